@@ -1,0 +1,13 @@
+find_package(ZLIB REQUIRED)
+find_path(NANOPB_INCLUDE_DIR pb_decode.h PATH_SUFFIXES nanopb REQUIRED)
+find_library(NANOPB_LIBRARY NAMES libprotobuf-nanopb.a protobuf-nanopb REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_library(gir STATIC ${sources})
+add_library(gir::gir ALIAS gir)
+set_target_properties(gir PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_options(gir PRIVATE -fno-semantic-interposition)
+target_compile_definitions(gir PRIVATE GIR_VERSION="${gir_VERSION}")
+target_include_directories(gir PUBLIC include PRIVATE . ${gir_SOURCE_DIR})
+target_include_directories(gir SYSTEM PRIVATE ${NANOPB_INCLUDE_DIR})
+target_link_libraries(gir PRIVATE ZLIB::ZLIB ${NANOPB_LIBRARY} m)

@@ -1,0 +1,73 @@
+/* Reading, writing and walking graphs. */
+#ifndef GIR_GRAPH_H
+#define GIR_GRAPH_H
+
+#include <gir/core.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct gir_graph gir_graph;
+typedef struct gir_op gir_op;
+
+/* A graph's input or an op's result. Values are numbered from 0 within their graph. */
+typedef uint32_t gir_value;
+#define GIR_NO_VALUE UINT32_MAX
+
+/* Reads a graph in any format that gir knows, gzipped or not. "-" is standard input. */
+gir_status gir_graph_read(gir_graph **out, const char *path, gir_diags *diags);
+/* The same from memory, which is copied. `name` stands for the file in diagnostics. */
+gir_status gir_graph_parse(gir_graph **out, const void *data, size_t size, const char *name,
+                           gir_diags *diags);
+/* Writes the graph to `path`, as text if that is "-". A failure leaves the old file whole. */
+gir_status gir_graph_write(const gir_graph *graph, const char *path, gir_diags *diags);
+/* The graph in the text format. Free it with gir_string_free. */
+gir_status gir_graph_print(char **out, const gir_graph *graph, gir_diags *diags);
+void gir_graph_free(gir_graph *graph);
+
+/* Values for symbolic dims. */
+typedef struct gir_bindings gir_bindings;
+
+gir_bindings *gir_bindings_new(void);
+void gir_bindings_free(gir_bindings *bindings);
+/* Replaces any earlier value of the symbol. */
+gir_status gir_bindings_set(gir_bindings *bindings, const char *symbol, int64_t value,
+                            gir_diags *diags);
+/* A copy of the graph with the bound symbols replaced. It is an error to bind a symbol that the
+ * graph lacks, or to break one of its assumptions. */
+gir_status gir_graph_bind(gir_graph **out, const gir_graph *graph, const gir_bindings *bindings,
+                          gir_diags *diags);
+
+/* Inputs include weights. Ops are in the order in which they run. Indices must be in range. */
+size_t gir_graph_input_count(const gir_graph *graph);
+gir_value gir_graph_input(const gir_graph *graph, size_t index);
+size_t gir_graph_output_count(const gir_graph *graph);
+gir_value gir_graph_output(const gir_graph *graph, size_t index);
+const char *gir_graph_output_name(const gir_graph *graph, size_t index);
+size_t gir_graph_op_count(const gir_graph *graph);
+const gir_op *gir_graph_op(const gir_graph *graph, size_t index);
+
+const char *gir_op_name(const gir_op *op);
+/* The module that the op came from, such as "layers.3.mlp", or "". */
+const char *gir_op_scope(const gir_op *op);
+size_t gir_op_operand_count(const gir_op *op);
+gir_value gir_op_operand(const gir_op *op, size_t index);
+size_t gir_op_result_count(const gir_op *op);
+gir_value gir_op_result(const gir_op *op, size_t index);
+
+const char *gir_value_name(const gir_graph *graph, gir_value value);
+/* NULL for an input. */
+const gir_op *gir_value_producer(const gir_graph *graph, gir_value value);
+bool gir_value_is_param(const gir_graph *graph, gir_value value);
+/* As the text format spells it: "f32". */
+const char *gir_value_dtype_name(const gir_graph *graph, gir_value value);
+size_t gir_value_rank(const gir_graph *graph, gir_value value);
+/* -1 if the dim is symbolic. */
+int64_t gir_value_extent(const gir_graph *graph, gir_value value, size_t axis);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

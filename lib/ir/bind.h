@@ -1,0 +1,30 @@
+/* Giving symbols their values. Analysis, cost and execution work on the static graph that results.
+ */
+#ifndef GIR_IR_BIND_H
+#define GIR_IR_BIND_H
+
+#include "ir/graph.h"
+
+typedef struct gir_named_binding {
+  const char *symbol;
+  int64_t value;
+} gir_named_binding;
+
+struct gir_bindings {
+  gir_arena arena;
+  GIR_VEC(gir_named_binding) list;
+};
+
+/* NULL if the symbol is unbound, or `bindings` is NULL. */
+const gir_named_binding *gir_bindings_find(const gir_bindings *bindings, const char *symbol);
+
+/* The symbols that a graph uses, in order of appearance. The arena owns the list. */
+gir_status gir_graph_symbols(gir_dims *out, gir_arena *arena, const gir_graph *graph,
+                             gir_diags *diags);
+
+/* gir_graph_bind by handle; a value may be symbolic. Checks the assumptions and infers every type
+ * again. Values, ops, inputs and outputs keep their numbers. */
+gir_status gir_graph_substitute(gir_graph **out, const gir_graph *graph,
+                                const gir_binding *bindings, size_t count, gir_diags *diags);
+
+#endif

@@ -1,0 +1,64 @@
+/* What a graph shares with the graphs made from it: the op table, the source file, and everything
+ * interned. Interning only adds, so a const graph may still do it. */
+#ifndef GIR_IR_CONTEXT_H
+#define GIR_IR_CONTEXT_H
+
+#include "ir/dim.h"
+#include "support/diag.h"
+#include "support/file.h"
+#include "support/intern.h"
+
+#include <gir/graph.h>
+
+typedef struct gir_op_def gir_op_def;
+
+typedef struct gir_op_table {
+  const gir_op_def *const *defs;
+  size_t count;
+  const gir_op_def *opaque; /* Stands for every op with a quoted name. */
+} gir_op_table;
+
+typedef struct gir_data_file {
+  const char *name; /* Interned. */
+  gir_file file;
+} gir_data_file;
+
+struct gir_context {
+  size_t references;
+  const gir_op_table *ops;
+  gir_arena arena;
+
+  gir_source source;
+  gir_file source_file;
+  const char *folder; /* Where data files are; NULL if the source is not a file. */
+  GIR_VEC(gir_data_file) data_files;
+
+  gir_interner names, dims, types, records;
+  GIR_VEC(const gir_op_def *) op_by_name; /* By name id. */
+  GIR_VEC(uint32_t) name_marks;           /* By name id: the last naming round that used it. */
+  uint32_t naming_round;
+  GIR_VEC(const char *) type_texts; /* By type id. */
+  GIR_VEC(gir_interval) dim_facts;  /* By dim id; see dim_range.c. */
+  GIR_VEC(gir_assumption) assumptions;
+  GIR_VEC(gir_graph *) bodies;
+};
+
+/* Starts with one reference. NULL if memory is short. */
+gir_context *gir_context_new(const gir_op_table *ops, const char *source_name);
+gir_context *gir_context_retain(gir_context *context);
+void gir_context_release(gir_context *context);
+
+/* Names are interned, so equality is == and gir_intern_id numbers them. NULL if memory is short. */
+static inline const char *gir_name(gir_context *context, gir_text text) {
+  return gir_intern(&context->names, text.data, text.size);
+}
+const char *gir_name_format(gir_context *context, const char *format, ...) GIR_PRINTF(2, 3);
+
+/* NULL if there is no such op. */
+const gir_op_def *gir_context_find_op(const gir_context *context, gir_text name);
+
+static inline gir_location gir_context_location(gir_context *context, gir_position position) {
+  return (gir_location){&context->source, position};
+}
+
+#endif

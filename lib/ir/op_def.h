@@ -1,0 +1,67 @@
+/* The descriptor: the one place where an op is defined. */
+#ifndef GIR_IR_OP_DEF_H
+#define GIR_IR_OP_DEF_H
+
+#include "ir/graph.h"
+
+typedef struct gir_infer gir_infer;
+
+enum gir_trait {
+  /* Equal operands and details give equal results, so it may be merged and folded. */
+  GIR_PURE = 1 << 0,
+  /* Operands broadcast, and each result element needs only theirs. Allowed in a fused body. */
+  GIR_ELEMENTWISE = 1 << 1,
+  /* Its two operands may be swapped. */
+  GIR_COMMUTATIVE = 1 << 2,
+  /* Operands may be views. */
+  GIR_TAKES_VIEWS = 1 << 3,
+  GIR_HAS_BODY = 1 << 4,
+  /* Its result types come from the text or the caller, not from its operands. */
+  GIR_TYPED_BY_CALLER = 1 << 5,
+  /* It can write a result straight into the buffer of a join. */
+  GIR_WRITES_INTO_JOIN = 1 << 6,
+  /* It moves data between devices. */
+  GIR_COLLECTIVE = 1 << 7
+};
+
+#define GIR_ANY_COUNT UINT32_MAX
+
+/* The work of one op with static shapes. A multiply-add is 2 FLOPs. */
+typedef struct gir_counts {
+  gir_int128 flops;
+  gir_int128 matmul_flops; /* The part of `flops` in matmuls and convolutions, without bias. */
+} gir_counts;
+
+/* Where a tensor's elements lie in its storage, counted in elements. */
+typedef struct gir_strides {
+  int64_t offset;
+  int64_t steps[GIR_MAX_RANK];
+} gir_strides;
+
+struct gir_op_def {
+  const char *name;
+  const char *summary;
+  struct {
+    uint32_t min, max;
+  } operands;
+  unsigned traits;
+  const gir_attr_spec *attrs; /* May be NULL. */
+
+  /* The shape rule. It checks all that the other hooks and the kernels rely on. */
+  gir_status (*infer)(gir_infer *in);
+
+  /* The hooks below may be NULL, and need static shapes. */
+
+  gir_counts (*count)(const gir_graph *graph, const gir_op *op);
+  /* For an op whose result is its first operand seen another way. False if these strides force a
+   * copy. */
+  bool (*alias)(gir_strides *out, const gir_graph *graph, const gir_op *op, const gir_strides *in);
+  /* For an op that reads only some elements of an operand, as a gather does: how many. */
+  int64_t (*elements_read)(const gir_graph *graph, const gir_op *op, size_t operand);
+};
+
+static inline bool gir_op_has_trait(const gir_op *op, enum gir_trait trait) {
+  return op && (op->def->traits & (unsigned)trait) != 0;
+}
+
+#endif

@@ -1,0 +1,39 @@
+/* A pass, and what it may be told. */
+#ifndef GIR_PASSES_PASS_H
+#define GIR_PASSES_PASS_H
+
+#include "ir/graph.h"
+
+typedef struct gir_rewriter gir_rewriter;
+
+enum { GIR_DEFAULT_MAX_PARAM_BYTES = 4096 };
+
+typedef struct gir_pass_options {
+  size_t max_param_bytes;
+  bool verbose;
+} gir_pass_options;
+
+#define GIR_DEFAULT_PASS_OPTIONS                                                                   \
+  ((gir_pass_options){.max_param_bytes = GIR_DEFAULT_MAX_PARAM_BYTES})
+
+/* Only `rewrite` is required. */
+typedef struct gir_pass_def {
+  const char *name;
+  const char *summary;
+  /* The rewriter's `state` starts as this many zeroed bytes. */
+  size_t state_size;
+  /* Looks at the old graph before anything is copied. */
+  gir_status (*prepare)(gir_rewriter *rw);
+  /* Called for each old op in order. An op that it neither keeps nor replaces is dropped. */
+  gir_status (*rewrite)(gir_rewriter *rw, const gir_op *op);
+  /* Called after the outputs are copied. */
+  gir_status (*finish)(gir_rewriter *rw);
+  /* Frees what the state holds outside the scratch arena, after success or failure. */
+  void (*release)(void *state);
+} gir_pass_def;
+
+/* Leaves `graph` as it is. */
+gir_status gir_pass_run(gir_graph **out, const gir_pass_def *pass, const gir_graph *graph,
+                        const gir_pass_options *options, gir_diags *diags);
+
+#endif

@@ -1,0 +1,207 @@
+#include "support/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+enum { READ_BYTES = 1 << 16, LARGEST_HEAP_SCRATCH = 1 << 16, GZIP_WINDOW_BITS = 16 + MAX_WBITS };
+
+static gir_status system_error(gir_diags *diags, const char *name, const char *action) {
+  const char *cause = strerror(errno);
+  return gir_error(diags, GIR_IN_FILE(name), "cannot %s: %s", action, cause);
+}
+
+static gir_status make_room(gir_buffer *buffer, const char *name, gir_diags *diags) {
+  if (buffer->size > GIR_MAX_STREAM_BYTES)
+    return gir_error(diags, GIR_IN_FILE(name),
+                     "piped or gzipped input is limited to %zu GiB; pass a plain file",
+                     GIR_MAX_STREAM_BYTES >> 30);
+  return gir_buffer_reserve(buffer, READ_BYTES) ? GIR_OK : gir_out_of_memory(diags);
+}
+
+static gir_status read_stream(gir_buffer *out, int fd, const char *name, gir_diags *diags) {
+  for (;;) {
+    GIR_TRY(make_room(out, name, diags));
+    ssize_t size = read(fd, out->data + out->size, READ_BYTES);
+    if (size == 0)
+      return GIR_OK;
+    if (size > 0)
+      out->size += (size_t)size;
+    else if (errno != EINTR)
+      return system_error(diags, name, "read it");
+  }
+}
+
+static gir_status inflate_members(gir_buffer *out, z_stream *stream, gir_text packed,
+                                  const char *name, gir_diags *diags) {
+  const Bytef *end = (const Bytef *)packed.data + packed.size;
+  stream->next_in = (const Bytef *)packed.data;
+  for (;;) {
+    GIR_TRY(make_room(out, name, diags));
+    stream->avail_in = (uInt)gir_min_i64(end - stream->next_in, READ_BYTES);
+    stream->next_out = (Bytef *)out->data + out->size;
+    stream->avail_out = READ_BYTES;
+    int result = inflate(stream, Z_NO_FLUSH);
+    out->size += READ_BYTES - stream->avail_out;
+    if (result == Z_STREAM_END && (stream->next_in == end || *stream->next_in == 0))
+      return GIR_OK;
+    if (result == Z_STREAM_END)
+      result = inflateReset(stream);
+    if (result != Z_OK)
+      return gir_error(diags, GIR_IN_FILE(name), "the gzip data is %s",
+                       result == Z_BUF_ERROR ? "cut off" : "damaged");
+  }
+}
+
+static gir_status adopt(gir_file *out, gir_buffer *buffer, gir_status status) {
+  if (status == GIR_OK)
+    *out = (gir_file){.contents = {buffer->data, buffer->size}};
+  else
+    gir_buffer_free(buffer);
+  return status;
+}
+
+/* Closes the file if it fails. */
+static gir_status unpack_if_gzipped(gir_file *file, const char *name, gir_diags *diags) {
+  if (!gir_text_starts_with(file->contents, "\x1f\x8b"))
+    return GIR_OK;
+  gir_buffer unpacked = {0};
+  z_stream stream = {0};
+  gir_status status = inflateInit2(&stream, GZIP_WINDOW_BITS) == Z_OK
+                          ? inflate_members(&unpacked, &stream, file->contents, name, diags)
+                          : gir_out_of_memory(diags);
+  inflateEnd(&stream);
+  gir_file_close(file);
+  return adopt(file, &unpacked, status);
+}
+
+static gir_status load(gir_file *out, int fd, const char *name, bool allow_stream,
+                       gir_diags *diags) {
+  struct stat info;
+  if (fstat(fd, &info) != 0)
+    return system_error(diags, name, "read it");
+  if (S_ISDIR(info.st_mode))
+    return gir_error(diags, GIR_IN_FILE(name), "this is a folder, not a file");
+  if (!S_ISREG(info.st_mode) && !allow_stream)
+    return gir_error(diags, GIR_IN_FILE(name), "this is not a regular file");
+  if (!S_ISREG(info.st_mode) || info.st_size == 0 || fd == STDIN_FILENO) {
+    gir_buffer contents = {0};
+    return adopt(out, &contents, read_stream(&contents, fd, name, diags));
+  }
+  void *mapping = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+  if (mapping == MAP_FAILED)
+    return system_error(diags, name, "map it");
+  *out = (gir_file){{mapping, (size_t)info.st_size}, true};
+  return GIR_OK;
+}
+
+static gir_status load_path(gir_file *out, const char *path, bool allow_stream, gir_diags *diags) {
+  /* Opening a named pipe would otherwise wait for a writer. */
+  int fd = open(path, O_RDONLY | O_CLOEXEC | (allow_stream ? 0 : O_NONBLOCK));
+  if (fd < 0)
+    return system_error(diags, path, "open it");
+  gir_status status = load(out, fd, path, allow_stream, diags);
+  close(fd);
+  return status;
+}
+
+gir_status gir_file_map(gir_file *out, const char *path, gir_diags *diags) {
+  *out = (gir_file){0};
+  return load_path(out, path, false, diags);
+}
+
+gir_status gir_file_open(gir_file *out, const char *path, gir_diags *diags) {
+  *out = (gir_file){0};
+  const char *name = gir_path_display_name(path);
+  GIR_TRY(strcmp(path, "-") == 0 ? load(out, STDIN_FILENO, name, true, diags)
+                                 : load_path(out, path, true, diags));
+  return unpack_if_gzipped(out, name, diags);
+}
+
+gir_status gir_file_from_memory(gir_file *out, gir_text contents, const char *name,
+                                gir_diags *diags) {
+  *out = (gir_file){0};
+  gir_buffer copy = {0};
+  gir_buffer_append(&copy, contents.data, contents.size);
+  GIR_TRY(adopt(out, &copy, copy.failed ? gir_out_of_memory(diags) : GIR_OK));
+  return unpack_if_gzipped(out, name, diags);
+}
+
+gir_status gir_file_scratch(gir_file *out, size_t size, gir_diags *diags) {
+  if (size <= LARGEST_HEAP_SCRATCH) {
+    *out = (gir_file){.contents = {calloc(size + 1, 1), size}};
+    return out->contents.data ? GIR_OK : gir_out_of_memory(diags);
+  }
+  *out = (gir_file){0};
+  const char *folder = getenv("TMPDIR");
+  if (!folder || !*folder)
+    folder = "/tmp";
+  gir_buffer path = {0};
+  gir_buffer_format(&path, "%s/gir-XXXXXX", folder);
+  int fd = path.failed ? -1 : mkostemp(path.data, O_CLOEXEC);
+  if (fd >= 0)
+    unlink(path.data);
+  gir_buffer_free(&path);
+
+  void *mapping = MAP_FAILED;
+  /* Reserving the blocks now turns a full disk into an error instead of a later SIGBUS. */
+  if (fd >= 0 && (errno = posix_fallocate(fd, 0, (off_t)size)) == 0)
+    mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  gir_status status = GIR_OK;
+  if (mapping == MAP_FAILED)
+    status = system_error(diags, folder, "make a temporary file here (TMPDIR names the folder)");
+  else
+    *out = (gir_file){{mapping, size}, true};
+  if (fd >= 0)
+    close(fd);
+  return status;
+}
+
+void gir_file_release_pages(const gir_file *file) {
+  if (file->is_mapped)
+    madvise((void *)file->contents.data, file->contents.size, MADV_DONTNEED);
+}
+
+void gir_file_close(gir_file *file) {
+  if (file->is_mapped)
+    munmap((void *)file->contents.data, file->contents.size);
+  else
+    free((void *)file->contents.data);
+  *file = (gir_file){0};
+}
+
+const char *gir_path_display_name(const char *path) {
+  return strcmp(path, "-") == 0 ? "<stdin>" : path;
+}
+
+const char *gir_path_file_name(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? slash + 1 : path;
+}
+
+gir_text gir_path_folder(const char *path) {
+  const char *slash = strrchr(path, '/');
+  if (!slash)
+    return gir_text_of(".");
+  return (gir_text){path, slash == path ? 1 : (size_t)(slash - path)};
+}
+
+bool gir_path_is_confined(const char *relative) {
+  if (*relative == '\0' || *relative == '/')
+    return false;
+  int depth = 0;
+  while (*relative && depth >= 0) {
+    gir_text part = {relative, strcspn(relative, "/")};
+    if (gir_text_is(part, ".."))
+      depth--;
+    else if (part.size > 0 && !gir_text_is(part, "."))
+      depth++;
+    relative += part.size + (relative[part.size] == '/');
+  }
+  return depth > 0;
+}

@@ -1,0 +1,39 @@
+/* Whole files in memory. */
+#ifndef GIR_SUPPORT_FILE_H
+#define GIR_SUPPORT_FILE_H
+
+#include "support/diag.h"
+
+/* The most that is read from a pipe or unpacked from gzip. A plain file is mapped, at any size. */
+#define GIR_MAX_STREAM_BYTES ((size_t)2 << 30)
+
+/* A zeroed file is empty, and safe to close. */
+typedef struct gir_file {
+  gir_text contents;
+  /* The contents are the bytes on disk, so an offset into them is an offset into the file. */
+  bool is_mapped;
+} gir_file;
+
+/* Maps a regular file as it is. */
+gir_status gir_file_map(gir_file *out, const char *path, gir_diags *diags);
+/* Opens what a user named: a file, a pipe, or standard input for "-". Unpacks gzip. */
+gir_status gir_file_open(gir_file *out, const char *path, gir_diags *diags);
+/* The same from memory, which is copied. */
+gir_status gir_file_from_memory(gir_file *out, gir_text contents, const char *name,
+                                gir_diags *diags);
+/* Zeroed, writable bytes. A large block is backed by a temporary file rather than the heap. */
+gir_status gir_file_scratch(gir_file *out, size_t size, gir_diags *diags);
+/* Lets the system take back the memory of a mapped file; it is read again if touched. */
+void gir_file_release_pages(const gir_file *file);
+void gir_file_close(gir_file *file);
+
+/* How messages name a path: "<stdin>" for "-". */
+const char *gir_path_display_name(const char *path);
+/* The part after the last slash. */
+const char *gir_path_file_name(const char *path);
+/* The part before it, or ".". */
+gir_text gir_path_folder(const char *path);
+/* Whether a relative path stays inside the folder it starts from, going by its text alone. */
+bool gir_path_is_confined(const char *relative);
+
+#endif

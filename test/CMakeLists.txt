@@ -1,0 +1,68 @@
+find_path(CUNIT_INCLUDE_DIR CUnit/CUnit.h)
+find_library(CUNIT_LIBRARY cunit)
+find_package(Python3 COMPONENTS Interpreter QUIET)
+# Debian and Ubuntu keep lit and FileCheck in a folder for each LLVM version.
+file(GLOB llvm_folders /usr/lib/llvm-*)
+list(SORT llvm_folders COMPARE NATURAL ORDER DESCENDING)
+find_program(GIR_LIT NAMES lit.py lit HINTS ${llvm_folders} PATH_SUFFIXES build/utils/lit)
+find_program(GIR_FILECHECK FileCheck HINTS ${llvm_folders} PATH_SUFFIXES bin)
+set(GIR_SHARED_DIR ${gir_SOURCE_DIR}/../shared CACHE PATH "Test data; tests skip without it")
+set(GIR_PEER_PYTHON ${gir_SOURCE_DIR}/.venv/bin/python
+    CACHE FILEPATH "A Python with test/requirements.txt installed; tests skip without it")
+
+if(NOT (CUNIT_INCLUDE_DIR AND CUNIT_LIBRARY AND Python3_FOUND AND GIR_LIT AND GIR_FILECHECK))
+  set(missing "The tests need CUnit, Python 3, lit and FileCheck; tools/setup.sh installs them")
+  message(STATUS ${missing})
+  add_test(NAME dependencies COMMAND sh -c "echo '${missing}'; exit 1")
+  return()
+endif()
+
+file(GLOB support_sources CONFIGURE_DEPENDS unit/support/*.c)
+add_library(gir_test_support STATIC ${support_sources})
+target_include_directories(gir_test_support
+                           PUBLIC unit ${gir_SOURCE_DIR}/lib ${gir_SOURCE_DIR} ${CUNIT_INCLUDE_DIR})
+target_link_libraries(gir_test_support PUBLIC gir ${CUNIT_LIBRARY} m)
+
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.c)
+foreach(source ${unit_tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/unit)
+  target_link_libraries(${name} PRIVATE gir_test_support)
+  string(REGEX REPLACE "_test$" "" subject ${name})
+  add_test(NAME unit/${subject} COMMAND ${name})
+endforeach()
+
+get_filename_component(llvm_bin ${GIR_FILECHECK} DIRECTORY)
+file(GLOB lit_entries CONFIGURE_DEPENDS LIST_DIRECTORIES true lit/*)
+foreach(folder ${lit_entries})
+  get_filename_component(name ${folder} NAME)
+  if(IS_DIRECTORY ${folder} AND NOT name MATCHES "^(Inputs|__pycache__)$")
+    add_test(NAME lit/${name}
+             COMMAND ${Python3_EXECUTABLE} ${GIR_LIT} -sv -Dbuild=${gir_BINARY_DIR}
+                     -Dllvm_bin=${llvm_bin} ${folder})
+  endif()
+endforeach()
+
+# Tests on real models and against peers. They exit with 77, and say why, if those are absent.
+if(EXISTS ${GIR_PEER_PYTHON})
+  set(driver_python ${GIR_PEER_PYTHON})
+else()
+  set(driver_python ${Python3_EXECUTABLE})
+endif()
+file(GLOB drivers CONFIGURE_DEPENDS models/*_test.py)
+foreach(driver ${drivers})
+  get_filename_component(name ${driver} NAME_WE)
+  string(REGEX REPLACE "_test$" "" subject ${name})
+  add_test(NAME models/${subject} COMMAND ${driver_python} -B ${driver})
+  set_tests_properties(models/${subject} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
+                       "GIR_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};GIR_SHARED=${GIR_SHARED_DIR}")
+endforeach()
+
+file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.c)
+foreach(source ${benchmarks})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bench)
+  target_link_libraries(${name} PRIVATE gir)
+endforeach()

@@ -1,0 +1,44 @@
+#include "support/unit.h"
+
+#include <CUnit/Basic.h>
+#include <stdio.h>
+#include <string.h>
+
+gir_graph *unit_parse(const char *text) {
+  gir_diags *diags = gir_diags_new();
+  gir_graph *graph = NULL;
+  gir_status status = gir_graph_parse(&graph, text, strlen(text), "test.gir", diags);
+  fputs(gir_diags_text(diags), stderr);
+  gir_diags_free(diags);
+  CU_ASSERT_EQUAL_FATAL(status, GIR_OK);
+  return graph;
+}
+
+void unit_assert_text(const char *actual, const char *expected, bool whole, const char *file,
+                      unsigned line) {
+  bool passed = actual && (whole ? strcmp(actual, expected) == 0 : !!strstr(actual, expected));
+  if (!passed)
+    fprintf(stderr, "%s:%u:\n  expected: %s\n  actual:   %s\n", file, line, expected,
+            actual ? actual : "NULL");
+  CU_assertImplementation(passed, line, expected, file, "", CU_FALSE);
+}
+
+/* SplitMix64. */
+int64_t unit_random_between(unit_random *random, int64_t low, int64_t high) {
+  uint64_t bits = random->state += UINT64_C(0x9e3779b97f4a7c15);
+  bits = (bits ^ (bits >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
+  bits = (bits ^ (bits >> 27)) * UINT64_C(0x94d049bb133111eb);
+  bits ^= bits >> 31;
+  return low + (int64_t)(bits % (uint64_t)(high - low + 1));
+}
+
+int main(int argc, char **argv) {
+  CU_SuiteInfo suites[] = {{.pName = argc ? argv[0] : "unit", .pTests = unit_tests},
+                           CU_SUITE_INFO_NULL};
+  if (CU_initialize_registry() != CUE_SUCCESS || CU_register_suites(suites) != CUE_SUCCESS)
+    return 1;
+  CU_basic_run_tests();
+  bool passed = CU_get_number_of_failures() == 0 && CU_get_number_of_asserts() > 0;
+  CU_cleanup_registry();
+  return passed ? 0 : 1;
+}

@@ -1,0 +1,11 @@
+add_library(gir_cli STATIC common/cli.c)
+target_include_directories(gir_cli PUBLIC .)
+target_link_libraries(gir_cli PUBLIC gir)
+
+# Each C file here is one tool.
+file(GLOB mains CONFIGURE_DEPENDS *.c)
+foreach(main ${mains})
+  get_filename_component(tool ${main} NAME_WE)
+  add_executable(${tool} ${main})
+  target_link_libraries(${tool} PRIVATE gir_cli)
+endforeach()

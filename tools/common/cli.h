@@ -1,0 +1,60 @@
+/* The command line that every tool shares: one input, -o, --help, --version, and long options with
+ * one dash or two, whose value follows a space or "=". */
+#ifndef GIR_TOOLS_CLI_H
+#define GIR_TOOLS_CLI_H
+
+#include <gir/gir.h>
+
+typedef struct cli cli;
+
+/* A tool's list of these ends with a zeroed one. */
+typedef struct cli_option {
+  const char *name;     /* Without dashes. */
+  const char *argument; /* What --help calls its value; NULL for a flag. */
+  const char *help;
+  gir_status (*apply)(cli *command, const char *value);
+} cli_option;
+
+typedef struct cli_tool {
+  const char *name;
+  const char *usage;   /* What follows the name on the usage line. */
+  const char *summary; /* A paragraph for --help. */
+  const char *output_help;
+  const cli_option *options;
+  bool takes_dims; /* Has --dim. */
+  /* Optional: flags that are not in the list. Sets *known if it takes this one. */
+  gir_status (*other_flag)(bool *known, cli *command, const char *name);
+  /* Optional: ends --help. */
+  void (*print_more_help)(void);
+  gir_status (*run)(cli *command);
+} cli_tool;
+
+struct cli {
+  const cli_tool *tool;
+  void *settings; /* The tool's own. */
+  const char *input;
+  const char *output; /* "-" unless given. */
+  gir_bindings *dims; /* NULL unless --dim is given. */
+  gir_diags *diags;   /* Printed when the tool ends. */
+  const char *option; /* The name of the option being applied. */
+  bool done;          /* An option such as --help has done all there is to do. */
+};
+
+/* Parses the arguments, runs the tool, prints the diagnostics and gives the exit status. */
+int cli_main(const cli_tool *tool, void *settings, int argc, char **argv);
+
+/* Prints the message and a pointer to --help. Gives GIR_ERROR_USAGE. */
+gir_status cli_usage_error(const cli *command, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+gir_status cli_out_of_memory(const cli *command);
+/* Reads an option's value as a whole number in [min, max]. */
+gir_status cli_parse_integer(int64_t *out, const cli *command, const char *text, int64_t min,
+                             int64_t max);
+/* Reads it as one of `choices`, a list that ends with NULL. */
+gir_status cli_parse_choice(int *out, const cli *command, const char *text,
+                            const char *const *choices);
+/* One row of --help. */
+void cli_print_help_row(const char *dashes, const char *name, const char *argument,
+                        const char *help);
+
+#endif
