@@ -1,0 +1,66 @@
+/* What a graph costs on a GPU: work, memory and predicted time. No GPU is needed. */
+#ifndef GIR_COST_H
+#define GIR_COST_H
+
+#include <gir/graph.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A table of the GPUs that gir knows. Free it with gir_string_free. */
+gir_status gir_list_devices(char **out, gir_diags *diags);
+
+/* What to cost, and how to report it. */
+typedef struct gir_cost_options gir_cost_options;
+
+gir_cost_options *gir_cost_options_new(void);
+void gir_cost_options_free(gir_cost_options *options);
+/* Takes an option of gcost without its dashes, and its value as text: ("device", "h100"),
+ * ("optimizer", "adam"). A flag such as "train" takes NULL. docs/cost.md lists them. */
+gir_status gir_cost_options_set(gir_cost_options *options, const char *name, const char *value,
+                                gir_diags *diags);
+
+typedef struct gir_cost gir_cost;
+
+/* `dims` and `options` may be NULL. A symbol without a value is taken as 1, or as the least value
+ * that the graph allows. The result needs none of the arguments to stay alive. */
+gir_status gir_graph_cost(gir_cost **out, const gir_graph *graph, const gir_bindings *dims,
+                          const gir_cost_options *options, gir_diags *diags);
+void gir_cost_free(gir_cost *cost);
+
+typedef enum gir_figure {
+  GIR_FIGURE_FLOPS,
+  GIR_FIGURE_MATMUL_FLOPS,
+  GIR_FIGURE_BYTES_MOVED,
+  GIR_FIGURE_PARAMS,
+  GIR_FIGURE_PARAM_BYTES,
+  GIR_FIGURE_SAVED_BYTES,
+  GIR_FIGURE_PEAK_BYTES,
+  GIR_FIGURE_TIME_US,
+  GIR_FIGURE_COMM_US,
+  GIR_FIGURE_KERNELS,
+  GIR_FIGURE_OPAQUE_OPS /* The ops whose work the other figures leave out. */
+} gir_figure;
+
+/* A total over the graph. Counts are exact up to 2^53; the JSON report has them exact at any size.
+ */
+double gir_cost_total(const gir_cost *cost, gir_figure figure);
+
+typedef enum gir_verdict {
+  GIR_VERDICT_NONE, /* A symbol had no value. */
+  GIR_VERDICT_FITS,
+  GIR_VERDICT_DOES_NOT_FIT
+} gir_verdict;
+
+gir_verdict gir_cost_verdict(const gir_cost *cost);
+
+/* The reports that gcost prints. Free them with gir_string_free. */
+gir_status gir_cost_print(char **out, const gir_cost *cost, gir_diags *diags);
+gir_status gir_cost_print_json(char **out, const gir_cost *cost, gir_diags *diags);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
