@@ -1,0 +1,126 @@
+/* -cse: an op that repeats an earlier one is replaced by it. Operands arrive already merged, so one
+ * sweep reaches the fixed point. */
+#include "ops/ops.h"
+#include "passes/numbering.h"
+#include "passes/passes.h"
+
+typedef struct cse_state {
+  gir_table seen; /* Of old ops, by index. */
+  gir_numbering numbering;
+  GIR_VEC(uint32_t) body_numbers; /* By old op; only as long as the last body needs. */
+  bool *is_placed;                /* By old value: it is written straight into a join. */
+} cse_state;
+
+static gir_status prepare(gir_rewriter *rw) {
+  cse_state *state = rw->state;
+  state->is_placed = GIR_ARENA_NEW(&rw->scratch, bool, rw->old->values.count);
+  if (!state->is_placed || !gir_table_reserve(&state->seen, rw->old->ops.count))
+    return gir_out_of_memory(rw->diags);
+  GIR_FOR_EACH_OP (op, rw->old)
+    for (size_t i = 0; gir_op_is(op, &gir_op_join) && i < op->operand_count; i++)
+      state->is_placed[op->operands[i]] =
+          gir_op_has_trait(gir_value_producer(rw->old, op->operands[i]), GIR_WRITES_INTO_JOIN);
+  return GIR_OK;
+}
+
+static uint64_t hash_op(const gir_rewriter *rw, const gir_op *op) {
+  uint64_t hash = gir_hash_pointer(gir_hash_pointer(op->tags->phase, op->def), op->details);
+  if (gir_op_has_trait(op, GIR_TYPED_BY_CALLER))
+    hash = gir_hash_pointer(hash, gir_op_result_type(rw->old, op, 0));
+  bool swap = gir_op_has_trait(op, GIR_COMMUTATIVE) &&
+              gir_rewriter_operand(rw, op, 0) > gir_rewriter_operand(rw, op, 1);
+  for (size_t i = 0; i < op->operand_count; i++)
+    hash = gir_hash_mix(hash, gir_rewriter_operand(rw, op, swap ? 1 - i : i));
+  return hash;
+}
+
+static bool same_operands(const gir_rewriter *rw, const gir_op *a, const gir_op *b) {
+  bool swap = gir_op_has_trait(a, GIR_COMMUTATIVE) &&
+              gir_rewriter_operand(rw, a, 0) != gir_rewriter_operand(rw, b, 0);
+  for (size_t i = 0; i < a->operand_count; i++)
+    if (gir_rewriter_operand(rw, a, i) != gir_rewriter_operand(rw, b, swap ? 1 - i : i))
+      return false;
+  return true;
+}
+
+static bool same_op(const gir_rewriter *rw, const gir_op *a, const gir_op *b) {
+  const cse_state *state = rw->state;
+  if (a->def != b->def || a->tags->phase != b->tags->phase || a->result_count != b->result_count)
+    return false;
+  if (a->details->body)
+    return state->body_numbers.items[gir_op_index(rw->old, a)] ==
+           state->body_numbers.items[gir_op_index(rw->old, b)];
+  return a->details == b->details && a->operand_count == b->operand_count &&
+         same_operands(rw, a, b) &&
+         gir_op_result_type(rw->old, a, 0) == gir_op_result_type(rw->old, b, 0);
+}
+
+/* A value has one home, so two that are each written into a join must stay two. */
+static bool both_have_places(const cse_state *state, const gir_op *a, const gir_op *b) {
+  for (uint32_t i = 0; i < a->result_count; i++)
+    if (state->is_placed[a->first_result + i] && state->is_placed[b->first_result + i])
+      return true;
+  return false;
+}
+
+static gir_status merge(gir_rewriter *rw, const gir_op *op, const gir_op *earlier) {
+  cse_state *state = rw->state;
+  if (rw->options->verbose)
+    gir_rewriter_remark(rw, op, "merged %%%s into %%%s", gir_value_name(rw->old, op->first_result),
+                        gir_value_name(rw->old, earlier->first_result));
+  for (uint32_t i = 0; i < op->result_count; i++) {
+    gir_value old = op->first_result + i, survivor = earlier->first_result + i;
+    state->is_placed[survivor] |= state->is_placed[old];
+    GIR_TRY(gir_rewriter_map(rw, old, gir_rewriter_value(rw, survivor)));
+  }
+  return GIR_OK;
+}
+
+static gir_status hash_body(uint64_t *out, gir_rewriter *rw, const gir_op *op) {
+  cse_state *state = rw->state;
+  size_t index = gir_op_index(rw->old, op);
+  if (!GIR_VEC_EXTEND(&state->body_numbers, index + 1))
+    return gir_out_of_memory(rw->diags);
+  GIR_TRY(gir_number_op(&state->body_numbers.items[index], &state->numbering, rw, op));
+  *out = gir_hash_mix(0, state->body_numbers.items[index]);
+  return GIR_OK;
+}
+
+static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
+  if (!gir_op_has_trait(op, GIR_PURE))
+    return gir_rewriter_keep(rw, op);
+
+  cse_state *state = rw->state;
+  uint64_t hash;
+  if (op->details->body)
+    GIR_TRY(hash_body(&hash, rw, op));
+  else
+    hash = hash_op(rw, op);
+
+  gir_probe probe = gir_table_probe(&state->seen, hash);
+  for (uint32_t index; gir_table_next(&index, &probe);) {
+    const gir_op *earlier = &rw->old->ops.items[index];
+    if (same_op(rw, op, earlier))
+      return both_have_places(state, op, earlier) ? gir_rewriter_keep(rw, op)
+                                                  : merge(rw, op, earlier);
+  }
+  if (!gir_table_insert(&state->seen, hash, (uint32_t)gir_op_index(rw->old, op)))
+    return gir_out_of_memory(rw->diags);
+  return gir_rewriter_keep(rw, op);
+}
+
+static void release(void *untyped) {
+  cse_state *state = untyped;
+  gir_table_free(&state->seen);
+  gir_numbering_free(&state->numbering);
+  GIR_VEC_FREE(&state->body_numbers);
+}
+
+const gir_pass_def gir_pass_cse = {
+    .name = "cse",
+    .summary = "Merge ops that compute the same thing.",
+    .state_size = sizeof(cse_state),
+    .prepare = prepare,
+    .rewrite = rewrite,
+    .release = release,
+};
