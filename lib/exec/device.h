@@ -1,0 +1,64 @@
+/* What a device does for the executor: it holds memory and runs ops. Work may be queued, and is
+ * done in order. A device serves one thread at a time. */
+#ifndef GIR_EXEC_DEVICE_H
+#define GIR_EXEC_DEVICE_H
+
+#include "exec/tensor.h"
+
+typedef struct gir_device gir_device;
+/* What a device has made ready for one call, such as compiled code or a choice of algorithm. */
+typedef struct gir_kernel gir_kernel;
+
+/* One op of static types, on tensors of any strides in the device's memory. */
+typedef struct gir_call {
+  const gir_graph *graph;
+  const gir_op *op;
+  /* With their views applied. An operand of a join may already be where the result wants it;
+   * otherwise no operand overlaps a result. */
+  const gir_tensor *operands;
+  const gir_tensor *results;
+} gir_call;
+
+typedef struct gir_device_class {
+  /* Its kernels can use the host's memory, so weights need no copy. */
+  bool shares_host_memory;
+  void (*close)(gir_device *device);
+
+  /* Aligned for any element, and not NULL even for no bytes. */
+  gir_status (*allocate)(void **out, gir_device *device, size_t size, gir_diags *diags);
+  void (*release)(gir_device *device, void *memory, size_t size);
+  /* Both are done with the host's memory when they return. It need not be aligned. */
+  gir_status (*copy_in)(gir_device *device, void *to, const void *host, size_t size,
+                        gir_diags *diags);
+  /* Leaves the elements in row-major order. */
+  gir_status (*copy_out)(gir_device *device, void *host, const gir_tensor *from, gir_diags *diags);
+
+  /* Refuses, with the cause, an op that the device cannot run. It reads no element. */
+  gir_status (*prepare)(const gir_kernel **out, gir_device *device, const gir_call *call,
+                        gir_diags *diags);
+  void (*discard)(gir_device *device, const gir_kernel *kernel);
+  /* The call is the one that was prepared, but its tensors may have moved. */
+  gir_status (*launch)(gir_device *device, const gir_kernel *kernel, const gir_call *call,
+                       gir_diags *diags);
+
+  /* Marks a point in the queue. */
+  gir_status (*start_timer)(gir_device *device, gir_diags *diags);
+  /* Waits for the queue to empty, and gives the device's own time since the mark. A fault in a
+   * launch, such as an index out of range, is reported here at the latest. */
+  gir_status (*synchronize)(double *seconds, gir_device *device, gir_diags *diags);
+} gir_device_class;
+
+/* The first member of each kind of device. */
+struct gir_device {
+  const gir_device_class *class;
+};
+
+enum { GIR_MAX_THREADS = 64 };
+
+/* `name` is "cpu"; any other gives GIR_ERROR_DEVICE. No threads means one for each core that the
+ * process may use. Opening is cheap: threads start, and libraries load, when first needed. */
+gir_status gir_device_open(gir_device **out, const char *name, size_t threads, gir_diags *diags);
+/* Accepts NULL. */
+void gir_device_close(gir_device *device);
+
+#endif

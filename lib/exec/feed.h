@@ -1,0 +1,38 @@
+/* Arrays for a graph's inputs, by name, so that one feed serves every version of the graph. */
+#ifndef GIR_EXEC_FEED_H
+#define GIR_EXEC_FEED_H
+
+#include "ir/graph.h"
+
+/* Row-major elements in the host's memory, which need not be aligned. */
+typedef struct gir_array {
+  gir_dtype dtype;
+  gir_shape shape;
+  const void *elements;
+} gir_array;
+
+typedef struct gir_feed_entry {
+  const char *name;
+  gir_array array;
+  void *owned; /* The elements, if they were drawn. A caller may change them. */
+} gir_feed_entry;
+
+/* A zeroed feed is empty and ready. */
+typedef struct gir_feed {
+  gir_interner names;
+  GIR_VEC(gir_feed_entry) entries; /* By name id. */
+} gir_feed;
+
+/* Borrows the elements. Replaces any array of that name. */
+gir_status gir_feed_set(gir_feed *feed, const char *name, const gir_array *array, gir_diags *diags);
+/* NULL if there is none. Valid until the feed next grows. */
+gir_feed_entry *gir_feed_find(const gir_feed *feed, const char *name);
+void gir_feed_free(gir_feed *feed);
+
+/* Draws an array for each input of a static graph that has neither one here nor data of its own.
+ * The numbers depend on the seed and the name, and their range on what the graph does with them:
+ * weights are scaled to keep a deep net finite, variances are positive, indices are within what
+ * they index, and a mask is ones and then padding. */
+gir_status gir_feed_draw(gir_feed *feed, const gir_graph *graph, uint64_t seed, gir_diags *diags);
+
+#endif
