@@ -170,7 +170,7 @@ static const int64_t *steps_ordered_like(placer *p, const gir_type *type,
 
 static const int64_t *fresh_steps(placer *p, const gir_op *op, const gir_type *type) {
   bool is_elementwise = gir_op_maps_elements(op) && !gir_op_is(op, &gir_op_copy);
-  if (type->rank < 2 || !(is_elementwise || gir_op_has_trait(op, GIR_KEEPS_DIM_ORDER)))
+  if (type->rank < 2 || !(is_elementwise || gir_op_is(op, &gir_op_attention)))
     return row_major_steps(p, type);
   /* Attention's result may differ from its query in the last dim. */
   size_t axes_to_match = is_elementwise ? type->rank : type->rank - 1;

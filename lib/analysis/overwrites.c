@@ -36,7 +36,7 @@ static bool can_replace(const overwrites *o, gir_value result, gir_value old) {
     if (o->bases[op->operands[i]] != old)
       continue;
     bool in_step =
-        gir_op_maps_elements(op) || (i == 0 && gir_op_has_trait(op, GIR_UPDATES_FIRST_OPERAND));
+        gir_op_maps_elements(op) || (i == 0 && gir_op_is(op, &gir_op_scatter_nd));
     if (!in_step || op->operands[i] != old ||
         !gir_view_is_whole(o->graph->context, gir_op_view(op, i), gir_value_type(o->graph, old)))
       return false;
