@@ -1,0 +1,75 @@
+/* Fused attention. */
+#include "ops/rules.h"
+
+enum { BATCH, HEADS, SEQ, DIM, RANK };
+enum { Q, K, V, MASK };
+
+/* The scale, and the five steps of a softmax. */
+enum { FLOPS_PER_SCORE = 6 };
+
+#define ATTENTION_SPECS                                                                            \
+  {"causal", GIR_ATTR_BOOL}, {"scale", GIR_ATTR_FLOAT, GIR_OPTIONAL}, { "softcap", GIR_ATTR_FLOAT }
+
+static gir_status check_heads(gir_infer *in) {
+  for (size_t i = Q; i <= V; i++) {
+    if (in->operands[i]->rank != RANK)
+      return gir_infer_error(in, "operand %zu must be [batch, heads, seq, dim], but it is %s",
+                             i + 1, gir_infer_operand_text(in, i));
+    GIR_TRY(gir_check_same_dtype(in, Q, i));
+  }
+  const gir_dim *q = in->operands[Q]->dims, *k = in->operands[K]->dims, *v = in->operands[V]->dims;
+  gir_dim group;
+  GIR_TRY(gir_check_dtype(in, Q, GIR_FLOATS));
+  GIR_TRY(gir_check_shape(in, K, "the key", GIR_DIMS(q[BATCH], k[HEADS], k[SEQ], q[DIM])));
+  GIR_TRY(gir_check_shape(in, V, "the value", GIR_DIMS(q[BATCH], k[HEADS], k[SEQ], v[DIM])));
+  return gir_check_divides(&group, in, q[HEADS], "query heads", k[HEADS], "key heads");
+}
+
+static gir_status check_mask(gir_infer *in, size_t mask) {
+  const gir_dim *q = in->operands[Q]->dims, *k = in->operands[K]->dims;
+  if (in->operands[mask]->dtype != GIR_BOOL)
+    GIR_TRY(gir_check_same_dtype(in, Q, mask));
+  return gir_check_broadcasts_to(in, mask, "the mask",
+                                 GIR_DIMS(q[BATCH], q[HEADS], q[SEQ], k[SEQ]));
+}
+
+static gir_status infer_attention(gir_infer *in) {
+  GIR_TRY(check_heads(in));
+  if (in->operand_count > MASK)
+    GIR_TRY(check_mask(in, MASK));
+  const gir_type *q = in->operands[Q];
+  gir_shape shape = gir_type_shape(q);
+  shape.dims[DIM] = in->operands[V]->dims[DIM];
+  GIR_TRY(gir_infer_result(in, q->dtype, gir_shape_dims(&shape)));
+  if (!gir_op_bool(in->op, "statistics"))
+    return GIR_OK;
+  return gir_infer_result(in, gir_accumulator_dtype(q->dtype), (gir_dims){q->dims, DIM});
+}
+
+static gir_int128 count_scores(const gir_graph *graph, const gir_op *op) {
+  gir_int128 rows = gir_static_product((gir_dims){gir_op_operand_type(graph, op, Q)->dims, DIM});
+  return rows * gir_op_operand_type(graph, op, K)->dims[SEQ];
+}
+
+/* Two full matmuls, with no discount for a causal mask. */
+static gir_counts count_attention(const gir_graph *graph, const gir_op *op) {
+  gir_int128 scores = count_scores(graph, op);
+  gir_int128 matmuls =
+      2 * scores *
+      (gir_op_operand_type(graph, op, Q)->dims[DIM] + gir_op_operand_type(graph, op, V)->dims[DIM]);
+  return (gir_counts){.flops = matmuls + FLOPS_PER_SCORE * scores, .matmul_flops = matmuls};
+}
+
+const gir_op_def gir_op_attention = {
+    .name = "attention",
+    .summary =
+        "`q, k, v, mask?`: softmax(q k' * `scale` + mask) v on [batch, heads, seq, dim]; k and "
+        "v may have fewer heads. The scale defaults to 1 / sqrt(dim). A bool mask keeps the "
+        "scores where it is true, and `causal` those of keys up to the query's position. A "
+        "row with nothing kept gives zeros. `statistics` adds the log-sum-exp as a result.",
+    .operands = {3, 4},
+    .traits = GIR_PURE,
+    .attrs = GIR_SPECS(ATTENTION_SPECS, {"statistics", GIR_ATTR_BOOL}),
+    .infer = infer_attention,
+    .count = count_attention,
+};

@@ -1,0 +1,153 @@
+/* Gathers and scatters. Kernels check the indices themselves, which only they can see. */
+#include "ops/rules.h"
+
+#define REDUCE_SPEC                                                                                \
+  { "reduce", GIR_ATTR_WORD, GIR_DEFAULTED, .words = "none|add|mul|min|max" }
+
+static gir_status append_dims(gir_shape *shape, gir_infer *in, gir_dims dims) {
+  if (shape->rank + dims.count > GIR_MAX_RANK)
+    return gir_infer_error(in, "indexing %s with %s passes the limit of %d dims",
+                           gir_infer_operand_text(in, 0), gir_infer_operand_text(in, 1),
+                           GIR_MAX_RANK);
+  for (size_t i = 0; i < dims.count; i++)
+    shape->dims[shape->rank++] = dims.items[i];
+  return GIR_OK;
+}
+
+static int64_t gathered_elements(const gir_graph *graph, const gir_op *op, size_t operand) {
+  int64_t all = gir_type_elements(gir_op_operand_type(graph, op, operand));
+  return operand ? all : gir_min_i64(all, gir_type_elements(gir_op_result_type(graph, op, 0)));
+}
+
+static gir_status infer_gather(gir_infer *in) {
+  const gir_type *x = in->operands[0];
+  gir_shape shape = gir_type_shape(x);
+  size_t axis;
+  GIR_TRY(gir_check_dtype(in, 1, GIR_INDICES));
+  GIR_TRY(gir_check_dim_attr(&axis, in));
+  shape.rank = axis;
+  GIR_TRY(append_dims(&shape, in, gir_type_dims(in->operands[1])));
+  GIR_TRY(append_dims(&shape, in, gir_dims_from(x, axis + 1)));
+  return gir_infer_result(in, x->dtype, gir_shape_dims(&shape));
+}
+
+const gir_op_def gir_op_gather = {
+    .name = "gather",
+    .summary = "`x, indices`: the slices of x along `dim` that the indices name. It is NumPy's "
+               "take, and so an embedding.",
+    .operands = {2, 2},
+    .traits = GIR_PURE,
+    .attrs = GIR_SPECS({"dim", GIR_ATTR_INT, GIR_DEFAULTED}),
+    .infer = infer_gather,
+    .elements_read = gathered_elements,
+};
+
+static gir_status check_element_indices(gir_infer *in) {
+  const gir_type *x = in->operands[0], *indices = in->operands[1];
+  size_t axis;
+  GIR_TRY(gir_check_dtype(in, 1, GIR_INDICES));
+  GIR_TRY(gir_check_dim_attr(&axis, in));
+  bool fits = indices->rank == x->rank;
+  for (size_t i = 0; fits && i < x->rank; i++)
+    fits = i == axis ||
+           !gir_infer_known_below(in, gir_dim_sub(in->context, x->dims[i], indices->dims[i]), 0);
+  if (fits)
+    return GIR_OK;
+  return gir_infer_error(in, "the indices %s must have the rank of %s and, off axis %zu, fit in it",
+                         gir_infer_operand_text(in, 1), gir_infer_operand_text(in, 0), axis);
+}
+
+static gir_status infer_gather_elements(gir_infer *in) {
+  GIR_TRY(check_element_indices(in));
+  return gir_infer_result(in, in->operands[0]->dtype, gir_type_dims(in->operands[1]));
+}
+
+const gir_op_def gir_op_gather_elements = {
+    .name = "gather_elements",
+    .summary =
+        "`x, indices`: one element of x for each index, which replaces its position on `dim`.",
+    .operands = {2, 2},
+    .traits = GIR_PURE,
+    .attrs = GIR_SPECS({"dim", GIR_ATTR_INT, GIR_SHOWN}),
+    .infer = infer_gather_elements,
+    .elements_read = gathered_elements,
+};
+
+/* The shape of what tuples of indices pick from the first operand. */
+static gir_status picked_shape(gir_shape *out, gir_infer *in, int64_t batch_dims) {
+  const gir_type *x = in->operands[0], *indices = in->operands[1];
+  GIR_TRY(gir_check_dtype(in, 1, GIR_INDICES));
+  GIR_TRY(gir_check_min_rank(in, 1, 1));
+  bool batched = batch_dims >= 0 && batch_dims < indices->rank && batch_dims <= x->rank;
+  for (int64_t i = 0; batched && i < batch_dims; i++)
+    batched = gir_infer_same_dim(in, x->dims[i], indices->dims[i]);
+  if (!batched)
+    return gir_infer_error(in, "%s and the indices %s do not share %" PRId64 " batch dims",
+                           gir_infer_operand_text(in, 0), gir_infer_operand_text(in, 1),
+                           batch_dims);
+  gir_dim depth = indices->dims[indices->rank - 1];
+  if (!gir_dim_is_static(depth) || depth > x->rank - batch_dims)
+    return gir_infer_error(in, "the last dim of the indices %s must be a number of axes of %s",
+                           gir_infer_operand_text(in, 1), gir_infer_operand_text(in, 0));
+  *out = gir_type_shape(indices);
+  out->rank--;
+  return append_dims(out, in, gir_dims_from(x, (size_t)(batch_dims + depth)));
+}
+
+static gir_status infer_gather_nd(gir_infer *in) {
+  gir_shape shape;
+  GIR_TRY(picked_shape(&shape, in, gir_op_dim(in->op, "batch_dims")));
+  return gir_infer_result(in, in->operands[0]->dtype, gir_shape_dims(&shape));
+}
+
+const gir_op_def gir_op_gather_nd = {
+    .name = "gather_nd",
+    .summary = "`x, indices`: the slices of x that the tuples on the indices' last axis name.",
+    .operands = {2, 2},
+    .traits = GIR_PURE,
+    .attrs = GIR_SPECS({"batch_dims", GIR_ATTR_INT, GIR_DEFAULTED}),
+    .infer = infer_gather_nd,
+    .elements_read = gathered_elements,
+};
+
+static gir_status infer_scattered(gir_infer *in, gir_dims updates) {
+  GIR_TRY(gir_check_same_dtype(in, 0, 2));
+  GIR_TRY(gir_check_shape(in, 2, "the updates", updates));
+  return gir_infer_result_like(in, in->operands[0]);
+}
+
+static gir_counts count_scatter(const gir_graph *graph, const gir_op *op) {
+  bool overwrites = gir_op_word_is(op, "reduce", "none");
+  return (gir_counts){.flops = overwrites ? 0 : gir_operand_elements(graph, op, 2)};
+}
+
+static gir_status infer_scatter_elements(gir_infer *in) {
+  GIR_TRY(check_element_indices(in));
+  return infer_scattered(in, gir_type_dims(in->operands[1]));
+}
+
+const gir_op_def gir_op_scatter_elements = {
+    .name = "scatter_elements",
+    .summary = "`x, indices, updates`: x, with the updates put where gather_elements would read.",
+    .operands = {3, 3},
+    .traits = GIR_PURE,
+    .attrs = GIR_SPECS({"dim", GIR_ATTR_INT, GIR_SHOWN}, REDUCE_SPEC),
+    .infer = infer_scatter_elements,
+    .count = count_scatter,
+};
+
+static gir_status infer_scatter_nd(gir_infer *in) {
+  gir_shape shape;
+  GIR_TRY(picked_shape(&shape, in, 0));
+  return infer_scattered(in, gir_shape_dims(&shape));
+}
+
+const gir_op_def gir_op_scatter_nd = {
+    .name = "scatter_nd",
+    .summary = "`x, indices, updates`: x, with the updates put where gather_nd would read.",
+    .operands = {3, 3},
+    .traits = GIR_PURE,
+    .attrs = GIR_SPECS(REDUCE_SPEC),
+    .infer = infer_scatter_nd,
+    .count = count_scatter,
+};

@@ -1,0 +1,125 @@
+/* The normalisations. */
+#include "ops/rules.h"
+
+#define EPS_SPEC                                                                                   \
+  { "eps", GIR_ATTR_FLOAT, GIR_DEFAULTED, 1e-5 }
+#define STATISTICS_SPEC                                                                            \
+  { "statistics", GIR_ATTR_BOOL }
+
+/* What sets one norm's shapes apart from another's. */
+typedef struct norm_shapes {
+  gir_dims weights;
+  gir_shape statistics;
+} norm_shapes;
+
+static gir_status trailing_shapes(norm_shapes *out, gir_infer *in) {
+  const gir_type *x = in->operands[0];
+  size_t axis;
+  GIR_TRY(gir_check_dim_attr(&axis, in));
+  *out = (norm_shapes){gir_dims_from(x, axis), gir_type_shape(x)};
+  while (axis < x->rank)
+    out->statistics.dims[axis++] = 1;
+  return GIR_OK;
+}
+
+static gir_status group_shapes(norm_shapes *out, gir_infer *in) {
+  const gir_type *x = in->operands[0];
+  gir_dim groups = gir_op_dim(in->op, "groups"), share;
+  GIR_TRY(gir_check_min_rank(in, 0, 2));
+  GIR_TRY(gir_check_positive(in, "groups", groups));
+  *out = (norm_shapes){{&x->dims[1], 1}, {2, {x->dims[0], groups}}};
+  return gir_check_divides(&share, in, x->dims[1], "channels", groups, "groups");
+}
+
+static gir_status channel_shapes(norm_shapes *out, gir_infer *in) {
+  const gir_type *x = in->operands[0];
+  GIR_TRY(gir_check_min_rank(in, 0, 2));
+  *out = (norm_shapes){{&x->dims[1], 1}, {1, {x->dims[1]}}};
+  return GIR_OK;
+}
+
+typedef gir_status norm_rule(norm_shapes *out, gir_infer *in);
+
+static gir_status infer_norm(gir_infer *in, norm_rule *rule, size_t statistics) {
+  static const char *const roles[] = {"the scale", "the bias", "the mean", "the variance"};
+  const gir_type *x = in->operands[0];
+  norm_shapes shapes;
+  GIR_TRY(rule(&shapes, in));
+  for (size_t i = 0; i < in->operand_count; i++)
+    GIR_TRY(gir_check_dtype(in, i, GIR_FLOATS));
+  for (size_t i = 0; i < GIR_COUNT_OF(roles) && i + 1 < in->operand_count; i++)
+    GIR_TRY(gir_check_shape(in, i + 1, roles[i], shapes.weights));
+  GIR_TRY(gir_infer_result_like(in, x));
+  for (size_t i = 0; i < statistics && gir_op_bool(in->op, "statistics"); i++)
+    GIR_TRY(
+        gir_infer_result(in, gir_accumulator_dtype(x->dtype), gir_shape_dims(&shapes.statistics)));
+  return GIR_OK;
+}
+
+static gir_status infer_layer_norm(gir_infer *in) { return infer_norm(in, trailing_shapes, 2); }
+static gir_status infer_rms_norm(gir_infer *in) { return infer_norm(in, trailing_shapes, 1); }
+static gir_status infer_group_norm(gir_infer *in) { return infer_norm(in, group_shapes, 2); }
+static gir_status infer_batch_norm(gir_infer *in) { return infer_norm(in, channel_shapes, 2); }
+
+/* For each element: the mean's sum, a subtraction, the variance's multiply-add and a division; an
+ * RMS needs only the last two; a scale and a bias are one more each. */
+enum { CENTERED_FLOPS = 5, RMS_FLOPS = 3, AFFINE_FLOPS = 2 };
+
+static gir_counts count_norm(const gir_graph *graph, const gir_op *op) {
+  uint32_t each = op->def == &gir_op_rms_norm ? RMS_FLOPS : CENTERED_FLOPS;
+  return (gir_counts){.flops = (each + op->operand_count - 1) * gir_result_elements(graph, op)};
+}
+
+/* With running statistics, it comes down to one scale and one bias for each channel. */
+static gir_counts count_batch_norm(const gir_graph *graph, const gir_op *op) {
+  int each = AFFINE_FLOPS + (gir_op_bool(op, "training") ? CENTERED_FLOPS : 0);
+  return (gir_counts){.flops = each * gir_result_elements(graph, op)};
+}
+
+static const gir_attr_spec trailing_attrs[] = {
+    {"dim", GIR_ATTR_INT, GIR_DEFAULTED, -1}, EPS_SPEC, STATISTICS_SPEC, {0}};
+
+const gir_op_def gir_op_layer_norm = {
+    .name = "layer_norm",
+    .summary = "`x, scale?, bias?`: normalises over the axes from `dim` on, whose shape the scale "
+               "and bias have. `statistics` adds two results: the mean and the reciprocal standard "
+               "deviation.",
+    .operands = {1, 3},
+    .traits = GIR_PURE,
+    .attrs = trailing_attrs,
+    .infer = infer_layer_norm,
+    .count = count_norm,
+};
+
+const gir_op_def gir_op_rms_norm = {
+    .name = "rms_norm",
+    .summary = "`x, scale?`: divides by the root mean square over the axes from `dim` on. "
+               "`statistics` adds its reciprocal as a result.",
+    .operands = {1, 2},
+    .traits = GIR_PURE,
+    .attrs = trailing_attrs,
+    .infer = infer_rms_norm,
+    .count = count_norm,
+};
+
+const gir_op_def gir_op_group_norm = {
+    .name = "group_norm",
+    .summary = "`x, scale?, bias?`: normalises each group of channels of [batch, channels, ...], "
+               "then scales each channel. Its statistics are [batch, groups].",
+    .operands = {1, 3},
+    .traits = GIR_PURE,
+    .attrs = GIR_SPECS({"groups", GIR_ATTR_INT, GIR_REQUIRED}, EPS_SPEC, STATISTICS_SPEC),
+    .infer = infer_group_norm,
+    .count = count_norm,
+};
+
+const gir_op_def gir_op_batch_norm = {
+    .name = "batch_norm",
+    .summary = "`x, scale, bias, mean, variance`: normalises each channel by the statistics given "
+               "or, under `training`, by the batch's own. Its statistics are [channels].",
+    .operands = {5, 5},
+    .traits = GIR_PURE,
+    .attrs = GIR_SPECS(EPS_SPEC, {"training", GIR_ATTR_BOOL}, STATISTICS_SPEC),
+    .infer = infer_batch_norm,
+    .count = count_batch_norm,
+};
