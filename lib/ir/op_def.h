@@ -5,6 +5,7 @@
 #include "ir/graph.h"
 
 typedef struct gir_infer gir_infer;
+typedef struct gir_backward gir_backward;
 
 enum gir_trait {
   /* Equal operands and details give equal results, so it may be merged and folded. */
@@ -21,7 +22,11 @@ enum gir_trait {
   /* It can write a result straight into the buffer of a join. */
   GIR_WRITES_INTO_JOIN = 1 << 6,
   /* It moves data between devices. */
-  GIR_COLLECTIVE = 1 << 7
+  GIR_COLLECTIVE = 1 << 7,
+  /* Its result is its first operand with some elements changed, so it can be written in place. */
+  GIR_UPDATES_FIRST_OPERAND = 1 << 8,
+  /* Each result lies in memory with its dims in the order of the operand with the same index. */
+  GIR_KEEPS_DIM_ORDER = 1 << 9
 };
 
 #define GIR_ANY_COUNT UINT32_MAX
@@ -38,6 +43,17 @@ typedef struct gir_strides {
   int64_t steps[GIR_MAX_RANK];
 } gir_strides;
 
+/* One direction of an op's cost record. Memory is in bytes, and may be negative. */
+typedef struct gir_stated_phase {
+  int64_t flops, activation, temp;
+} gir_stated_phase;
+
+/* A cost record that an op states for itself. Its parameter and buffer memory are 0. */
+typedef struct gir_stated_record {
+  gir_stated_phase forward, backward;
+  unsigned kept_operands, kept_results; /* Bit masks: its fwd_in and its fwd_out. */
+} gir_stated_record;
+
 struct gir_op_def {
   const char *name;
   const char *summary;
@@ -50,6 +66,11 @@ struct gir_op_def {
   /* The shape rule. It checks all that the other hooks and the kernels rely on. */
   gir_status (*infer)(gir_infer *in);
 
+  /* The gradient rule; see ops/backward.h. NULL if there is none. */
+  void (*gradient)(gir_backward *g);
+  /* NULL, or the bool attribute that adds the results which only the gradient rule reads. */
+  const char *saves;
+
   /* The hooks below may be NULL, and need static shapes. */
 
   gir_counts (*count)(const gir_graph *graph, const gir_op *op);
@@ -58,6 +79,8 @@ struct gir_op_def {
   bool (*alias)(gir_strides *out, const gir_graph *graph, const gir_op *op, const gir_strides *in);
   /* For an op that reads only some elements of an operand, as a gather does: how many. */
   int64_t (*elements_read)(const gir_graph *graph, const gir_op *op, size_t operand);
+  /* For an op whose training record is not to be derived from its gradient rule. */
+  gir_stated_record (*record)(const gir_graph *graph, const gir_op *op);
 };
 
 static inline bool gir_op_has_trait(const gir_op *op, enum gir_trait trait) {

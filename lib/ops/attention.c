@@ -68,7 +68,7 @@ const gir_op_def gir_op_attention = {
         "scores where it is true, and `causal` those of keys up to the query's position. A "
         "row with nothing kept gives zeros. `statistics` adds the log-sum-exp as a result.",
     .operands = {3, 4},
-    .traits = GIR_PURE,
+    .traits = GIR_PURE | GIR_KEEPS_DIM_ORDER,
     .attrs = GIR_SPECS(ATTENTION_SPECS, {"statistics", GIR_ATTR_BOOL}),
     .infer = infer_attention,
     .count = count_attention,

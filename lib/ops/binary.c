@@ -58,10 +58,31 @@ static gir_status infer_where(gir_infer *in) {
   return gir_infer_broadcast_result(in, in->operands[1]->dtype);
 }
 
+/* ColossalAI's record, which takes both branches to need gradients. */
+static gir_stated_record where_record(const gir_graph *graph, const gir_op *op) {
+  const gir_type *result = gir_op_result_type(graph, op, 0);
+  int64_t condition = gir_type_bytes(gir_op_operand_type(graph, op, 0));
+  int64_t output = gir_type_bytes(result), branches = 0, summed = 0;
+  for (size_t i = 1; i < op->operand_count; i++) {
+    const gir_type *branch = gir_op_operand_type(graph, op, i);
+    branches += gir_type_bytes(branch);
+    summed += gir_type_same_shape(branch, result) ? 0 : gir_type_elements(result);
+  }
+  return (gir_stated_record){
+      .forward = {.activation = condition + branches + output},
+      .backward = {.flops = summed,
+                   .activation = branches - condition,
+                   .temp = 3 * output + condition - branches},
+      .kept_operands = 1,
+      .kept_results = 1,
+  };
+}
+
 const gir_op_def gir_op_where = {
     .name = "where",
     .summary = "`cond, x, y`: x where the bool condition holds, and else y.",
     .operands = {3, 3},
     .traits = GIR_PURE | GIR_ELEMENTWISE,
     .infer = infer_where,
+    .record = where_record,
 };

@@ -1,37 +1,15 @@
 /* The ops that see their operand another way, without moving it. */
+#include "ir/strides.h"
 #include "ops/rules.h"
 
 static gir_status infer_reshape(gir_infer *in) {
   return gir_infer_reshaped(in, in->operands[0]->dtype, gir_type_dims(in->operands[0]));
 }
 
-/* From the back, each run of old axes that lie evenly in memory must be cut into whole new axes. */
 static bool alias_reshape(gir_strides *out, const gir_graph *graph, const gir_op *op,
                           const gir_strides *in) {
-  const gir_type *from = gir_op_operand_type(graph, op, 0), *to = gir_op_result_type(graph, op, 0);
-  gir_strides strides = {.offset = in->offset};
-  bool empty = gir_type_elements(to) == 0;
-  size_t old = from->rank;
-  int64_t run_step = 1, run_length = 1, taken = 1;
-  for (size_t axis = to->rank; axis-- > 0;) {
-    int64_t extent = gir_max_i64(to->dims[axis], 1);
-    while (!empty && taken * extent > run_length) {
-      old--;
-      if (from->dims[old] == 1)
-        continue;
-      if (taken == run_length) {
-        run_step = in->steps[old];
-        run_length = taken = 1;
-      } else if (in->steps[old] != run_step * run_length) {
-        return false;
-      }
-      run_length *= from->dims[old];
-    }
-    strides.steps[axis] = run_step * taken;
-    taken *= extent;
-  }
-  *out = strides;
-  return true;
+  return gir_strides_reshape(out, in, gir_type_dims(gir_op_operand_type(graph, op, 0)),
+                             gir_type_dims(gir_op_result_type(graph, op, 0)));
 }
 
 const gir_op_def gir_op_reshape = {
@@ -117,16 +95,8 @@ static gir_status infer_slice(gir_infer *in) { return gir_infer_result_like(in, 
 
 static bool alias_slice(gir_strides *out, const gir_graph *graph, const gir_op *op,
                         const gir_strides *in) {
-  const gir_type *x = gir_op_operand_type(graph, op, 0);
-  gir_strides strides = *in;
-  for (size_t axis = 0; axis < x->rank; axis++) {
-    gir_span span = gir_view_span(graph->context, gir_op_view(op, 0), x, axis);
-    if (span.extent > 0)
-      strides.offset += span.first * in->steps[axis];
-    if (span.extent > 1) /* Otherwise the step may be large enough to overflow. */
-      strides.steps[axis] *= span.step;
-  }
-  *out = strides;
+  *out =
+      gir_strides_view(graph->context, in, gir_op_operand_type(graph, op, 0), gir_op_view(op, 0));
   return true;
 }
 

@@ -115,6 +115,27 @@ extern const gir_op_def gir_op_fused_elementwise;
 extern const gir_op_def gir_op_all_reduce, gir_op_all_gather, gir_op_reduce_scatter,
     gir_op_all_to_all;
 
+/* What gradient rules need beyond the ops above. `dy` is the gradient of the forward op's result,
+ * and an op has the forward op's attributes unless others are listed.
+ * hold x, others... aliases x; it reads nothing, and only keeps the others alive.
+ * conv_weight_grad dy, x {shape, ...}: the gradient of a conv's weight, which has that shape.
+ * avg_pool_grad dy {shape, ...}: the gradient of the operand, which has that shape.
+ * resize_grad dy {shape, ...}: likewise; scales and roi are still the forward op's.
+ * softmax_grad dy, y {dim, log = false}. */
+extern const gir_op_def gir_op_hold, gir_op_conv_weight_grad, gir_op_avg_pool_grad,
+    gir_op_resize_grad, gir_op_softmax_grad;
+/* These give dx and, under `weights`, the gradients of the scale and (not for rms_norm) the bias,
+ * both in the scale's type. rstd is the reciprocal standard deviation.
+ * layer_norm_grad dy, x, mean, rstd, scale? {dim, weights}
+ * rms_norm_grad dy, x, rstd, scale? {dim, weights}
+ * group_norm_grad dy, x, mean, rstd, scale? {groups, weights}
+ * batch_norm_grad dy, x, mean, rstd, scale {training, weights} */
+extern const gir_op_def gir_op_layer_norm_grad, gir_op_rms_norm_grad, gir_op_group_norm_grad,
+    gir_op_batch_norm_grad;
+/* attention_grad q, k, v, y, log_sum_exp, dy, mask? {causal, scale?, softcap, scores = false} gives
+ * dq, dk, dv and, under `scores`, the gradient of the masked scores. */
+extern const gir_op_def gir_op_attention_grad;
+
 /* An op that gir does not know: a quoted name, any attributes, and its types. */
 extern const gir_op_def gir_op_opaque;
 

@@ -1,0 +1,28 @@
+/* From a forward graph to one step of training. The passes read `training` in their options, and
+ * work on symbolic dims. */
+#ifndef GIR_PASSES_TRAINING_TRAINING_H
+#define GIR_PASSES_TRAINING_TRAINING_H
+
+#include "passes/pass.h"
+#include "passes/training/options.h"
+
+#define GIR_GRADIENT_SUFFIX ".grad"
+
+/* These two serve inference too. Converted weights lose their data. */
+extern const gir_pass_def gir_pass_convert_floats, gir_pass_eager_attention;
+/* Appends the backward ops, and an output NAME.grad for each trained param. A backward op has the
+ * scope of the forward op that it serves, and the name of that op's first result as its origin. The
+ * ops that sum and seed the loss have neither. */
+extern const gir_pass_def gir_pass_grad;
+/* On the result of -grad: each layer runs again before its backward ops, which read only the copy.
+ */
+extern const gir_pass_def gir_pass_checkpoint;
+/* On the result of -grad: appends the update, with its state as new `state` inputs. Each NAME.new
+ * output overwrites the input NAME. */
+extern const gir_pass_def gir_pass_update;
+
+/* Runs those of the passes that the options ask for, in the order above. */
+gir_status gir_training_step(gir_graph **out, const gir_graph *forward,
+                             const gir_training_options *options, gir_diags *diags);
+
+#endif
