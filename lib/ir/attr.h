@@ -65,6 +65,8 @@ static inline gir_attr gir_attr_floats(const char *name, const double *values, s
   return (gir_attr){name, GIR_ATTR_FLOATS, (uint32_t)count, .reals = values};
 }
 
+/* The dims in a DIM or DIMS attribute; none for other kinds. */
+gir_dims gir_attr_dim_list(const gir_attr *attr);
 /* NULL if there is none, or it is ABSENT. */
 const gir_attr *gir_attrs_find(gir_attrs attrs, const char *name);
 
@@ -86,6 +88,7 @@ typedef struct gir_attr_spec {
   const char *words; /* A WORD's choices, the default first: "none|tanh". NULL allows any. */
 } gir_attr_spec;
 
+gir_text gir_attr_default_word(const gir_attr_spec *spec);
 bool gir_attr_is_default(const gir_attr *attr, const gir_attr_spec *spec);
 
 #endif

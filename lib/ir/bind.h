@@ -22,6 +22,10 @@ const gir_named_binding *gir_bindings_find(const gir_bindings *bindings, const c
 gir_status gir_graph_symbols(gir_dims *out, gir_arena *arena, const gir_graph *graph,
                              gir_diags *diags);
 
+/* One of those by name; otherwise a usage error that lists them. */
+gir_status gir_graph_find_symbol(gir_dim *out, const gir_graph *graph, gir_dims symbols,
+                                 const char *name, gir_diags *diags);
+
 /* gir_graph_bind by handle; a value may be symbolic. Checks the assumptions and infers every type
  * again. Values, ops, inputs and outputs keep their numbers. */
 gir_status gir_graph_substitute(gir_graph **out, const gir_graph *graph,

@@ -20,20 +20,22 @@ struct gir_builder {
   /* Dims that must agree and cannot be shown to are assumed to, instead of being an error. */
   bool may_assume;
 
-  bool is_body;
+  bool is_body, is_borrowed;
   const gir_details *no_details;
   GIR_VEC(const gir_type *) operand_types, result_types;
 };
 
-/* All three leave a builder that gir_builder_discard accepts, and keep any failure in its status.
- * The first starts with all that the context has assumed so far. */
+/* All of these leave a builder that gir_builder_discard accepts, and keep any failure in its
+ * status. The first starts with all that the context has assumed so far. */
 void gir_builder_init(gir_builder *b, gir_context *context, gir_text name, gir_diags *diags);
 /* An empty graph with the name, metadata and assumptions of `graph`. */
 void gir_builder_init_like(gir_builder *b, const gir_graph *graph, gir_diags *diags);
+/* Over a finished graph, to run shape rules on its ops. Nothing may be added. */
+void gir_builder_init_borrowed(gir_builder *b, const gir_graph *graph, gir_diags *diags);
 /* A scalar body for an op of `parent`, to end with gir_builder_finish_body. */
 void gir_builder_init_body(gir_builder *b, const gir_builder *parent);
-/* Frees what the builder still holds. gir_builder_finish does this too, and first names every
- * value: inputs keep their names, then the first to bear each name; the rest get a suffix. */
+/* Frees what the builder still holds. gir_builder_finish does this too, after it has given every
+ * value a name of its own. */
 void gir_builder_discard(gir_builder *b);
 /* The context owns the body. A failure passes to `parent` and gives NULL. */
 const gir_graph *gir_builder_finish_body(gir_builder *b, gir_builder *parent);
@@ -43,7 +45,11 @@ gir_value gir_builder_fail(gir_builder *b, const char *format, ...) GIR_PRINTF(2
 /* Keeps the status of a call that has reported its own error. True if all is still well. */
 bool gir_builder_check(gir_builder *b, gir_status status);
 /* The same for an allocation: reports running out of memory if `succeeded` is false. */
-bool gir_builder_check_memory(gir_builder *b, bool succeeded);
+static inline bool gir_builder_check_memory(gir_builder *b, bool succeeded) {
+  if (!succeeded && b->status == GIR_OK)
+    b->status = gir_out_of_memory(b->diags);
+  return succeeded && b->status == GIR_OK;
+}
 static inline gir_location gir_builder_location(const gir_builder *b) {
   return gir_context_location(b->context, b->position);
 }
@@ -63,6 +69,8 @@ void gir_builder_set_metadata(gir_builder *b, gir_text key, gir_text value);
 /* Records what binding will check. It changes how dims simplify from here on, so an importer that
  * assumed something midway (the context's count grew) builds its graph again. */
 void gir_builder_assume(gir_builder *b, gir_assumption assumption);
+/* Records a normalized assumption in this graph alone, not in the context that it shares. */
+void gir_builder_record_assumption(gir_builder *b, gir_assumption assumption);
 /* Whether a equals b, by what is known or, under may_assume, by a new assumption. */
 bool gir_builder_same_dim(gir_builder *b, gir_dim first, gir_dim second);
 

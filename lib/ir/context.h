@@ -19,9 +19,14 @@ typedef struct gir_op_table {
 } gir_op_table;
 
 typedef struct gir_data_file {
-  const char *name; /* Interned. */
+  const char *name; /* Interned; NULL for scratch data. */
   gir_file file;
 } gir_data_file;
+
+typedef struct gir_dim_fact {
+  bool is_known;
+  gir_interval range;
+} gir_dim_fact;
 
 struct gir_context {
   size_t references;
@@ -30,6 +35,7 @@ struct gir_context {
 
   gir_source source;
   gir_file source_file;
+  bool is_imported;   /* The source is in another format than gir's text. */
   const char *folder; /* Where data files are; NULL if the source is not a file. */
   GIR_VEC(gir_data_file) data_files;
 
@@ -38,7 +44,7 @@ struct gir_context {
   GIR_VEC(uint32_t) name_marks;           /* By name id: the last naming round that used it. */
   uint32_t naming_round;
   GIR_VEC(const char *) type_texts; /* By type id. */
-  GIR_VEC(gir_interval) dim_facts;  /* By dim id; see dim_range.c. */
+  GIR_VEC(gir_dim_fact) dim_facts;  /* By dim id: the sum of the assumptions about it. */
   GIR_VEC(gir_assumption) assumptions;
   GIR_VEC(gir_graph *) bodies;
 };
@@ -54,8 +60,14 @@ static inline const char *gir_name(gir_context *context, gir_text text) {
 }
 const char *gir_name_format(gir_context *context, const char *format, ...) GIR_PRINTF(2, 3);
 
+static inline gir_text gir_name_text(const char *name) {
+  return (gir_text){name, gir_intern_size(name)};
+}
+
 /* NULL if there is no such op. */
 const gir_op_def *gir_context_find_op(const gir_context *context, gir_text name);
+/* The same by an interned name. */
+const gir_op_def *gir_context_op_named(const gir_context *context, const char *name);
 
 static inline gir_location gir_context_location(gir_context *context, gir_position position) {
   return (gir_location){&context->source, position};

@@ -56,6 +56,10 @@ typedef struct gir_interval {
   int64_t min, max;
 } gir_interval;
 
+static inline gir_interval gir_interval_intersect(gir_interval a, gir_interval b) {
+  return (gir_interval){gir_max_i64(a.min, b.min), gir_min_i64(a.max, b.max)};
+}
+
 /* What is known of a dim's value. A symbol is at least 1 unless an assumption says otherwise. */
 gir_interval gir_dim_range(gir_context *context, gir_dim dim);
 /* True only if it holds for every value of the symbols; false may mean "cannot tell". */

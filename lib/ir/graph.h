@@ -77,7 +77,8 @@ typedef struct gir_input {
 typedef struct gir_output {
   const char *name;
   gir_value value;
-  gir_value into; /* The param or state input that it overwrites, or GIR_NO_VALUE. */
+  gir_value into; /* The weight or state input that it overwrites, or GIR_NO_VALUE. */
+  gir_position position;
 } gir_output;
 
 typedef struct gir_value_info {
@@ -164,6 +165,8 @@ uint32_t *gir_graph_count_uses(gir_arena *arena, const gir_graph *graph);
 
 /* Checks the order of definitions, every op against its descriptor, and the names. */
 gir_status gir_graph_verify(const gir_graph *graph, gir_diags *diags);
+/* The part of that which a builder cannot check as it goes. */
+gir_status gir_graph_verify_outputs(const gir_graph *graph, gir_diags *diags);
 
 /* Frees a body, which its context owns and which holds no reference to it. */
 void gir_graph_free_body(gir_graph *body);

@@ -8,11 +8,14 @@ struct gir_infer {
   gir_builder *builder;
   gir_context *context;
   /* Has no results yet. Its operand count and the kinds of its attributes are already checked. */
-  const gir_op *op;
+  gir_op *op;
   const gir_type *const *operands; /* With their views applied. */
   size_t operand_count;
   gir_types declared; /* Often empty. The builder compares them with the results. */
 };
+
+/* Runs an op's shape rule, on operands in the builder's graph, into the builder's result_types. */
+gir_status gir_infer_op(gir_builder *b, gir_op *op, gir_types declared);
 
 /* Puts the op's name before the message. */
 void gir_infer_report(gir_infer *in, const char *format, ...) GIR_PRINTF(2, 3);

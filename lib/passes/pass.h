@@ -30,6 +30,8 @@ typedef struct gir_pass_def {
   gir_status (*finish)(gir_rewriter *rw);
   /* Frees what the state holds outside the scratch arena, after success or failure. */
   void (*release)(void *state);
+  /* Runs on the result: -dce, for a pass that leaves behind the ops that it bypassed. */
+  const struct gir_pass_def *cleanup;
 } gir_pass_def;
 
 /* Leaves `graph` as it is. */

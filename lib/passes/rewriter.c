@@ -90,8 +90,8 @@ static gir_status rewrite_graph(gir_rewriter *rw, const gir_pass_def *pass) {
   return pass->finish ? pass->finish(rw) : GIR_OK;
 }
 
-gir_status gir_pass_run(gir_graph **out, const gir_pass_def *pass, const gir_graph *graph,
-                        const gir_pass_options *options, gir_diags *diags) {
+static gir_status run_once(gir_graph **out, const gir_pass_def *pass, const gir_graph *graph,
+                           const gir_pass_options *options, gir_diags *diags) {
   gir_builder builder;
   gir_builder_init_like(&builder, graph, diags);
   gir_rewriter rw = {.old = graph,
@@ -105,4 +105,15 @@ gir_status gir_pass_run(gir_graph **out, const gir_pass_def *pass, const gir_gra
   GIR_VEC_FREE(&rw.operands);
   gir_arena_free(&rw.scratch);
   return gir_builder_finish(out, &builder);
+}
+
+gir_status gir_pass_run(gir_graph **out, const gir_pass_def *pass, const gir_graph *graph,
+                        const gir_pass_options *options, gir_diags *diags) {
+  if (!pass->cleanup)
+    return run_once(out, pass, graph, options, diags);
+  gir_graph *untidy;
+  GIR_TRY(run_once(&untidy, pass, graph, options, diags));
+  gir_status status = gir_pass_run(out, pass->cleanup, untidy, options, diags);
+  gir_graph_free(untidy);
+  return status;
 }

@@ -21,7 +21,8 @@ typedef struct cli_tool {
   const char *summary; /* A paragraph for --help. */
   const char *output_help;
   const cli_option *options;
-  bool takes_dims; /* Has --dim. */
+  bool writes_folder; /* -o names a folder. */
+  bool takes_dims;    /* Has --dim. */
   /* Optional: flags that are not in the list. Sets *known if it takes this one. */
   gir_status (*other_flag)(bool *known, cli *command, const char *name);
   /* Optional: ends --help. */

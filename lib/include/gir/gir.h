@@ -9,6 +9,7 @@
 
 #include <gir/builder.h>
 #include <gir/core.h>
+#include <gir/cost.h>
 #include <gir/graph.h>
 #include <gir/pipeline.h>
 

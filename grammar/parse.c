@@ -1,0 +1,99 @@
+#include "grammar/parse.h"
+
+#include "parser.h"
+#include "support/utf8.h"
+
+/* Flex counts in int. */
+#define MAX_TEXT_BYTES ((size_t)INT32_MAX - 2)
+
+static void free_block(gir_block *block) {
+  GIR_VEC_FREE(&block->statement.results);
+  GIR_VEC_FREE(&block->statement.operands);
+  GIR_VEC_FREE(&block->statement.views);
+  GIR_VEC_FREE(&block->statement.attrs);
+  GIR_VEC_FREE(&block->statement.is_quoted);
+  GIR_VEC_FREE(&block->statement.types);
+  GIR_VEC_FREE(&block->values);
+}
+
+static void free_parser(gir_parser *p) {
+  gir_builder_discard(&p->body_builder);
+  free_block(&p->graph);
+  free_block(&p->body);
+  GIR_VEC_FREE(&p->body_names);
+  GIR_VEC_FREE(&p->line_names);
+  GIR_VEC_FREE(&p->list);
+  GIR_VEC_FREE(&p->ranges);
+  gir_arena_free(&p->arena);
+  gir_buffer_free(&p->string);
+}
+
+/* Parses the context's source text into the builder, and frees the parser. Flex writes into what it
+ * scans, so it gets a copy, and messages quote the original. */
+static void parse_source(gir_parser *p, gir_builder *b) {
+  p->context = b->context;
+  p->diags = b->diags;
+  p->graph.builder = b;
+  p->block = &p->graph;
+  p->no_tags = b->tags;
+
+  gir_text text = b->context->source.text;
+  if (text.size > MAX_TEXT_BYTES)
+    gir_builder_fail(b, "a text file is limited to 2 GiB");
+  char *copy = b->status == GIR_OK ? malloc(text.size + 2) : NULL;
+  if (gir_builder_check_memory(b, copy != NULL)) {
+    memcpy(copy, text.data, text.size);
+    copy[text.size] = copy[text.size + 1] = '\0';
+    gir_file_release_pages(&b->context->source_file);
+    gir_scan_and_parse(p, copy, text.size);
+  }
+  free(copy);
+  if (p->error_count > 0 || p->must_stop || p->block != &p->graph)
+    gir_builder_check(b, GIR_ERROR);
+  b->tags = p->no_tags;
+  free_parser(p);
+}
+
+static gir_status decode_source(gir_context *context, gir_diags *diags) {
+  if (gir_text_is_utf16(context->source_file.contents)) {
+    gir_buffer utf8 = {0};
+    gir_utf8_from_utf16(&utf8, context->source_file.contents);
+    size_t size = utf8.size;
+    gir_file_close(&context->source_file);
+    context->source_file.contents = (gir_text){gir_buffer_take(&utf8), size};
+    if (!context->source_file.contents.data)
+      return gir_out_of_memory(diags);
+  }
+  context->source.text = gir_utf8_skip_bom(context->source_file.contents);
+  return GIR_OK;
+}
+
+gir_status gir_parse_graph(gir_graph **out, gir_context *context, gir_diags *diags) {
+  GIR_TRY(decode_source(context, diags));
+  gir_builder b;
+  gir_builder_init(&b, context, gir_text_of(""), diags);
+  parse_source(&(gir_parser){0}, &b);
+  return gir_builder_finish(out, &b);
+}
+
+static gir_value parse_fragment(gir_parser *p, gir_builder *b, const char *name, const char *text) {
+  gir_source *source = &b->context->source;
+  p->fragment_name = gir_name(b->context, gir_text_of(name));
+  gir_builder_check_memory(b, p->fragment_name != NULL);
+  source->text = gir_text_of(text);
+  parse_source(p, b);
+  source->text = (gir_text){0};
+  source->last_reported = (gir_line){0};
+  return b->status == GIR_OK ? p->fragment_value : GIR_NO_VALUE;
+}
+
+gir_value gir_parse_input(gir_builder *b, const char *name, const char *text) {
+  return parse_fragment(&(gir_parser){.first_token = INPUT_FRAGMENT}, b, name, text);
+}
+
+gir_value gir_parse_op(gir_builder *b, const char *op, gir_values operands, const char *text) {
+  gir_parser p = {.first_token = OP_FRAGMENT};
+  for (size_t i = 0; i < operands.count; i++)
+    gir_builder_check_memory(b, GIR_VEC_PUSH(&p.graph.statement.operands, operands.items[i]));
+  return parse_fragment(&p, b, op, text);
+}

@@ -1,0 +1,86 @@
+#include "api/read.h"
+
+#include "grammar/parse.h"
+#include "ops/ops.h"
+#include "support/utf8.h"
+
+enum { SNIFFED_BYTES = 1024 };
+
+/* Files that people mistake for a model. NULL for any other. */
+static const char *describe_known_file(gir_text contents) {
+  static const struct {
+    const char *magic, *description;
+  } kinds[] = {
+      {"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint"},
+      {"\x93NUMPY", "a NumPy array"},
+      {"GGUF", "a GGUF file"},
+      {"\x89HDF", "an HDF5 file"},
+      {"\x89PNG", "a PNG image"},
+      {"\177ELF", "a program"},
+      {"%PDF", "a PDF document"},
+      {"version https://git-lfs", "a Git LFS pointer (`git lfs pull` fetches the real file)"},
+      {"{", "JSON"},
+      {"[", "JSON"},
+      {"<", "HTML or XML"},
+  };
+  if (contents.size > 9 && memcmp(contents.data + 4, "\0\0\0\0{", 5) == 0)
+    return "a safetensors file, which holds only weights";
+  for (size_t i = 0; i < GIR_COUNT_OF(kinds); i++)
+    if (gir_text_starts_with(gir_utf8_skip_bom(contents), kinds[i].magic))
+      return kinds[i].description;
+  return NULL;
+}
+
+static bool is_binary(gir_text contents) {
+  size_t size = contents.size < SNIFFED_BYTES ? contents.size : SNIFFED_BYTES;
+  return !gir_text_is_utf16(contents) && memchr(contents.data, '\0', size);
+}
+
+static gir_status read_source(gir_graph **out, gir_context *context,
+                              const gir_onnx_options *options, gir_diags *diags) {
+  gir_text contents = context->source_file.contents;
+  gir_location file = gir_context_location(context, 0);
+  if (gir_utf8_skip_bom(contents).size == 0)
+    return gir_error(diags, file, "the file is empty; expected a .gir graph or an ONNX model");
+  const char *known = describe_known_file(contents);
+  if (!known && gir_onnx_detect(contents)) {
+    context->is_imported = true;
+    return gir_onnx_import(out, context, options, diags);
+  }
+  if (known || is_binary(contents))
+    return gir_error(diags, file, "this is %s, not a .gir graph or an ONNX model",
+                     known ? known : "binary data of an unknown kind");
+  return gir_parse_graph(out, context, diags);
+}
+
+gir_status gir_load(gir_graph **out, const char *path, const gir_onnx_options *options,
+                    gir_diags *diags) {
+  *out = NULL;
+  gir_context *context = gir_context_new(&gir_ops, gir_path_display_name(path));
+  if (context)
+    context->folder = gir_arena_string(&context->arena, gir_path_folder(path));
+  gir_status status = context && context->folder ? gir_file_open(&context->source_file, path, diags)
+                                                 : gir_out_of_memory(diags);
+  if (status == GIR_OK)
+    status = read_source(out, context, options, diags);
+  gir_context_release(context);
+  return status;
+}
+
+gir_status gir_graph_read(gir_graph **out, const char *path, gir_diags *diags) {
+  return gir_load(out, path, NULL, diags);
+}
+
+gir_status gir_graph_parse(gir_graph **out, const void *data, size_t size, const char *name,
+                           gir_diags *diags) {
+  *out = NULL;
+  gir_context *context = gir_context_new(&gir_ops, name);
+  if (!context)
+    return gir_out_of_memory(diags);
+  gir_status status =
+      gir_file_from_memory(&context->source_file, (gir_text){data, size}, name, diags);
+  if (status == GIR_OK)
+    status = read_source(out, context, NULL, diags);
+  gir_context_release(context);
+  return status;
+}

@@ -1,0 +1,3 @@
+#include <gir/core.h>
+
+const char *gir_version(void) { return GIR_VERSION; }

@@ -1,0 +1,210 @@
+#include "common/cli.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { HELP_COLUMN = 32 };
+
+gir_status cli_usage_error(const cli *command, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  fprintf(stderr, "%s: error: ", command->tool->name);
+  vfprintf(stderr, format, arguments);
+  fprintf(stderr, "\nSee '%s --help'.\n", command->tool->name);
+  va_end(arguments);
+  return GIR_ERROR_USAGE;
+}
+
+gir_status cli_out_of_memory(const cli *command) {
+  fprintf(stderr, "%s: error: out of memory\n", command->tool->name);
+  return GIR_ERROR;
+}
+
+gir_status cli_parse_integer(int64_t *out, const cli *command, const char *text, int64_t min,
+                             int64_t max) {
+  char *end;
+  errno = 0;
+  *out = strtoll(text, &end, 10);
+  if (end != text && *end == '\0' && errno == 0 && *out >= min && *out <= max)
+    return GIR_OK;
+  if (max == INT64_MAX && errno == 0)
+    return cli_usage_error(command, "--%s needs a whole number of at least %" PRId64 ", not '%s'",
+                           command->option, min, text);
+  return cli_usage_error(command,
+                         "--%s needs a whole number from %" PRId64 " to %" PRId64 ", not '%s'",
+                         command->option, min, max, text);
+}
+
+gir_status cli_parse_choice(int *out, const cli *command, const char *text,
+                            const char *const *choices) {
+  char list[256] = "";
+  for (int i = 0; choices[i]; i++) {
+    if (strcmp(text, choices[i]) == 0) {
+      *out = i;
+      return GIR_OK;
+    }
+    size_t used = strlen(list);
+    const char *separator = i == 0 ? "" : choices[i + 1] ? ", " : " or ";
+    snprintf(list + used, sizeof list - used, "%s%s", separator, choices[i]);
+  }
+  return cli_usage_error(command, "--%s takes %s, not '%s'", command->option, list, text);
+}
+
+void cli_print_help_row(const char *dashes, const char *name, const char *argument,
+                        const char *help) {
+  int width = printf("  %s%s%s%s", dashes, name, argument ? " " : "", argument ? argument : "");
+  if (width >= HELP_COLUMN - 1) {
+    putchar('\n');
+    width = 0;
+  }
+  printf("%*s%s\n", HELP_COLUMN - width, "", help);
+}
+
+static gir_status set_output(cli *command, const char *path) {
+  command->output = path;
+  return GIR_OK;
+}
+
+static gir_status bind_dim(cli *command, const char *binding) {
+  const char *equals = strrchr(binding, '=');
+  if (!equals || equals == binding)
+    return cli_usage_error(command, "--dim takes NAME=VALUE, such as batch=8, not '%s'", binding);
+  int64_t value;
+  gir_status status = cli_parse_integer(&value, command, equals + 1, 0, INT64_MAX);
+  if (status != GIR_OK)
+    return status;
+  if (!command->dims)
+    command->dims = gir_bindings_new();
+  char *symbol = strndup(binding, (size_t)(equals - binding));
+  status = symbol && command->dims ? gir_bindings_set(command->dims, symbol, value, command->diags)
+                                   : cli_out_of_memory(command);
+  free(symbol);
+  return status;
+}
+
+static gir_status print_version(cli *command, const char *unused) {
+  (void)unused;
+  printf("%s %s\n", command->tool->name, gir_version());
+  command->done = true;
+  return GIR_OK;
+}
+
+static gir_status print_help(cli *command, const char *unused);
+
+static const cli_option dim_option = {"dim", "NAME=VALUE", "Give a symbolic dim its value.",
+                                      bind_dim};
+static const cli_option common_options[] = {
+    {"o", "FILE", NULL, set_output},
+    {"help", NULL, "Show this text.", print_help},
+    {"h", NULL, NULL, print_help},
+    {"version", NULL, "Show the version.", print_version},
+    {0},
+};
+
+static void print_option(const cli_option *option) {
+  if (option->help)
+    cli_print_help_row(option->name[1] ? "--" : "-", option->name, option->argument, option->help);
+}
+
+static gir_status print_help(cli *command, const char *unused) {
+  (void)unused;
+  const cli_tool *tool = command->tool;
+  printf("usage: %s %s\n\n%s\n\nOptions, with one dash or two:\n", tool->name, tool->usage,
+         tool->summary);
+  if (tool->takes_dims)
+    print_option(&dim_option);
+  for (const cli_option *option = tool->options; option->name; option++)
+    print_option(option);
+  printf("  %-*s%s\n", HELP_COLUMN - 2, tool->writes_folder ? "-o DIR" : "-o FILE",
+         tool->output_help);
+  for (const cli_option *option = common_options; option->name; option++)
+    print_option(option);
+  if (tool->print_more_help)
+    tool->print_more_help();
+  command->done = true;
+  return GIR_OK;
+}
+
+static const cli_option *find_option(const cli_tool *tool, const char *name) {
+  const cli_option *const lists[] = {tool->options, common_options};
+  for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
+    for (const cli_option *option = lists[i]; option->name; option++)
+      if (strcmp(option->name, name) == 0)
+        return option;
+  return tool->takes_dims && strcmp(name, dim_option.name) == 0 ? &dim_option : NULL;
+}
+
+/* `*rest` points at the arguments after this one, and moves on if the option takes the next. */
+static gir_status apply_option(cli *command, const char *argument, const char *name,
+                               const char *value, char ***rest) {
+  const cli_option *option = find_option(command->tool, name);
+  if (!option) {
+    bool known = false;
+    gir_status status = GIR_OK;
+    if (command->tool->other_flag && !value)
+      status = command->tool->other_flag(&known, command, name);
+    return known || status != GIR_OK ? status
+                                     : cli_usage_error(command, "unknown option '%s'", argument);
+  }
+  command->option = option->name;
+  if (option->argument && !value && **rest)
+    value = *(*rest)++;
+  if (option->argument && !value)
+    return cli_usage_error(command, "%s needs a value: %s", argument, option->argument);
+  if (!option->argument && value)
+    return cli_usage_error(command, "--%s takes no value", option->name);
+  return option->apply(command, value);
+}
+
+static gir_status parse_option(cli *command, const char *argument, char ***rest) {
+  const char *start = argument + (argument[1] == '-' ? 2 : 1);
+  const char *equals = strchr(start, '=');
+  char *name = strndup(start, strcspn(start, "="));
+  gir_status status = name ? apply_option(command, argument, name, equals ? equals + 1 : NULL, rest)
+                           : cli_out_of_memory(command);
+  free(name);
+  return status;
+}
+
+static gir_status parse_arguments(cli *command, char **rest) {
+  gir_status status = GIR_OK;
+  bool options_ended = false;
+  while (*rest && status == GIR_OK && !command->done) {
+    const char *argument = *rest++;
+    if (!options_ended && strcmp(argument, "--") == 0)
+      options_ended = true;
+    else if (!options_ended && argument[0] == '-' && argument[1] != '\0')
+      status = parse_option(command, argument, &rest);
+    else if (command->input)
+      status = cli_usage_error(command, "one input at a time, not '%s' and '%s'", command->input,
+                               argument);
+    else
+      command->input = argument;
+  }
+  if (status == GIR_OK && !command->done && !command->input)
+    return cli_usage_error(command, "no input file; '-' reads standard input");
+  return status;
+}
+
+int cli_main(const cli_tool *tool, void *settings, int argc, char **argv) {
+  /* A file size limit then fails the write, and the temporary file is removed. */
+  signal(SIGXFSZ, SIG_IGN);
+  cli command = {.tool = tool, .settings = settings, .output = "-", .diags = gir_diags_new()};
+  gir_status status =
+      command.diags ? parse_arguments(&command, argv + (argc > 0)) : cli_out_of_memory(&command);
+  if (status == GIR_OK && !command.done)
+    status = tool->run(&command);
+  if (fflush(stdout) != 0 && status == GIR_OK) {
+    fprintf(stderr, "%s: error: cannot write the output: %s\n", tool->name, strerror(errno));
+    status = GIR_ERROR;
+  }
+  fputs(gir_diags_text(command.diags), stderr);
+  gir_bindings_free(command.dims);
+  gir_diags_free(command.diags);
+  return (int)status;
+}
