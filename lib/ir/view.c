@@ -1,21 +1,18 @@
 #include "ir/view.h"
 
-/* Adds the length to a negative bound, then clamps it to [low, high]. */
+/* Adds the length to a negative bound, then clamps it to [low, high]. A symbolic bound is left
+ * unclamped on the side where the span is empty anyway, which keeps 2:-1 at max(seq-3,0). */
 static gir_dim resolve_bound(gir_context *context, gir_dim bound, gir_dim length, gir_dim low,
-                             gir_dim high) {
+                             gir_dim high, bool is_lower) {
+  if (gir_dim_is_static(bound) && gir_dim_is_static(length))
+    return gir_min_i64(gir_max_i64(bound < 0 ? bound + length : bound, low), high);
   /* Exporters write the extremes of int32 and int64 for "to the end". */
-  if (gir_dim_is_static(bound) && !gir_dim_is_static(length) &&
-      (bound >= INT32_MAX || bound <= -INT32_MAX))
+  if (gir_dim_is_static(bound) && (bound >= INT32_MAX || bound <= -INT32_MAX))
     return bound > 0 ? high : low;
-  if (gir_dim_known_at_least(context, bound, 0))
-    return gir_dim_min(context, bound, high);
-  if (gir_dim_known_at_least(context, -1, bound))
-    return gir_dim_max(context, gir_dim_add(context, bound, length), low);
-
   gir_dim shortfall = gir_dim_max(context, gir_dim_sub(context, 0, bound), 0);
   gir_dim is_negative = gir_dim_min(context, shortfall, 1);
   gir_dim position = gir_dim_add(context, bound, gir_dim_mul(context, length, is_negative));
-  return gir_dim_min(context, gir_dim_max(context, position, low), high);
+  return is_lower ? gir_dim_max(context, position, low) : gir_dim_min(context, position, high);
 }
 
 gir_span gir_range_resolve(gir_context *context, gir_range range, gir_dim length) {
@@ -26,9 +23,10 @@ gir_span gir_range_resolve(gir_context *context, gir_range range, gir_dim length
   gir_dim high = gir_dim_add(context, length, low);
   gir_dim first = range.start == GIR_DIM_NONE
                       ? (forward ? low : high)
-                      : resolve_bound(context, range.start, length, low, high);
-  gir_dim stop = range.stop == GIR_DIM_NONE ? (forward ? high : low)
-                                            : resolve_bound(context, range.stop, length, low, high);
+                      : resolve_bound(context, range.start, length, low, high, forward);
+  gir_dim stop = range.stop == GIR_DIM_NONE
+                     ? (forward ? high : low)
+                     : resolve_bound(context, range.stop, length, low, high, !forward);
   gir_dim distance = gir_dim_sub(context, forward ? stop : first, forward ? first : stop);
   gir_dim stride = forward ? range.step : gir_dim_sub(context, 0, range.step);
   gir_dim extent = gir_dim_ceil_div(context, gir_dim_max(context, distance, 0), stride);

@@ -3,6 +3,7 @@
 #define GIR_PASSES_PASS_H
 
 #include "ir/graph.h"
+#include "passes/training/options.h"
 
 typedef struct gir_rewriter gir_rewriter;
 
@@ -11,6 +12,7 @@ enum { GIR_DEFAULT_MAX_PARAM_BYTES = 4096 };
 typedef struct gir_pass_options {
   size_t max_param_bytes;
   bool verbose;
+  gir_training_options training;
 } gir_pass_options;
 
 #define GIR_DEFAULT_PASS_OPTIONS                                                                   \
