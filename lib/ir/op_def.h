@@ -30,6 +30,8 @@ enum gir_trait {
 };
 
 #define GIR_ANY_COUNT UINT32_MAX
+/* No op with the trait GIR_ELEMENTWISE takes more. */
+enum { GIR_MAX_ELEMENTWISE_OPERANDS = 3 };
 
 /* The work of one op with static shapes. A multiply-add is 2 FLOPs. */
 typedef struct gir_counts {

@@ -3,6 +3,8 @@
 
 enum { BATCH, HEADS, SEQ, DIM, RANK };
 enum { Q, K, V, MASK };
+/* The later operands of attention_grad. */
+enum { Y = V + 1, LOG_SUM_EXP, DY, GRAD_MASK };
 
 /* The scale, and the five steps of a softmax. */
 enum { FLOPS_PER_SCORE = 6 };
@@ -60,6 +62,24 @@ static gir_counts count_attention(const gir_graph *graph, const gir_op *op) {
   return (gir_counts){.flops = matmuls + FLOPS_PER_SCORE * scores, .matmul_flops = matmuls};
 }
 
+static void attention_gradient(gir_backward *g) {
+  const gir_op *op = g->op;
+  bool masked = op->operand_count > MASK;
+  gir_value operands[] = {op->operands[Q],
+                          op->operands[K],
+                          op->operands[V],
+                          op->first_result,
+                          op->first_result + 1,
+                          g->dy[0],
+                          masked ? op->operands[MASK] : GIR_NO_VALUE};
+  gir_value first = gir_emit_like_forward(g, &gir_op_attention_grad,
+                                          (gir_values){operands, GRAD_MASK + (size_t)masked},
+                                          GIR_ATTRS(gir_attr_bool("scores", gir_wants(g, MASK))));
+  for (size_t i = Q; i <= MASK; i++)
+    if (gir_wants(g, i))
+      g->dx[i] = gir_later_result(first, i);
+}
+
 const gir_op_def gir_op_attention = {
     .name = "attention",
     .summary =
@@ -71,5 +91,45 @@ const gir_op_def gir_op_attention = {
     .traits = GIR_PURE | GIR_KEEPS_DIM_ORDER,
     .attrs = GIR_SPECS(ATTENTION_SPECS, {"statistics", GIR_ATTR_BOOL}),
     .infer = infer_attention,
+    .gradient = attention_gradient,
+    .saves = "statistics",
     .count = count_attention,
+};
+
+static gir_status infer_attention_grad(gir_infer *in) {
+  GIR_TRY(check_heads(in));
+  const gir_type *q = in->operands[Q];
+  gir_shape shape = gir_type_shape(q);
+  shape.dims[DIM] = in->operands[V]->dims[DIM];
+  GIR_TRY(gir_check_same_dtype(in, Q, Y));
+  GIR_TRY(gir_check_same_dtype(in, Q, DY));
+  GIR_TRY(gir_check_dtype(in, LOG_SUM_EXP, GIR_FLOATS));
+  GIR_TRY(gir_check_shape(in, Y, "y", gir_shape_dims(&shape)));
+  GIR_TRY(gir_check_shape(in, DY, "dy", gir_shape_dims(&shape)));
+  GIR_TRY(gir_check_shape(in, LOG_SUM_EXP, "the log-sum-exp", (gir_dims){q->dims, DIM}));
+  if (in->operand_count > GRAD_MASK)
+    GIR_TRY(check_mask(in, GRAD_MASK));
+  for (size_t i = Q; i <= V; i++)
+    GIR_TRY(gir_infer_result_like(in, in->operands[i]));
+  shape.dims[DIM] = in->operands[K]->dims[SEQ];
+  return gir_op_bool(in->op, "scores") ? gir_infer_result(in, q->dtype, gir_shape_dims(&shape))
+                                       : GIR_OK;
+}
+
+/* Twice the forward work. Computing the scores again is work too, but no part of matmul_flops. */
+static gir_counts count_attention_grad(const gir_graph *graph, const gir_op *op) {
+  gir_counts forward = count_attention(graph, op);
+  gir_int128 again = 2 * count_scores(graph, op) * gir_op_operand_type(graph, op, Q)->dims[DIM];
+  return (gir_counts){.flops = 2 * forward.flops + again, .matmul_flops = 2 * forward.matmul_flops};
+}
+
+const gir_op_def gir_op_attention_grad = {
+    .name = "attention_grad",
+    .summary = "`q, k, v, y, log_sum_exp, dy, mask?`: the gradients of an attention's q, k and v. "
+               "`scores` adds that of the masked scores as a result.",
+    .operands = {6, 7},
+    .traits = GIR_PURE | GIR_KEEPS_DIM_ORDER,
+    .attrs = GIR_SPECS(ATTENTION_SPECS, {"scores", GIR_ATTR_BOOL}),
+    .infer = infer_attention_grad,
+    .count = count_attention_grad,
 };

@@ -51,6 +51,16 @@ static gir_status infer_all_to_all(gir_infer *in) {
   return gir_infer_result_like(in, in->operands[0]);
 }
 
+/* Of the sum of every device's loss. */
+static void collective_gradient(gir_backward *g) {
+  const gir_op_def *def = g->op->def;
+  if (def == &gir_op_all_gather)
+    def = &gir_op_reduce_scatter;
+  else if (def == &gir_op_reduce_scatter)
+    def = &gir_op_all_gather;
+  g->dx[0] = gir_emit_like_forward(g, def, GIR_VALUES(g->dy[0]), GIR_NO_ATTRS);
+}
+
 /* Not pure: the result depends on what other devices hold, so it cannot be folded. */
 #define COLLECTIVE(id, specs, text)                                                                \
   const gir_op_def gir_op_##id = {.name = #id,                                                     \
@@ -58,7 +68,8 @@ static gir_status infer_all_to_all(gir_infer *in) {
                                   .operands = {1, 1},                                              \
                                   .traits = GIR_COLLECTIVE,                                        \
                                   .attrs = specs,                                                  \
-                                  .infer = infer_##id}
+                                  .infer = infer_##id,                                             \
+                                  .gradient = collective_gradient}
 
 COLLECTIVE(all_reduce, group_attrs, "The sum over a group of `devices` that lie `stride` apart.");
 COLLECTIVE(all_gather, axis_attrs, "The group's operands, concatenated along `dim`.");

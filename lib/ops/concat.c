@@ -32,6 +32,19 @@ static gir_status infer_concat(gir_infer *in) {
   return gir_infer_result(in, in->operands[0]->dtype, gir_shape_dims(&shape));
 }
 
+static void share_along_axis(gir_backward *g, gir_value dy) {
+  size_t axis = gir_forward_axis(g);
+  gir_dim start = 0;
+  for (size_t i = 0; i < g->op->operand_count; i++) {
+    gir_dim stop = gir_dim_add(g->builder->context, start, gir_forward_shape(g, i).dims[axis]);
+    if (g->wanted[i])
+      g->dx[i] = gir_slice_axis(g->builder, dy, (int64_t)axis, (gir_range){start, stop, 1});
+    start = stop;
+  }
+}
+
+static void concat_gradient(gir_backward *g) { share_along_axis(g, g->dy[0]); }
+
 const gir_op_def gir_op_concat = {
     .name = "concat",
     .summary = "Concatenates along `dim`.",
@@ -39,6 +52,7 @@ const gir_op_def gir_op_concat = {
     .traits = GIR_PURE,
     .attrs = GIR_SPECS({"dim", GIR_ATTR_INT, GIR_REQUIRED}),
     .infer = infer_concat,
+    .gradient = concat_gradient,
 };
 
 const gir_op_def gir_op_slice_scatter = {
@@ -48,6 +62,7 @@ const gir_op_def gir_op_slice_scatter = {
     .traits = GIR_PURE | GIR_TAKES_VIEWS | GIR_WRITES_INTO_JOIN,
     .attrs = GIR_SPECS({"dim", GIR_ATTR_INT, GIR_REQUIRED}),
     .infer = infer_concat,
+    .gradient = concat_gradient,
 };
 
 static gir_status infer_optionally_reshaped(gir_infer *in, const gir_shape *shape) {
@@ -85,6 +100,36 @@ static gir_counts count_slice_reshape_scatter(const gir_graph *graph, const gir_
   return gir_op_attr(op, "func") ? gir_count_per_element(graph, op) : (gir_counts){0};
 }
 
+/* The forward kernel keeps nothing of what `func` saw, so that is gathered again. */
+static gir_value func_gradient(gir_backward *g, gir_value dy) {
+  gir_builder *b = g->builder;
+  const gir_op_def *func = gir_context_find_op(b->context, gir_text_of(gir_op_word(g->op, "func")));
+  gir_value x = gir_build(b, &(gir_op_spec){.def = &gir_op_slice_scatter,
+                                            .operands = gir_op_operands(g->op),
+                                            .attrs = {gir_op_attr(g->op, "dim"), 1},
+                                            .views = g->op->details->views});
+  const gir_op *applied = gir_builder_producer(b, gir_unary(b, func, x));
+  gir_value dx = GIR_NO_VALUE;
+  if (applied) {
+    gir_op copy = *applied;
+    func->gradient(&(gir_backward){b, &copy, &dy, &(bool){true}, &dx});
+  }
+  return dx;
+}
+
+static void slice_reshape_scatter_gradient(gir_backward *g) {
+  size_t axis = gir_forward_axis(g);
+  gir_shape shape = gir_forward_shape(g, 0);
+  for (size_t i = 1; i < g->op->operand_count; i++)
+    shape.dims[axis] =
+        gir_dim_add(g->builder->context, shape.dims[axis], gir_forward_shape(g, i).dims[axis]);
+  gir_value dy = gir_reshape(g->builder, g->dy[0], gir_shape_dims(&shape));
+  if (gir_op_attr(g->op, "func"))
+    dy = func_gradient(g, dy);
+  if (dy != GIR_NO_VALUE)
+    share_along_axis(g, dy);
+}
+
 const gir_op_def gir_op_slice_reshape_scatter = {
     .name = "slice_reshape_scatter",
     .summary = "A slice_scatter that also applies the elementwise op `func`, with its default "
@@ -94,6 +139,7 @@ const gir_op_def gir_op_slice_reshape_scatter = {
     .attrs = GIR_SPECS({"dim", GIR_ATTR_INT, GIR_REQUIRED}, {"func", GIR_ATTR_WORD, GIR_OPTIONAL},
                        {"shape", GIR_ATTR_DIMS, GIR_OPTIONAL}),
     .infer = infer_slice_reshape_scatter,
+    .gradient = slice_reshape_scatter_gradient,
     .count = count_slice_reshape_scatter,
 };
 
@@ -155,6 +201,23 @@ static gir_status infer_join(gir_infer *in) {
   return infer_optionally_reshaped(in, &shape);
 }
 
+static void join_gradient(gir_backward *g) {
+  gir_builder *b = g->builder;
+  size_t axis = gir_forward_axis(g), count = g->op->operand_count;
+  const gir_dim *offsets = gir_op_dims(g->op, "offsets").items;
+  gir_shape rows = gir_forward_shape(g, 0);
+  gir_dim last = gir_dim_product(b->context, gir_dims_from(gir_forward_type(g, count - 1), axis));
+  rows.rank = axis + 1;
+  rows.dims[axis] = gir_dim_add(b->context, offsets[count - 1], last);
+  gir_value dy = gir_reshape(b, g->dy[0], gir_shape_dims(&rows));
+  for (size_t i = 0; i < count; i++) {
+    gir_range block = {offsets[i], i + 1 < count ? offsets[i + 1] : rows.dims[axis], 1};
+    if (g->wanted[i])
+      g->dx[i] = gir_reshape(b, gir_slice_axis(b, dy, (int64_t)axis, block),
+                             gir_type_dims(gir_forward_type(g, i)));
+  }
+}
+
 const gir_op_def gir_op_join = {
     .name = "join",
     .summary = "A concatenation that is meant to launch nothing. Each operand's dims from `dim` on "
@@ -165,4 +228,5 @@ const gir_op_def gir_op_join = {
         GIR_SPECS({"dim", GIR_ATTR_INT, GIR_REQUIRED}, {"offsets", GIR_ATTR_DIMS, GIR_OPTIONAL},
                   {"shape", GIR_ATTR_DIMS, GIR_OPTIONAL}),
     .infer = infer_join,
+    .gradient = join_gradient,
 };

@@ -69,6 +69,45 @@ static gir_counts count_conv(const gir_graph *graph, const gir_op *op) {
   return gir_count_products(graph, op, gir_result_elements(graph, op) * filter);
 }
 
+/* The shortest input on which a convolution has this many windows. */
+static gir_dim transposed_extent(gir_context *context, gir_window_axis window, gir_dim windows) {
+  gir_dim last_start = gir_dim_mul(context, gir_dim_sub(context, windows, 1), window.stride);
+  return gir_dim_sub(context, gir_dim_add(context, last_start, gir_window_reach(context, window)),
+                     gir_dim_add(context, window.pad_before, window.pad_after));
+}
+
+static void bias_gradient(gir_backward *g) {
+  gir_shape axes = {.rank = gir_forward_type(g, 0)->rank - 1};
+  for (size_t i = 1; i < axes.rank; i++)
+    axes.dims[i] = (gir_dim)i + 1;
+  if (gir_wants(g, 2))
+    g->dx[2] = gir_reduce(g->builder, &gir_op_reduce_sum, g->dy[0], gir_shape_dims(&axes), false);
+}
+
+static void conv_gradient(gir_backward *g) {
+  gir_context *context = g->builder->context;
+  const gir_type *x = gir_forward_type(g, 0), *weight = gir_forward_type(g, 1);
+  const gir_type *y = gir_builder_type_of(g->builder, g->op->first_result);
+  gir_dims kernel = kernel_of(weight);
+  gir_shape unread = {.rank = kernel.count};
+  for (size_t i = 0, axis = GIR_LEADING_AXES; i < kernel.count; i++, axis++) {
+    gir_window_axis window = gir_op_window_axis(g->op, kernel, i);
+    unread.dims[i] =
+        gir_dim_sub(context, x->dims[axis], transposed_extent(context, window, y->dims[axis]));
+  }
+  if (g->wanted[0])
+    g->dx[0] =
+        gir_emit_like_forward(g, &gir_op_conv_transpose, GIR_VALUES(g->dy[0], g->op->operands[1]),
+                              GIR_ATTRS(gir_attr_dims("output_padding", gir_shape_dims(&unread))));
+  if (g->wanted[1])
+    g->dx[1] =
+        gir_emit_like_forward(g, &gir_op_conv_weight_grad, GIR_VALUES(g->dy[0], g->op->operands[0]),
+                              GIR_ATTRS(gir_attr_dims("shape", gir_type_dims(weight))));
+  else if (g->wanted[0])
+    g->dx[0] = gir_hold_operand(g, g->dx[0]);
+  bias_gradient(g);
+}
+
 const gir_op_def gir_op_conv = {
     .name = "conv",
     .summary =
@@ -79,15 +118,9 @@ const gir_op_def gir_op_conv = {
     .traits = GIR_PURE,
     .attrs = GIR_SPECS(CONV_SPECS),
     .infer = infer_conv,
+    .gradient = conv_gradient,
     .count = count_conv,
 };
-
-/* The shortest input on which a convolution has this many windows. */
-static gir_dim transposed_extent(gir_context *context, gir_window_axis window, gir_dim windows) {
-  gir_dim last_start = gir_dim_mul(context, gir_dim_sub(context, windows, 1), window.stride);
-  return gir_dim_sub(context, gir_dim_add(context, last_start, gir_window_reach(context, window)),
-                     gir_dim_add(context, window.pad_before, window.pad_after));
-}
 
 static gir_status infer_conv_transpose(gir_infer *in) {
   const gir_type *x = in->operands[0], *weight = in->operands[1];
@@ -114,6 +147,42 @@ static gir_counts count_conv_transpose(const gir_graph *graph, const gir_op *op)
   return gir_count_products(graph, op, gir_operand_elements(graph, op, 0) * filter);
 }
 
+/* Output padding first takes the place of the pads at the end, and past them holds only the bias.
+ * Gives dy without that part, and the pads under which it has one window for each input. */
+static gir_value without_output_padding(gir_dim *pads, gir_backward *g, gir_dims kernel) {
+  gir_context *context = g->builder->context;
+  const gir_type *y = gir_builder_type_of(g->builder, g->op->first_result);
+  gir_dims extra = gir_op_dims(g->op, "output_padding");
+  gir_range ranges[GIR_MAX_RANK] = {GIR_WHOLE_RANGE, GIR_WHOLE_RANGE};
+  for (size_t i = 0, axis = GIR_LEADING_AXES; i < kernel.count; i++, axis++) {
+    gir_window_axis window = gir_op_window_axis(g->op, kernel, i);
+    gir_dim after = gir_dim_sub(context, window.pad_after, extra.count ? extra.items[i] : 0);
+    pads[i] = window.pad_before;
+    pads[kernel.count + i] = gir_dim_max(context, after, 0);
+    ranges[axis] =
+        (gir_range){0, gir_dim_add(context, y->dims[axis], gir_dim_min(context, after, 0)), 1};
+  }
+  return gir_slice(g->builder, g->dy[0], (gir_view){ranges, y->rank});
+}
+
+static void conv_transpose_gradient(gir_backward *g) {
+  const gir_type *weight = gir_forward_type(g, 1);
+  gir_dims kernel = kernel_of(weight);
+  gir_dim entries[2 * GIR_MAX_RANK];
+  gir_value dy = without_output_padding(entries, g, kernel);
+  gir_attr pads = gir_attr_dims("pads", (gir_dims){entries, 2 * kernel.count});
+  if (g->wanted[0])
+    g->dx[0] =
+        gir_emit_like_forward(g, &gir_op_conv, GIR_VALUES(dy, g->op->operands[1]), GIR_ATTRS(pads));
+  if (g->wanted[1])
+    g->dx[1] =
+        gir_emit_like_forward(g, &gir_op_conv_weight_grad, GIR_VALUES(g->op->operands[0], dy),
+                              GIR_ATTRS(pads, gir_attr_dims("shape", gir_type_dims(weight))));
+  else if (g->wanted[0])
+    g->dx[0] = gir_hold_operand(g, g->dx[0]);
+  bias_gradient(g);
+}
+
 const gir_op_def gir_op_conv_transpose = {
     .name = "conv_transpose",
     .summary =
@@ -123,5 +192,31 @@ const gir_op_def gir_op_conv_transpose = {
     .traits = GIR_PURE,
     .attrs = GIR_SPECS(CONV_SPECS, {"output_padding", GIR_ATTR_DIMS}),
     .infer = infer_conv_transpose,
+    .gradient = conv_transpose_gradient,
     .count = count_conv_transpose,
+};
+
+static gir_status infer_conv_weight_grad(gir_infer *in) {
+  const gir_type *weight;
+  gir_shape y;
+  GIR_TRY(gir_check_operands(in, GIR_FLOATS));
+  GIR_TRY(gir_shape_attr_type(&weight, in));
+  GIR_TRY(conv_shape(&y, in, in->operands[1], weight));
+  GIR_TRY(gir_check_shape(in, 0, "dy", gir_shape_dims(&y)));
+  return gir_infer_result_like(in, weight);
+}
+
+static gir_counts count_conv_weight_grad(const gir_graph *graph, const gir_op *op) {
+  int64_t filter = filter_size(gir_op_result_type(graph, op, 0));
+  return gir_count_products(graph, op, gir_operand_elements(graph, op, 0) * filter);
+}
+
+const gir_op_def gir_op_conv_weight_grad = {
+    .name = "conv_weight_grad",
+    .summary = "`dy, x`: the gradient of a conv's weight, which has that `shape`.",
+    .operands = {2, 2},
+    .traits = GIR_PURE,
+    .attrs = GIR_SPECS({"shape", GIR_ATTR_DIMS, GIR_REQUIRED}, CONV_SPECS),
+    .infer = infer_conv_weight_grad,
+    .count = count_conv_weight_grad,
 };

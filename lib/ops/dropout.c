@@ -20,6 +20,17 @@ static bool alias_dropout(gir_strides *out, const gir_graph *graph, const gir_op
   return !gir_op_bool(op, "training") && !gir_op_bool(op, "mask");
 }
 
+static gir_value dropout_formula(gir_builder *b, const gir_value *in, const void *state) {
+  return gir_masked(b, in[1], gir_times(b, in[0], 1 / (1 - gir_op_float(state, "p"))));
+}
+
+static void dropout_gradient(gir_backward *g) {
+  g->dx[0] = g->dy[0];
+  if (gir_op_bool(g->op, "training"))
+    g->dx[0] = gir_emit_formula(g->builder, dropout_formula, g->op,
+                                GIR_VALUES(g->dy[0], g->op->first_result + 1));
+}
+
 const gir_op_def gir_op_dropout = {
     .name = "dropout",
     .summary =
@@ -29,6 +40,8 @@ const gir_op_def gir_op_dropout = {
     .attrs = GIR_SPECS({"p", GIR_ATTR_FLOAT, GIR_SHOWN, 0.5}, {"seed", GIR_ATTR_INT},
                        {"training", GIR_ATTR_BOOL}, {"mask", GIR_ATTR_BOOL}),
     .infer = infer_dropout,
+    .gradient = dropout_gradient,
+    .saves = "mask",
     .count = count_dropout,
     .alias = alias_dropout,
 };

@@ -31,6 +31,11 @@ static gir_status infer_gather(gir_infer *in) {
   return gir_infer_result(in, x->dtype, gir_shape_dims(&shape));
 }
 
+static void gather_gradient(gir_backward *g) {
+  g->dx[0] = gir_sum_at_slices(g->builder, gir_forward_shape(g, 0), g->op->operands[1], g->dy[0],
+                               gir_forward_axis(g));
+}
+
 const gir_op_def gir_op_gather = {
     .name = "gather",
     .summary = "`x, indices`: the slices of x along `dim` that the indices name. It is NumPy's "
@@ -39,6 +44,7 @@ const gir_op_def gir_op_gather = {
     .traits = GIR_PURE,
     .attrs = GIR_SPECS({"dim", GIR_ATTR_INT, GIR_DEFAULTED}),
     .infer = infer_gather,
+    .gradient = gather_gradient,
     .elements_read = gathered_elements,
 };
 
@@ -62,6 +68,12 @@ static gir_status infer_gather_elements(gir_infer *in) {
   return gir_infer_result(in, in->operands[0]->dtype, gir_type_dims(in->operands[1]));
 }
 
+static void gather_elements_gradient(gir_backward *g) {
+  gir_dims shape = gir_type_dims(gir_forward_type(g, 0));
+  g->dx[0] = gir_hold_operand(
+      g, gir_sum_at_elements(g->builder, shape, g->op->operands[1], g->dy[0], gir_forward_axis(g)));
+}
+
 const gir_op_def gir_op_gather_elements = {
     .name = "gather_elements",
     .summary =
@@ -70,6 +82,7 @@ const gir_op_def gir_op_gather_elements = {
     .traits = GIR_PURE,
     .attrs = GIR_SPECS({"dim", GIR_ATTR_INT, GIR_SHOWN}),
     .infer = infer_gather_elements,
+    .gradient = gather_elements_gradient,
     .elements_read = gathered_elements,
 };
 
@@ -100,6 +113,34 @@ static gir_status infer_gather_nd(gir_infer *in) {
   return gir_infer_result(in, in->operands[0]->dtype, gir_shape_dims(&shape));
 }
 
+/* scatter_nd has no batch dims, so each tuple gets its own position on them put in front. */
+static gir_value unbatched_indices(gir_builder *b, gir_value indices, size_t batch_dims) {
+  const gir_type *type = gir_builder_type_of(b, indices);
+  gir_shape column = gir_type_shape(type);
+  gir_value parts[GIR_MAX_RANK];
+  column.dims[column.rank - 1] = 1;
+  for (size_t axis = 0; axis < batch_dims; axis++) {
+    gir_shape along = {.rank = type->rank - axis};
+    for (size_t i = 0; i < along.rank; i++)
+      along.dims[i] = i == 0 ? type->dims[axis] : 1;
+    gir_value positions =
+        gir_reshape(b, gir_iota(b, type->dtype, type->dims[axis]), gir_shape_dims(&along));
+    parts[axis] = gir_expand(b, positions, gir_shape_dims(&column));
+  }
+  parts[batch_dims] = indices;
+  return gir_concat(b, (gir_values){parts, batch_dims + 1}, -1);
+}
+
+static void gather_nd_gradient(gir_backward *g) {
+  gir_builder *b = g->builder;
+  const gir_type *x = gir_forward_type(g, 0);
+  gir_value indices =
+      unbatched_indices(b, g->op->operands[1], (size_t)gir_op_dim(g->op, "batch_dims"));
+  g->dx[0] = gir_emit(b, &gir_op_scatter_nd,
+                      GIR_VALUES(gir_zeros(b, x->dtype, gir_type_dims(x)), indices, g->dy[0]),
+                      GIR_ATTRS(gir_attr_word("reduce", "add")));
+}
+
 const gir_op_def gir_op_gather_nd = {
     .name = "gather_nd",
     .summary = "`x, indices`: the slices of x that the tuples on the indices' last axis name.",
@@ -107,6 +148,7 @@ const gir_op_def gir_op_gather_nd = {
     .traits = GIR_PURE,
     .attrs = GIR_SPECS({"batch_dims", GIR_ATTR_INT, GIR_DEFAULTED}),
     .infer = infer_gather_nd,
+    .gradient = gather_nd_gradient,
     .elements_read = gathered_elements,
 };
 
@@ -121,6 +163,27 @@ static gir_counts count_scatter(const gir_graph *graph, const gir_op *op) {
   return (gir_counts){.flops = overwrites ? 0 : gir_operand_elements(graph, op, 2)};
 }
 
+static void scatter_gradient(gir_backward *g) {
+  gir_builder *b = g->builder;
+  const gir_op_def *scatter = g->op->def;
+  const gir_type *updates = gir_forward_type(g, 2);
+  gir_value indices = g->op->operands[1], dy = g->dy[0];
+  if (gir_op_word_is(g->op, "reduce", "add"))
+    g->dx[0] = dy;
+  else if (!gir_op_word_is(g->op, "reduce", "none"))
+    gir_builder_fail(
+        b, "the loss depends on a param through %s, which has no gradient for reduce = %s",
+        scatter->name, gir_op_word(g->op, "reduce"));
+  else if (g->wanted[0])
+    g->dx[0] = gir_emit_like_forward(
+        g, scatter, GIR_VALUES(dy, indices, gir_zeros(b, updates->dtype, gir_type_dims(updates))),
+        GIR_NO_ATTRS);
+  if (g->wanted[2])
+    g->dx[2] = gir_emit_like_forward(
+        g, scatter == &gir_op_scatter_nd ? &gir_op_gather_nd : &gir_op_gather_elements,
+        GIR_VALUES(dy, indices), GIR_NO_ATTRS);
+}
+
 static gir_status infer_scatter_elements(gir_infer *in) {
   GIR_TRY(check_element_indices(in));
   return infer_scattered(in, gir_type_dims(in->operands[1]));
@@ -133,6 +196,7 @@ const gir_op_def gir_op_scatter_elements = {
     .traits = GIR_PURE | GIR_UPDATES_FIRST_OPERAND,
     .attrs = GIR_SPECS({"dim", GIR_ATTR_INT, GIR_SHOWN}, REDUCE_SPEC),
     .infer = infer_scatter_elements,
+    .gradient = scatter_gradient,
     .count = count_scatter,
 };
 
@@ -149,5 +213,6 @@ const gir_op_def gir_op_scatter_nd = {
     .traits = GIR_PURE | GIR_UPDATES_FIRST_OPERAND,
     .attrs = GIR_SPECS(REDUCE_SPEC),
     .infer = infer_scatter_nd,
+    .gradient = scatter_gradient,
     .count = count_scatter,
 };

@@ -12,6 +12,10 @@ static bool alias_reshape(gir_strides *out, const gir_graph *graph, const gir_op
                              gir_type_dims(gir_op_result_type(graph, op, 0)));
 }
 
+static void reshape_gradient(gir_backward *g) {
+  g->dx[0] = gir_reshape(g->builder, g->dy[0], gir_type_dims(gir_forward_type(g, 0)));
+}
+
 const gir_op_def gir_op_reshape = {
     .name = "reshape",
     .summary = "The same elements in another `shape`, of which one entry may be -1.",
@@ -19,6 +23,7 @@ const gir_op_def gir_op_reshape = {
     .traits = GIR_PURE,
     .attrs = GIR_SPECS({"shape", GIR_ATTR_DIMS, GIR_REQUIRED}),
     .infer = infer_reshape,
+    .gradient = reshape_gradient,
     .alias = alias_reshape,
 };
 
@@ -55,6 +60,14 @@ static bool alias_transpose(gir_strides *out, const gir_graph *graph, const gir_
   return true;
 }
 
+static void transpose_gradient(gir_backward *g) {
+  gir_dims perm = gir_op_dims(g->op, "perm");
+  gir_shape inverse = {.rank = perm.count};
+  for (size_t i = 0; i < perm.count; i++)
+    inverse.dims[perm.items[i]] = (gir_dim)i;
+  g->dx[0] = gir_transpose(g->builder, g->dy[0], gir_shape_dims(&inverse));
+}
+
 const gir_op_def gir_op_transpose = {
     .name = "transpose",
     .summary = "Reorders axes: axis i of the result is axis `perm`[i] of the operand.",
@@ -62,6 +75,7 @@ const gir_op_def gir_op_transpose = {
     .traits = GIR_PURE,
     .attrs = GIR_SPECS({"perm", GIR_ATTR_INTS, GIR_REQUIRED}),
     .infer = infer_transpose,
+    .gradient = transpose_gradient,
     .alias = alias_transpose,
 };
 
@@ -88,10 +102,13 @@ const gir_op_def gir_op_expand = {
     .traits = GIR_PURE,
     .attrs = GIR_SPECS({"shape", GIR_ATTR_DIMS, GIR_REQUIRED}),
     .infer = infer_expand,
+    .gradient = gir_identity_gradient,
     .alias = alias_expand,
 };
 
-static gir_status infer_slice(gir_infer *in) { return gir_infer_result_like(in, in->operands[0]); }
+static gir_status infer_like_operand(gir_infer *in) {
+  return gir_infer_result_like(in, in->operands[0]);
+}
 
 static bool alias_slice(gir_strides *out, const gir_graph *graph, const gir_op *op,
                         const gir_strides *in) {
@@ -105,6 +122,32 @@ const gir_op_def gir_op_slice = {
     .summary = "The elements that a view picks, by Python's rules: `slice %a[:, 2:-1]`.",
     .operands = {1, 1},
     .traits = GIR_PURE | GIR_TAKES_VIEWS,
-    .infer = infer_slice,
+    .infer = infer_like_operand,
+    .gradient = gir_identity_gradient,
     .alias = alias_slice,
+};
+
+static bool alias_hold(gir_strides *out, const gir_graph *graph, const gir_op *op,
+                       const gir_strides *in) {
+  (void)graph, (void)op;
+  *out = *in;
+  return true;
+}
+
+static int64_t held_elements(const gir_graph *graph, const gir_op *op, size_t operand) {
+  return operand == 0 ? gir_type_elements(gir_op_operand_type(graph, op, 0)) : 0;
+}
+
+static void hold_gradient(gir_backward *g) { g->dx[0] = g->dy[0]; }
+
+const gir_op_def gir_op_hold = {
+    .name = "hold",
+    .summary = "`x, others...`: x itself. It keeps the others alive, as PyTorch does with tensors "
+               "that it saves and never reads.",
+    .operands = {1, GIR_ANY_COUNT},
+    .traits = GIR_PURE,
+    .infer = infer_like_operand,
+    .gradient = hold_gradient,
+    .alias = alias_hold,
+    .elements_read = held_elements,
 };

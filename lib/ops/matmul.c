@@ -34,6 +34,52 @@ static gir_counts count_matmul(const gir_graph *graph, const gir_op *op) {
   return gir_count_products(graph, op, gir_result_elements(graph, op) * a->dims[a->rank - 1]);
 }
 
+/* Puts an axis of length 1 before the last `after` axes. */
+static gir_value with_unit_axis(gir_builder *b, gir_value x, size_t after) {
+  gir_shape shape = gir_type_shape(gir_builder_type_of(b, x));
+  if (shape.rank < after || shape.rank == GIR_MAX_RANK)
+    return GIR_NO_VALUE; /* After an error. */
+  gir_dim *unit = &shape.dims[shape.rank++ - after];
+  memmove(unit + 1, unit, after * sizeof *unit);
+  *unit = 1;
+  return gir_reshape(b, x, gir_shape_dims(&shape));
+}
+
+static gir_value as_rows(gir_builder *b, gir_value x) {
+  const gir_type *type = gir_builder_type_of(b, x);
+  if (type->rank <= 2)
+    return x;
+  gir_dim rows = gir_dim_product(b->context, (gir_dims){type->dims, type->rank - 1});
+  return gir_reshape(b, x, GIR_DIMS(rows, type->dims[type->rank - 1]));
+}
+
+static void matmul_gradient(gir_backward *g) {
+  gir_builder *b = g->builder;
+  gir_value left = g->op->operands[0], right = g->op->operands[1], dy = g->dy[0];
+  size_t right_rank = gir_forward_type(g, 1)->rank;
+  if (gir_wants(g, 2))
+    g->dx[2] = dy;
+  if (right_rank == 1) {
+    right = with_unit_axis(b, right, 0);
+    dy = with_unit_axis(b, dy, 0);
+  }
+  if (gir_forward_type(g, 0)->rank == 1) {
+    left = with_unit_axis(b, left, 1);
+    dy = with_unit_axis(b, dy, 1);
+  }
+  if (g->wanted[0])
+    g->dx[0] = gir_matmul(b, dy, gir_swap_axes(b, right, -1, -2));
+  if (!g->wanted[1])
+    return;
+  if (right_rank <= 2) { /* One product sums over the batch, with no copy of the weight for each. */
+    left = as_rows(b, left);
+    dy = as_rows(b, dy);
+  }
+  g->dx[1] = gir_matmul(b, gir_swap_axes(b, left, -1, -2), dy);
+  if (right_rank == 1)
+    g->dx[1] = gir_reshape(b, g->dx[1], gir_type_dims(gir_forward_type(g, 1)));
+}
+
 const gir_op_def gir_op_matmul = {
     .name = "matmul",
     .summary =
@@ -42,5 +88,6 @@ const gir_op_def gir_op_matmul = {
     .operands = {2, 3},
     .traits = GIR_PURE,
     .infer = infer_matmul,
+    .gradient = matmul_gradient,
     .count = count_matmul,
 };

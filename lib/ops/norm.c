@@ -76,6 +76,50 @@ static gir_counts count_batch_norm(const gir_graph *graph, const gir_op *op) {
   return (gir_counts){.flops = each * gir_result_elements(graph, op)};
 }
 
+/* Gives the first result of the gradient op. */
+static gir_value norm_gradient(gir_backward *g, const gir_op_def *def, bool weights) {
+  const gir_op *op = g->op;
+  gir_value operands[] = {g->dy[0], op->operands[0], GIR_NO_VALUE, GIR_NO_VALUE, GIR_NO_VALUE};
+  size_t count = 2;
+  for (uint32_t i = 1; i < op->result_count; i++)
+    operands[count++] = op->first_result + i;
+  if (op->operand_count > 1)
+    operands[count++] = op->operands[1];
+  weights = weights || gir_wants(g, 1) || gir_wants(g, 2);
+  gir_value first = gir_emit_like_forward(g, def, (gir_values){operands, count},
+                                          GIR_ATTRS(gir_attr_bool("weights", weights)));
+  for (size_t i = 0; i < 3; i++)
+    if (gir_wants(g, i))
+      g->dx[i] = gir_later_result(first, i);
+  return first;
+}
+
+static void layer_norm_gradient(gir_backward *g) {
+  norm_gradient(g, &gir_op_layer_norm_grad, false);
+}
+static void rms_norm_gradient(gir_backward *g) { norm_gradient(g, &gir_op_rms_norm_grad, false); }
+static void group_norm_gradient(gir_backward *g) {
+  norm_gradient(g, &gir_op_group_norm_grad, false);
+}
+
+/* Running statistics are seldom trained, but their gradients follow from the weights'. */
+static void batch_norm_gradient(gir_backward *g) {
+  enum { SCALE = 1, BIAS, MEAN, VARIANCE };
+  gir_builder *b = g->builder;
+  bool trains_statistics =
+      !gir_op_bool(g->op, "training") && (g->wanted[MEAN] || g->wanted[VARIANCE]);
+  gir_value first = norm_gradient(g, &gir_op_batch_norm_grad, trains_statistics);
+  if (!trains_statistics)
+    return;
+  gir_value rstd = gir_cast(b, g->op->first_result + 2, gir_forward_type(g, SCALE)->dtype);
+  gir_value slope = gir_unary(b, &gir_op_neg, gir_mul(b, g->op->operands[SCALE], rstd));
+  if (g->wanted[MEAN])
+    g->dx[MEAN] = gir_mul(b, gir_later_result(first, BIAS), slope);
+  if (g->wanted[VARIANCE])
+    g->dx[VARIANCE] =
+        gir_mul(b, gir_later_result(first, SCALE), gir_mul(b, slope, gir_times(b, rstd, 0.5)));
+}
+
 static const gir_attr_spec trailing_attrs[] = {
     {"dim", GIR_ATTR_INT, GIR_DEFAULTED, -1}, EPS_SPEC, STATISTICS_SPEC, {0}};
 
@@ -88,6 +132,8 @@ const gir_op_def gir_op_layer_norm = {
     .traits = GIR_PURE,
     .attrs = trailing_attrs,
     .infer = infer_layer_norm,
+    .gradient = layer_norm_gradient,
+    .saves = "statistics",
     .count = count_norm,
 };
 
@@ -99,6 +145,8 @@ const gir_op_def gir_op_rms_norm = {
     .traits = GIR_PURE,
     .attrs = trailing_attrs,
     .infer = infer_rms_norm,
+    .gradient = rms_norm_gradient,
+    .saves = "statistics",
     .count = count_norm,
 };
 
@@ -110,6 +158,8 @@ const gir_op_def gir_op_group_norm = {
     .traits = GIR_PURE,
     .attrs = GIR_SPECS({"groups", GIR_ATTR_INT, GIR_REQUIRED}, EPS_SPEC, STATISTICS_SPEC),
     .infer = infer_group_norm,
+    .gradient = group_norm_gradient,
+    .saves = "statistics",
     .count = count_norm,
 };
 
@@ -121,5 +171,71 @@ const gir_op_def gir_op_batch_norm = {
     .traits = GIR_PURE,
     .attrs = GIR_SPECS(EPS_SPEC, {"training", GIR_ATTR_BOOL}, STATISTICS_SPEC),
     .infer = infer_batch_norm,
+    .gradient = batch_norm_gradient,
+    .saves = "statistics",
     .count = count_batch_norm,
 };
+
+/* Each statistic pairs with a weight's gradient: the mean with the bias's. */
+static gir_status infer_norm_grad(gir_infer *in, norm_rule *rule, size_t statistics) {
+  const gir_type *dy = in->operands[0];
+  size_t scale = 2 + statistics;
+  norm_shapes shapes;
+  GIR_TRY(rule(&shapes, in));
+  for (size_t i = 0; i < in->operand_count; i++)
+    GIR_TRY(gir_check_dtype(in, i, GIR_FLOATS));
+  GIR_TRY(gir_check_same_dtype(in, 0, 1));
+  GIR_TRY(gir_check_shape(in, 1, "x", gir_type_dims(dy)));
+  for (size_t i = 2; i < scale; i++)
+    GIR_TRY(gir_check_shape(in, i, "a statistic", gir_shape_dims(&shapes.statistics)));
+  if (in->operand_count > scale)
+    GIR_TRY(gir_check_shape(in, scale, "the scale", shapes.weights));
+  else if (gir_op_bool(in->op, "weights"))
+    return gir_infer_error(in, "weights needs a scale");
+  GIR_TRY(gir_infer_result_like(in, dy));
+  for (size_t i = 0; i < statistics && gir_op_bool(in->op, "weights"); i++)
+    GIR_TRY(gir_infer_result_like(in, in->operands[scale]));
+  return GIR_OK;
+}
+
+static gir_status infer_layer_norm_grad(gir_infer *in) {
+  return infer_norm_grad(in, trailing_shapes, 2);
+}
+static gir_status infer_rms_norm_grad(gir_infer *in) {
+  return infer_norm_grad(in, trailing_shapes, 1);
+}
+static gir_status infer_group_norm_grad(gir_infer *in) {
+  return infer_norm_grad(in, group_shapes, 2);
+}
+static gir_status infer_batch_norm_grad(gir_infer *in) {
+  return infer_norm_grad(in, channel_shapes, 2);
+}
+
+/* For each element: normalising x again (2), scaling dy (1), two sums (3) and dx itself (4); then a
+ * multiply-add for the scale and an addition for the bias. */
+enum { INPUT_GRADIENT_FLOPS = 10, WEIGHT_GRADIENT_FLOPS = 3 };
+
+static gir_counts count_norm_grad(const gir_graph *graph, const gir_op *op) {
+  int each = INPUT_GRADIENT_FLOPS + (gir_op_bool(op, "weights") ? WEIGHT_GRADIENT_FLOPS : 0);
+  return (gir_counts){.flops = each * gir_result_elements(graph, op)};
+}
+
+#define NORM_GRAD(id, least, most, text, ...)                                                      \
+  const gir_op_def gir_op_##id = {.name = #id,                                                     \
+                                  .summary = text,                                                 \
+                                  .operands = {least, most},                                       \
+                                  .traits = GIR_PURE,                                              \
+                                  .attrs = GIR_SPECS(__VA_ARGS__, {"weights", GIR_ATTR_BOOL}),     \
+                                  .infer = infer_##id,                                             \
+                                  .count = count_norm_grad}
+
+NORM_GRAD(layer_norm_grad, 4, 5,
+          "`dy, x, mean, rstd, scale?`: the gradient of a layer_norm's x. `weights` adds those of "
+          "the scale and the bias as results.",
+          {"dim", GIR_ATTR_INT, GIR_DEFAULTED, -1});
+NORM_GRAD(rms_norm_grad, 3, 4, "`dy, x, rstd, scale?`: the same for rms_norm, which has no bias.",
+          {"dim", GIR_ATTR_INT, GIR_DEFAULTED, -1});
+NORM_GRAD(group_norm_grad, 4, 5, "`dy, x, mean, rstd, scale?`: the same for group_norm.",
+          {"groups", GIR_ATTR_INT, GIR_REQUIRED});
+NORM_GRAD(batch_norm_grad, 5, 5, "`dy, x, mean, rstd, scale`: the same for batch_norm.",
+          {"training", GIR_ATTR_BOOL});

@@ -33,6 +33,50 @@ static gir_status infer_pad(gir_infer *in) {
   return gir_infer_result(in, in->operands[0]->dtype, gir_shape_dims(&shape));
 }
 
+/* Padding the positions along an axis tells where each padded element came from. */
+static void repeating_pad_gradient(gir_backward *g) {
+  gir_builder *b = g->builder;
+  const gir_type *x = gir_forward_type(g, 0);
+  const gir_dim *pads = gir_op_dims(g->op, "pads").items;
+  gir_value dx = g->dy[0];
+  gir_shape shape = gir_type_shape(gir_builder_type_of(b, dx));
+  for (size_t axis = 0; axis < x->rank; axis++) {
+    gir_dim ends[] = {pads[axis], pads[x->rank + axis]};
+    if (ends[0] == 0 && ends[1] == 0)
+      continue;
+    gir_value sources =
+        gir_emit_like_forward(g, &gir_op_pad, GIR_VALUES(gir_iota(b, GIR_I64, x->dims[axis])),
+                              GIR_ATTRS(gir_attr_dims("pads", (gir_dims){ends, 2})));
+    shape.dims[axis] = x->dims[axis];
+    dx = gir_sum_at_slices(b, shape, sources, dx, axis);
+  }
+  g->dx[0] = gir_hold_operand(g, dx);
+}
+
+static void constant_pad_gradient(gir_backward *g) {
+  gir_builder *b = g->builder;
+  gir_dims pads = gir_op_dims(g->op, "pads");
+  gir_dim undone[2 * GIR_MAX_RANK];
+  for (size_t i = 0; i < pads.count; i++)
+    undone[i] = gir_dim_sub(b->context, 0, pads.items[i]);
+  if (g->wanted[0])
+    g->dx[0] = gir_emit(b, &gir_op_pad, GIR_VALUES(g->dy[0]),
+                        GIR_ATTRS(gir_attr_dims("pads", (gir_dims){undone, pads.count})));
+  if (gir_wants(g, 1)) {
+    gir_value inside = gir_zeros(b, GIR_BOOL, gir_type_dims(gir_forward_type(g, 0)));
+    gir_value outside = gir_emit_like_forward(
+        g, &gir_op_pad, GIR_VALUES(inside, gir_scalar(b, GIR_BOOL, 1)), GIR_NO_ATTRS);
+    g->dx[1] = gir_masked(b, outside, g->dy[0]);
+  }
+}
+
+static void pad_gradient(gir_backward *g) {
+  if (gir_op_word_is(g->op, "mode", "constant"))
+    constant_pad_gradient(g);
+  else if (g->wanted[0])
+    repeating_pad_gradient(g);
+}
+
 const gir_op_def gir_op_pad = {
     .name = "pad",
     .summary = "`x, value?`: adds elements around x. `pads` has every axis's start and then every "
@@ -43,4 +87,5 @@ const gir_op_def gir_op_pad = {
         GIR_SPECS({"pads", GIR_ATTR_DIMS, GIR_REQUIRED},
                   {"mode", GIR_ATTR_WORD, GIR_DEFAULTED, .words = "constant|reflect|edge|wrap"}),
     .infer = infer_pad,
+    .gradient = pad_gradient,
 };

@@ -67,6 +67,11 @@ static gir_counts count_resize(const gir_graph *graph, const gir_op *op) {
   return count_taps(op, gir_op_operand_type(graph, op, 0), gir_op_result_type(graph, op, 0));
 }
 
+static void resize_gradient(gir_backward *g) {
+  gir_attr shape = gir_attr_dims("shape", gir_type_dims(gir_forward_type(g, 0)));
+  g->dx[0] = gir_emit_like_forward(g, &gir_op_resize_grad, GIR_VALUES(g->dy[0]), GIR_ATTRS(shape));
+}
+
 const gir_op_def gir_op_resize = {
     .name = "resize",
     .summary =
@@ -75,5 +80,28 @@ const gir_op_def gir_op_resize = {
     .traits = GIR_PURE,
     .attrs = resize_attrs,
     .infer = infer_resize,
+    .gradient = resize_gradient,
     .count = count_resize,
+};
+
+static gir_status infer_resize_grad(gir_infer *in) {
+  gir_dims shape = gir_op_dims(in->op, "shape");
+  GIR_TRY(gir_check_dtype(in, 0, GIR_FLOATS));
+  GIR_TRY(check_resize(in, shape, gir_type_dims(in->operands[0])));
+  return gir_infer_result(in, in->operands[0]->dtype, shape);
+}
+
+static gir_counts count_resize_grad(const gir_graph *graph, const gir_op *op) {
+  return count_taps(op, gir_op_result_type(graph, op, 0), gir_op_operand_type(graph, op, 0));
+}
+
+const gir_op_def gir_op_resize_grad = {
+    .name = "resize_grad",
+    .summary = "`dy`: the gradient of a resize's operand, which has that `shape`. The other "
+               "attributes are the resize's.",
+    .operands = {1, 1},
+    .traits = GIR_PURE,
+    .attrs = resize_attrs,
+    .infer = infer_resize_grad,
+    .count = count_resize_grad,
 };

@@ -108,6 +108,11 @@ gir_status gir_shape_attr(gir_shape *out, gir_infer *in, const char *attr) {
   return GIR_OK;
 }
 
+gir_status gir_shape_attr_type(const gir_type **out, gir_infer *in) {
+  *out = gir_build_type(in->builder, in->operands[0]->dtype, gir_op_dims(in->op, "shape"));
+  return in->builder->status;
+}
+
 /* Replaces a -1 with whatever makes the shape hold `total` elements, if anything does. */
 static gir_status resolve_wildcard(gir_shape *shape, gir_infer *in, gir_dim total) {
   gir_dim *wildcard = NULL, others = 1;

@@ -3,7 +3,7 @@
 #define GIR_OPS_RULES_H
 
 #include "ir/infer.h"
-#include "ops/emit.h"
+#include "ops/backward.h"
 
 #define GIR_SPECS(...) ((const gir_attr_spec[]){__VA_ARGS__, {0}})
 
@@ -40,6 +40,8 @@ gir_status gir_check_divides(gir_dim *out, gir_infer *in, gir_dim total, const c
 gir_status gir_shape_attr(gir_shape *out, gir_infer *in, const char *attr);
 /* Adds a result that holds the elements of `from` in the shape of the attribute `shape`. */
 gir_status gir_infer_reshaped(gir_infer *in, gir_dtype dtype, gir_dims from);
+/* The type that has the first operand's dtype and the attribute `shape`. */
+gir_status gir_shape_attr_type(const gir_type **out, gir_infer *in);
 gir_status gir_infer_broadcast_shape(gir_shape *out, gir_infer *in);
 /* Adds one result, with the shape that all operands broadcast to. */
 gir_status gir_infer_broadcast_result(gir_infer *in, gir_dtype dtype);
@@ -56,7 +58,7 @@ static inline bool gir_infer_known_below(gir_infer *in, gir_dim dim, int64_t bou
 static inline gir_dims gir_dims_from(const gir_type *type, size_t axis) {
   return (gir_dims){type->dims + axis, type->rank - axis};
 }
-/* What statistics are kept in. */
+/* What sums and statistics are kept in. */
 static inline gir_dtype gir_accumulator_dtype(gir_dtype dtype) {
   return dtype == GIR_F64 ? GIR_F64 : GIR_F32;
 }

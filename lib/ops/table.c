@@ -120,6 +120,16 @@ static const gir_op_def *const defs[] = {&gir_op_const,
                                          &gir_op_all_reduce,
                                          &gir_op_all_gather,
                                          &gir_op_reduce_scatter,
-                                         &gir_op_all_to_all};
+                                         &gir_op_all_to_all,
+                                         &gir_op_hold,
+                                         &gir_op_conv_weight_grad,
+                                         &gir_op_avg_pool_grad,
+                                         &gir_op_resize_grad,
+                                         &gir_op_softmax_grad,
+                                         &gir_op_layer_norm_grad,
+                                         &gir_op_rms_norm_grad,
+                                         &gir_op_group_norm_grad,
+                                         &gir_op_batch_norm_grad,
+                                         &gir_op_attention_grad};
 
 const gir_op_table gir_ops = {defs, GIR_COUNT_OF(defs), &gir_op_opaque};

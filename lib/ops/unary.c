@@ -1,47 +1,98 @@
 /* Elementwise functions of one operand, activations aside. */
 #include "ops/rules.h"
 
-#define UNARY_OP(id, rule, text)                                                                   \
+#define UNARY_OP(id, rule, gradient_rule, text)                                                    \
   const gir_op_def gir_op_##id = {.name = #id,                                                     \
                                   .summary = text,                                                 \
                                   .operands = {1, 1},                                              \
                                   .traits = GIR_PURE | GIR_ELEMENTWISE,                            \
                                   .infer = rule,                                                   \
+                                  .gradient = gradient_rule,                                       \
                                   .count = gir_count_per_element}
-#define FLOAT_OP(id, text) UNARY_OP(id, gir_infer_float_elementwise, text)
+#define SMOOTH_OP(id, text) UNARY_OP(id, gir_infer_float_elementwise, id##_gradient, text)
+#define ROUNDING_OP(id, text) UNARY_OP(id, gir_infer_float_elementwise, gir_zero_gradient, text)
 
-UNARY_OP(neg, gir_infer_numeric_elementwise, "-x.");
-UNARY_OP(abs, gir_infer_numeric_elementwise, "The absolute value.");
-UNARY_OP(sign, gir_infer_numeric_elementwise, "-1, 0 or 1.");
-UNARY_OP(not, gir_infer_bitwise, "Logical not of bool, bitwise not of integers.");
-FLOAT_OP(exp, "e to the power x.");
-FLOAT_OP(log, "The natural logarithm.");
-FLOAT_OP(sqrt, "The square root.");
-FLOAT_OP(rsqrt, "1 / sqrt(x).");
-FLOAT_OP(reciprocal, "1 / x.");
-FLOAT_OP(erf, "The error function.");
-FLOAT_OP(floor, "Rounds down.");
-FLOAT_OP(ceil, "Rounds up.");
-FLOAT_OP(round, "Rounds to the nearest integer, and halves to the even one.");
-FLOAT_OP(sin, "The sine.");
-FLOAT_OP(cos, "The cosine.");
-FLOAT_OP(tan, "The tangent.");
-FLOAT_OP(asin, "The inverse sine.");
-FLOAT_OP(acos, "The inverse cosine.");
-FLOAT_OP(atan, "The inverse tangent.");
-FLOAT_OP(sinh, "The hyperbolic sine.");
-FLOAT_OP(cosh, "The hyperbolic cosine.");
-FLOAT_OP(asinh, "The inverse hyperbolic sine.");
-FLOAT_OP(acosh, "The inverse hyperbolic cosine.");
-FLOAT_OP(atanh, "The inverse hyperbolic tangent.");
+#define TWO_OVER_ROOT_PI 1.1283791670955126
+
+static gir_value negated(gir_builder *b, gir_value x) { return gir_unary(b, &gir_op_neg, x); }
+static gir_value inverse(gir_builder *b, gir_value x) {
+  return gir_unary(b, &gir_op_reciprocal, x);
+}
+static gir_value inverse_root(gir_builder *b, gir_value x) {
+  return gir_unary(b, &gir_op_rsqrt, x);
+}
+
+static void neg_gradient(gir_backward *g) { g->dx[0] = negated(g->builder, g->dy[0]); }
+UNARY_OP(neg, gir_infer_numeric_elementwise, neg_gradient, "-x.");
+
+GIR_SLOPE_AT_OPERAND(abs, gir_unary(b, &gir_op_sign, x))
+UNARY_OP(abs, gir_infer_numeric_elementwise, abs_gradient, "The absolute value.");
+
+UNARY_OP(sign, gir_infer_numeric_elementwise, gir_zero_gradient, "-1, 0 or 1.");
+UNARY_OP(not, gir_infer_bitwise, NULL, "Logical not of bool, bitwise not of integers.");
+ROUNDING_OP(floor, "Rounds down.");
+ROUNDING_OP(ceil, "Rounds up.");
+ROUNDING_OP(round, "Rounds to the nearest integer, and halves to the even one.");
+
+GIR_SLOPE_AT_RESULT(exp, y)
+SMOOTH_OP(exp, "e to the power x.");
+
+GIR_SLOPE_AT_OPERAND(log, inverse(b, x))
+SMOOTH_OP(log, "The natural logarithm.");
+
+GIR_SLOPE_AT_RESULT(sqrt, inverse(b, gir_add(b, y, y)))
+SMOOTH_OP(sqrt, "The square root.");
+
+GIR_SLOPE_AT_RESULT(rsqrt, gir_mul(b, gir_times(b, y, -0.5), gir_square(b, y)))
+SMOOTH_OP(rsqrt, "1 / sqrt(x).");
+
+GIR_SLOPE_AT_RESULT(reciprocal, negated(b, gir_square(b, y)))
+SMOOTH_OP(reciprocal, "1 / x.");
+
+GIR_SLOPE_AT_OPERAND(erf, gir_times(b, gir_unary(b, &gir_op_exp, negated(b, gir_square(b, x))),
+                                    TWO_OVER_ROOT_PI))
+SMOOTH_OP(erf, "The error function.");
+
+GIR_SLOPE_AT_OPERAND(sin, gir_unary(b, &gir_op_cos, x))
+SMOOTH_OP(sin, "The sine.");
+
+GIR_SLOPE_AT_OPERAND(cos, negated(b, gir_unary(b, &gir_op_sin, x)))
+SMOOTH_OP(cos, "The cosine.");
+
+GIR_SLOPE_AT_RESULT(tan, gir_plus(b, gir_square(b, y), 1))
+SMOOTH_OP(tan, "The tangent.");
+
+GIR_SLOPE_AT_OPERAND(asin, inverse_root(b, gir_one_minus(b, gir_square(b, x))))
+SMOOTH_OP(asin, "The inverse sine.");
+
+GIR_SLOPE_AT_OPERAND(acos, negated(b, asin_slope(b, op, x)))
+SMOOTH_OP(acos, "The inverse cosine.");
+
+GIR_SLOPE_AT_OPERAND(atan, inverse(b, gir_plus(b, gir_square(b, x), 1)))
+SMOOTH_OP(atan, "The inverse tangent.");
+
+GIR_SLOPE_AT_OPERAND(sinh, gir_unary(b, &gir_op_cosh, x))
+SMOOTH_OP(sinh, "The hyperbolic sine.");
+
+GIR_SLOPE_AT_OPERAND(cosh, gir_unary(b, &gir_op_sinh, x))
+SMOOTH_OP(cosh, "The hyperbolic cosine.");
+
+GIR_SLOPE_AT_OPERAND(asinh, inverse_root(b, gir_plus(b, gir_square(b, x), 1)))
+SMOOTH_OP(asinh, "The inverse hyperbolic sine.");
+
+GIR_SLOPE_AT_OPERAND(acosh, inverse_root(b, gir_plus(b, gir_square(b, x), -1)))
+SMOOTH_OP(acosh, "The inverse hyperbolic cosine.");
+
+GIR_SLOPE_AT_OPERAND(atanh, inverse(b, gir_one_minus(b, gir_square(b, x))))
+SMOOTH_OP(atanh, "The inverse hyperbolic tangent.");
 
 static gir_status infer_float_test(gir_infer *in) {
   GIR_TRY(gir_check_dtype(in, 0, GIR_FLOATS));
   return gir_infer_broadcast_result(in, GIR_BOOL);
 }
 
-UNARY_OP(is_nan, infer_float_test, "Whether a float is a NaN.");
-UNARY_OP(is_inf, infer_float_test, "Whether a float is infinite.");
+UNARY_OP(is_nan, infer_float_test, NULL, "Whether a float is a NaN.");
+UNARY_OP(is_inf, infer_float_test, NULL, "Whether a float is infinite.");
 
 static gir_status infer_cast(gir_infer *in) {
   const char *name = gir_op_word(in->op, "to");
@@ -58,6 +109,7 @@ const gir_op_def gir_op_cast = {
     .traits = GIR_PURE | GIR_ELEMENTWISE,
     .attrs = GIR_SPECS({"to", GIR_ATTR_WORD, GIR_REQUIRED}),
     .infer = infer_cast,
+    .gradient = gir_identity_gradient,
 };
 
 const gir_op_def gir_op_copy = {
@@ -66,4 +118,5 @@ const gir_op_def gir_op_copy = {
     .operands = {1, 1},
     .traits = GIR_PURE | GIR_ELEMENTWISE,
     .infer = gir_infer_any_elementwise,
+    .gradient = gir_identity_gradient,
 };
