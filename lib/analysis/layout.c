@@ -168,15 +168,18 @@ static const int64_t *steps_ordered_like(placer *p, const gir_type *type,
   return copy_steps(p, &strides, type->rank);
 }
 
-static const int64_t *fresh_steps(placer *p, const gir_op *op, const gir_type *type) {
-  bool is_elementwise = gir_op_maps_elements(op) && !gir_op_is(op, &gir_op_copy);
-  if (type->rank < 2 || !(is_elementwise || gir_op_is(op, &gir_op_attention)))
-    return row_major_steps(p, type);
-  /* Attention's result may differ from its query in the last dim. */
-  size_t axes_to_match = is_elementwise ? type->rank : type->rank - 1;
-  for (size_t i = 0; i < op->operand_count; i++) {
-    if (gir_op_operand_type(p->graph, op, i) == type &&
-        p->layout->values[op->operands[i]].steps == p->row_major[gir_intern_id(type)] &&
+static const int64_t *fresh_steps(placer *p, const gir_op *op, size_t result) {
+  const gir_type *type = gir_op_result_type(p->graph, op, result);
+  size_t first = 0, end = 0, axes_to_match = 0;
+  if (gir_op_has_trait(op, GIR_KEEPS_DIM_ORDER)) {
+    first = result;
+    end = result + 1;
+  } else if (gir_op_maps_elements(op) && !gir_op_is(op, &gir_op_copy)) {
+    end = op->operand_count;
+    axes_to_match = type->rank;
+  }
+  for (size_t i = first; type->rank > 1 && i < end && i < op->operand_count; i++) {
+    if (p->layout->values[op->operands[i]].steps == p->row_major[gir_intern_id(type)] &&
         !op->details->views)
       break;
     gir_shape shape;
@@ -196,7 +199,7 @@ static bool place_result(placer *p, const gir_op *op, gir_value value) {
     return true;
   }
   if (!op->def->alias || value != op->first_result)
-    return place_alone(p, value, fresh_steps(p, op, gir_value_type(p->graph, value)));
+    return place_alone(p, value, fresh_steps(p, op, value - op->first_result));
 
   gir_strides in = gir_layout_strides(layout, op->operands[0]), strides = {0};
   if (!op->def->alias(&strides, p->graph, op, &in))
@@ -218,7 +221,7 @@ static bool place_values(placer *p) {
     if (gir_op_is(&graph->ops.items[i], &gir_op_join) &&
         !place_join_operands(p, &graph->ops.items[i]))
       return false;
-  GIR_FOR_EACH_OP(op, graph) {
+  GIR_FOR_EACH_OP (op, graph) {
     for (uint32_t i = 0; i < op->result_count; i++)
       if (!place_result(p, op, op->first_result + i))
         return false;

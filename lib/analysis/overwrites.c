@@ -14,7 +14,7 @@ static void trace_reads(overwrites *o) {
     o->bases[value] = value;
     o->targets[value] = GIR_NO_VALUE;
   }
-  GIR_FOR_EACH_OP(op, graph) {
+  GIR_FOR_EACH_OP (op, graph) {
     for (size_t i = 0; i < op->operand_count; i++)
       o->last_read[o->bases[op->operands[i]]] = (uint32_t)gir_op_index(graph, op);
     if (op->def->alias)
@@ -36,7 +36,7 @@ static bool can_replace(const overwrites *o, gir_value result, gir_value old) {
     if (o->bases[op->operands[i]] != old)
       continue;
     bool in_step =
-        gir_op_maps_elements(op) || (i == 0 && gir_op_is(op, &gir_op_scatter_nd));
+        gir_op_maps_elements(op) || (i == 0 && gir_op_has_trait(op, GIR_UPDATES_FIRST_OPERAND));
     if (!in_step || op->operands[i] != old ||
         !gir_view_is_whole(o->graph->context, gir_op_view(op, i), gir_value_type(o->graph, old)))
       return false;
@@ -85,7 +85,8 @@ gir_value *gir_find_overwrites(gir_arena *arena, const gir_graph *graph) {
   }
   for (size_t i = 0; i < graph->outputs.count; i++) {
     const gir_output *output = &graph->outputs.items[i];
-    gir_value state = output->into == GIR_NO_VALUE ? updated_state(&o, output->value) : GIR_NO_VALUE;
+    gir_value state =
+        output->into == GIR_NO_VALUE ? updated_state(&o, output->value) : GIR_NO_VALUE;
     if (state != GIR_NO_VALUE)
       overwrite(&o, output->value, state);
   }

@@ -1,0 +1,56 @@
+/* The cost of one static graph: its totals, and a record for each op. */
+#ifndef GIR_COST_ESTIMATE_H
+#define GIR_COST_ESTIMATE_H
+
+#include "cost/memory.h"
+#include "cost/time_model.h"
+
+typedef struct gir_totals {
+  gir_int128 flops, matmul_flops, bytes_moved, params, param_bytes, saved_bytes;
+  double time_us;
+  double time_by_phase[GIR_PHASE_COUNT], time_by_bound[GIR_BOUND_COUNT];
+  size_t kernels, opaque_ops;
+  gir_memory memory;
+} gir_totals;
+
+/* An op's forward pass, its backward pass or both. docs/training.md defines the memory figures. */
+typedef struct gir_pass_cost {
+  gir_int128 flops, bytes_moved;
+  gir_int128 activation, parameter, temp, buffer;
+  double time_us;
+  gir_bound bound; /* Of its longest kernel. */
+} gir_pass_cost;
+
+typedef struct gir_op_cost {
+  const gir_op *op;
+  gir_pass_cost fwd, bwd;
+  /* Its share of the totals. What several ops use counts for the first. */
+  gir_int128 params, saved_bytes;
+  /* NULL, or whether the backward pass keeps each operand and then each result. */
+  bool *keeps;
+} gir_op_cost;
+
+/* The results after these, such as statistics, serve only the backward pass. */
+static inline uint32_t gir_main_result_count(const gir_op *op) {
+  return op->def->saves ? 1 : op->result_count;
+}
+
+gir_pass_cost gir_op_cost_total(const gir_op_cost *cost);
+
+typedef struct gir_estimate {
+  gir_totals totals;
+  gir_op_cost *ops;
+  size_t op_count;
+  gir_arena arena;
+} gir_estimate;
+
+/* Under `training` only forward ops have records, and the ops that serve them make up their `bwd`.
+ * The graph must outlive the estimate. gir_estimate_free is safe after a failure. */
+gir_status gir_estimate_graph(gir_estimate *out, const gir_graph *graph, const gir_gpu *gpu,
+                              bool training, gir_diags *diags);
+void gir_estimate_free(gir_estimate *estimate);
+
+/* The memory alone, which takes less time. */
+gir_status gir_estimate_memory(gir_memory *out, const gir_graph *graph, gir_diags *diags);
+
+#endif

@@ -1,0 +1,30 @@
+/* The GPUs that gir can predict for, as their makers specify them. */
+#ifndef GIR_COST_GPU_H
+#define GIR_COST_GPU_H
+
+#include "support/diag.h"
+
+/* Peaks are dense, with a multiply-add as 2 FLOPs. A figure is 0 if the GPU lacks that unit or the
+ * figure is not known. */
+typedef struct gir_gpu {
+  const char *name;
+  const char *alias; /* May be NULL. */
+  const char *arch;
+  int sms;
+  double f32_tflops, f32_matrix_tflops, tf32_tflops, f16_tflops, f8_tflops;
+  double memory_gb_per_s;
+  int64_t memory_gib, l2_mib;
+  double link_gb_per_s; /* To the other GPUs of a node, in each direction. */
+  double net_gb_per_s;  /* To other nodes. */
+  int watts;
+} gir_gpu;
+
+static inline int64_t gir_gpu_memory_bytes(const gir_gpu *gpu) { return gpu->memory_gib << 30; }
+
+/* NULL past the last. */
+const gir_gpu *gir_gpu_at(size_t index);
+const gir_gpu *gir_gpu_default(void);
+/* By name or alias, in any case. An unknown name is a usage error that lists the known ones. */
+gir_status gir_gpu_find(const gir_gpu **out, const char *name, gir_diags *diags);
+
+#endif

@@ -1,0 +1,29 @@
+/* What to cost, and how to report it. */
+#ifndef GIR_COST_OPTIONS_H
+#define GIR_COST_OPTIONS_H
+
+#include "cost/gpu.h"
+#include "passes/training/options.h"
+#include "support/arena.h"
+
+#include <gir/cost.h>
+
+struct gir_cost_options {
+  gir_arena arena; /* Owns the strings and lists. */
+  const gir_gpu *gpu;
+  bool train;
+  bool chose_attention;
+  gir_training_options step;
+  const char *max_dim, *sweep_dim; /* NULL unless asked for. */
+  const int64_t *sweep_values;
+  size_t sweep_count;
+  size_t depth; /* 0 unless ops are to be grouped by module. */
+};
+
+/* `options` may be NULL, for the defaults. Free the copy's arena, even after a failure. */
+gir_status gir_cost_options_copy(gir_cost_options *out, const gir_cost_options *options,
+                                 gir_diags *diags);
+/* Appends the what-ifs that are on, each after a comma: ", bf16, adam". */
+void gir_cost_options_describe(gir_buffer *out, const gir_cost_options *options);
+
+#endif

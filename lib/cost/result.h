@@ -1,0 +1,50 @@
+/* What gir_graph_cost finds, as the reports read it. */
+#ifndef GIR_COST_RESULT_H
+#define GIR_COST_RESULT_H
+
+#include "cost/estimate.h"
+#include "cost/options.h"
+
+#include <gir/cost.h>
+
+typedef struct gir_cost_dim {
+  const char *name;
+  int64_t value;
+  bool is_assumed; /* Nobody gave it a value. */
+} gir_cost_dim;
+
+typedef struct gir_cost_output {
+  const char *name;
+  gir_dtype dtype;
+  gir_shape shape;
+} gir_cost_output;
+
+/* The outcome of a search for the largest value of a dim that fits. */
+typedef struct gir_limit {
+  int64_t value; /* The least that the graph allows, if none fits. */
+  bool fits;
+  bool is_capped; /* No larger value is valid, so memory is not what stops it. */
+} gir_limit;
+
+typedef struct gir_sweep_row {
+  int64_t value;
+  gir_limit limit; /* Under the option `max`. */
+  gir_totals totals;
+} gir_sweep_row;
+
+struct gir_cost {
+  gir_arena arena;
+  gir_cost_options options;
+  gir_graph *graph; /* The static graph of one step; in a sweep, for the first value. */
+  gir_estimate estimate;
+  gir_cost_dim *dims;
+  size_t dim_count;
+  gir_cost_output *outputs; /* Of the forward pass. */
+  size_t output_count;
+  gir_limit limit;
+  gir_sweep_row *rows; /* One for each value of the sweep. */
+};
+
+bool gir_cost_assumes_dims(const gir_cost *cost);
+
+#endif

@@ -1,0 +1,71 @@
+#include "cost/search.h"
+
+#define LARGEST_VALUE (INT64_C(1) << 40)
+/* How many refused values in a row are stepped over. */
+enum { MAX_REFUSED_RUN = 256 };
+
+typedef struct search {
+  const gir_graph *graph;
+  const gir_gpu *gpu;
+  gir_binding *bindings;
+  size_t count, varied;
+  gir_diags *diags;
+  /* The answer lies between these two, exclusive of the second. */
+  int64_t largest_fit, ceiling;
+  int64_t smallest_misfit; /* -1 until there is one. */
+} search;
+
+/* Narrows the interval by the first valid value from `start` on. Sets *is_valid if there is one. */
+static gir_status probe(bool *is_valid, search *s, int64_t start) {
+  gir_graph *bound = NULL;
+  gir_dim *value = &s->bindings[s->varied].value;
+  int64_t end = gir_min_i64(start + MAX_REFUSED_RUN, s->ceiling);
+  for (*value = start; *value < end; ++*value)
+    if (gir_graph_substitute(&bound, s->graph, s->bindings, s->count, NULL) == GIR_OK)
+      break;
+  *is_valid = *value < end;
+  if (!*is_valid)
+    return GIR_OK;
+  gir_memory memory;
+  gir_status status = gir_estimate_memory(&memory, bound, s->diags);
+  gir_graph_free(bound);
+  GIR_TRY(status);
+  if (gir_memory_fits(&memory, s->gpu)) {
+    s->largest_fit = *value;
+  } else {
+    s->smallest_misfit = *value;
+    s->ceiling = start;
+  }
+  return GIR_OK;
+}
+
+gir_status gir_find_limit(gir_limit *out, const gir_graph *graph, const gir_gpu *gpu,
+                          gir_binding *bindings, size_t count, size_t varied, gir_diags *diags) {
+  gir_interval range = gir_dim_range(graph->context, bindings[varied].symbol);
+  int64_t least = gir_min_i64(gir_max_i64(range.min, 1), LARGEST_VALUE);
+  search s = {graph,
+              gpu,
+              bindings,
+              count,
+              varied,
+              diags,
+              .largest_fit = least - 1,
+              .ceiling = gir_min_i64(range.max, LARGEST_VALUE) + 1,
+              .smallest_misfit = -1};
+  bool is_valid = false;
+  /* Powers of two suit most graphs that refuse some values. */
+  for (int64_t value = 1; value < s.ceiling; value *= 2)
+    if (value > s.largest_fit)
+      GIR_TRY(probe(&is_valid, &s, value));
+  while (s.largest_fit + 1 < s.ceiling) {
+    int64_t middle = s.largest_fit + (s.ceiling - s.largest_fit) / 2;
+    GIR_TRY(probe(&is_valid, &s, middle));
+    if (!is_valid)
+      s.ceiling = middle;
+  }
+  bool fits = s.largest_fit >= least;
+  int64_t value = fits ? s.largest_fit : gir_max_i64(s.smallest_misfit, least);
+  *out = (gir_limit){value, fits, .is_capped = fits && s.smallest_misfit < 0};
+  bindings[varied].value = value;
+  return GIR_OK;
+}

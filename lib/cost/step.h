@@ -1,0 +1,12 @@
+/* Turning a user's graph into the step to cost. It is done once, before any dim is bound. */
+#ifndef GIR_COST_STEP_H
+#define GIR_COST_STEP_H
+
+#include "cost/options.h"
+#include "ir/graph.h"
+
+/* Gives NULL if the options leave the graph as it is. */
+gir_status gir_build_step(gir_graph **out, const gir_graph *graph, const gir_cost_options *options,
+                          gir_diags *diags);
+
+#endif

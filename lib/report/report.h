@@ -1,0 +1,20 @@
+/* The reports. Each appends to a buffer, and marks it as failed if memory is short. */
+#ifndef GIR_REPORT_REPORT_H
+#define GIR_REPORT_REPORT_H
+
+#include "cost/result.h"
+
+void gir_report_text(gir_buffer *out, const gir_cost *cost);
+void gir_report_json(gir_buffer *out, const gir_cost *cost);
+void gir_report_gpus(gir_buffer *out);
+
+/* The sections of the text report that rank ops. */
+void gir_report_costliest_ops(gir_buffer *out, const gir_cost *cost);
+void gir_report_modules(gir_buffer *out, const gir_cost *cost);
+
+/* The name by which a user knows an op: its own, or that of the forward op which it serves. */
+static inline const char *gir_source_op_name(const gir_graph *graph, const gir_op *op) {
+  return *op->tags->origin ? op->tags->origin : gir_value_name(graph, op->first_result);
+}
+
+#endif

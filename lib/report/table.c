@@ -1,0 +1,79 @@
+#include "report/table.h"
+
+enum { MAX_CELL_BYTES = 44 };
+
+static bool continues_character(char c) { return ((unsigned char)c & 0xc0) == 0x80; }
+
+static size_t width_of(const char *text, size_t size) {
+  size_t width = 0;
+  for (size_t i = 0; i < size; i++)
+    width += !continues_character(text[i]);
+  return width;
+}
+
+static void append_shortened(gir_buffer *out, const char *text) {
+  size_t size = strlen(text), head = size, tail = size;
+  if (size > MAX_CELL_BYTES) {
+    head = MAX_CELL_BYTES / 3;
+    tail = size - (MAX_CELL_BYTES - head - strlen("..."));
+    while (head > 0 && continues_character(text[head]))
+      head--;
+    while (continues_character(text[tail]))
+      tail++;
+  }
+  gir_buffer_printable(out, (gir_text){text, head});
+  if (head < size) {
+    gir_buffer_string(out, "...");
+    gir_buffer_printable(out, gir_text_of(text + tail));
+  }
+}
+
+void gir_text_table_cell(gir_text_table *table, const char *text) {
+  size_t start = table->cells.size;
+  append_shortened(&table->cells, text);
+  gir_buffer_char(&table->cells, '\0');
+  if (table->cells.failed)
+    return;
+  size_t width = width_of(table->cells.data + start, table->cells.size - 1 - start);
+  size_t *widest = &table->widths[table->cell_count++ % strlen(table->alignment)];
+  if (width > *widest)
+    *widest = width;
+}
+
+void gir_text_table_format(gir_text_table *table, const char *format, ...) {
+  gir_buffer text = {0};
+  va_list arguments;
+  va_start(arguments, format);
+  gir_buffer_vformat(&text, format, arguments);
+  va_end(arguments);
+  table->cells.failed |= text.failed;
+  gir_text_table_cell(table, gir_buffer_c_string(&text));
+  gir_buffer_free(&text);
+}
+
+void gir_text_table_row(gir_text_table *table, const char *const *texts) {
+  for (size_t column = 0; table->alignment[column]; column++)
+    gir_text_table_cell(table, texts[column]);
+}
+
+void gir_text_table_finish(gir_buffer *out, gir_text_table *table) {
+  out->failed |= table->cells.failed;
+  size_t columns = strlen(table->alignment), spaces = 0;
+  const char *cell = table->cells.data;
+  for (size_t i = 0; i < table->cell_count && !out->failed; i++, cell += strlen(cell) + 1) {
+    size_t column = i % columns;
+    size_t padding = table->widths[column] - width_of(cell, strlen(cell));
+    bool is_right = table->alignment[column] == 'r';
+    /* Spaces wait for the next text, so that no line ends with any. */
+    spaces += (table->widths[column] ? 2 : 0) + (is_right ? padding : 0);
+    for (; *cell && spaces > 0; spaces--)
+      gir_buffer_char(out, ' ');
+    gir_buffer_string(out, cell);
+    spaces += is_right ? 0 : padding;
+    if (column + 1 == columns) {
+      gir_buffer_char(out, '\n');
+      spaces = 0;
+    }
+  }
+  gir_buffer_free(&table->cells);
+}

@@ -1,0 +1,94 @@
+/* gcost: reads a graph and reports what it costs on a GPU. */
+#include "common/cli.h"
+
+#include <stdio.h>
+#include <string.h>
+
+typedef struct settings {
+  gir_cost_options *options;
+  bool json;
+} settings;
+
+static gir_status set_option(cli *command, const char *value) {
+  const settings *chosen = command->settings;
+  return gir_cost_options_set(chosen->options, command->option, value, command->diags);
+}
+
+static gir_status set_json(cli *command, const char *value) {
+  (void)value;
+  settings *chosen = command->settings;
+  chosen->json = true;
+  return GIR_OK;
+}
+
+static gir_status write_and_free(char *text, const char *path, gir_diags *diags) {
+  gir_status status = gir_write_file(path, text, strlen(text), diags);
+  gir_string_free(text);
+  return status;
+}
+
+static gir_status list_devices(cli *command, const char *value) {
+  (void)value;
+  command->done = true;
+  char *text;
+  gir_status status = gir_list_devices(&text, command->diags);
+  return status == GIR_OK ? write_and_free(text, "-", command->diags) : status;
+}
+
+static gir_status run(cli *command) {
+  const settings *chosen = command->settings;
+  gir_graph *graph = NULL;
+  gir_cost *cost = NULL;
+  char *report = NULL;
+  gir_status status = gir_graph_read(&graph, command->input, command->diags);
+  if (status == GIR_OK)
+    status = gir_graph_cost(&cost, graph, command->dims, chosen->options, command->diags);
+  if (status == GIR_OK)
+    status = (chosen->json ? gir_cost_print_json : gir_cost_print)(&report, cost, command->diags);
+  if (status == GIR_OK)
+    status = write_and_free(report, command->output, command->diags);
+  gir_cost_free(cost);
+  gir_graph_free(graph);
+  return status;
+}
+
+static const cli_option options[] = {
+    {"device", "NAME", "The GPU to predict for (h100).", set_option},
+    {"list-devices", NULL, "List the GPUs and exit.", list_devices},
+    {"json", NULL, "Report every op, in JSON.", set_json},
+    {"depth", "N", "Group by module, N levels deep.", set_option},
+    {"max", "DIM", "Find the largest value of a dim that fits.", set_option},
+    {"sweep", "DIM=A,B,...", "Print a table over values of a dim.", set_option},
+    {"dtype", "TYPE", "Compute in f16, bf16, f32 or f64.", set_option},
+    {"attention", "KIND", "fused (the default in training) or eager.", set_option},
+    {"train", NULL, "Cost a training step. The options below imply it.", set_option},
+    {"optimizer", "NAME", "none (the default), sgd or adam.", set_option},
+    {"mixed-precision", NULL, "Keep f32 master weights, and compute in --dtype (bf16).",
+     set_option},
+    {"checkpoint", NULL, "Recompute each layer in the backward pass.", set_option},
+    {"freeze", "PATTERN", "Do not train the params that match. May be repeated.", set_option},
+    {"loss", "OUTPUT", "Train on the sum of this output, not of all.", set_option},
+    {0},
+};
+
+static const cli_tool gcost = {
+    .name = "gcost",
+    .usage = "[OPTION...] FILE",
+    .summary = "Tells whether a .gir or ONNX graph fits on a GPU, and predicts where the time and\n"
+               "the memory go. It needs no GPU and no weights.",
+    .output_help = "Write the report there instead of to standard output.",
+    .options = options,
+    .takes_dims = true,
+    .run = run,
+};
+
+int main(int argc, char **argv) {
+  settings chosen = {gir_cost_options_new()};
+  if (!chosen.options) {
+    fprintf(stderr, "gcost: error: out of memory\n");
+    return GIR_ERROR;
+  }
+  int status = cli_main(&gcost, &chosen, argc, argv);
+  gir_cost_options_free(chosen.options);
+  return status;
+}
