@@ -1,26 +1,33 @@
 /* -cse: an op that repeats an earlier one is replaced by it. Operands arrive already merged, so one
  * sweep reaches the fixed point. */
+#include "analysis/joins.h"
 #include "ops/ops.h"
 #include "passes/numbering.h"
 #include "passes/passes.h"
+#include "passes/rewriter.h"
 
 typedef struct cse_state {
   gir_table seen; /* Of old ops, by index. */
   gir_numbering numbering;
   GIR_VEC(uint32_t) body_numbers; /* By old op; only as long as the last body needs. */
-  bool *is_placed;                /* By old value: it is written straight into a join. */
+  gir_join_place *places;         /* By old value; NULL if the graph has no join. */
 } cse_state;
+
+static bool has_join(const gir_graph *graph) {
+  GIR_FOR_EACH_OP (op, graph)
+    if (gir_op_is(op, &gir_op_join))
+      return true;
+  return false;
+}
 
 static gir_status prepare(gir_rewriter *rw) {
   cse_state *state = rw->state;
-  state->is_placed = GIR_ARENA_NEW(&rw->scratch, bool, rw->old->values.count);
-  if (!state->is_placed || !gir_table_reserve(&state->seen, rw->old->ops.count))
+  if (!gir_table_reserve(&state->seen, rw->old->ops.count))
     return gir_out_of_memory(rw->diags);
-  GIR_FOR_EACH_OP (op, rw->old)
-    for (size_t i = 0; gir_op_is(op, &gir_op_join) && i < op->operand_count; i++)
-      state->is_placed[op->operands[i]] =
-          gir_op_has_trait(gir_value_producer(rw->old, op->operands[i]), GIR_WRITES_INTO_JOIN);
-  return GIR_OK;
+  if (!has_join(rw->old))
+    return GIR_OK;
+  state->places = gir_find_join_places(&rw->scratch, rw->old);
+  return state->places ? GIR_OK : gir_out_of_memory(rw->diags);
 }
 
 static uint64_t hash_op(const gir_rewriter *rw, const gir_op *op) {
@@ -57,8 +64,8 @@ static bool same_op(const gir_rewriter *rw, const gir_op *a, const gir_op *b) {
 
 /* A value has one home, so two that are each written into a join must stay two. */
 static bool both_have_places(const cse_state *state, const gir_op *a, const gir_op *b) {
-  for (uint32_t i = 0; i < a->result_count; i++)
-    if (state->is_placed[a->first_result + i] && state->is_placed[b->first_result + i])
+  for (uint32_t i = 0; state->places && i < a->result_count; i++)
+    if (state->places[a->first_result + i].join && state->places[b->first_result + i].join)
       return true;
   return false;
 }
@@ -70,7 +77,8 @@ static gir_status merge(gir_rewriter *rw, const gir_op *op, const gir_op *earlie
                         gir_value_name(rw->old, earlier->first_result));
   for (uint32_t i = 0; i < op->result_count; i++) {
     gir_value old = op->first_result + i, survivor = earlier->first_result + i;
-    state->is_placed[survivor] |= state->is_placed[old];
+    if (state->places && state->places[old].join)
+      state->places[survivor] = state->places[old];
     GIR_TRY(gir_rewriter_map(rw, old, gir_rewriter_value(rw, survivor)));
   }
   return GIR_OK;
@@ -79,9 +87,10 @@ static gir_status merge(gir_rewriter *rw, const gir_op *op, const gir_op *earlie
 static gir_status hash_body(uint64_t *out, gir_rewriter *rw, const gir_op *op) {
   cse_state *state = rw->state;
   size_t index = gir_op_index(rw->old, op);
-  if (!GIR_VEC_EXTEND(&state->body_numbers, index + 1))
+  if (!GIR_VEC_EXTEND(&state->body_numbers, index + 1) ||
+      !gir_number_scalars(&state->numbering, rw->old, op, rw->map) ||
+      !gir_number_results(&state->body_numbers.items[index], &state->numbering, rw->old, op))
     return gir_out_of_memory(rw->diags);
-  GIR_TRY(gir_number_op(&state->body_numbers.items[index], &state->numbering, rw, op));
   *out = gir_hash_mix(0, state->body_numbers.items[index]);
   return GIR_OK;
 }

@@ -1,10 +1,14 @@
-/* -dce: drops the ops that no output needs, and the stored weights that nothing reads. */
+/* -dce: drops the ops that no output needs, the unneeded parts of fused ops, and the stored weights
+ * that nothing reads. */
 #include "ops/ops.h"
+#include "passes/fusion.h"
 #include "passes/passes.h"
-#include "passes/rewriter.h"
 
 typedef struct dce_state {
-  bool *is_live; /* By old value. */
+  bool *is_live;    /* By old value. */
+  bool *is_trimmed; /* By old op: a fused op that holds something dead. */
+  GIR_VEC(gir_value) yields;
+  gir_fusion fusion;
 } dce_state;
 
 /* gir cannot tell what else an opaque op does. */
@@ -15,7 +19,28 @@ static bool is_needed(const bool *is_live, const gir_op *op) {
   return gir_op_is(op, &gir_op_opaque);
 }
 
-static void mark_live(bool *is_live, const gir_graph *graph) {
+static gir_status mark_through_body(gir_rewriter *rw, const gir_op *op) {
+  dce_state *state = rw->state;
+  const gir_graph *body = op->details->body;
+  bool *is_trimmed = &state->is_trimmed[gir_op_index(rw->old, op)];
+  bool *is_live = GIR_ARENA_NEW(&rw->scratch, bool, body->values.count);
+  if (!is_live)
+    return gir_out_of_memory(rw->diags);
+  for (uint32_t i = 0; i < op->result_count; i++) {
+    is_live[body->outputs.items[i].value] |= state->is_live[op->first_result + i];
+    *is_trimmed |= !state->is_live[op->first_result + i];
+  }
+  gir_fusion_mark_needed(is_live, rw->old, op);
+  for (size_t i = 0; i < body->values.count; i++)
+    *is_trimmed |= !is_live[i];
+  for (size_t i = 0; i < op->operand_count; i++)
+    state->is_live[op->operands[i]] |= is_live[body->inputs.items[i].value];
+  return GIR_OK;
+}
+
+static gir_status mark_live(gir_rewriter *rw) {
+  const gir_graph *graph = rw->old;
+  bool *is_live = ((dce_state *)rw->state)->is_live;
   for (size_t i = 0; i < graph->outputs.count; i++) {
     const gir_output *output = &graph->outputs.items[i];
     is_live[output->value] = true;
@@ -26,18 +51,23 @@ static void mark_live(bool *is_live, const gir_graph *graph) {
     const gir_op *op = &graph->ops.items[index];
     if (!is_needed(is_live, op))
       continue;
-    for (size_t i = 0; i < op->operand_count; i++)
-      is_live[op->operands[i]] = true;
+    if (op->details->body)
+      GIR_TRY(mark_through_body(rw, op));
+    else
+      for (size_t i = 0; i < op->operand_count; i++)
+        is_live[op->operands[i]] = true;
   }
+  return GIR_OK;
 }
 
 static gir_status prepare(gir_rewriter *rw) {
   dce_state *state = rw->state;
   state->is_live = GIR_ARENA_NEW(&rw->scratch, bool, rw->old->values.count);
   bool *skipped = GIR_ARENA_NEW(&rw->scratch, bool, rw->old->inputs.count);
-  if (!state->is_live || !skipped)
+  state->is_trimmed = GIR_ARENA_NEW(&rw->scratch, bool, rw->old->ops.count);
+  if (!state->is_live || !skipped || !state->is_trimmed)
     return gir_out_of_memory(rw->diags);
-  mark_live(state->is_live, rw->old);
+  GIR_TRY(mark_live(rw));
 
   /* A caller supplies the other inputs, and may go on doing so. */
   for (size_t i = 0; i < rw->old->inputs.count; i++) {
@@ -49,9 +79,32 @@ static gir_status prepare(gir_rewriter *rw) {
   return GIR_OK;
 }
 
+static gir_status trim(gir_rewriter *rw, const gir_op *op) {
+  dce_state *state = rw->state;
+  const gir_output *outputs = op->details->body->outputs.items;
+  state->yields.count = 0;
+  for (uint32_t i = 0; i < op->result_count; i++)
+    if (state->is_live[op->first_result + i] && !GIR_VEC_PUSH(&state->yields, outputs[i].value))
+      return gir_out_of_memory(rw->diags);
+  gir_value first = gir_fusion_copy_yielding(
+      &state->fusion, rw, op, (gir_values){state->yields.items, state->yields.count});
+  for (uint32_t i = 0, kept = 0; i < op->result_count; i++)
+    if (state->is_live[op->first_result + i])
+      GIR_TRY(gir_rewriter_map(rw, op->first_result + i, gir_later_result(first, kept++)));
+  return GIR_OK;
+}
+
 static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
   const dce_state *state = rw->state;
+  if (state->is_trimmed[gir_op_index(rw->old, op)])
+    return trim(rw, op);
   return is_needed(state->is_live, op) ? gir_rewriter_keep(rw, op) : GIR_OK;
+}
+
+static void release(void *untyped) {
+  dce_state *state = untyped;
+  GIR_VEC_FREE(&state->yields);
+  gir_fusion_free(&state->fusion);
 }
 
 const gir_pass_def gir_pass_dce = {
@@ -60,4 +113,5 @@ const gir_pass_def gir_pass_dce = {
     .state_size = sizeof(dce_state),
     .prepare = prepare,
     .rewrite = rewrite,
+    .release = release,
 };

@@ -3,6 +3,10 @@
 static const gir_pass_def *const table[] = {
     &gir_pass_cse,
     &gir_pass_dce,
+    &gir_pass_fuse_slice_scatter,
+    &gir_pass_fuse_elementwise,
+    &gir_pass_fuse_duplicate_elementwise,
+    &gir_pass_split_slice_scatter,
 };
 
 const gir_pass_def *gir_pass_at(size_t index) {

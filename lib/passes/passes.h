@@ -5,6 +5,8 @@
 #include "passes/pass.h"
 
 extern const gir_pass_def gir_pass_cse, gir_pass_dce;
+extern const gir_pass_def gir_pass_fuse_slice_scatter, gir_pass_fuse_elementwise,
+    gir_pass_fuse_duplicate_elementwise, gir_pass_split_slice_scatter;
 
 /* NULL past the last, or if there is no such pass. */
 const gir_pass_def *gir_pass_at(size_t index);

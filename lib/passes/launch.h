@@ -1,0 +1,16 @@
+/* What one kernel launch can carry. Every pass that adds operands or results to an op asks here. */
+#ifndef GIR_PASSES_LAUNCH_H
+#define GIR_PASSES_LAUNCH_H
+
+#include "passes/pass.h"
+
+/* The parameter bytes charged for each input of a concat or a scatter, and for each operand and
+ * result of a fused op. */
+static inline size_t gir_launch_charge(size_t rank) { return 64 + 16 * rank + 8; }
+
+/* How many such tensors fit in one launch. May be 0. */
+static inline size_t gir_launch_capacity(const gir_pass_options *options, size_t rank) {
+  return options->max_param_bytes / gir_launch_charge(rank);
+}
+
+#endif
