@@ -1,1 +1,12 @@
 # The implementations of the device interface.
+find_package(Threads REQUIRED)
+
+file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.c)
+target_sources(gir PRIVATE ${cpu_sources})
+# These let loops vectorise. Unlike -ffast-math, they keep NaN, infinities and -0.0.
+set(cpu_options -fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=fast
+                $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
+set_source_files_properties(${cpu_sources} TARGET_DIRECTORY gir
+                            PROPERTIES COMPILE_OPTIONS "${cpu_options}")
+# OpenBLAS is not linked: it is loaded when a graph first needs it.
+target_link_libraries(gir PRIVATE ${CMAKE_THREAD_LIBS_INIT} ${CMAKE_DL_LIBS})

@@ -13,8 +13,8 @@ typedef struct gir_kernel gir_kernel;
 typedef struct gir_call {
   const gir_graph *graph;
   const gir_op *op;
-  /* With their views applied. An operand of a join may already be where the result wants it;
-   * otherwise no operand overlaps a result. */
+  /* With their views applied. An operand of a join may already be just where
+   * the result wants it; otherwise no operand overlaps a result. */
   const gir_tensor *operands;
   const gir_tensor *results;
 } gir_call;

@@ -2,14 +2,8 @@
 #ifndef GIR_EXEC_FEED_H
 #define GIR_EXEC_FEED_H
 
+#include "ir/array.h"
 #include "ir/graph.h"
-
-/* Row-major elements in the host's memory, which need not be aligned. */
-typedef struct gir_array {
-  gir_dtype dtype;
-  gir_shape shape;
-  const void *elements;
-} gir_array;
 
 typedef struct gir_feed_entry {
   const char *name;
@@ -28,6 +22,14 @@ gir_status gir_feed_set(gir_feed *feed, const char *name, const gir_array *array
 /* NULL if there is none. Valid until the feed next grows. */
 gir_feed_entry *gir_feed_find(const gir_feed *feed, const char *name);
 void gir_feed_free(gir_feed *feed);
+
+/* An input's elements: the feed's, whose type is checked, or else its own. `feed` may be NULL. */
+gir_status gir_feed_elements(const void **out, const gir_feed *feed, const gir_graph *graph,
+                             const gir_input *input, gir_diags *diags);
+/* A static copy of a graph. Its symbols take their values from `bindings`, which may be NULL, and
+ * from the shapes of the feed's arrays. Refuses an array that fits no input. */
+gir_status gir_feed_bind(gir_graph **out, const gir_feed *feed, const gir_graph *graph,
+                         const gir_bindings *bindings, gir_diags *diags);
 
 /* Draws an array for each input of a static graph that has neither one here nor data of its own.
  * The numbers depend on the seed and the name, and their range on what the graph does with them:

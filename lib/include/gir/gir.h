@@ -12,5 +12,6 @@
 #include <gir/cost.h>
 #include <gir/graph.h>
 #include <gir/pipeline.h>
+#include <gir/run.h>
 
 #endif

@@ -1,0 +1,158 @@
+#include "kernels/cpu/blas.h"
+
+#include "kernels/cpu/simd.h"
+
+#include <limits.h>
+
+enum {
+  ROW_MAJOR = 101,
+  AS_IS = 111,
+  TRANSPOSED = 112,
+  /* A matrix that BLAS cannot take as it lies is copied in square pieces of this size. */
+  STAGED_SIDE = 512,
+  LONGEST_SIDE = 1 << 30
+};
+
+/* The distance between rows, if BLAS can take the matrix as row-major, and otherwise 0. */
+static int row_pitch(const gir_tensor *m) {
+  int64_t pitch = m->dims[0] == 1 ? m->dims[1] : m->steps[0];
+  bool rows_are_dense = m->dims[1] == 1 || m->steps[1] == 1;
+  return rows_are_dense && pitch >= m->dims[1] && pitch <= INT_MAX ? (int)pitch : 0;
+}
+
+typedef struct layout {
+  int transpose, pitch;
+} layout;
+
+static layout layout_of(const gir_tensor *m) {
+  if (row_pitch(m))
+    return (layout){AS_IS, row_pitch(m)};
+  gir_tensor other_way = gir_transposed(*m);
+  return (layout){TRANSPOSED, row_pitch(&other_way)};
+}
+
+static bool is_usable(const gir_tensor *m, gir_dtype lane) {
+  return m->dtype == lane && layout_of(m).pitch;
+}
+
+GIR_CLONED static void multiply_integers(const gir_product *p, bool adds) {
+  int64_t n = p->c.dims[1], step = p->b.steps[1];
+  for (int64_t i = 0; i < p->c.dims[0]; i++) {
+    uint64_t *restrict c = (uint64_t *)p->c.data + i * p->c.steps[0];
+    if (!adds)
+      memset(c, 0, (size_t)n * sizeof *c);
+    for (int64_t k = 0; k < p->a.dims[1]; k++) {
+      uint64_t a = ((const uint64_t *)p->a.data)[i * p->a.steps[0] + k * p->a.steps[1]];
+      const uint64_t *b = (const uint64_t *)p->b.data + k * p->b.steps[0];
+      for (int64_t j = 0; j < n; j++)
+        c[j] += a * b[j * step];
+    }
+  }
+}
+
+/* One row of a times b. A gemm would first copy all of b. */
+static void multiply_row(const gir_blas *blas, const gir_product *p, bool adds) {
+  layout b = layout_of(&p->b);
+  bool as_is = b.transpose == AS_IS;
+  int k = (int)p->b.dims[0], n = (int)p->b.dims[1], step = k > 1 ? (int)p->a.steps[1] : 1;
+  int transpose = as_is ? TRANSPOSED : AS_IS, rows = as_is ? k : n, columns = as_is ? n : k;
+  /* gemv scales the old contents even by zero, which would keep a NaN. */
+  if (!adds)
+    memset(p->c.data, 0, (size_t)(n * gir_dtype_size(p->c.dtype)));
+  if (p->c.dtype == GIR_F32)
+    blas->sgemv(ROW_MAJOR, transpose, rows, columns, 1, (float *)p->b.data, b.pitch,
+                (float *)p->a.data, step, 1, (float *)p->c.data, 1);
+  else
+    blas->dgemv(ROW_MAJOR, transpose, rows, columns, 1, (double *)p->b.data, b.pitch,
+                (double *)p->a.data, step, 1, (double *)p->c.data, 1);
+}
+
+/* All three are usable, and c is row-major. */
+static void multiply_usable(const gir_blas *blas, const gir_product *p, bool adds) {
+  layout a = layout_of(&p->a), b = layout_of(&p->b);
+  int m = (int)p->c.dims[0], n = (int)p->c.dims[1], k = (int)p->a.dims[1];
+  if (!gir_dtype_is_float(p->c.dtype))
+    multiply_integers(p, adds);
+  else if (m == 1)
+    multiply_row(blas, p, adds);
+  else if (p->c.dtype == GIR_F32)
+    blas->sgemm(ROW_MAJOR, a.transpose, b.transpose, m, n, k, 1, (float *)p->a.data, a.pitch,
+                (float *)p->b.data, b.pitch, adds, (float *)p->c.data, row_pitch(&p->c));
+  else
+    blas->dgemm(ROW_MAJOR, a.transpose, b.transpose, m, n, k, 1, (double *)p->a.data, a.pitch,
+                (double *)p->b.data, b.pitch, adds, (double *)p->c.data, row_pitch(&p->c));
+}
+
+static gir_tensor piece(const gir_tensor *m, int64_t row, int64_t column, int64_t side) {
+  gir_tensor band = gir_tensor_narrow(m, 0, row, gir_min_i64(side, m->dims[0] - row));
+  return gir_tensor_narrow(&band, 1, column, gir_min_i64(side, m->dims[1] - column));
+}
+
+/* Replaces a matrix that is not usable with a copy that lies the same way round. */
+static bool stage(gir_tensor *m, gir_dtype lane, gir_scratch *scratch) {
+  if (is_usable(m, lane))
+    return true;
+  void *data = gir_scratch_take(scratch, gir_tensor_elements(m), (size_t)gir_dtype_size(lane));
+  if (!data)
+    return false;
+  gir_tensor copy = m->steps[0] == 1
+                        ? gir_transposed(gir_matrix(data, lane, m->dims[1], m->dims[0]))
+                        : gir_matrix(data, lane, m->dims[0], m->dims[1]);
+  gir_cpu_copy(NULL, &copy, m);
+  *m = copy;
+  return true;
+}
+
+static bool multiply_piece(const gir_blas *blas, gir_scratch *scratch, const gir_product *whole,
+                           int64_t row, int64_t column, int64_t side) {
+  gir_dtype lane = gir_cpu_lane(whole->c.dtype);
+  gir_tensor target = piece(&whole->c, row, column, side);
+  gir_product p = {.c = target};
+  if (target.dtype != lane || !row_pitch(&target)) {
+    void *data =
+        gir_scratch_take(scratch, gir_tensor_elements(&target), (size_t)gir_dtype_size(lane));
+    if (!data)
+      return false;
+    p.c = gir_matrix(data, lane, target.dims[0], target.dims[1]);
+  }
+  bool adds = whole->addend.rank > 0;
+  if (adds) {
+    gir_tensor addend = piece(&whole->addend, row, column, side);
+    if (addend.data != p.c.data)
+      gir_cpu_copy(NULL, &p.c, &addend);
+  } else if (whole->a.dims[1] == 0) {
+    gir_cpu_fill(NULL, &p.c, 0);
+  }
+
+  size_t used = scratch->used;
+  for (int64_t k = 0; k < whole->a.dims[1]; k += side, adds = true, scratch->used = used) {
+    p.a = piece(&whole->a, row, k, side);
+    p.b = piece(&whole->b, k, column, side);
+    if (!stage(&p.a, lane, scratch) || !stage(&p.b, lane, scratch))
+      return false;
+    multiply_usable(blas, &p, adds);
+  }
+  if (p.c.data != target.data)
+    gir_cpu_copy(NULL, &target, &p.c);
+  return true;
+}
+
+bool gir_cpu_multiply(const gir_blas *blas, gir_scratch *scratch, const gir_product *product) {
+  gir_product p = *product;
+  /* The transposed product has the same elements, and may suit the result's strides. */
+  if (p.c.steps[0] == 1 && (p.c.dims[1] == 1 || p.c.steps[1] != 1)) {
+    p = (gir_product){gir_transposed(product->c), gir_transposed(product->b),
+                      gir_transposed(product->a)};
+    if (product->addend.rank)
+      p.addend = gir_transposed(product->addend);
+  }
+  gir_dtype lane = gir_cpu_lane(p.c.dtype);
+  bool is_direct = is_usable(&p.a, lane) && is_usable(&p.b, lane) && is_usable(&p.c, lane);
+  int64_t side = is_direct ? LONGEST_SIDE : STAGED_SIDE;
+  size_t used = scratch->used;
+  for (int64_t row = 0; row < p.c.dims[0]; row += side)
+    for (int64_t column = 0; column < p.c.dims[1]; column += side, scratch->used = used)
+      if (!multiply_piece(blas, scratch, &p, row, column, side))
+        return false;
+  return true;
+}

@@ -1,0 +1,288 @@
+/* Convolutions as matrix products. Unfolding lays out what each position's window sees as a column,
+ * with a row for each channel and tap; folding adds such columns back into the planes. */
+#include "kernels/cpu/simd.h"
+#include "kernels/cpu/window.h"
+
+enum {
+  /* Columns are unfolded a tile at a time, so that they are still in the cache when multiplied. */
+  TILE_ELEMENTS = 128 << 10,
+  /* BLAS copies the weights for each tile, which a narrower one would not repay. */
+  NARROWEST_TILE = 256,
+  FILTER_GRAIN = 16
+};
+
+/* Row-major tensors of one lane. Filters slide over `planes` and give `features`, whichever way the
+ * op computes. */
+typedef struct convolution {
+  gir_tensor planes, features, weights;
+  const gir_tensor *bias;
+  gir_window window;
+  const gir_blas *blas;
+  gir_dtype lane;
+  int64_t groups, channels, filters; /* The last two are per group. */
+  int64_t tile, tiles, filter_parts;
+} convolution;
+
+/* One tap's row for each of several channels. */
+typedef struct tap_rows {
+  void *planes, *columns;
+  int64_t channels, plane_size, row_step, width, step;
+  const gir_stretch *stretches, *end;
+} tap_rows;
+
+#define UNFOLD_TAP(name, T)                                                                        \
+  GIR_CLONED static void name(const tap_rows *t) {                                                 \
+    for (int64_t channel = 0; channel < t->channels; channel++) {                                  \
+      T *row = (T *)t->columns + channel * t->row_step;                                            \
+      memset(row, 0, (size_t)t->width * sizeof(T));                                                \
+      for (const gir_stretch *s = t->stretches; s < t->end; s++) {                                 \
+        const T *in = (const T *)t->planes + channel * t->plane_size + s->element;                 \
+        T *out = row + s->position;                                                                \
+        const int64_t count = s->count, step = t->step;                                            \
+        if (step == 1)                                                                             \
+          memcpy(out, in, (size_t)count * sizeof(T));                                              \
+        else if (step == 2)                                                                        \
+          GIR_SIMD for (int64_t i = 0; i < count; i++) out[i] = in[2 * i];                         \
+        else                                                                                       \
+          GIR_SIMD for (int64_t i = 0; i < count; i++) out[i] = in[step * i];                      \
+      }                                                                                            \
+    }                                                                                              \
+  }
+UNFOLD_TAP(unfold_tap_4, uint32_t)
+UNFOLD_TAP(unfold_tap_8, uint64_t)
+
+#define FOLD_TAP(name, T)                                                                          \
+  GIR_CLONED static void name(const tap_rows *t) {                                                 \
+    for (int64_t channel = 0; channel < t->channels; channel++) {                                  \
+      for (const gir_stretch *s = t->stretches; s < t->end; s++) {                                 \
+        const T *in = (const T *)t->columns + channel * t->row_step + s->position;                 \
+        T *out = (T *)t->planes + channel * t->plane_size + s->element;                            \
+        const int64_t count = s->count, step = t->step;                                            \
+        GIR_SIMD for (int64_t i = 0; i < count; i++) out[step * i] += in[i];                       \
+      }                                                                                            \
+    }                                                                                              \
+  }
+FOLD_TAP(fold_tap_f32, float)
+FOLD_TAP(fold_tap_f64, double)
+FOLD_TAP(fold_tap_integers, uint64_t)
+
+/* `planes` is channels by elements, and `columns` has the positions from `first`. */
+static bool for_each_tap(void (*move)(const tap_rows *), const convolution *c, gir_scratch *scratch,
+                         const gir_tensor *planes, const gir_tensor *columns, int64_t first) {
+  const gir_window *window = &c->window;
+  int64_t width = columns->dims[1];
+  gir_stretch *stretches = gir_window_room(scratch, window, width);
+  if (!stretches)
+    return false;
+  tap_rows t = {planes->data,         NULL,  planes->dims[0], window->size,
+                window->taps * width, width, window->step,    stretches};
+  for (int64_t tap = 0; tap < window->taps && t.channels > 0; tap++) {
+    t.columns = columns->data + tap * width * gir_dtype_size(c->lane);
+    t.end = gir_window_stretches(stretches, window, tap, first, width);
+    move(&t);
+  }
+  return true;
+}
+
+static bool take_columns(gir_tensor *out, const convolution *c, gir_scratch *scratch,
+                         int64_t channels, int64_t width) {
+  size_t row_bytes = (size_t)(width * gir_dtype_size(c->lane));
+  void *data = gir_scratch_take(scratch, channels * c->window.taps, row_bytes);
+  if (data)
+    *out = gir_matrix(data, c->lane, channels * c->window.taps, width);
+  return data != NULL;
+}
+
+static bool unfold(gir_tensor *columns, const convolution *c, gir_scratch *scratch,
+                   const gir_tensor *planes, int64_t first, int64_t width) {
+  if (gir_window_is_pointwise(&c->window)) {
+    *columns = gir_tensor_narrow(planes, 1, first, width);
+    return true;
+  }
+  return take_columns(columns, c, scratch, planes->dims[0], width) &&
+         for_each_tap(c->lane == GIR_F32 ? unfold_tap_4 : unfold_tap_8, c, scratch, planes, columns,
+                      first);
+}
+
+static bool fold(const gir_tensor *planes, const convolution *c, gir_scratch *scratch,
+                 const gir_tensor *columns, int64_t first) {
+  return for_each_tap(c->lane == GIR_F32   ? fold_tap_f32
+                      : c->lane == GIR_F64 ? fold_tap_f64
+                                           : fold_tap_integers,
+                      c, scratch, planes, columns, first);
+}
+
+/* The matrix of that shape and number among those that a row-major tensor is made of. */
+static gir_tensor matrix_at(const gir_tensor *tensor, int64_t number, int64_t rows,
+                            int64_t columns) {
+  return gir_matrix(tensor->data + number * rows * columns * gir_dtype_size(tensor->dtype),
+                    tensor->dtype, rows, columns);
+}
+
+/* A part is one group of one sample. */
+static gir_tensor planes_of(const convolution *c, int64_t part) {
+  return matrix_at(&c->planes, part, c->channels, c->window.size);
+}
+static gir_tensor features_of(const convolution *c, int64_t part) {
+  return matrix_at(&c->features, part, c->filters, c->window.positions);
+}
+static gir_tensor weights_of(const convolution *c, int64_t part) {
+  return matrix_at(&c->weights, part % c->groups, c->filters, c->channels * c->window.taps);
+}
+
+/* The bias of each of a matrix's rows, which are the channels from `first`. */
+static gir_tensor bias_like(const convolution *c, const gir_tensor *matrix, int64_t first) {
+  gir_tensor column = gir_tensor_narrow(c->bias, 0, first, matrix->dims[0]);
+  return gir_transposed(gir_tensor_broadcast(&column, GIR_DIMS(matrix->dims[1], matrix->dims[0])));
+}
+
+static bool convolve_tiles(const void *state, gir_scratch *scratch, int64_t item, int64_t end) {
+  const convolution *c = state;
+  int64_t band = gir_ceil_div(c->filters, c->filter_parts);
+  for (size_t used = scratch->used; item < end; item++, scratch->used = used) {
+    int64_t filter = item % c->filter_parts * band,
+            filters = gir_min_i64(band, c->filters - filter);
+    int64_t first = item / c->filter_parts % c->tiles * c->tile;
+    int64_t width = gir_min_i64(c->tile, c->window.positions - first);
+    int64_t part = item / c->filter_parts / c->tiles;
+    if (filters <= 0)
+      continue;
+    gir_tensor planes = planes_of(c, part);
+    gir_product p = {features_of(c, part), weights_of(c, part)};
+    p.a = gir_tensor_narrow(&p.a, 0, filter, filters);
+    p.c = gir_tensor_narrow(&p.c, 0, filter, filters);
+    p.c = gir_tensor_narrow(&p.c, 1, first, width);
+    if (c->bias)
+      p.addend = bias_like(c, &p.c, part % c->groups * c->filters + filter);
+    if (!unfold(&p.b, c, scratch, &planes, first, width) || !gir_cpu_multiply(c->blas, scratch, &p))
+      return false;
+  }
+  return true;
+}
+
+/* Windows overlap, so threads take different channels rather than different positions. */
+static bool spread_channels(const void *state, gir_scratch *scratch, int64_t item, int64_t end) {
+  const convolution *c = state;
+  for (int64_t channels, taps = c->window.taps; item < end; item += channels) {
+    int64_t part = item / c->channels, channel = item % c->channels;
+    channels = gir_min_i64(end - item, c->channels - channel);
+    gir_tensor planes = planes_of(c, part), features = features_of(c, part);
+    gir_tensor weights = weights_of(c, part);
+    planes = gir_tensor_narrow(&planes, 0, channel, channels);
+    if (c->bias) {
+      gir_tensor bias = bias_like(c, &planes, part % c->groups * c->channels + channel);
+      gir_cpu_copy(NULL, &planes, &bias);
+    } else {
+      gir_cpu_fill(NULL, &planes, 0);
+    }
+
+    gir_product p = {
+        .a = gir_transposed(gir_tensor_narrow(&weights, 1, channel * taps, channels * taps))};
+    size_t used = scratch->used;
+    for (int64_t first = 0; first < c->window.positions; first += c->tile, scratch->used = used) {
+      p.b =
+          gir_tensor_narrow(&features, 1, first, gir_min_i64(c->tile, c->window.positions - first));
+      if (!take_columns(&p.c, c, scratch, channels, p.b.dims[1]) ||
+          !gir_cpu_multiply(c->blas, scratch, &p) || !fold(&planes, c, scratch, &p.c, first))
+        return false;
+    }
+  }
+  return true;
+}
+
+/* A thread takes channels of a group, and sums over every sample and position. */
+static bool correlate_channels(const void *state, gir_scratch *scratch, int64_t item, int64_t end) {
+  const convolution *c = state;
+  for (int64_t channels, taps = c->window.taps; item < end; item += channels) {
+    int64_t group = item / c->channels, channel = item % c->channels;
+    channels = gir_min_i64(end - item, c->channels - channel);
+    gir_product p = {weights_of(c, group)};
+    p.addend = p.c = gir_tensor_narrow(&p.c, 1, channel * taps, channels * taps);
+    gir_cpu_fill(NULL, &p.c, 0);
+    size_t used = scratch->used;
+    for (int64_t part = group; part < c->planes.dims[0] * c->groups; part += c->groups) {
+      gir_tensor planes = planes_of(c, part), features = features_of(c, part), columns;
+      planes = gir_tensor_narrow(&planes, 0, channel, channels);
+      for (int64_t first = 0; first < c->window.positions; first += c->tile, scratch->used = used) {
+        p.a = gir_tensor_narrow(&features, 1, first,
+                                gir_min_i64(c->tile, c->window.positions - first));
+        if (!unfold(&columns, c, scratch, &planes, first, p.a.dims[1]))
+          return false;
+        p.b = gir_transposed(columns);
+        if (!gir_cpu_multiply(c->blas, scratch, &p))
+          return false;
+      }
+    }
+  }
+  return true;
+}
+
+/* Cuts the positions into equal tiles, and if it can into a multiple of `parts` of them. */
+static void choose_tiles(convolution *c, int64_t parts) {
+  int64_t positions = gir_max_i64(c->window.positions, 1);
+  int64_t depth = gir_max_i64(c->channels * c->window.taps, 1);
+  int64_t widest = gir_max_i64(NARROWEST_TILE, TILE_ELEMENTS / depth);
+  int64_t tiles = gir_ceil_div(gir_ceil_div(positions, widest), parts) * parts;
+  c->tile = gir_ceil_div(gir_ceil_div(positions, tiles), FILTER_GRAIN) * FILTER_GRAIN;
+  c->tiles = gir_ceil_div(positions, c->tile);
+}
+
+/* For when the three tensors are in place. */
+static void describe(convolution *c, const gir_job *job) {
+  c->window = gir_window_of(job->op, &c->planes, &c->features, c->weights.dims + 2);
+  c->blas = job->blas;
+  c->lane = c->planes.dtype;
+  c->groups = gir_op_dim(job->op, "groups");
+  c->channels = c->planes.dims[1] / c->groups;
+  c->filters = c->features.dims[1] / c->groups;
+  choose_tiles(c, 1);
+}
+
+gir_status gir_cpu_conv(const gir_job *job) {
+  gir_dtype lane = gir_cpu_lane(job->results->dtype);
+  convolution c = {.bias = gir_job_operand(job, 2), .filter_parts = 1};
+  GIR_TRY(gir_job_stage(&c.planes, job, &job->operands[0], lane));
+  GIR_TRY(gir_job_stage(&c.weights, job, &job->operands[1], lane));
+  GIR_TRY(gir_job_stand_in(&c.features, job, job->results, lane));
+  describe(&c, job);
+
+  /* Each thread copies whichever side it does not share out, so the larger side is shared. */
+  int64_t parts = c.planes.dims[0] * c.groups;
+  int64_t cuts = gir_ceil_div(gir_pool_size(job->pool), parts);
+  if (c.window.positions > c.filters)
+    choose_tiles(&c, cuts);
+  else if (c.tiles % cuts != 0)
+    c.filter_parts = gir_min_i64(cuts, gir_ceil_div(c.filters, FILTER_GRAIN));
+  double time =
+      gir_product_nanoseconds(c.filters / c.filter_parts, c.tile, c.channels * c.window.taps);
+  GIR_TRY(gir_job_share(job, convolve_tiles, &c, parts * c.tiles * c.filter_parts, time));
+  gir_job_deliver(job, job->results, &c.features);
+  return GIR_OK;
+}
+
+gir_status gir_cpu_conv_transpose(const gir_job *job) {
+  gir_dtype lane = gir_cpu_lane(job->results->dtype);
+  convolution c = {.bias = gir_job_operand(job, 2)};
+  GIR_TRY(gir_job_stage(&c.features, job, &job->operands[0], lane));
+  GIR_TRY(gir_job_stage(&c.weights, job, &job->operands[1], lane));
+  GIR_TRY(gir_job_stand_in(&c.planes, job, job->results, lane));
+  describe(&c, job);
+  GIR_TRY(gir_job_share(job, spread_channels, &c, gir_tensor_extent(&c.planes, 0, 2),
+                        gir_product_nanoseconds(c.window.taps, c.window.positions, c.filters)));
+  gir_job_deliver(job, job->results, &c.planes);
+  return GIR_OK;
+}
+
+gir_status gir_cpu_conv_weight_grad(const gir_job *job) {
+  gir_dtype lane = gir_cpu_lane(job->results->dtype);
+  convolution c = {0};
+  GIR_TRY(gir_job_stage(&c.features, job, &job->operands[0], lane));
+  GIR_TRY(gir_job_stage(&c.planes, job, &job->operands[1], lane));
+  GIR_TRY(gir_job_stand_in(&c.weights, job, job->results, lane));
+  describe(&c, job);
+  double time = gir_product_nanoseconds(c.filters, c.window.taps, c.window.positions);
+  GIR_TRY(gir_job_share(job, correlate_channels, &c, c.planes.dims[1],
+                        time * (double)c.planes.dims[0]));
+  gir_job_deliver(job, job->results, &c.weights);
+  return GIR_OK;
+}

@@ -1,0 +1,160 @@
+/* Conversions between runs of elements. The common pairs have loops of their own. */
+#include "kernels/cpu/elements.h"
+#include "kernels/cpu/simd.h"
+
+typedef void converter(void *to, int64_t to_step, const void *from, int64_t from_step,
+                       int64_t count);
+
+GIR_INLINE float widen_bf16(uint16_t bits) { return gir_f32_from_bits((uint32_t)bits << 16); }
+
+GIR_INLINE uint16_t narrow_bf16(float value) {
+  uint32_t bits = gir_f32_bits(value);
+  uint32_t rounded = bits + 0x7fff + (bits >> 16 & 1);
+  return (uint16_t)((value != value ? bits | 0x400000 : rounded) >> 16);
+}
+
+GIR_INLINE float widen_f16(uint16_t bits) {
+  uint32_t size = bits & 0x7fffU, sign = (uint32_t)(bits & 0x8000) << 16;
+  uint32_t normal = (size << 13) + (size >= 0x7c00 ? 224U << 23 : 112U << 23);
+  uint32_t subnormal = gir_f32_bits((float)(int32_t)size * 0x1p-24F);
+  return gir_f32_from_bits(sign | (size < 0x400 ? subnormal : normal));
+}
+
+GIR_INLINE uint16_t narrow_f16(float value) {
+  uint32_t size = gir_f32_bits(value) & 0x7fffffff, sign = gir_f32_bits(value) >> 16 & 0x8000;
+  uint32_t normal = (size - (112U << 23) + 0xfff + (size >> 13 & 1)) >> 13;
+  /* Beside 0.5, a float's last place is f16's smallest step, so the sum does the rounding. */
+  uint32_t subnormal = gir_f32_bits(fabsf(value) + 0.5F) - gir_f32_bits(0.5F);
+  uint32_t beyond = size > 0x7f800000 ? 0x7e00 : 0x7c00;
+  return (uint16_t)(sign | (size >= 143U << 23 ? beyond : size < 113U << 23 ? subnormal : normal));
+}
+
+/* Rounding to odd on the way makes narrowing in two steps round as one would. */
+GIR_INLINE float round_to_odd(double value) {
+  float nearest = (float)value;
+  uint32_t towards_zero = gir_f32_bits(nearest) - (fabs((double)nearest) > fabs(value));
+  return gir_f32_from_bits(towards_zero | ((double)nearest != value));
+}
+
+#define CONVERTER(name, To, From, expression)                                                      \
+  GIR_INLINE To name##_one(From x) { return (To)(expression); }                                    \
+  GIR_CLONED static void name(void *to, int64_t to_step, const void *from, int64_t from_step,      \
+                              int64_t count) {                                                     \
+    To *restrict out = to;                                                                         \
+    const From *restrict in = from;                                                                \
+    if (to_step == 1 && from_step == 1) {                                                          \
+      for (int64_t i = 0; i < count; i++)                                                          \
+        out[i] = name##_one(in[i]);                                                                \
+    } else if (to_step == 1 && from_step == 0) {                                                   \
+      To repeated = name##_one(*in);                                                               \
+      for (int64_t i = 0; i < count; i++)                                                          \
+        out[i] = repeated;                                                                         \
+    } else {                                                                                       \
+      for (int64_t i = 0; i < count; i++)                                                          \
+        out[i * to_step] = name##_one(in[i * from_step]);                                          \
+    }                                                                                              \
+  }
+
+CONVERTER(move_1, uint8_t, uint8_t, x)
+CONVERTER(move_2, uint16_t, uint16_t, x)
+CONVERTER(move_4, uint32_t, uint32_t, x)
+CONVERTER(move_8, uint64_t, uint64_t, x)
+
+CONVERTER(f32_to_f64, double, float, x)
+CONVERTER(f64_to_f32, float, double, x)
+CONVERTER(f16_to_f32, float, uint16_t, widen_f16(x))
+CONVERTER(f16_to_f64, double, uint16_t, widen_f16(x))
+CONVERTER(f32_to_f16, uint16_t, float, narrow_f16(x))
+CONVERTER(f64_to_f16, uint16_t, double, narrow_f16(round_to_odd(x)))
+CONVERTER(bf16_to_f32, float, uint16_t, widen_bf16(x))
+CONVERTER(bf16_to_f64, double, uint16_t, widen_bf16(x))
+CONVERTER(f32_to_bf16, uint16_t, float, narrow_bf16(x))
+CONVERTER(f64_to_bf16, uint16_t, double, narrow_bf16(round_to_odd(x)))
+
+CONVERTER(bool_to_i64, int64_t, uint8_t, x != 0)
+CONVERTER(bool_to_f32, float, uint8_t, x != 0)
+CONVERTER(bool_to_f64, double, uint8_t, x != 0)
+CONVERTER(i64_to_bool, uint8_t, int64_t, x != 0)
+CONVERTER(i64_to_f32, float, int64_t, x)
+CONVERTER(i8_to_i64, int64_t, int8_t, x)
+CONVERTER(u8_to_i64, int64_t, uint8_t, x)
+CONVERTER(i16_to_i64, int64_t, int16_t, x)
+CONVERTER(u16_to_i64, int64_t, uint16_t, x)
+CONVERTER(i32_to_i64, int64_t, int32_t, x)
+CONVERTER(u32_to_i64, int64_t, uint32_t, x)
+CONVERTER(i64_to_8, uint8_t, int64_t, x)
+CONVERTER(i64_to_16, uint16_t, int64_t, x)
+CONVERTER(i64_to_32, uint32_t, int64_t, x)
+
+/* By source, then by target. */
+static converter *const converters[GIR_DTYPE_COUNT][GIR_DTYPE_COUNT] = {
+    [GIR_BOOL] = {[GIR_BOOL] = move_1,
+                  [GIR_I64] = bool_to_i64,
+                  [GIR_F32] = bool_to_f32,
+                  [GIR_F64] = bool_to_f64},
+    [GIR_I8] = {[GIR_I8] = move_1, [GIR_I64] = i8_to_i64},
+    [GIR_U8] = {[GIR_U8] = move_1, [GIR_I64] = u8_to_i64},
+    [GIR_I16] = {[GIR_I16] = move_2, [GIR_I64] = i16_to_i64},
+    [GIR_U16] = {[GIR_U16] = move_2, [GIR_I64] = u16_to_i64},
+    [GIR_I32] = {[GIR_I32] = move_4, [GIR_I64] = i32_to_i64},
+    [GIR_U32] = {[GIR_U32] = move_4, [GIR_I64] = u32_to_i64},
+    [GIR_I64] = {[GIR_BOOL] = i64_to_bool,
+                 [GIR_I8] = i64_to_8,
+                 [GIR_U8] = i64_to_8,
+                 [GIR_I16] = i64_to_16,
+                 [GIR_U16] = i64_to_16,
+                 [GIR_I32] = i64_to_32,
+                 [GIR_U32] = i64_to_32,
+                 [GIR_I64] = move_8,
+                 [GIR_U64] = move_8,
+                 [GIR_F32] = i64_to_f32},
+    [GIR_U64] = {[GIR_I64] = move_8, [GIR_U64] = move_8},
+    [GIR_F16] = {[GIR_F16] = move_2, [GIR_F32] = f16_to_f32, [GIR_F64] = f16_to_f64},
+    [GIR_BF16] = {[GIR_BF16] = move_2, [GIR_F32] = bf16_to_f32, [GIR_F64] = bf16_to_f64},
+    [GIR_F32] = {[GIR_F16] = f32_to_f16,
+                 [GIR_BF16] = f32_to_bf16,
+                 [GIR_F32] = move_4,
+                 [GIR_F64] = f32_to_f64},
+    [GIR_F64] = {[GIR_F16] = f64_to_f16,
+                 [GIR_BF16] = f64_to_bf16,
+                 [GIR_F32] = f64_to_f32,
+                 [GIR_F64] = move_8},
+};
+
+static void convert_any(gir_run_of to, gir_run_of from, int64_t count) {
+  int64_t out_bytes = to.step * gir_dtype_size(to.dtype);
+  int64_t in_bytes = from.step * gir_dtype_size(from.dtype);
+  bool has_float = gir_dtype_is_float(to.dtype) || gir_dtype_is_float(from.dtype);
+  for (int64_t i = 0; i < count; i++) {
+    char *out = (char *)to.data + i * out_bytes;
+    const char *in = (const char *)from.data + i * in_bytes;
+    if (has_float)
+      gir_store_float(to.dtype, out, 0, gir_load_float(from.dtype, in, 0));
+    else
+      gir_store_integer(to.dtype, out, 0, gir_load_integer(from.dtype, in, 0));
+  }
+}
+
+void gir_cpu_convert(gir_run_of to, gir_run_of from, int64_t count) {
+  converter *convert = converters[from.dtype][to.dtype];
+  if (convert && count > 0)
+    convert(to.data, to.step, from.data, from.step, count);
+  else
+    convert_any(to, from, count);
+}
+
+gir_dtype gir_cpu_lane(gir_dtype dtype) {
+  if (dtype == GIR_F64 || dtype == GIR_U64)
+    return dtype;
+  return gir_dtype_is_float(dtype) ? GIR_F32 : GIR_I64;
+}
+
+int64_t gir_cpu_saturate(double value, gir_dtype dtype) {
+  int bits = 8 * (int)gir_dtype_size(dtype);
+  bool is_signed = gir_dtype_is_signed(dtype);
+  uint64_t highest = UINT64_MAX >> (64 - bits + is_signed);
+  double lowest = is_signed ? -ldexp(1, bits - 1) : 0;
+  if (!(value < (double)highest))
+    return (int64_t)highest;
+  return value < 0 ? (int64_t)fmax(value, lowest) : (int64_t)(uint64_t)value;
+}

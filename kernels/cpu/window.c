@@ -1,0 +1,72 @@
+#include "kernels/cpu/window.h"
+
+gir_window gir_window_of(const gir_op *op, const gir_tensor *planes, const gir_tensor *positions,
+                         const int64_t *kernel) {
+  gir_window window = {
+      .rank = planes->rank - GIR_LEADING_AXES, .size = 1, .positions = 1, .taps = 1};
+  for (size_t i = 0; i < window.rank; i++) {
+    window.axes[i] = gir_op_window_axis(op, (gir_dims){kernel, window.rank}, i);
+    window.sizes[i] = planes->dims[GIR_LEADING_AXES + i];
+    window.counts[i] = positions->dims[GIR_LEADING_AXES + i];
+    window.size *= window.sizes[i];
+    window.positions *= window.counts[i];
+    window.taps *= kernel[i];
+    window.step = window.axes[i].stride;
+  }
+  return window;
+}
+
+bool gir_window_is_pointwise(const gir_window *window) {
+  for (size_t i = 0; i < window->rank; i++) {
+    const gir_window_axis *axis = &window->axes[i];
+    if (axis->kernel != 1 || axis->stride != 1 || axis->pad_before ||
+        window->sizes[i] != window->counts[i])
+      return false;
+  }
+  return true;
+}
+
+gir_stretch *gir_window_room(gir_scratch *scratch, const gir_window *window, int64_t positions) {
+  int64_t row = gir_max_i64(window->counts[window->rank - 1], 1);
+  return GIR_SCRATCH(scratch, gir_stretch, positions / row + 2);
+}
+
+/* The first element of the line that a row of positions sees, or -1 if that is in the padding. */
+static int64_t line_start(const gir_window *window, const int64_t *shifts, int64_t row) {
+  int64_t start = 0, step = window->sizes[window->rank - 1];
+  for (size_t i = window->rank - 1; i-- > 0;) {
+    const gir_window_axis *axis = &window->axes[i];
+    int64_t at = (i ? row % window->counts[i] : row) * axis->stride + shifts[i];
+    if (at < 0 || at >= window->sizes[i])
+      return -1;
+    start += at * step;
+    step *= window->sizes[i];
+    row = i ? row / window->counts[i] : 0;
+  }
+  return start;
+}
+
+gir_stretch *gir_window_stretches(gir_stretch *out, const gir_window *window, int64_t tap,
+                                  int64_t first, int64_t count) {
+  if (count == 0)
+    return out;
+  int64_t shifts[GIR_MAX_RANK] = {0};
+  for (size_t i = window->rank; i-- > 0; tap /= window->axes[i].kernel)
+    shifts[i] =
+        tap % window->axes[i].kernel * window->axes[i].dilation - window->axes[i].pad_before;
+
+  const gir_window_axis *line = &window->axes[window->rank - 1];
+  int64_t shift = shifts[window->rank - 1], width = window->counts[window->rank - 1];
+  int64_t low = gir_max_i64(0, gir_ceil_div(-shift, line->stride));
+  int64_t high =
+      gir_min_i64(width, gir_ceil_div(window->sizes[window->rank - 1] - shift, line->stride));
+  for (int64_t row = first / width; row * width < first + count; row++) {
+    int64_t from = gir_max_i64(low, first - row * width);
+    int64_t to = gir_min_i64(high, first + count - row * width);
+    int64_t start = line_start(window, shifts, row);
+    if (from < to && start >= 0)
+      *out++ =
+          (gir_stretch){row * width + from - first, start + from * line->stride + shift, to - from};
+  }
+  return out;
+}

@@ -1,0 +1,249 @@
+#include <gir/run.h>
+
+#include "api/read.h"
+#include "exec/executor.h"
+#include "formats/npy.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+struct gir_inputs {
+  gir_feed feed;
+  gir_arena arena;
+  GIR_VEC(gir_file) files;
+  uint64_t seed;
+  bool has_seed;
+};
+
+struct gir_run {
+  gir_device *device;
+  gir_graph *graph;
+  gir_feed feed; /* What was given, and what was drawn. */
+  gir_executor *executor;
+  gir_arena arena;
+  gir_array *outputs;
+};
+
+gir_inputs *gir_inputs_new(void) { return calloc(1, sizeof(gir_inputs)); }
+
+void gir_inputs_free(gir_inputs *inputs) {
+  if (!inputs)
+    return;
+  for (size_t i = 0; i < inputs->files.count; i++)
+    gir_file_close(&inputs->files.items[i]);
+  GIR_VEC_FREE(&inputs->files);
+  gir_arena_free(&inputs->arena);
+  gir_feed_free(&inputs->feed);
+  free(inputs);
+}
+
+static gir_status add_array(gir_inputs *inputs, const char *name, const gir_array *array,
+                            gir_diags *diags) {
+  if (gir_feed_find(&inputs->feed, name))
+    return gir_usage_error(diags, "the input '%s' is given twice", name);
+  return gir_feed_set(&inputs->feed, name, array, diags);
+}
+
+gir_status gir_inputs_add(gir_inputs *inputs, const char *name, const char *dtype,
+                          const int64_t *shape, size_t rank, const void *elements,
+                          gir_diags *diags) {
+  gir_array array = {.shape.rank = rank, .elements = elements};
+  if (!gir_dtype_parse(&array.dtype, gir_text_of(dtype)))
+    return gir_usage_error(diags, "the input '%s' has the unknown dtype '%s'", name, dtype);
+  if (rank > GIR_MAX_RANK)
+    return gir_usage_error(diags, "the input '%s' has %zu axes, and the limit is %d", name, rank,
+                           GIR_MAX_RANK);
+  for (size_t axis = 0; axis < rank; axis++)
+    array.shape.dims[axis] = shape[axis];
+  if (gir_array_bytes(&array) < 0)
+    return gir_usage_error(diags, "the input '%s' has a negative dim, or more than 2^60 bytes",
+                           name);
+  return add_array(inputs, name, &array, diags);
+}
+
+gir_status gir_inputs_read(gir_inputs *inputs, const char *name, const char *path,
+                           gir_diags *diags) {
+  if (!GIR_VEC_PUSH(&inputs->files, (gir_file){0}))
+    return gir_out_of_memory(diags);
+  gir_file *file = &inputs->files.items[inputs->files.count - 1];
+  gir_array array;
+  GIR_TRY(gir_file_open(file, path, diags));
+  GIR_TRY(
+      gir_npy_parse(&array, &inputs->arena, file->contents, gir_path_display_name(path), diags));
+  return add_array(inputs, name, &array, diags);
+}
+
+void gir_inputs_set_seed(gir_inputs *inputs, uint64_t seed) {
+  inputs->seed = seed;
+  inputs->has_seed = true;
+}
+
+static gir_status make_outputs(gir_run *run, gir_diags *diags) {
+  run->outputs = GIR_ARENA_NEW(&run->arena, gir_array, run->graph->outputs.count);
+  if (!run->outputs)
+    return gir_out_of_memory(diags);
+  for (size_t i = 0; i < run->graph->outputs.count; i++) {
+    const gir_output *output = &run->graph->outputs.items[i];
+    const gir_type *type = gir_value_type(run->graph, output->value);
+    void *elements = GIR_ARENA_NEW(&run->arena, char, (size_t)gir_type_bytes(type));
+    if (!elements)
+      return gir_error(diags, GIR_NOWHERE, "out of memory: the output '%s' takes %" PRId64 " bytes",
+                       output->name, gir_type_bytes(type));
+    run->outputs[i] = (gir_array){type->dtype, gir_type_shape(type), elements};
+  }
+  return GIR_OK;
+}
+
+static gir_status set_up(gir_run *run, const gir_graph *graph, const gir_inputs *inputs,
+                         const gir_bindings *bindings, gir_diags *diags) {
+  for (size_t i = 0; i < inputs->feed.entries.count; i++) {
+    const gir_feed_entry *entry = &inputs->feed.entries.items[i];
+    GIR_TRY(gir_feed_set(&run->feed, entry->name, &entry->array, diags));
+  }
+  GIR_TRY(gir_feed_bind(&run->graph, &run->feed, graph, bindings, diags));
+  if (inputs->has_seed)
+    GIR_TRY(gir_feed_draw(&run->feed, run->graph, inputs->seed, diags));
+  GIR_TRY(gir_executor_new(&run->executor, run->graph, run->device, &run->feed, diags));
+  return make_outputs(run, diags);
+}
+
+gir_status gir_run_new(gir_run **out, const gir_graph *graph, const gir_inputs *inputs,
+                       const gir_bindings *bindings, const char *device, size_t threads,
+                       gir_diags *diags) {
+  *out = NULL;
+  gir_run *run = calloc(1, sizeof *run);
+  if (!run)
+    return gir_out_of_memory(diags);
+  gir_status status = gir_device_open(&run->device, device, threads, diags);
+  if (status == GIR_OK)
+    status = set_up(run, graph, inputs, bindings, diags);
+  if (status == GIR_OK)
+    *out = run;
+  else
+    gir_run_free(run);
+  return status;
+}
+
+/* The importer replaces the symbols in the shape of an array that it is told of, and bindings could
+ * then not name them. So beside bindings it hears only of vectors, which may decide a shape. */
+static gir_status read_graph(gir_graph **out, const char *path, const gir_feed *feed,
+                             bool has_bindings, gir_diags *diags) {
+  gir_onnx_given *given = calloc(feed->entries.count + 1, sizeof *given);
+  if (!given)
+    return gir_out_of_memory(diags);
+  gir_onnx_options options = {given};
+  for (size_t i = 0; i < feed->entries.count; i++) {
+    const gir_array *array = &feed->entries.items[i].array;
+    if (!has_bindings || array->shape.rank <= 1)
+      given[options.given_count++] =
+          (gir_onnx_given){feed->entries.items[i].name, array->dtype, gir_shape_dims(&array->shape),
+                           array->elements};
+  }
+  gir_status status = gir_load(out, path, &options, diags);
+  free(given);
+  return status;
+}
+
+gir_status gir_run_open(gir_run **out, const char *path, const gir_inputs *inputs,
+                        const gir_bindings *bindings, const char *device, size_t threads,
+                        gir_diags *diags) {
+  gir_graph *graph;
+  *out = NULL;
+  GIR_TRY(read_graph(&graph, path, &inputs->feed, bindings != NULL, diags));
+  gir_status status = gir_run_new(out, graph, inputs, bindings, device, threads, diags);
+  gir_graph_free(graph);
+  return status;
+}
+
+void gir_run_free(gir_run *run) {
+  if (!run)
+    return;
+  gir_executor_free(run->executor);
+  gir_device_close(run->device);
+  gir_feed_free(&run->feed);
+  gir_graph_free(run->graph);
+  gir_arena_free(&run->arena);
+  free(run);
+}
+
+const gir_graph *gir_run_graph(const gir_run *run) { return run->graph; }
+
+gir_status gir_run_execute(gir_run *run, gir_diags *diags) {
+  GIR_TRY(gir_executor_load(run->executor, &run->feed, diags));
+  GIR_TRY(gir_executor_run(run->executor, NULL, diags));
+  for (size_t i = 0; i < run->graph->outputs.count; i++)
+    GIR_TRY(gir_executor_read((void *)run->outputs[i].elements, run->executor,
+                              run->graph->outputs.items[i].value, diags));
+  return GIR_OK;
+}
+
+double gir_run_seconds(const gir_run *run) { return gir_executor_seconds(run->executor); }
+
+const void *gir_run_output(const gir_run *run, size_t index) {
+  return run->outputs[index].elements;
+}
+
+gir_status gir_run_summarize(char **out, const gir_run *run, gir_diags *diags) {
+  gir_buffer text = {0};
+  for (size_t i = 0; i < run->graph->outputs.count; i++) {
+    gir_buffer_printable(&text, gir_text_of(run->graph->outputs.items[i].name));
+    gir_buffer_string(&text, ": ");
+    gir_array_summarize(&text, &run->outputs[i]);
+    gir_buffer_char(&text, '\n');
+  }
+  *out = gir_buffer_take(&text);
+  return *out ? GIR_OK : gir_out_of_memory(diags);
+}
+
+/* Interns each output's path, so that a path's id is its output's index. */
+static gir_status name_files(gir_interner *paths, const gir_graph *graph, const char *folder,
+                             gir_diags *diags) {
+  for (size_t i = 0; i < graph->outputs.count; i++) {
+    gir_buffer text = {0};
+    gir_buffer_format(&text, "%s/%s.npy", folder, graph->outputs.items[i].name);
+    for (size_t at = strlen(folder) + 1; at < text.size; at++)
+      if (text.data[at] == '/')
+        text.data[at] = '_';
+    const char *path = text.failed ? NULL : gir_intern(paths, text.data, text.size);
+    gir_buffer_free(&text);
+    if (!path)
+      return gir_out_of_memory(diags);
+    if (gir_intern_id(path) != i)
+      return gir_error(diags, gir_context_location(graph->context, 0),
+                       "the outputs '%s' and '%s' would both be written to %s; rename one",
+                       graph->outputs.items[gir_intern_id(path)].name, graph->outputs.items[i].name,
+                       path);
+  }
+  return GIR_OK;
+}
+
+/* With its parents. */
+static gir_status make_folder(const char *folder, gir_diags *diags) {
+  char *path = strdup(folder);
+  if (!path)
+    return gir_out_of_memory(diags);
+  for (char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
+    *slash = '\0';
+    (void)mkdir(path, 0777); /* If this matters, the last one fails too. */
+    *slash = '/';
+  }
+  free(path);
+  if (mkdir(folder, 0777) == 0)
+    return GIR_OK;
+  int error = errno;
+  struct stat existing;
+  if (stat(folder, &existing) == 0 && S_ISDIR(existing.st_mode))
+    return GIR_OK;
+  return gir_error(diags, GIR_IN_FILE(folder), "cannot make the folder: %s", strerror(error));
+}
+
+gir_status gir_run_write(const gir_run *run, const char *folder, gir_diags *diags) {
+  gir_interner paths = {0};
+  gir_status status = name_files(&paths, run->graph, folder, diags);
+  if (status == GIR_OK)
+    status = make_folder(folder, diags);
+  for (size_t i = 0; status == GIR_OK && i < paths.entries.count; i++)
+    status = gir_npy_write(paths.entries.items[i], &run->outputs[i], diags);
+  gir_interner_free(&paths);
+  return status;
+}

@@ -1,0 +1,199 @@
+#include "exec/feed.h"
+
+#include "ir/bind.h"
+
+gir_status gir_feed_set(gir_feed *feed, const char *name, const gir_array *array,
+                        gir_diags *diags) {
+  if (!GIR_VEC_RESERVE(&feed->entries, feed->entries.count + 1))
+    return gir_out_of_memory(diags);
+  name = gir_intern(&feed->names, name, strlen(name));
+  if (!name)
+    return gir_out_of_memory(diags);
+  gir_feed_entry *entry = &feed->entries.items[gir_intern_id(name)];
+  if (gir_intern_id(name) == feed->entries.count)
+    feed->entries.count++;
+  else
+    free(entry->owned);
+  *entry = (gir_feed_entry){name, *array};
+  return GIR_OK;
+}
+
+gir_feed_entry *gir_feed_find(const gir_feed *feed, const char *name) {
+  name = feed ? gir_intern_find(&feed->names, name, strlen(name)) : NULL;
+  return name ? &feed->entries.items[gir_intern_id(name)] : NULL;
+}
+
+void gir_feed_free(gir_feed *feed) {
+  for (size_t i = 0; i < feed->entries.count; i++)
+    free(feed->entries.items[i].owned);
+  GIR_VEC_FREE(&feed->entries);
+  gir_interner_free(&feed->names);
+  *feed = (gir_feed){0};
+}
+
+static const gir_array *array_for(const gir_feed *feed, const gir_graph *graph,
+                                  const gir_input *input) {
+  const gir_feed_entry *entry = gir_feed_find(feed, gir_value_name(graph, input->value));
+  return entry ? &entry->array : NULL;
+}
+
+/* Symbolic dims are passed over. */
+static gir_status check_array(const gir_array *array, const gir_graph *graph,
+                              const gir_input *input, gir_diags *diags) {
+  const gir_type *type = gir_value_type(graph, input->value);
+  bool fits = array->dtype == type->dtype && array->shape.rank == type->rank;
+  for (size_t axis = 0; fits && axis < type->rank; axis++)
+    fits = !gir_dim_is_static(type->dims[axis]) || type->dims[axis] == array->shape.dims[axis];
+  if (fits)
+    return GIR_OK;
+  return gir_error(diags, gir_context_location(graph->context, input->position),
+                   "the input '%s' is %s, but the array given for it is %s%s",
+                   gir_value_name(graph, input->value), gir_type_text(graph->context, type),
+                   gir_dtype_name(array->dtype),
+                   gir_dims_text(graph->context, gir_shape_dims(&array->shape)));
+}
+
+gir_status gir_feed_elements(const void **out, const gir_feed *feed, const gir_graph *graph,
+                             const gir_input *input, gir_diags *diags) {
+  const gir_array *array = array_for(feed, graph, input);
+  if (array) {
+    *out = array->elements;
+    return check_array(array, graph, input, diags);
+  }
+  if (gir_data_is_present(graph->context, input->data))
+    return gir_data_bytes(out, graph->context, input->data, diags);
+  gir_location where = gir_context_location(graph->context, input->position);
+  const char *name = gir_value_name(graph, input->value);
+  if (input->data)
+    return gir_error(
+        diags, where,
+        "the weight '%s' is in %s, which is absent; --seed draws missing weights at random", name,
+        input->data->file);
+  return gir_error(
+      diags, where,
+      "the input '%s' has no value; give one with --input, or draw it at random with --seed", name);
+}
+
+typedef struct solver {
+  const gir_graph *graph;
+  GIR_VEC(gir_binding) known;
+  gir_diags *diags;
+} solver;
+
+static gir_status learn(solver *s, gir_dim symbol, int64_t value) {
+  return GIR_VEC_PUSH(&s->known, (gir_binding){symbol, value}) ? GIR_OK
+                                                               : gir_out_of_memory(s->diags);
+}
+
+static gir_dim simplified(const solver *s, gir_dim dim) {
+  return gir_dim_substitute(s->graph->context, dim, s->known.items, s->known.count);
+}
+
+static void note_symbol(void *state, gir_dim symbol) { *(gir_dim *)state = symbol; }
+
+/* Solves for the dim's one unknown symbol if the dim is linear in it, as past + 1 and 2 * n are. */
+static gir_status solve_dim(solver *s, gir_dim dim, int64_t extent) {
+  gir_context *context = s->graph->context;
+  gir_dim symbol = GIR_DIM_INVALID;
+  dim = simplified(s, dim);
+  if (gir_dim_is_static(dim) || dim == GIR_DIM_INVALID)
+    return GIR_OK;
+  gir_dim_visit_symbols(context, dim, note_symbol, &symbol);
+  gir_dim base = gir_dim_substitute(context, dim, &(gir_binding){symbol, 0}, 1);
+  gir_dim slope =
+      gir_dim_sub(context, gir_dim_substitute(context, dim, &(gir_binding){symbol, 1}, 1), base);
+  if (dim != gir_dim_add(context, gir_dim_mul(context, slope, symbol), base))
+    return GIR_OK;
+  gir_dim value = gir_dim_div(context, gir_dim_sub(context, extent, base), slope);
+  return gir_dim_is_static(value) && value >= 0 ? learn(s, symbol, value) : GIR_OK;
+}
+
+static gir_status solve_inputs(solver *s, const gir_feed *feed) {
+  for (size_t i = 0; i < s->graph->inputs.count; i++) {
+    const gir_input *input = &s->graph->inputs.items[i];
+    const gir_array *array = array_for(feed, s->graph, input);
+    for (size_t axis = 0; array && axis < array->shape.rank; axis++)
+      GIR_TRY(solve_dim(s, gir_value_type(s->graph, input->value)->dims[axis],
+                        array->shape.dims[axis]));
+  }
+  return GIR_OK;
+}
+
+static gir_status solve(solver *s, gir_dims symbols, const gir_feed *feed) {
+  gir_context *context = s->graph->context;
+  /* A second round finds past in past + seq, whichever input shows seq. */
+  for (int round = 0; round < 2; round++)
+    GIR_TRY(solve_inputs(s, feed));
+  for (size_t i = 0; i < symbols.count; i++) {
+    const char *name = gir_dim_symbol_name(context, symbols.items[i]);
+    if (!gir_dim_is_static(simplified(s, symbols.items[i])))
+      return gir_error(
+          s->diags, gir_context_location(context, 0),
+          "the dim '%s' has no value, and no given input shows it; set it with --dim %s=N", name,
+          name);
+  }
+  return GIR_OK;
+}
+
+/* The first few that are not weights, for a message. */
+static const char *input_names(gir_arena *arena, const gir_graph *graph) {
+  enum { MOST_NAMES = 8 };
+  const char *list = "";
+  for (size_t i = 0, listed = 0; list && i < graph->inputs.count && listed <= MOST_NAMES; i++) {
+    gir_value value = graph->inputs.items[i].value;
+    if (!gir_value_is_weight(graph, value))
+      list = gir_arena_format(arena, "%s%s %s", list, *list ? "," : "; it has",
+                              listed++ < MOST_NAMES ? gir_value_name(graph, value) : "...");
+  }
+  return list ? list : "";
+}
+
+/* Every array must have an input of its name and type. */
+static gir_status check_arrays(const gir_feed *feed, const gir_graph *graph, gir_arena *arena,
+                               gir_diags *diags) {
+  bool *is_used = GIR_ARENA_NEW(arena, bool, feed->entries.count);
+  if (!is_used)
+    return gir_out_of_memory(diags);
+  for (size_t i = 0; i < graph->inputs.count; i++) {
+    const gir_input *input = &graph->inputs.items[i];
+    const gir_feed_entry *entry = gir_feed_find(feed, gir_value_name(graph, input->value));
+    if (entry) {
+      is_used[entry - feed->entries.items] = true;
+      GIR_TRY(check_array(&entry->array, graph, input, diags));
+    }
+  }
+  for (size_t i = 0; i < feed->entries.count; i++)
+    if (!is_used[i])
+      return gir_error(diags, gir_context_location(graph->context, 0),
+                       "the graph has no input '%s'%s", feed->entries.items[i].name,
+                       input_names(arena, graph));
+  return GIR_OK;
+}
+
+static gir_status bind_shapes(gir_graph **out, solver *s, const gir_feed *feed, gir_arena *arena) {
+  gir_dims symbols;
+  GIR_TRY(gir_graph_symbols(&symbols, arena, s->graph, s->diags));
+  GIR_TRY(check_arrays(feed, s->graph, arena, s->diags));
+  GIR_TRY(solve(s, symbols, feed));
+  GIR_TRY(gir_graph_substitute(out, s->graph, s->known.items, s->known.count, s->diags));
+  return check_arrays(feed, *out, arena, s->diags);
+}
+
+gir_status gir_feed_bind(gir_graph **out, const gir_feed *feed, const gir_graph *graph,
+                         const gir_bindings *bindings, gir_diags *diags) {
+  gir_graph *partly_bound = NULL;
+  *out = NULL;
+  if (bindings)
+    GIR_TRY(gir_graph_bind(&partly_bound, graph, bindings, diags));
+  solver s = {partly_bound ? partly_bound : graph, .diags = diags};
+  gir_arena arena = {0};
+  gir_status status = bind_shapes(out, &s, feed, &arena);
+  if (status != GIR_OK) {
+    gir_graph_free(*out);
+    *out = NULL;
+  }
+  gir_arena_free(&arena);
+  GIR_VEC_FREE(&s.known);
+  gir_graph_free(partly_bound);
+  return status;
+}
