@@ -10,6 +10,8 @@
 
 /* These two serve inference too. Converted weights lose their data. */
 extern const gir_pass_def gir_pass_convert_floats, gir_pass_eager_attention;
+/* What fused attention does with a bool mask in PyTorch, which then saves the copy. */
+extern const gir_pass_def gir_pass_additive_masks;
 /* Appends the backward ops, and an output NAME.grad for each trained param. A backward op has the
  * scope of the forward op that it serves, and the name of that op's first result as its origin. The
  * ops that sum and seed the loss have neither. */

@@ -1,0 +1,157 @@
+/* -checkpoint: the backward ops of a layer read a second run of it, so that only what goes into the
+ * layer stays alive in between. Only the ops that they need run again. */
+#include "passes/rewriter.h"
+#include "passes/training/training.h"
+
+/* A run of forward ops, by index. */
+typedef struct layer {
+  gir_text scope;
+  size_t first, end;
+  bool recomputed;
+} layer;
+
+typedef struct checkpoint_state {
+  GIR_VEC(layer) layers;
+  /* One more than an index into the layers, or 0. By op, and by the name id of a forward op. */
+  uint32_t *layer_of_op, *layer_of_name;
+  bool *runs_again;  /* By op. */
+  gir_value *copies; /* By old value. */
+} checkpoint_state;
+
+/* A scope up to its first part that is a number: "model.layers.3". Empty if it has none. */
+static gir_text layer_scope(const char *scope) {
+  for (const char *part = scope; *part;) {
+    size_t length = strcspn(part, ".");
+    if (length > 0 && strspn(part, "0123456789") == length)
+      return (gir_text){scope, (size_t)(part - scope) + length};
+    part += length + (part[length] == '.');
+  }
+  return (gir_text){0};
+}
+
+/* A layer takes in whatever lies between its ops, and the ops with no scope that follow them. */
+static bool find_layers(checkpoint_state *state, const gir_graph *graph) {
+  GIR_FOR_EACH_OP (op, graph) {
+    if (op->tags->phase != GIR_PHASE_FORWARD)
+      break;
+    size_t index = gir_op_index(graph, op);
+    gir_text scope = layer_scope(op->tags->scope);
+    layer *last = state->layers.count ? &state->layers.items[state->layers.count - 1] : NULL;
+    if (last && (gir_text_equal(scope, last->scope) || (!*op->tags->scope && last->end == index)))
+      last->end = index + 1;
+    else if (scope.size && !GIR_VEC_PUSH(&state->layers, (layer){scope, index, index + 1}))
+      return false;
+  }
+  return true;
+}
+
+static void assign_layers(checkpoint_state *state, const gir_graph *graph) {
+  for (uint32_t i = 0; i < state->layers.count; i++) {
+    for (size_t op = state->layers.items[i].first; op < state->layers.items[i].end; op++) {
+      const char *name = gir_value_name(graph, graph->ops.items[op].first_result);
+      state->layer_of_op[op] = state->layer_of_name[gir_intern_id(name)] = i + 1;
+    }
+  }
+  GIR_FOR_EACH_OP (op, graph) {
+    if (op->tags->phase == GIR_PHASE_BACKWARD)
+      state->layer_of_op[gir_op_index(graph, op)] =
+          state->layer_of_name[gir_intern_id(op->tags->origin)];
+  }
+}
+
+/* The forward op of the reader's own layer that makes this operand, or NULL. */
+static const gir_op *producer_in_layer(const gir_rewriter *rw, const gir_op *reader,
+                                       size_t operand) {
+  const checkpoint_state *state = rw->state;
+  const gir_op *producer = gir_value_producer(rw->old, reader->operands[operand]);
+  uint32_t own = state->layer_of_op[gir_op_index(rw->old, reader)];
+  bool same = own && producer && state->layer_of_op[gir_op_index(rw->old, producer)] == own;
+  return same && producer->tags->phase == GIR_PHASE_FORWARD ? producer : NULL;
+}
+
+static void mark_reruns(gir_rewriter *rw) {
+  checkpoint_state *state = rw->state;
+  for (size_t index = rw->old->ops.count; index-- > 0;) {
+    const gir_op *op = &rw->old->ops.items[index];
+    if (op->tags->phase != GIR_PHASE_BACKWARD && !state->runs_again[index])
+      continue;
+    for (size_t i = 0; i < op->operand_count; i++) {
+      const gir_op *producer = producer_in_layer(rw, op, i);
+      if (producer)
+        state->runs_again[gir_op_index(rw->old, producer)] = true;
+    }
+  }
+}
+
+static gir_status prepare(gir_rewriter *rw) {
+  checkpoint_state *state = rw->state;
+  const gir_graph *old = rw->old;
+  state->layer_of_op = GIR_ARENA_NEW(&rw->scratch, uint32_t, old->ops.count);
+  state->layer_of_name = GIR_ARENA_NEW(&rw->scratch, uint32_t, rw->context->names.entries.count);
+  state->runs_again = GIR_ARENA_NEW(&rw->scratch, bool, old->ops.count);
+  state->copies = GIR_ARENA_NEW(&rw->scratch, gir_value, old->values.count);
+  if (!state->layer_of_op || !state->layer_of_name || !state->runs_again || !state->copies ||
+      !find_layers(state, old))
+    return gir_out_of_memory(rw->diags);
+  if (state->layers.count == 0)
+    gir_warning(
+        rw->diags, gir_context_location(rw->context, 0),
+        "nothing is checkpointed: no op has a scope with a layer's number, such as \"layers.3\"");
+  assign_layers(state, old);
+  mark_reruns(rw);
+  return GIR_OK;
+}
+
+static const gir_value *recomputed_operands(gir_rewriter *rw, const gir_op *op) {
+  const checkpoint_state *state = rw->state;
+  gir_value *operands = gir_rewriter_operands(rw, op);
+  for (size_t i = 0; operands && i < op->operand_count; i++)
+    if (producer_in_layer(rw, op, i))
+      operands[i] = state->copies[op->operands[i]];
+  return operands;
+}
+
+static gir_status run_again(gir_rewriter *rw, const gir_op *op) {
+  checkpoint_state *state = rw->state;
+  gir_builder *b = rw->builder;
+  const gir_value *operands = recomputed_operands(rw, op);
+  GIR_TRY(b->status);
+  gir_builder_set_tags(b, op->tags->scope, GIR_PHASE_RECOMPUTE,
+                       gir_value_name(rw->old, op->first_result));
+  b->position = op->position;
+  gir_value first = gir_build_copy(b, rw->old, op, operands);
+  for (uint32_t i = 0; i < op->result_count; i++) {
+    const char *name =
+        gir_name_format(rw->context, "%s.again", gir_value_name(rw->old, op->first_result + i));
+    state->copies[op->first_result + i] = gir_builder_set_name(b, gir_later_result(first, i), name);
+  }
+  return b->status;
+}
+
+static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
+  checkpoint_state *state = rw->state;
+  uint32_t number = state->layer_of_op[gir_op_index(rw->old, op)];
+  if (op->tags->phase != GIR_PHASE_BACKWARD || number == 0)
+    return gir_rewriter_keep(rw, op);
+  layer *own = &state->layers.items[number - 1];
+  for (size_t index = own->first; !own->recomputed && index < own->end; index++)
+    if (state->runs_again[index])
+      GIR_TRY(run_again(rw, &rw->old->ops.items[index]));
+  own->recomputed = true;
+  rw->builder->tags = op->tags;
+  rw->builder->position = op->position;
+  const gir_value *operands = recomputed_operands(rw, op);
+  return operands ? gir_rewriter_keep_with_operands(rw, op, operands) : rw->builder->status;
+}
+
+static void release(void *state) { GIR_VEC_FREE(&((checkpoint_state *)state)->layers); }
+
+const gir_pass_def gir_pass_checkpoint = {
+    .name = "checkpoint",
+    .summary =
+        "After -grad: run each layer again in the backward pass instead of saving its values.",
+    .state_size = sizeof(checkpoint_state),
+    .prepare = prepare,
+    .rewrite = rewrite,
+    .release = release,
+};

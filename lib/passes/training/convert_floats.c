@@ -1,0 +1,119 @@
+/* Gives a graph another float dtype, as model.to(dtype) does. Only the dtypes of its params change,
+ * so what a bf16 model computes in f32 stays in f32. */
+#include "ops/formula.h"
+#include "passes/rewriter.h"
+#include "passes/training/training.h"
+
+typedef struct convert_state {
+  gir_dtype converted[GIR_DTYPE_COUNT];
+  uint32_t *uses; /* By old value. */
+} convert_state;
+
+/* False if no such input is a float. */
+static bool convert_inputs_dtypes(gir_rewriter *rw, bool only_params) {
+  convert_state *state = rw->state;
+  bool found = false;
+  for (size_t i = 0; i < rw->old->inputs.count; i++) {
+    const gir_input *input = &rw->old->inputs.items[i];
+    gir_dtype dtype = gir_value_type(rw->old, input->value)->dtype;
+    if (gir_dtype_is_float(dtype) && (!only_params || input->role == GIR_ROLE_PARAM)) {
+      state->converted[dtype] = rw->options->training.dtype;
+      found = true;
+    }
+  }
+  return found;
+}
+
+static const gir_type *convert_type(gir_builder *b, const convert_state *state,
+                                    const gir_type *type) {
+  return gir_build_type(b, state->converted[type->dtype], gir_type_dims(type));
+}
+
+static gir_status prepare(gir_rewriter *rw) {
+  convert_state *state = rw->state;
+  gir_builder *b = rw->builder;
+  bool *skipped = GIR_ARENA_NEW(&rw->scratch, bool, rw->old->inputs.count);
+  state->uses = gir_graph_count_uses(&rw->scratch, rw->old);
+  if (!skipped || !state->uses)
+    return gir_out_of_memory(rw->diags);
+  for (size_t dtype = 0; dtype < GIR_DTYPE_COUNT; dtype++)
+    state->converted[dtype] = (gir_dtype)dtype;
+  if (!convert_inputs_dtypes(rw, true))
+    convert_inputs_dtypes(rw, false);
+  for (size_t i = 0; i < rw->old->inputs.count; i++) {
+    const gir_input *input = &rw->old->inputs.items[i];
+    const gir_value_info *info = &rw->old->values.items[input->value];
+    const gir_type *type = convert_type(b, state, info->type);
+    b->position = input->position;
+    rw->map[input->value] =
+        gir_build_input(b, info->name, type, input->role, type == info->type ? input->data : NULL);
+    skipped[i] = true;
+  }
+  rw->skipped_inputs = skipped;
+  return b->status;
+}
+
+static const gir_graph *convert_body(gir_rewriter *rw, const gir_graph *body);
+
+static gir_value convert_op(gir_rewriter *rw, gir_builder *b, const gir_graph *graph,
+                            const gir_op *op, const gir_value *operands) {
+  const convert_state *state = rw->state;
+  if (gir_op_is(op, &gir_op_cast))
+    return gir_cast(b, operands[0], state->converted[gir_op_result_type(graph, op, 0)->dtype]);
+  gir_op_spec spec = gir_builder_spec_of(b, graph, op);
+  const gir_type **types = GIR_ARENA_NEW(&rw->scratch, const gir_type *, spec.types.count);
+  if (!gir_builder_check_memory(b, types != NULL))
+    return GIR_NO_VALUE;
+  for (size_t i = 0; i < spec.types.count; i++)
+    types[i] = convert_type(b, state, spec.types.items[i]);
+  spec.types.items = types;
+  spec.operands = (gir_values){operands, op->operand_count};
+  if (spec.body)
+    spec.body = convert_body(rw, spec.body);
+  return gir_build(b, &spec);
+}
+
+static const gir_graph *convert_body(gir_rewriter *rw, const gir_graph *body) {
+  const convert_state *state = rw->state;
+  gir_value *map = GIR_ARENA_NEW(&rw->scratch, gir_value, body->values.count);
+  if (!gir_builder_check_memory(rw->builder, map != NULL))
+    return NULL;
+  gir_builder b;
+  gir_builder_init_body(&b, rw->builder);
+  for (size_t i = 0; i < body->inputs.count; i++) {
+    gir_value input = body->inputs.items[i].value;
+    map[input] = gir_body_input(&b, state->converted[gir_value_type(body, input)->dtype]);
+  }
+  GIR_FOR_EACH_OP (op, body) {
+    gir_value operands[GIR_MAX_ELEMENTWISE_OPERANDS] = {0};
+    for (size_t i = 0; i < op->operand_count; i++)
+      operands[i] = map[op->operands[i]];
+    map[op->first_result] = convert_op(rw, &b, body, op, operands);
+  }
+  for (size_t i = 0; i < body->outputs.count; i++)
+    gir_build_output(&b, NULL, map[body->outputs.items[i].value], GIR_NO_VALUE);
+  return gir_builder_finish_body(&b, rw->builder);
+}
+
+static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
+  const convert_state *state = rw->state;
+  const gir_value *operands = gir_rewriter_operands(rw, op);
+  if (!operands)
+    return rw->builder->status;
+  gir_value first = convert_op(rw, rw->builder, rw->old, op, operands);
+  for (uint32_t i = 0; i < op->result_count; i++) {
+    gir_value old = op->first_result + i, value = gir_later_result(first, i);
+    if (state->uses[old]) /* Statistics have a dtype of their own, which their readers may not. */
+      value = gir_cast(rw->builder, value, state->converted[gir_value_type(rw->old, old)->dtype]);
+    GIR_TRY(gir_rewriter_map(rw, old, value));
+  }
+  return GIR_OK;
+}
+
+const gir_pass_def gir_pass_convert_floats = {
+    .name = "convert-floats",
+    .summary = "Give the params, and all that shares their dtype, another float dtype.",
+    .state_size = sizeof(convert_state),
+    .prepare = prepare,
+    .rewrite = rewrite,
+};

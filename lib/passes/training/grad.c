@@ -1,0 +1,186 @@
+/* -grad: copies the forward ops in their training forms, then runs the tape over them. */
+#include "ops/tape.h"
+#include "passes/rewriter.h"
+#include "passes/training/freeze.h"
+#include "passes/training/training.h"
+
+typedef struct grad_state {
+  bool *active; /* By old value. An input is active if it is trained. */
+} grad_state;
+
+static bool is_loss(const gir_rewriter *rw, const gir_output *output) {
+  const char *loss = rw->options->training.loss;
+  return gir_dtype_is_float(gir_value_type(rw->old, output->value)->dtype) &&
+         (!loss || strcmp(loss, output->name) == 0);
+}
+
+static gir_status check_loss(gir_rewriter *rw) {
+  enum { MOST_NAMES_SHOWN = 8 };
+  const char *loss = rw->options->training.loss, *names = "";
+  size_t floats = 0;
+  for (size_t i = 0; i < rw->old->outputs.count && names; i++) {
+    const gir_output *output = &rw->old->outputs.items[i];
+    if (is_loss(rw, output))
+      return GIR_OK;
+    if (gir_dtype_is_float(gir_value_type(rw->old, output->value)->dtype) &&
+        floats++ < MOST_NAMES_SHOWN)
+      names = gir_arena_format(&rw->scratch, "%s%s'%s'", names, *names ? ", " : "", output->name);
+  }
+  gir_location file = gir_context_location(rw->context, 0);
+  if (!names)
+    return gir_out_of_memory(rw->diags);
+  if (floats == 0)
+    return gir_error(rw->diags, file, "there is no loss to differentiate: no output is a float");
+  return gir_error(rw->diags, file, "the loss '%s' is not a float output; those are %s%s", loss,
+                   names, floats > MOST_NAMES_SHOWN ? " and more" : "");
+}
+
+static gir_status prepare(gir_rewriter *rw) {
+  grad_state *state = rw->state;
+  state->active = GIR_ARENA_NEW(&rw->scratch, bool, rw->old->values.count);
+  if (!state->active)
+    return gir_out_of_memory(rw->diags);
+  GIR_TRY(check_loss(rw));
+  GIR_TRY(gir_mark_trained(state->active, rw->old, &rw->options->training, rw->diags));
+  gir_spread_activity(state->active, rw->old);
+  rw->skips_outputs = rw->options->training.returns_loss;
+  return GIR_OK;
+}
+
+typedef struct attr_list {
+  gir_attr items[GIR_MAX_DECLARED_ATTRS];
+  size_t count;
+} attr_list;
+
+static void replace_attr(attr_list *list, gir_attr attr) {
+  for (size_t i = 0; i < list->count; i++)
+    if (strcmp(list->items[i].name, attr.name) == 0)
+      list->items[i] = attr;
+}
+
+/* Train mode, and the extra results that the gradient rule will read. */
+static attr_list training_attrs(const gir_rewriter *rw, const gir_op *op) {
+  const grad_state *state = rw->state;
+  attr_list list = {.count = op->details->attrs.count};
+  memcpy(list.items, op->details->attrs.items, list.count * sizeof *list.items);
+  if (gir_op_is(op, &gir_op_batch_norm) && rw->options->training.batch_statistics)
+    replace_attr(&list, gir_attr_bool("training", true));
+  if (gir_op_is(op, &gir_op_dropout)) {
+    bool drops = gir_op_float(op, "p") > 0;
+    replace_attr(&list, gir_attr_bool("training", drops));
+    if (!drops)
+      return list;
+    if (gir_op_dim(op, "seed") == 0) /* Or all would drop the same elements. */
+      replace_attr(&list, gir_attr_dim("seed", (gir_dim)gir_op_index(rw->old, op) + 1));
+  }
+  if (state->active[op->first_result])
+    replace_attr(&list, gir_attr_bool(op->def->saves, true));
+  return list;
+}
+
+static void name_after(gir_builder *b, gir_value value, const char *name, const char *suffix) {
+  if (value != GIR_NO_VALUE && b->status == GIR_OK && !b->graph->values.items[value].name && name)
+    gir_builder_set_name(b, value, gir_name_format(b->context, "%s%s", name, suffix));
+}
+
+static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
+  if (!op->def->saves)
+    return gir_rewriter_keep(rw, op);
+  gir_builder *b = rw->builder;
+  attr_list attrs = training_attrs(rw, op);
+  const gir_value *operands = gir_rewriter_operands(rw, op);
+  GIR_TRY(b->status);
+  gir_value first = gir_emit(b, op->def, (gir_values){operands, op->operand_count},
+                             (gir_attrs){attrs.items, attrs.count});
+  for (uint32_t i = 0; i < op->result_count; i++)
+    GIR_TRY(gir_rewriter_map(rw, op->first_result + i, gir_later_result(first, i)));
+  for (gir_value saved = first + op->result_count; saved < b->graph->values.count; saved++)
+    name_after(b, saved, gir_value_name(rw->old, op->first_result), ".saved");
+  return b->status;
+}
+
+static void return_loss(gir_rewriter *rw) {
+  gir_builder *b = rw->builder;
+  gir_value loss = GIR_NO_VALUE;
+  gir_builder_set_tags(b, NULL, GIR_PHASE_FORWARD, NULL);
+  for (size_t i = 0; i < rw->old->outputs.count; i++) {
+    if (!is_loss(rw, &rw->old->outputs.items[i]))
+      continue;
+    gir_value output = gir_rewriter_value(rw, rw->old->outputs.items[i].value);
+    gir_shape axes = {.rank = gir_rewriter_type(rw, output)->rank};
+    for (size_t axis = 0; axis < axes.rank; axis++)
+      axes.dims[axis] = (gir_dim)axis;
+    gir_value sum = gir_reduce(b, &gir_op_reduce_sum, output, gir_shape_dims(&axes), false);
+    loss = loss == GIR_NO_VALUE
+               ? sum
+               : gir_add(b, loss, gir_cast(b, sum, gir_rewriter_type(rw, loss)->dtype));
+  }
+  name_after(b, loss, "loss", "");
+  gir_build_output(b, gir_name(rw->context, gir_text_of("loss")), loss, GIR_NO_VALUE);
+}
+
+static void seed_gradients(gir_rewriter *rw, gir_tape *tape) {
+  gir_builder *b = rw->builder;
+  gir_builder_set_tags(b, NULL, GIR_PHASE_BACKWARD, NULL);
+  for (size_t i = 0; i < rw->old->outputs.count; i++) {
+    gir_value output = gir_rewriter_value(rw, rw->old->outputs.items[i].value);
+    gir_dims shape = gir_type_dims(gir_rewriter_type(rw, output));
+    if (is_loss(rw, &rw->old->outputs.items[i]) && tape->active[output])
+      gir_tape_add(tape, output, gir_expand(b, gir_scalar_like(b, output, 1), shape));
+  }
+}
+
+static void run_backwards(gir_builder *b, gir_tape *tape) {
+  for (size_t index = tape->op_count; index-- > 0 && b->status == GIR_OK;) {
+    const gir_op *op = &b->graph->ops.items[index];
+    if (!gir_tape_reaches(tape, op))
+      continue;
+    const char *name = b->graph->values.items[op->first_result].name;
+    name_after(b, tape->gradients[op->first_result], name, GIR_GRADIENT_SUFFIX);
+    gir_builder_set_tags(b, op->tags->scope, GIR_PHASE_BACKWARD, name);
+    b->position = op->position;
+    gir_tape_step(tape, index);
+  }
+}
+
+static void return_gradients(gir_builder *b, const gir_tape *tape) {
+  gir_builder_set_tags(b, NULL, GIR_PHASE_BACKWARD, NULL);
+  for (size_t i = 0; i < b->graph->inputs.count; i++) {
+    gir_value param = b->graph->inputs.items[i].value, gradient = tape->gradients[param];
+    if (!tape->active[param])
+      continue;
+    const gir_type *type = gir_builder_type_of(b, param);
+    const char *name =
+        gir_name_format(b->context, "%s%s", gir_value_name(b->graph, param), GIR_GRADIENT_SUFFIX);
+    b->position = b->graph->inputs.items[i].position;
+    if (gradient == GIR_NO_VALUE)
+      gradient = gir_zeros(b, type->dtype, gir_type_dims(type));
+    name_after(b, gradient, name, "");
+    gir_build_output(b, name, gradient, GIR_NO_VALUE);
+  }
+}
+
+static gir_status finish(gir_rewriter *rw) {
+  const grad_state *state = rw->state;
+  gir_builder *b = rw->builder;
+  gir_tape tape;
+  if (!gir_tape_init(&tape, b, &rw->scratch))
+    return b->status;
+  for (gir_value old = 0; old < rw->old->values.count; old++)
+    tape.active[gir_rewriter_value(rw, old)] = state->active[old];
+  if (rw->options->training.returns_loss)
+    return_loss(rw);
+  seed_gradients(rw, &tape);
+  run_backwards(b, &tape);
+  return_gradients(b, &tape);
+  return b->status;
+}
+
+const gir_pass_def gir_pass_grad = {
+    .name = "grad",
+    .summary = "Add the backward pass: NAME.grad for each param, of the sum of the outputs.",
+    .state_size = sizeof(grad_state),
+    .prepare = prepare,
+    .rewrite = rewrite,
+    .finish = finish,
+};
