@@ -48,8 +48,8 @@ typedef struct tap_rows {
       }                                                                                            \
     }                                                                                              \
   }
-UNFOLD_TAP(unfold_tap_4, uint32_t)
-UNFOLD_TAP(unfold_tap_8, uint64_t)
+UNFOLD_TAP(unfold_tap_f32, float)
+UNFOLD_TAP(unfold_tap_f64, double)
 
 #define FOLD_TAP(name, T)                                                                          \
   GIR_CLONED static void name(const tap_rows *t) {                                                 \
@@ -64,7 +64,6 @@ UNFOLD_TAP(unfold_tap_8, uint64_t)
   }
 FOLD_TAP(fold_tap_f32, float)
 FOLD_TAP(fold_tap_f64, double)
-FOLD_TAP(fold_tap_integers, uint64_t)
 
 /* `planes` is channels by elements, and `columns` has the positions from `first`. */
 static bool for_each_tap(void (*move)(const tap_rows *), const convolution *c, gir_scratch *scratch,
@@ -100,15 +99,13 @@ static bool unfold(gir_tensor *columns, const convolution *c, gir_scratch *scrat
     return true;
   }
   return take_columns(columns, c, scratch, planes->dims[0], width) &&
-         for_each_tap(c->lane == GIR_F32 ? unfold_tap_4 : unfold_tap_8, c, scratch, planes, columns,
+         for_each_tap(c->lane == GIR_F32 ? unfold_tap_f32 : unfold_tap_f64, c, scratch, planes, columns,
                       first);
 }
 
 static bool fold(const gir_tensor *planes, const convolution *c, gir_scratch *scratch,
                  const gir_tensor *columns, int64_t first) {
-  return for_each_tap(c->lane == GIR_F32   ? fold_tap_f32
-                      : c->lane == GIR_F64 ? fold_tap_f64
-                                           : fold_tap_integers,
+  return for_each_tap(c->lane == GIR_F32 ? fold_tap_f32 : fold_tap_f64,
                       c, scratch, planes, columns, first);
 }
 
