@@ -71,6 +71,8 @@ typedef struct gir_parser {
   GIR_VEC(gir_range) ranges;
   gir_arena arena; /* Emptied after each statement of the graph. */
   gir_buffer string;
+  gir_interner type_texts;
+  GIR_VEC(const gir_type *) known_types; /* By the id of their text. */
 
   /* The scanner's. */
   const char *text;
@@ -118,6 +120,8 @@ gir_expr gir_parser_arithmetic(gir_parser *p, gir_dim (*apply)(gir_context *, gi
 gir_expr gir_parser_call(gir_parser *p, gir_token function, gir_expr first, gir_expr second);
 gir_dim gir_parser_dim(gir_parser *p, gir_expr expr);
 void gir_parser_list_item(gir_parser *p, gir_expr item);
+/* NULL unless this is how an earlier type prints. */
+const gir_type *gir_parser_known_type(const gir_parser *p, gir_text text);
 /* Both take the items of the list. */
 const gir_type *gir_parser_type(gir_parser *p, gir_token dtype);
 gir_attr gir_parser_list_attr(gir_parser *p);

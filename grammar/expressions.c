@@ -121,6 +121,20 @@ void gir_parser_list_item(gir_parser *p, gir_expr item) {
   gir_parser_check_memory(p, GIR_VEC_PUSH(&p->list, item));
 }
 
+const gir_type *gir_parser_known_type(const gir_parser *p, gir_text text) {
+  const void *known = gir_intern_find(&p->type_texts, text.data, text.size);
+  return known ? p->known_types.items[gir_intern_id(known)] : NULL;
+}
+
+static void remember_type(gir_parser *p, const gir_type *type) {
+  if (!gir_parser_check_memory(p, GIR_VEC_EXTEND(&p->known_types, p->type_texts.entries.count + 1)))
+    return;
+  const char *text = gir_type_text(p->context, type);
+  const void *known = gir_intern(&p->type_texts, text, strlen(text));
+  if (gir_parser_check_memory(p, known != NULL))
+    p->known_types.items[gir_intern_id(known)] = type;
+}
+
 const gir_type *gir_parser_type(gir_parser *p, gir_token dtype) {
   gir_dtype parsed = GIR_F32;
   if (!gir_dtype_parse(&parsed, gir_name_text(dtype.name)))
@@ -132,7 +146,10 @@ const gir_type *gir_parser_type(gir_parser *p, gir_token dtype) {
   p->list.count = 0;
   p->block->builder->position = dtype.position;
   /* A rank past the limit is refused before any dim is read. */
-  return gir_build_type(p->block->builder, parsed, (gir_dims){dims, rank});
+  const gir_type *type = gir_build_type(p->block->builder, parsed, (gir_dims){dims, rank});
+  if (p->block->builder->status == GIR_OK)
+    remember_type(p, type);
+  return type;
 }
 
 static double as_float(gir_parser *p, gir_expr item) {

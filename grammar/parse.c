@@ -26,6 +26,8 @@ static void free_parser(gir_parser *p) {
   GIR_VEC_FREE(&p->ranges);
   gir_arena_free(&p->arena);
   gir_buffer_free(&p->string);
+  gir_interner_free(&p->type_texts);
+  GIR_VEC_FREE(&p->known_types);
 }
 
 /* Parses the context's source text into the builder, and frees the parser. Flex writes into what it

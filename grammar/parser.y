@@ -4,7 +4,6 @@
 %define api.prefix {gir_yy}
 %define api.location.type {gir_position}
 %define parse.error detailed
-%define parse.lac full
 %locations
 %expect 0
 %param {void *scanner}
@@ -42,6 +41,7 @@ static void gir_yyerror(const gir_position *position, void *scanner, gir_parser 
 %token NEWLINE "end of line"
 %token <token> GRAPH "'graph'" RET "'ret'" YIELD "'yield'" AS "'as'"
 %token <token> VALUE "%name" GRAPH_NAME "@name" SYMBOL "quoted symbol" STRING "string" WORD "word"
+%token <type> KNOWN_TYPE "type"
 %token <expr> NUMBER "number"
 
 %type <token> word
@@ -157,7 +157,7 @@ type_list
   : type               { gir_parser_result_type(p, $1); }
   | type_list ',' type { gir_parser_result_type(p, $3); }
   ;
-type : WORD list { $$ = gir_parser_type(p, $1); } ;
+type : KNOWN_TYPE | WORD list { $$ = gir_parser_type(p, $1); } ;
 
 attrs : %empty | '{' newlines '}' | '{' newlines attr_list newlines '}' ;
 attr_list : attr | attr_list ',' attr ;

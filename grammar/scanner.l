@@ -23,6 +23,7 @@ static int value_name(gir_parser *p, GIR_YYSTYPE *value, gir_token token) {
 %}
 
 COMMENT  ;[^\r\n]*
+WORD     [A-Za-z_][A-Za-z0-9_]*
 NAME     [A-Za-z0-9_.]+
 UNCLOSED \"([^"\\\r\n]|\\[^\r\n])*
 QUOTED   {UNCLOSED}\"
@@ -39,17 +40,28 @@ EXPONENT [eE][-+]?[0-9]+
 %}
 
 [ \t\f]+|{COMMENT}       ;
-\r\n?|\n                 { if (p->bracket_depth == 0) return NEWLINE; }
+(\r\n?|\n)" "*           { if (p->bracket_depth == 0) return NEWLINE; }
 ,([ \t\r\n]|{COMMENT})*  { return ','; }
 [(\[]                    { p->bracket_depth++; return yytext[0]; }
 [)\]]                    { p->bracket_depth -= p->bracket_depth > 0; return yytext[0]; }
 [-+*/:={}]               { return yytext[0]; }
+" "[:=]" "               { ++*yylloc; return yytext[1]; }
 
 graph                    { yylval->token = NAME_FROM(0); return GRAPH; }
 ret                      { yylval->token = NAME_FROM(0); return RET; }
 yield                    { yylval->token = NAME_FROM(0); return YIELD; }
 as                       { yylval->token = NAME_FROM(0); return AS; }
-[A-Za-z_][A-Za-z0-9_]*   { yylval->token = NAME_FROM(0); return WORD; }
+{WORD}                   { yylval->token = NAME_FROM(0); return WORD; }
+
+  /* Types are half the tokens of a printed graph, and few are distinct: a repeated one is one token. */
+{WORD}"["[^\[\]\r\n]*"]" {
+                           yylval->type = gir_parser_known_type(p, TEXT_FROM(0));
+                           if (yylval->type)
+                             return KNOWN_TYPE;
+                           yyless((int)strcspn(yytext, "["));
+                           yylval->token = NAME_FROM(0);
+                           return WORD;
+                         }
 
 "%"{NAME}                 { return value_name(p, yylval, NAME_FROM(1)); }
 "%"{QUOTED}               { return value_name(p, yylval, QUOTED_FROM(1)); }

@@ -199,11 +199,12 @@ bool gir_builder_same_dim(gir_builder *b, gir_dim first, gir_dim second) {
   return true;
 }
 
-static gir_value add_value(gir_builder *b, gir_value_info info) {
-  gir_value value = (gir_value)b->graph->values.count;
-  if (value == GIR_NO_VALUE - 1)
-    return gir_builder_fail(b, "a graph is limited to 2^32 values");
-  return gir_builder_check_memory(b, GIR_VEC_PUSH(&b->graph->values, info)) ? value : GIR_NO_VALUE;
+static bool reserve_values(gir_builder *b, size_t count) {
+  size_t needed = b->graph->values.count + count;
+  if (needed > INT32_MAX)
+    gir_builder_fail(b, "a graph is limited to 2^31 values");
+  return b->status == GIR_OK &&
+         gir_builder_check_memory(b, GIR_VEC_RESERVE(&b->graph->values, needed));
 }
 
 gir_value gir_build_input(gir_builder *b, const char *name, const gir_type *type, gir_role role,
@@ -216,10 +217,13 @@ gir_value gir_build_input(gir_builder *b, const char *name, const gir_type *type
   if (data && data->size != (size_t)gir_type_bytes(type))
     return gir_builder_fail(b, "%s takes %" PRId64 " bytes, but its data has %zu",
                             gir_type_text(b->context, type), gir_type_bytes(type), data->size);
-  gir_value value =
-      add_value(b, (gir_value_info){type, name, (uint32_t)b->graph->inputs.count, true});
-  gir_input input = {value, role, data, b->position};
-  return gir_builder_check_memory(b, GIR_VEC_PUSH(&b->graph->inputs, input)) ? value : GIR_NO_VALUE;
+  gir_graph *graph = b->graph;
+  gir_value_info info = {type, name, (uint32_t)graph->inputs.count, true};
+  gir_input input = {(gir_value)graph->values.count, role, data, b->position};
+  if (!reserve_values(b, 1) || !gir_builder_check_memory(b, GIR_VEC_PUSH(&graph->inputs, input)))
+    return GIR_NO_VALUE;
+  graph->values.items[graph->values.count++] = info;
+  return input.value;
 }
 
 void gir_build_output(gir_builder *b, const char *name, gir_value value, gir_value into) {
@@ -239,20 +243,26 @@ static bool check_operands(gir_builder *b, const gir_op_def *def, gir_values ope
   return b->status == GIR_OK;
 }
 
-/* Adds an op whose result types are in b->result_types. Its operands are still borrowed. */
-static gir_value append(gir_builder *b, gir_op op) {
+/* Adds an op like `model`, whose result types are in b->result_types. */
+static gir_value append(gir_builder *b, const gir_op *model, const gir_value *operands) {
   gir_graph *graph = b->graph;
-  op.operands = gir_arena_copy(&graph->arena, op.operands, op.operand_count * sizeof(gir_value));
-  op.tags = b->tags;
-  op.position = b->position;
-  op.first_result = (gir_value)graph->values.count;
-  op.result_count = (uint32_t)b->result_types.count;
-  uint32_t index = (uint32_t)graph->ops.count;
-  if (!gir_builder_check_memory(b, op.operands && GIR_VEC_PUSH(&graph->ops, op)))
+  size_t first = graph->values.count, count = b->result_types.count;
+  operands = gir_arena_copy(&graph->arena, operands, model->operand_count * sizeof *operands);
+  if (!reserve_values(b, count) ||
+      !gir_builder_check_memory(b, operands && GIR_VEC_RESERVE(&graph->ops, graph->ops.count + 1)))
     return GIR_NO_VALUE;
-  for (size_t i = 0; i < op.result_count; i++)
-    add_value(b, (gir_value_info){.type = b->result_types.items[i], .definition = index});
-  return b->status == GIR_OK ? op.first_result : GIR_NO_VALUE;
+  for (size_t i = 0; i < count; i++)
+    graph->values.items[graph->values.count++] = (gir_value_info){
+        .type = b->result_types.items[i], .definition = (uint32_t)graph->ops.count};
+  graph->ops.items[graph->ops.count++] = (gir_op){.def = model->def,
+                                                  .details = model->details,
+                                                  .tags = b->tags,
+                                                  .operands = operands,
+                                                  .operand_count = model->operand_count,
+                                                  .first_result = (gir_value)first,
+                                                  .result_count = (uint32_t)count,
+                                                  .position = b->position};
+  return (gir_value)first;
 }
 
 gir_value gir_build(gir_builder *b, const gir_op_spec *spec) {
@@ -264,7 +274,7 @@ gir_value gir_build(gir_builder *b, const gir_op_spec *spec) {
                .operand_count = (uint32_t)spec->operands.count};
   if (!op.details || gir_infer_op(b, &op, spec->types) != GIR_OK)
     return GIR_NO_VALUE;
-  return append(b, op);
+  return append(b, &op, op.operands);
 }
 
 gir_op_spec gir_builder_spec_of(gir_builder *b, const gir_graph *graph, const gir_op *op) {
@@ -300,7 +310,5 @@ gir_value gir_build_copy(gir_builder *b, const gir_graph *graph, const gir_op *o
   b->result_types.count = 0;
   for (size_t i = 0; i < op->result_count; i++)
     gir_builder_check_memory(b, GIR_VEC_PUSH(&b->result_types, gir_op_result_type(graph, op, i)));
-  gir_op copy = *op;
-  copy.operands = operands;
-  return append(b, copy);
+  return append(b, op, operands);
 }

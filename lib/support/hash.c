@@ -1,6 +1,6 @@
 #include "support/hash.h"
 
-#include <stdlib.h>
+#include "support/vec.h"
 
 uint64_t gir_hash_bytes(const void *data, size_t size) {
   const unsigned char *bytes = data;
@@ -31,6 +31,7 @@ bool gir_table_reserve(gir_table *table, size_t count) {
   gir_table_slot *slots = calloc(capacity, sizeof *slots);
   if (!slots)
     return false;
+  gir_advise_huge_pages(slots, capacity * sizeof *slots);
   for (size_t i = 0; i < table->capacity; i++)
     if (table->slots[i].item_plus_one)
       place(slots, capacity, table->slots[i]);
