@@ -57,12 +57,7 @@ bool gir_parser_end_statement(gir_parser *p) {
   b->status = GIR_OK;
   p->block->is_excused = false;
   clear_statement(&p->block->statement);
-  p->list.count = p->ranges.count = 0;
-  /* The parser has read one token of the next statement, and that may be a name. */
-  if (p->line_names.count > 1) {
-    p->line_names.items[0] = p->line_names.items[p->line_names.count - 1];
-    p->line_names.count = 1;
-  }
+  p->list.count = p->ranges.count = p->line_names.count = 0;
   if (p->block == &p->graph)
     gir_arena_free(&p->arena);
   return true;

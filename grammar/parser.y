@@ -58,7 +58,7 @@ static void gir_yyerror(const gir_position *position, void *scanner, gir_parser 
 %%
 
 start
-  : newlines header graph newlines
+  : header graph newlines
   | INPUT_FRAGMENT input_type attrs
     { p->fragment_value = gir_parser_input(p, (gir_token){p->fragment_name}, $2); }
   | OP_FRAGMENT attrs body types
@@ -66,17 +66,17 @@ start
   ;
 
 newlines : %empty | newlines NEWLINE ;
-line_end : NEWLINE newlines ;
 
 header
   : %empty
-  | header WORD scalar attrs line_end
+  | header NEWLINE
+  | header WORD scalar attrs NEWLINE
     { gir_parser_directive(p, $2, $3); GO_ON_IF(gir_parser_end_statement(p)); }
   ;
 
 graph
-  : GRAPH GRAPH_NAME '(' inputs ')' newlines '{' newlines instructions return '}'
-    { gir_parser_end_graph(p, $2, @11); }
+  : GRAPH GRAPH_NAME '(' inputs ')' newlines '{' instructions return '}'
+    { gir_parser_end_graph(p, $2, @10); }
   ;
 
 inputs : %empty | input_list ;
@@ -90,15 +90,16 @@ input_type
   | WORD type { $$ = (gir_input_type){gir_parser_role(p, $1), $2}; }
   ;
 
+/* An op is built only once its line has ended, so that a syntax error is reported as one. */
 instructions
   : %empty
-  | instructions instruction line_end { GO_ON_IF(gir_parser_end_statement(p)); }
-  | instructions error line_end       { GO_ON_IF(gir_parser_recover(p)); yyerrok; }
-  ;
-
-instruction
-  : results '=' WORD operands attrs body types { gir_parser_instruction(p, $3, false); }
-  | results '=' STRING operands attrs types    { gir_parser_instruction(p, $3, true); }
+  | instructions NEWLINE
+  | instructions results '=' WORD operands attrs body types NEWLINE
+    { gir_parser_instruction(p, $4, false); GO_ON_IF(gir_parser_end_statement(p)); }
+  | instructions results '=' STRING operands attrs types NEWLINE
+    { gir_parser_instruction(p, $4, true); GO_ON_IF(gir_parser_end_statement(p)); }
+  | instructions error NEWLINE
+    { GO_ON_IF(gir_parser_recover(p)); yyerrok; }
   ;
 
 results
@@ -125,19 +126,22 @@ bound
 
 body
   : %empty
-  | '(' { gir_parser_enter_body(p, @1); } body_inputs ')' '{' newlines body_instructions yield '}'
-    { gir_parser_leave_body(p, @9); }
+  | '(' { gir_parser_enter_body(p, @1); } body_inputs ')' '{' body_instructions yield '}'
+    { gir_parser_leave_body(p, @8); }
   ;
 body_inputs
   : VALUE                 { gir_parser_body_input(p, $1); }
   | body_inputs ',' VALUE { gir_parser_body_input(p, $3); }
   ;
 body_instructions
-  : %empty                                      { GO_ON_IF(gir_parser_end_statement(p)); }
-  | body_instructions body_instruction line_end { GO_ON_IF(gir_parser_end_statement(p)); }
-  | body_instructions error line_end            { GO_ON_IF(gir_parser_recover_in_block(p)); yyerrok; }
+  : %empty
+    { GO_ON_IF(gir_parser_end_statement(p)); }
+  | body_instructions NEWLINE
+  | body_instructions results '=' WORD operands attrs types NEWLINE
+    { gir_parser_instruction(p, $4, false); GO_ON_IF(gir_parser_end_statement(p)); }
+  | body_instructions error NEWLINE
+    { GO_ON_IF(gir_parser_recover_in_block(p)); yyerrok; }
   ;
-body_instruction : results '=' WORD operands attrs types { gir_parser_instruction(p, $3, false); } ;
 yield : %empty | YIELD yielded newlines { p->block->is_terminated = true; } ;
 yielded
   : VALUE             { gir_parser_yield(p, $1); }

@@ -40,7 +40,7 @@ install_missing() {
 }
 
 if command -v apt-get >/dev/null; then
-  install_missing gcc libc6-dev make cmake flex bison zlib1g-dev libnanopb-dev libopenblas-dev \
+  install_missing gcc libc6-dev make cmake flex bison zlib1g-dev libnanopb-dev libopenblas0 \
     libcunit1-dev python3 "$@"
 else
   echo "No apt-get here, so nothing is installed; README.md lists what the build needs."
@@ -52,5 +52,5 @@ fi
 cmake -S . -B build
 cmake --build build --parallel "$(nproc)"
 echo
-echo '$ build/bin/gcost docs/examples/transformer.gir --dim batch=8 --dim seq=2048'
-build/bin/gcost docs/examples/transformer.gir --dim batch=8 --dim seq=2048
+echo '$ build/bin/gcost docs/examples/transformer_block.gir --dim batch=8 --dim seq=4096'
+build/bin/gcost docs/examples/transformer_block.gir --dim batch=8 --dim seq=4096

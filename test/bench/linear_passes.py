@@ -1,0 +1,90 @@
+"""Each pass is linear: ten times the ops take at most 12 times the instructions.
+
+Valgrind counts the instructions inside the pipeline alone, so parsing hides no growth.
+The graph repeats a layer that gives every pass something to do.
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import BIN, report
+
+LAYER = """
+  %s0_{i} = slice %x{i}[:, 0:8]
+  %s1_{i} = slice %x{i}[:, 8:16]
+  %s2_{i} = slice %x{i}[:, 24:32]
+  %s3_{i} = slice %x{i}[:, 16:24]
+  %cat{i} = concat %s0_{i}, %s1_{i}, %s2_{i}, %s3_{i} {{dim = 1, scope = "layers.{i}"}}
+  %wide{i} = slice_scatter {views} {{dim = 1}}
+  %a{i} = add %cat{i}, %wide{i}
+  %b{i} = add %wide{i}, %cat{i}
+  %dead{i} = exp %a{i}
+  %q{i} = matmul %a{i}, %w {{scope = "layers.{i}.q"}}
+  %k{i} = matmul %a{i}, %v {{scope = "layers.{i}.k"}}
+  %gate{i} = sigmoid %q{i}
+  %silu{i} = mul %q{i}, %gate{i}
+  %c{i} = const {{value = {i}.0}}
+  %root{i} = sqrt %c{i}
+  %scaled{i} = mul %k{i}, %root{i}
+  %flat{i} = reshape %scaled{i} {{shape = [128]}}
+  %back{i} = reshape %flat{i} {{shape = [4, 32]}}
+  %f{i} = fused_elementwise %b{i} (%p) {{
+    %t = tanh %p
+    yield %t
+  }}
+  %g{i} = fused_elementwise %b{i} (%p) {{
+    %t = tanh %p
+    yield %t
+  }}
+  %fg{i} = mul %f{i}, %g{i}
+  %sum{i} = add %silu{i}, %back{i}
+  %x{next} = add %sum{i}, %fg{i}
+"""
+LAYERS = 200
+SMALL_LIMIT = "-max-param-bytes=1024"
+
+
+def write_graph(path, layers):
+    with open(path, "w") as out:
+        out.write("graph @g(%x0: f32[4,32], %w: param f32[32,32], %v: param f32[32,32]) {")
+        for i in range(layers):
+            views = ", ".join(f"%x{i}[:, {30 - at}:{32 - at}]" for at in range(0, 32, 2))
+            out.write(LAYER.format(i=i, next=i + 1, views=views))
+        out.write(f"  ret %x{layers}\n}}\n")
+
+
+def instructions(flag, path):
+    valgrind = ["valgrind", "--tool=callgrind", "--callgrind-out-file=/dev/null"]
+    command = [
+        *valgrind,
+        "--toggle-collect=gir_pipeline_run",
+        BIN / "gopt",
+        flag,
+        SMALL_LIMIT,
+        path,
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(done.stderr)
+    return int(re.search(r"Collected : (\d+)", done.stderr)[1])
+
+
+def main():
+    listing = subprocess.check_output([BIN / "gopt", "--list-passes"], text=True)
+    flags = [*re.findall(r"^\s*(-[a-z][\w-]*)", listing, re.MULTILINE), "-O"]
+    with tempfile.TemporaryDirectory() as folder:
+        small, large = Path(folder, "small.gir"), Path(folder, "large.gir")
+        write_graph(small, LAYERS)
+        write_graph(large, 10 * LAYERS)
+        met = [
+            report(flag, instructions(flag, large) / instructions(flag, small), at_most=12)
+            for flag in flags
+        ]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
