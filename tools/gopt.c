@@ -4,17 +4,55 @@
 #include <stdio.h>
 #include <string.h>
 
+typedef struct settings {
+  gir_pipeline *pipeline;
+  unsigned topics;
+  bool checks, has_loss, has_grad;
+  int64_t seed;
+} settings;
+
+static settings *settings_of(const cli *command) { return command->settings; }
+static gir_pipeline *pipeline_of(const cli *command) { return settings_of(command)->pipeline; }
+
+static gir_status optimize(cli *command, const char *unused) {
+  (void)unused;
+  return gir_pipeline_add_optimizations(pipeline_of(command), command->diags);
+}
+
 static gir_status set_max_param_bytes(cli *command, const char *value) {
   int64_t bytes;
   gir_status status = cli_parse_integer(&bytes, command, value, 1, INT32_MAX);
   if (status == GIR_OK)
-    gir_pipeline_set_max_param_bytes(command->settings, (size_t)bytes);
+    gir_pipeline_set_max_param_bytes(pipeline_of(command), (size_t)bytes);
   return status;
 }
 
-static gir_status set_verbose(cli *command, const char *value) {
-  (void)value;
-  gir_pipeline_set_verbose(command->settings, true);
+static gir_status set_verbose(cli *command, const char *unused) {
+  (void)unused;
+  gir_pipeline_set_verbose(pipeline_of(command), true);
+  return GIR_OK;
+}
+
+static gir_status set_loss(cli *command, const char *output) {
+  settings_of(command)->has_loss = true;
+  return gir_pipeline_set_loss(pipeline_of(command), output, command->diags);
+}
+
+static gir_status set_check(cli *command, const char *unused) {
+  (void)unused;
+  settings_of(command)->checks = true;
+  return GIR_OK;
+}
+
+static gir_status set_seed(cli *command, const char *value) {
+  return cli_parse_integer(&settings_of(command)->seed, command, value, 0, INT64_MAX);
+}
+
+static gir_status add_topic(cli *command, const char *unused) {
+  (void)unused;
+  settings_of(command)->topics |= strcmp(command->option, "stats") == 0         ? GIR_LOG_STATS
+                                  : strcmp(command->option, "time-passes") == 0 ? GIR_LOG_TIMES
+                                                                                : GIR_LOG_GRAPHS;
   return GIR_OK;
 }
 
@@ -22,17 +60,31 @@ static gir_status add_pass(bool *known, cli *command, const char *name) {
   for (size_t i = 0; gir_pass_name(i); i++) {
     if (strcmp(gir_pass_name(i), name) == 0) {
       *known = true;
-      return gir_pipeline_add(command->settings, name, command->diags);
+      settings_of(command)->has_grad |= strcmp(name, "grad") == 0;
+      return gir_pipeline_add(pipeline_of(command), name, command->diags);
     }
   }
   return GIR_OK;
 }
 
 static void print_passes(void) {
-  printf("\nPasses, which run in the order given:\n");
   for (size_t i = 0; gir_pass_name(i); i++)
     cli_print_help_row("-", gir_pass_name(i), NULL, gir_pass_summary(i));
 }
+
+static gir_status list_passes(cli *command, const char *unused) {
+  (void)unused;
+  print_passes();
+  command->done = true;
+  return GIR_OK;
+}
+
+static void print_more_help(void) {
+  printf("\nPasses, which run in the order given:\n");
+  print_passes();
+}
+
+static void write_log(void *stream, const char *text) { fputs(text, stream); }
 
 static gir_status bind_dims(gir_graph **graph, const cli *command) {
   gir_graph *bound;
@@ -45,12 +97,18 @@ static gir_status bind_dims(gir_graph **graph, const cli *command) {
 }
 
 static gir_status run(cli *command) {
+  const settings *s = settings_of(command);
+  if (s->has_loss && !s->has_grad)
+    return cli_usage_error(command, "--loss needs -grad");
+  gir_pipeline_set_check(s->pipeline, s->checks, (uint64_t)s->seed);
+  gir_pipeline_set_log(s->pipeline, s->topics, write_log, stderr);
+
   gir_graph *graph = NULL;
   gir_status status = gir_graph_read(&graph, command->input, command->diags);
   if (status == GIR_OK && command->dims)
     status = bind_dims(&graph, command);
   if (status == GIR_OK)
-    status = gir_pipeline_run(&graph, command->settings, command->diags);
+    status = gir_pipeline_run(&graph, pipeline_of(command), command->diags);
   if (status == GIR_OK)
     status = gir_graph_write(graph, command->output, command->diags);
   gir_graph_free(graph);
@@ -58,9 +116,17 @@ static gir_status run(cli *command) {
 }
 
 static const cli_option options[] = {
+    {"O", NULL, "Run the passes that simplify, fold, merge, fuse and split.", optimize},
     {"max-param-bytes", "N", "The most bytes of parameters in one kernel launch (4096).",
      set_max_param_bytes},
+    {"loss", "OUTPUT", "With -grad: differentiate the sum of this output alone.", set_loss},
+    {"check", NULL, "Run the graph before and after each pass, and compare.", set_check},
+    {"seed", "N", "The seed of the inputs that --check draws (0).", set_seed},
     {"v", NULL, "Name each merge and split.", set_verbose},
+    {"stats", NULL, "Show what each pass bought in kernels, bytes and predicted time.", add_topic},
+    {"time-passes", NULL, "Show how long each pass took.", add_topic},
+    {"print-after-all", NULL, "Print the graph to standard error after each pass.", add_topic},
+    {"list-passes", NULL, "List the passes.", list_passes},
     {0},
 };
 
@@ -73,7 +139,7 @@ static const cli_tool gopt = {
     .options = options,
     .takes_dims = true,
     .other_flag = add_pass,
-    .print_more_help = print_passes,
+    .print_more_help = print_more_help,
     .run = run,
 };
 
@@ -83,7 +149,7 @@ int main(int argc, char **argv) {
     fprintf(stderr, "gopt: error: out of memory\n");
     return GIR_ERROR;
   }
-  int status = cli_main(&gopt, pipeline, argc, argv);
+  int status = cli_main(&gopt, &(settings){pipeline}, argc, argv);
   gir_pipeline_free(pipeline);
   return status;
 }

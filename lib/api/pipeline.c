@@ -1,21 +1,19 @@
 /* Runs a list of passes. */
-#include "passes/passes.h"
+#include "api/pipeline.h"
 
-#include <gir/pipeline.h>
+#include "api/pipeline_log.h"
+#include "passes/check/check.h"
 
-struct gir_pipeline {
-  GIR_VEC(const gir_pass_def *) passes;
-  gir_pass_options options;
-};
+#include <time.h>
 
 const char *gir_pass_name(size_t index) {
-  const gir_pass_def *pass = gir_pass_at(index);
-  return pass ? pass->name : NULL;
+  const gir_pass_entry *pass = gir_pass_at(index);
+  return pass ? pass->def->name : NULL;
 }
 
 const char *gir_pass_summary(size_t index) {
-  const gir_pass_def *pass = gir_pass_at(index);
-  return pass ? pass->summary : NULL;
+  const gir_pass_entry *pass = gir_pass_at(index);
+  return pass ? pass->def->summary : NULL;
 }
 
 gir_pipeline *gir_pipeline_new(void) {
@@ -29,14 +27,25 @@ void gir_pipeline_free(gir_pipeline *pipeline) {
   if (!pipeline)
     return;
   GIR_VEC_FREE(&pipeline->passes);
+  free(pipeline->loss);
   free(pipeline);
 }
 
+gir_status gir_pipeline_append(gir_pipeline *pipeline, gir_pass_entry pass, gir_diags *diags) {
+  return GIR_VEC_PUSH(&pipeline->passes, pass) ? GIR_OK : gir_out_of_memory(diags);
+}
+
 gir_status gir_pipeline_add(gir_pipeline *pipeline, const char *pass, gir_diags *diags) {
-  const gir_pass_def *def = gir_pass_find(pass);
-  if (!def)
+  const gir_pass_entry *entry = gir_pass_find(pass);
+  if (!entry)
     return gir_usage_error(diags, "there is no pass called '%s'", pass);
-  return GIR_VEC_PUSH(&pipeline->passes, def) ? GIR_OK : gir_out_of_memory(diags);
+  return gir_pipeline_append(pipeline, *entry, diags);
+}
+
+gir_status gir_pipeline_add_optimizations(gir_pipeline *pipeline, gir_diags *diags) {
+  for (const gir_pass_def *const *pass = gir_optimizations; *pass; pass++)
+    GIR_TRY(gir_pipeline_append(pipeline, (gir_pass_entry){*pass}, diags));
+  return GIR_OK;
 }
 
 void gir_pipeline_set_max_param_bytes(gir_pipeline *pipeline, size_t bytes) {
@@ -47,17 +56,68 @@ void gir_pipeline_set_verbose(gir_pipeline *pipeline, bool verbose) {
   pipeline->options.verbose = verbose;
 }
 
-gir_status gir_pipeline_run(gir_graph **graph, const gir_pipeline *pipeline, gir_diags *diags) {
-  for (size_t i = 0; i < pipeline->passes.count; i++) {
-    gir_graph *result;
-    GIR_TRY(gir_pass_run(&result, pipeline->passes.items[i], *graph, &pipeline->options, diags));
-    gir_status status = gir_graph_verify(result, diags);
-    if (status != GIR_OK) {
-      gir_graph_free(result);
-      return status;
-    }
-    gir_graph_free(*graph);
-    *graph = result;
-  }
+gir_status gir_pipeline_set_loss(gir_pipeline *pipeline, const char *output, gir_diags *diags) {
+  char *copy = output ? strdup(output) : NULL;
+  if (output && !copy)
+    return gir_out_of_memory(diags);
+  free(pipeline->loss);
+  pipeline->options.training.loss = pipeline->loss = copy;
   return GIR_OK;
+}
+
+void gir_pipeline_set_check(gir_pipeline *pipeline, bool check, uint64_t seed) {
+  pipeline->checks = check;
+  pipeline->seed = seed;
+}
+
+void gir_pipeline_set_log(gir_pipeline *pipeline, unsigned topics,
+                          void (*write)(void *state, const char *text), void *state) {
+  pipeline->topics = write ? topics : 0;
+  pipeline->write = write;
+  pipeline->write_state = state;
+}
+
+typedef struct run {
+  const gir_pipeline *pipeline;
+  gir_diags *diags;
+  gir_checker checker;
+  gir_pipeline_log log;
+} run;
+
+static double now_in_seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static gir_status run_pass(gir_graph **graph, run *r, gir_pass_entry pass) {
+  gir_graph *result;
+  double start = now_in_seconds();
+  GIR_TRY(gir_pass_run(&result, pass.def, *graph, &r->pipeline->options, r->diags));
+  double seconds = now_in_seconds() - start;
+
+  gir_status status = gir_graph_verify(result, r->diags);
+  if (status == GIR_OK)
+    status = gir_pipeline_log_pass(&r->log, pass.def->name, result, seconds);
+  if (pass.changes_results)
+    gir_checker_reset(&r->checker);
+  else if (status == GIR_OK && r->pipeline->checks)
+    status = gir_checker_compare(&r->checker, pass.def->name, *graph, result);
+
+  gir_graph_free(status == GIR_OK ? *graph : result);
+  if (status == GIR_OK)
+    *graph = result;
+  return status;
+}
+
+gir_status gir_pipeline_run(gir_graph **graph, const gir_pipeline *pipeline, gir_diags *diags) {
+  run r = {pipeline, diags, .checker = {.seed = pipeline->seed, .diags = diags}};
+  gir_status status = gir_pipeline_log_start(&r.log, pipeline, *graph, diags);
+  for (size_t i = 0; i < pipeline->passes.count && status == GIR_OK; i++)
+    status = run_pass(graph, &r, pipeline->passes.items[i]);
+  if (status == GIR_OK)
+    status = gir_pipeline_log_finish(&r.log);
+  gir_pipeline_log_free(&r.log);
+  gir_checker_reset(&r.checker);
+  return status;
 }

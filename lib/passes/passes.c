@@ -1,21 +1,61 @@
 #include "passes/passes.h"
 
-static const gir_pass_def *const table[] = {
+#include "passes/training/training.h"
+
+static const gir_pass_entry table[] = {
+    {&gir_pass_cse},
+    {&gir_pass_dce},
+    {&gir_pass_simplify_algebra},
+    {&gir_pass_simplify_layout},
+    {&gir_pass_fold_constants},
+    {&gir_pass_fuse_bias},
+    {&gir_pass_fold_batch_norm},
+    {&gir_pass_merge_concats},
+    {&gir_pass_merge_slices},
+    {&gir_pass_merge_matmuls},
+    {&gir_pass_fuse_slice_scatter},
+    {&gir_pass_fuse_elementwise},
+    {&gir_pass_fuse_duplicate_elementwise},
+    {&gir_pass_split_slice_scatter},
+    {&gir_pass_grad, .changes_results = true},
+    {&gir_pass_checkpoint},
+    {&gir_pass_eager_attention, .changes_results = true},
+};
+
+const gir_pass_def *const gir_optimizations[] = {
+    /* Layout is merged before folding, so that a weight is copied once at most. */
+    &gir_pass_simplify_layout,
+    &gir_pass_cse,
+    &gir_pass_fold_constants,
+    &gir_pass_simplify_algebra,
+    &gir_pass_simplify_layout,
+    /* These need stored weights as their operands, and single uses. */
+    &gir_pass_fuse_bias,
+    &gir_pass_fold_constants,
+    &gir_pass_fold_batch_norm,
+    &gir_pass_cse,
+    &gir_pass_merge_matmuls,
+    /* Merging slices makes room in a launch for the operands of nested concats. */
+    &gir_pass_merge_slices,
+    &gir_pass_merge_concats,
+    &gir_pass_merge_slices,
     &gir_pass_cse,
     &gir_pass_dce,
+    /* The fusions come last, because they hide ops from the other passes. */
     &gir_pass_fuse_slice_scatter,
     &gir_pass_fuse_elementwise,
     &gir_pass_fuse_duplicate_elementwise,
     &gir_pass_split_slice_scatter,
+    NULL,
 };
 
-const gir_pass_def *gir_pass_at(size_t index) {
-  return index < GIR_COUNT_OF(table) ? table[index] : NULL;
+const gir_pass_entry *gir_pass_at(size_t index) {
+  return index < GIR_COUNT_OF(table) ? &table[index] : NULL;
 }
 
-const gir_pass_def *gir_pass_find(const char *name) {
+const gir_pass_entry *gir_pass_find(const char *name) {
   for (size_t i = 0; i < GIR_COUNT_OF(table); i++)
-    if (strcmp(table[i]->name, name) == 0)
-      return table[i];
+    if (strcmp(table[i].def->name, name) == 0)
+      return &table[i];
   return NULL;
 }

@@ -19,10 +19,27 @@ gir_pipeline *gir_pipeline_new(void);
 void gir_pipeline_free(gir_pipeline *pipeline);
 /* `pass` is a name without its dash: "cse". */
 gir_status gir_pipeline_add(gir_pipeline *pipeline, const char *pass, gir_diags *diags);
+/* Adds the passes of `gopt -O`. */
+gir_status gir_pipeline_add_optimizations(gir_pipeline *pipeline, gir_diags *diags);
 /* The bytes of parameters that one kernel launch may carry: 4096 unless set. */
 void gir_pipeline_set_max_param_bytes(gir_pipeline *pipeline, size_t bytes);
 /* Adds a remark to the diagnostics for each merge and split. */
 void gir_pipeline_set_verbose(gir_pipeline *pipeline, bool verbose);
+/* The output whose sum "grad" differentiates. NULL, as at first, sums them all. */
+gir_status gir_pipeline_set_loss(gir_pipeline *pipeline, const char *output, gir_diags *diags);
+/* Runs the graph on the CPU before and after each pass, on inputs drawn from the seed, and fails at
+ * the first pass that changes an output. Symbolic dims get small values. */
+void gir_pipeline_set_check(gir_pipeline *pipeline, bool check, uint64_t seed);
+
+enum gir_log_topic {
+  GIR_LOG_GRAPHS = 1 << 0, /* The graph after each pass. */
+  GIR_LOG_TIMES = 1 << 1,  /* At the end, how long each pass took. */
+  GIR_LOG_STATS = 1 << 2   /* At the end, what each pass bought: kernels, bytes, predicted time. */
+};
+
+/* Has a run hand text for people, on any of these topics, to `write`. */
+void gir_pipeline_set_log(gir_pipeline *pipeline, unsigned topics,
+                          void (*write)(void *state, const char *text), void *state);
 
 /* Runs the passes in order, and verifies the graph after each. A pass that succeeds frees *graph
  * and puts its result there, so after a failure *graph is what the failing pass was given. */

@@ -1,0 +1,80 @@
+#include "passes/check/snapshot.h"
+
+#include <math.h>
+
+typedef struct recorder {
+  gir_snapshot *snapshot;
+  const gir_graph *graph;
+  gir_diags *diags;
+} recorder;
+
+static gir_status record(recorder *r, gir_executor *executor, const char *name, gir_value value) {
+  const gir_op *producer = gir_value_producer(r->graph, value);
+  gir_tensor_copy empty = {name, gir_value_type(r->graph, value),
+                           producer ? producer->position : 0};
+  if (!GIR_VEC_PUSH(&r->snapshot->tensors, empty))
+    return gir_out_of_memory(r->diags);
+  gir_file *elements = &r->snapshot->tensors.items[r->snapshot->tensors.count - 1].elements;
+  GIR_TRY(gir_file_scratch(elements, (size_t)gir_type_bytes(empty.type), r->diags));
+  return gir_executor_read((void *)elements->contents.data, executor, value, r->diags);
+}
+
+static gir_status record_results(void *state, gir_executor *executor, const gir_op *op) {
+  recorder *r = state;
+  for (gir_value value = op->first_result; value < op->first_result + op->result_count; value++)
+    GIR_TRY(record(r, executor, gir_value_name(r->graph, value), value));
+  return GIR_OK;
+}
+
+/* Without an observer, it records the outputs. */
+static gir_status run(recorder *r, gir_device *device, const gir_feed *feed,
+                      const gir_observer *observer) {
+  gir_executor *executor;
+  GIR_TRY(gir_executor_new(&executor, r->graph, device, feed, r->diags));
+  gir_status status = gir_executor_run(executor, observer, r->diags);
+  for (size_t i = 0; !observer && i < r->graph->outputs.count && status == GIR_OK; i++)
+    status = record(r, executor, r->graph->outputs.items[i].name, r->graph->outputs.items[i].value);
+  gir_executor_free(executor);
+  return status;
+}
+
+gir_status gir_snapshot_outputs(gir_snapshot *out, const gir_graph *graph, gir_device *device,
+                                const gir_feed *feed, gir_diags *diags) {
+  return run(&(recorder){out, graph, diags}, device, feed, NULL);
+}
+
+gir_status gir_snapshot_values(gir_snapshot *out, const gir_graph *graph, gir_device *device,
+                               const gir_feed *feed, gir_diags *diags) {
+  recorder r = {out, graph, diags};
+  return run(&r, device, feed, &(gir_observer){record_results, &r});
+}
+
+void gir_snapshot_free(gir_snapshot *snapshot) {
+  for (size_t i = 0; i < snapshot->tensors.count; i++)
+    gir_file_close(&snapshot->tensors.items[i].elements);
+  GIR_VEC_FREE(&snapshot->tensors);
+}
+
+int64_t gir_first_difference(const gir_tensor_copy *before, const gir_tensor_copy *after,
+                             double tolerance) {
+  gir_dtype dtype = before->type->dtype;
+  const void *old = before->elements.contents.data, *new = after->elements.contents.data;
+  size_t count = (size_t)gir_type_elements(before->type);
+  if (gir_text_equal(before->elements.contents, after->elements.contents))
+    return -1;
+
+  double largest = 0;
+  for (size_t i = 0; i < count; i++) {
+    double size = fabs(gir_load_float(dtype, old, i));
+    largest = isfinite(size) && size > largest ? size : largest;
+  }
+  for (size_t i = 0; i < count; i++) {
+    double x = gir_load_float(dtype, old, i), y = gir_load_float(dtype, new, i);
+    bool agree = gir_dtype_is_float(dtype)
+                     ? x == y || (isnan(x) && isnan(y)) || fabs(x - y) <= tolerance * largest
+                     : gir_load_integer(dtype, old, i) == gir_load_integer(dtype, new, i);
+    if (!agree)
+      return (int64_t)i;
+  }
+  return -1;
+}
