@@ -92,7 +92,7 @@ static bool attend_bands(const void *state, gir_scratch *scratch, int64_t first,
   return true;
 }
 
-gir_status gir_cpu_attention(const gir_job *job) {
+static attention attention_of(const gir_job *job, size_t mask) {
   attention a = {&job->operands[0],
                  &job->operands[1],
                  &job->operands[2],
@@ -104,12 +104,115 @@ gir_status gir_cpu_attention(const gir_job *job) {
   a.scale = gir_op_attr(job->op, "scale") ? gir_op_float(job->op, "scale")
                                           : 1 / sqrt((double)gir_max_i64(q[DIM], 1));
   a.bands = gir_ceil_div(q[SEQ], BAND);
-  if (gir_job_operand(job, 3)) {
-    a.mask = gir_tensor_broadcast(&job->operands[3], GIR_DIMS(q[BATCH], q[HEADS], q[SEQ], keys));
+  if (gir_job_operand(job, mask)) {
+    a.mask = gir_tensor_broadcast(&job->operands[mask], GIR_DIMS(q[BATCH], q[HEADS], q[SEQ], keys));
     a.mask = gir_tensor_coalesce(&a.mask);
   }
+  return a;
+}
+
+gir_status gir_cpu_attention(const gir_job *job) {
+  attention a = attention_of(job, 3);
+  const int64_t *q = a.q->dims, keys = a.k->dims[SEQ];
   if (job->op->result_count > 1)
     a.statistics = gir_tensor_coalesce(&job->results[1]);
   return gir_job_share(job, attend_bands, &a, q[BATCH] * q[HEADS] * a.bands,
                        3 * gir_product_nanoseconds(gir_min_i64(BAND, q[SEQ]), keys, q[DIM]));
+}
+
+/* The scores are weighed afresh, which unlike the saved log-sum-exp stays exact under a mask of
+ * huge numbers. dk and dv are sums in the lane's dtype. */
+typedef struct attention_grad {
+  attention forward;
+  const gir_tensor *dy;
+  gir_tensor dk, dv;
+  gir_tensor dscores; /* Coalesced; of rank 0 if absent. */
+} attention_grad;
+
+/* Turns the products q k into probabilities, and their gradients into those of the products. */
+static bool weigh_band(const attention_grad *g, gir_scratch *scratch, const gir_tensor *products,
+                       const gir_tensor *gradients, int64_t head, int64_t first) {
+  const attention *a = &g->forward;
+  int64_t keys = products->dims[1];
+  gir_tensor flat_products = gir_tensor_coalesce(products),
+             flat_gradients = gir_tensor_coalesce(gradients);
+  double *row = GIR_SCRATCH(scratch, double, keys), *d = GIR_SCRATCH(scratch, double, keys);
+  double *spare = GIR_SCRATCH(scratch, double, keys);
+  if (!row || !d || !spare)
+    return false;
+  for (int64_t i = 0; i < products->dims[0]; i++) {
+    int64_t seen = a->is_causal ? gir_min_i64(keys, first + i + 1) : keys;
+    int64_t query = head * a->q->dims[SEQ] + first + i;
+    gir_cpu_load(row, GIR_F64, &flat_products, i * keys, seen);
+    gir_cpu_load(d, GIR_F64, &flat_gradients, i * keys, keys);
+    weigh_row(a, row, spare, query, seen);
+    memset(row + seen, 0, (size_t)(keys - seen) * sizeof *row);
+    gir_cpu_softmax_grad_row(d, row, keys);
+    if (g->dscores.rank)
+      gir_cpu_write(&g->dscores, query * keys, keys, d, GIR_F64);
+    if (a->softcap > 0)
+      gir_cpu_load(spare, GIR_F64, &flat_products, i * keys, keys);
+    for (int64_t j = 0; a->softcap > 0 && j < keys; j++)
+      d[j] *= 1 - pow(tanh(spare[j] * a->scale / a->softcap), 2);
+    scale_row(d, keys, a->scale);
+    gir_cpu_write(&flat_products, i * keys, keys, row, GIR_F64);
+    gir_cpu_write(&flat_gradients, i * keys, keys, d, GIR_F64);
+  }
+  return true;
+}
+
+static bool differentiate_band(const attention_grad *g, gir_scratch *scratch, int64_t head,
+                               int64_t first) {
+  const attention *a = &g->forward;
+  int64_t queries = gir_min_i64(BAND, a->q->dims[SEQ] - first), keys = a->k->dims[SEQ];
+  int64_t key_head = head / (a->q->dims[HEADS] / a->k->dims[HEADS]);
+  gir_dtype lane = g->dk.dtype;
+  size_t column = (size_t)(queries * gir_dtype_size(lane));
+  gir_tensor p = gir_matrix(gir_scratch_take(scratch, keys, column), lane, queries, keys);
+  gir_tensor d = gir_matrix(gir_scratch_take(scratch, keys, column), lane, queries, keys);
+  gir_tensor q = rows_of_head(a->q, head, first, queries),
+             dy = rows_of_head(g->dy, head, first, queries);
+  gir_tensor k = rows_of_head(a->k, key_head, 0, keys), v = rows_of_head(a->v, key_head, 0, keys);
+  gir_tensor dk = rows_of_head(&g->dk, key_head, 0, keys),
+             dv = rows_of_head(&g->dv, key_head, 0, keys);
+  return p.data && d.data &&
+         gir_cpu_multiply(a->blas, scratch, &(gir_product){p, q, gir_transposed(k)}) &&
+         gir_cpu_multiply(a->blas, scratch, &(gir_product){d, dy, gir_transposed(v)}) &&
+         weigh_band(g, scratch, &p, &d, head, first) &&
+         gir_cpu_multiply(a->blas, scratch,
+                          &(gir_product){rows_of_head(a->result, head, first, queries), d, k}) &&
+         gir_cpu_multiply(a->blas, scratch, &(gir_product){dk, gir_transposed(d), q, dk}) &&
+         gir_cpu_multiply(a->blas, scratch, &(gir_product){dv, gir_transposed(p), dy, dv});
+}
+
+/* By key head, so that no two threads add to one sum. */
+static bool differentiate_heads(const void *state, gir_scratch *scratch, int64_t first,
+                                int64_t end) {
+  const attention_grad *g = state;
+  int64_t bands = g->forward.bands, group = g->forward.q->dims[HEADS] / g->forward.k->dims[HEADS];
+  size_t used = scratch->used;
+  for (int64_t band = first * group * bands; band < end * group * bands;
+       band++, scratch->used = used)
+    if (!differentiate_band(g, scratch, band / bands, band % bands * BAND))
+      return false;
+  return true;
+}
+
+gir_status gir_cpu_attention_grad(const gir_job *job) {
+  enum { DY = 5, MASK };
+  attention_grad g = {attention_of(job, MASK), &job->operands[DY]};
+  const int64_t *q = g.forward.q->dims, *k = g.forward.k->dims;
+  gir_tensor *sums[] = {&g.dk, &g.dv};
+  for (size_t i = 0; i < GIR_COUNT_OF(sums); i++) {
+    GIR_TRY(
+        gir_job_stand_in(sums[i], job, &job->results[i + 1], gir_cpu_lane(job->results->dtype)));
+    gir_cpu_fill(job->pool, sums[i], 0);
+  }
+  if (job->op->result_count > 3)
+    g.dscores = gir_tensor_coalesce(&job->results[3]);
+  GIR_TRY(gir_job_share(job, differentiate_heads, &g, k[BATCH] * k[HEADS],
+                        6 * gir_product_nanoseconds(q[SEQ], k[SEQ], q[DIM])));
+  for (size_t i = 0; i < GIR_COUNT_OF(sums); i++)
+    gir_job_deliver(job, &job->results[i + 1], sums[i]);
+  return GIR_OK;
 }

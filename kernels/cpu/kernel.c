@@ -49,6 +49,12 @@ static const gir_kernel kernels[] = {
     {&gir_op_rms_norm, gir_cpu_layer_norm},
     {&gir_op_group_norm, gir_cpu_group_norm},
     {&gir_op_batch_norm, gir_cpu_batch_norm},
+    {&gir_op_softmax_grad, gir_cpu_softmax_grad},
+    {&gir_op_layer_norm_grad, gir_cpu_layer_norm_grad},
+    {&gir_op_rms_norm_grad, gir_cpu_layer_norm_grad},
+    {&gir_op_group_norm_grad, gir_cpu_group_norm_grad},
+    {&gir_op_batch_norm_grad, gir_cpu_batch_norm_grad},
+    {&gir_op_attention_grad, gir_cpu_attention_grad, .uses_blas = true},
     /* Within a group of one device, a collective has nothing to exchange. */
     {&gir_op_all_reduce, gir_cpu_identity},
     {&gir_op_all_gather, gir_cpu_identity},

@@ -64,6 +64,8 @@ gir_status gir_cpu_apply(const gir_job *job, const gir_op_def *def, const gir_te
 void gir_cpu_store_constant(void *elements, gir_dtype dtype, const gir_attr *value, int64_t count);
 /* Turns scores into probabilities, and gives the log of the sum of their exponentials. */
 double gir_cpu_softmax_row(double *row, int64_t length);
+/* Turns the gradient of the probabilities y into that of their scores. */
+void gir_cpu_softmax_grad_row(double *row, const double *y, int64_t length);
 
 gir_cpu_kernel gir_cpu_elementwise, gir_cpu_fused_elementwise;
 gir_cpu_kernel gir_cpu_const, gir_cpu_iota, gir_cpu_identity, gir_cpu_transpose, gir_cpu_expand,
@@ -75,5 +77,7 @@ gir_cpu_kernel gir_cpu_matmul, gir_cpu_conv, gir_cpu_conv_transpose, gir_cpu_att
 gir_cpu_kernel gir_cpu_max_pool, gir_cpu_avg_pool, gir_cpu_pad, gir_cpu_resize;
 gir_cpu_kernel gir_cpu_conv_weight_grad, gir_cpu_avg_pool_grad, gir_cpu_resize_grad;
 gir_cpu_kernel gir_cpu_softmax, gir_cpu_layer_norm, gir_cpu_group_norm, gir_cpu_batch_norm;
+gir_cpu_kernel gir_cpu_softmax_grad, gir_cpu_layer_norm_grad, gir_cpu_group_norm_grad,
+    gir_cpu_batch_norm_grad, gir_cpu_attention_grad;
 
 #endif

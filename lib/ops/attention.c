@@ -21,6 +21,9 @@ static gir_status check_heads(gir_infer *in) {
   }
   const gir_dim *q = in->operands[Q]->dims, *k = in->operands[K]->dims, *v = in->operands[V]->dims;
   gir_dim group;
+  if (!(gir_op_float(in->op, "softcap") >= 0))
+    return gir_infer_error(in, "softcap must be positive, or 0 for none, not %g",
+                           gir_op_float(in->op, "softcap"));
   GIR_TRY(gir_check_dtype(in, Q, GIR_FLOATS));
   GIR_TRY(gir_check_shape(in, K, "the key", GIR_DIMS(q[BATCH], k[HEADS], k[SEQ], q[DIM])));
   GIR_TRY(gir_check_shape(in, V, "the value", GIR_DIMS(q[BATCH], k[HEADS], k[SEQ], v[DIM])));

@@ -102,7 +102,7 @@ static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
 static void return_loss(gir_rewriter *rw) {
   gir_builder *b = rw->builder;
   gir_value loss = GIR_NO_VALUE;
-  gir_builder_set_tags(b, NULL, GIR_PHASE_FORWARD, NULL);
+  gir_builder_set_tags(b, NULL, GIR_PHASE_FORWARD, "loss");
   for (size_t i = 0; i < rw->old->outputs.count; i++) {
     if (!is_loss(rw, &rw->old->outputs.items[i]))
       continue;
@@ -143,7 +143,24 @@ static void run_backwards(gir_builder *b, gir_tape *tape) {
   }
 }
 
-static void return_gradients(gir_builder *b, const gir_tape *tape) {
+/* As in PyTorch, each param's gradient fills a storage of its own. `taken` is by value. */
+static gir_value own_storage(gir_builder *b, gir_value gradient, bool *taken) {
+  gir_value owner = gradient;
+  const gir_op *op = gir_builder_producer(b, owner);
+  while (op && op->def->alias && !gir_op_is(op, &gir_op_expand) && !gir_op_is(op, &gir_op_slice)) {
+    owner = op->operands[0];
+    op = gir_builder_producer(b, owner);
+  }
+  if (!op || op->def->alias || gir_op_is(op, &gir_op_const) || taken[owner])
+    return gir_unary(b, &gir_op_copy, gradient);
+  taken[owner] = true;
+  return gradient;
+}
+
+static void return_gradients(gir_builder *b, const gir_tape *tape, gir_arena *scratch) {
+  bool *taken = GIR_ARENA_NEW(scratch, bool, b->graph->values.count);
+  if (!gir_builder_check_memory(b, taken != NULL))
+    return;
   gir_builder_set_tags(b, NULL, GIR_PHASE_BACKWARD, NULL);
   for (size_t i = 0; i < b->graph->inputs.count; i++) {
     gir_value param = b->graph->inputs.items[i].value, gradient = tape->gradients[param];
@@ -153,8 +170,8 @@ static void return_gradients(gir_builder *b, const gir_tape *tape) {
     const char *name =
         gir_name_format(b->context, "%s%s", gir_value_name(b->graph, param), GIR_GRADIENT_SUFFIX);
     b->position = b->graph->inputs.items[i].position;
-    if (gradient == GIR_NO_VALUE)
-      gradient = gir_zeros(b, type->dtype, gir_type_dims(type));
+    gradient = gradient == GIR_NO_VALUE ? gir_zeros(b, type->dtype, gir_type_dims(type))
+                                        : own_storage(b, gradient, taken);
     name_after(b, gradient, name, "");
     gir_build_output(b, name, gradient, GIR_NO_VALUE);
   }
@@ -172,7 +189,7 @@ static gir_status finish(gir_rewriter *rw) {
     return_loss(rw);
   seed_gradients(rw, &tape);
   run_backwards(b, &tape);
-  return_gradients(b, &tape);
+  return_gradients(b, &tape, &rw->scratch);
   return b->status;
 }
 

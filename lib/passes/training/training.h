@@ -14,7 +14,7 @@ extern const gir_pass_def gir_pass_convert_floats, gir_pass_eager_attention;
 extern const gir_pass_def gir_pass_additive_masks;
 /* Appends the backward ops, and an output NAME.grad for each trained param. A backward op has the
  * scope of the forward op that it serves, and the name of that op's first result as its origin. The
- * ops that sum and seed the loss have neither. */
+ * ops that sum the loss have the origin "loss", and those that seed it have none. */
 extern const gir_pass_def gir_pass_grad;
 /* On the result of -grad: each layer runs again before its backward ops, which read only the copy.
  */
