@@ -8,7 +8,8 @@ enum {
   TILE_ELEMENTS = 128 << 10,
   /* BLAS copies the weights for each tile, which a narrower one would not repay. */
   NARROWEST_TILE = 256,
-  FILTER_GRAIN = 16
+  /* Parts are cut at multiples of this, which suits the tiles of BLAS. */
+  GRAIN = 16
 };
 
 /* Row-major tensors of one lane. Filters slide over `planes` and give `features`, whichever way the
@@ -20,7 +21,7 @@ typedef struct convolution {
   const gir_blas *blas;
   gir_dtype lane;
   int64_t groups, channels, filters; /* The last two are per group. */
-  int64_t tile, tiles, filter_parts;
+  int64_t filter_parts;
 } convolution;
 
 /* One tap's row for each of several channels. */
@@ -30,22 +31,51 @@ typedef struct tap_rows {
   const gir_stretch *stretches, *end;
 } tap_rows;
 
+/* Where padding keeps the size, stretches lie just as far apart in the plane as in the row, so one
+ * copy serves for them all and only the gaps need clearing. Otherwise this is empty. */
+static gir_stretch whole_stretch(const tap_rows *t) {
+  if (t->step != 1 || t->stretches == t->end)
+    return (gir_stretch){0};
+  gir_stretch whole = *t->stretches;
+  for (const gir_stretch *s = t->stretches; s < t->end; s++) {
+    if (s->element - s->position != whole.element - whole.position)
+      return (gir_stretch){0};
+    whole.count = s->position + s->count - whole.position;
+  }
+  return whole;
+}
+
 #define UNFOLD_TAP(name, T)                                                                        \
+  GIR_INLINE void name##_copy(T *row, const T *plane, gir_stretch s, int64_t step) {               \
+    if (step == 1)                                                                                 \
+      memcpy(row + s.position, plane + s.element, (size_t)s.count * sizeof(T));                    \
+    else if (step == 2)                                                                            \
+      GIR_SIMD for (int64_t i = 0; i < s.count; i++) row[s.position + i] =                         \
+          plane[s.element + 2 * i];                                                                \
+    else                                                                                           \
+      GIR_SIMD for (int64_t i = 0; i < s.count; i++) row[s.position + i] =                         \
+          plane[s.element + step * i];                                                             \
+  }                                                                                                \
+  GIR_INLINE void name##_clear(T *row, int64_t from, int64_t to) {                                 \
+    if (to - from == 1)                                                                            \
+      row[from] = 0;                                                                               \
+    else if (to > from)                                                                            \
+      memset(row + from, 0, (size_t)(to - from) * sizeof(T));                                      \
+  }                                                                                                \
   GIR_CLONED static void name(const tap_rows *t) {                                                 \
+    gir_stretch whole = whole_stretch(t);                                                          \
     for (int64_t channel = 0; channel < t->channels; channel++) {                                  \
       T *row = (T *)t->columns + channel * t->row_step;                                            \
-      memset(row, 0, (size_t)t->width * sizeof(T));                                                \
-      for (const gir_stretch *s = t->stretches; s < t->end; s++) {                                 \
-        const T *in = (const T *)t->planes + channel * t->plane_size + s->element;                 \
-        T *out = row + s->position;                                                                \
-        const int64_t count = s->count, step = t->step;                                            \
-        if (step == 1)                                                                             \
-          memcpy(out, in, (size_t)count * sizeof(T));                                              \
-        else if (step == 2)                                                                        \
-          GIR_SIMD for (int64_t i = 0; i < count; i++) out[i] = in[2 * i];                         \
-        else                                                                                       \
-          GIR_SIMD for (int64_t i = 0; i < count; i++) out[i] = in[step * i];                      \
+      const T *plane = (const T *)t->planes + channel * t->plane_size;                             \
+      int64_t done = 0;                                                                            \
+      if (whole.count)                                                                             \
+        name##_copy(row, plane, whole, 1);                                                         \
+      for (const gir_stretch *s = t->stretches; s < t->end; done = s->position + s->count, s++) {  \
+        name##_clear(row, done, s->position);                                                      \
+        if (!whole.count)                                                                          \
+          name##_copy(row, plane, *s, t->step);                                                    \
       }                                                                                            \
+      name##_clear(row, done, t->width);                                                           \
     }                                                                                              \
   }
 UNFOLD_TAP(unfold_tap_f32, float)
@@ -66,21 +96,23 @@ FOLD_TAP(fold_tap_f32, float)
 FOLD_TAP(fold_tap_f64, double)
 
 /* `planes` is channels by elements, and `columns` has the positions from `first`. */
-static bool for_each_tap(void (*move)(const tap_rows *), const convolution *c, gir_scratch *scratch,
+static void for_each_tap(void (*move)(const tap_rows *), const convolution *c,
                          const gir_tensor *planes, const gir_tensor *columns, int64_t first) {
   const gir_window *window = &c->window;
-  int64_t width = columns->dims[1];
-  gir_stretch *stretches = gir_window_room(scratch, window, width);
-  if (!stretches)
-    return false;
-  tap_rows t = {planes->data,         NULL,  planes->dims[0], window->size,
-                window->taps * width, width, window->step,    stretches};
+  const int64_t *firsts = window->firsts + first / window->tile * window->taps;
+  int64_t width = columns->dims[1], row_bytes = width * gir_dtype_size(c->lane);
+  tap_rows t = {.planes = planes->data,
+                .channels = planes->dims[0],
+                .plane_size = window->size,
+                .row_step = window->taps * width,
+                .width = width,
+                .step = window->step};
   for (int64_t tap = 0; tap < window->taps && t.channels > 0; tap++) {
-    t.columns = columns->data + tap * width * gir_dtype_size(c->lane);
-    t.end = gir_window_stretches(stretches, window, tap, first, width);
+    t.columns = columns->data + tap * row_bytes;
+    t.stretches = window->stretches + firsts[tap];
+    t.end = window->stretches + firsts[tap + 1];
     move(&t);
   }
-  return true;
 }
 
 static bool take_columns(gir_tensor *out, const convolution *c, gir_scratch *scratch,
@@ -98,15 +130,10 @@ static bool unfold(gir_tensor *columns, const convolution *c, gir_scratch *scrat
     *columns = gir_tensor_narrow(planes, 1, first, width);
     return true;
   }
-  return take_columns(columns, c, scratch, planes->dims[0], width) &&
-         for_each_tap(c->lane == GIR_F32 ? unfold_tap_f32 : unfold_tap_f64, c, scratch, planes, columns,
-                      first);
-}
-
-static bool fold(const gir_tensor *planes, const convolution *c, gir_scratch *scratch,
-                 const gir_tensor *columns, int64_t first) {
-  return for_each_tap(c->lane == GIR_F32 ? fold_tap_f32 : fold_tap_f64,
-                      c, scratch, planes, columns, first);
+  if (!take_columns(columns, c, scratch, planes->dims[0], width))
+    return false;
+  for_each_tap(c->lane == GIR_F32 ? unfold_tap_f32 : unfold_tap_f64, c, planes, columns, first);
+  return true;
 }
 
 /* The matrix of that shape and number among those that a row-major tensor is made of. */
@@ -139,9 +166,9 @@ static bool convolve_tiles(const void *state, gir_scratch *scratch, int64_t item
   for (size_t used = scratch->used; item < end; item++, scratch->used = used) {
     int64_t filter = item % c->filter_parts * band,
             filters = gir_min_i64(band, c->filters - filter);
-    int64_t first = item / c->filter_parts % c->tiles * c->tile;
-    int64_t width = gir_min_i64(c->tile, c->window.positions - first);
-    int64_t part = item / c->filter_parts / c->tiles;
+    int64_t first = item / c->filter_parts % c->window.tiles * c->window.tile;
+    int64_t width = gir_min_i64(c->window.tile, c->window.positions - first);
+    int64_t part = item / c->filter_parts / c->window.tiles;
     if (filters <= 0)
       continue;
     gir_tensor planes = planes_of(c, part);
@@ -176,12 +203,14 @@ static bool spread_channels(const void *state, gir_scratch *scratch, int64_t ite
     gir_product p = {
         .a = gir_transposed(gir_tensor_narrow(&weights, 1, channel * taps, channels * taps))};
     size_t used = scratch->used;
-    for (int64_t first = 0; first < c->window.positions; first += c->tile, scratch->used = used) {
-      p.b =
-          gir_tensor_narrow(&features, 1, first, gir_min_i64(c->tile, c->window.positions - first));
+    for (int64_t first = 0; first < c->window.positions;
+         first += c->window.tile, scratch->used = used) {
+      p.b = gir_tensor_narrow(&features, 1, first,
+                              gir_min_i64(c->window.tile, c->window.positions - first));
       if (!take_columns(&p.c, c, scratch, channels, p.b.dims[1]) ||
-          !gir_cpu_multiply(c->blas, scratch, &p) || !fold(&planes, c, scratch, &p.c, first))
+          !gir_cpu_multiply(c->blas, scratch, &p))
         return false;
+      for_each_tap(c->lane == GIR_F32 ? fold_tap_f32 : fold_tap_f64, c, &planes, &p.c, first);
     }
   }
   return true;
@@ -200,9 +229,10 @@ static bool correlate_channels(const void *state, gir_scratch *scratch, int64_t 
     for (int64_t part = group; part < c->planes.dims[0] * c->groups; part += c->groups) {
       gir_tensor planes = planes_of(c, part), features = features_of(c, part), columns;
       planes = gir_tensor_narrow(&planes, 0, channel, channels);
-      for (int64_t first = 0; first < c->window.positions; first += c->tile, scratch->used = used) {
+      for (int64_t first = 0; first < c->window.positions;
+           first += c->window.tile, scratch->used = used) {
         p.a = gir_tensor_narrow(&features, 1, first,
-                                gir_min_i64(c->tile, c->window.positions - first));
+                                gir_min_i64(c->window.tile, c->window.positions - first));
         if (!unfold(&columns, c, scratch, &planes, first, p.a.dims[1]))
           return false;
         p.b = gir_transposed(columns);
@@ -215,13 +245,13 @@ static bool correlate_channels(const void *state, gir_scratch *scratch, int64_t 
 }
 
 /* Cuts the positions into equal tiles, and if it can into a multiple of `parts` of them. */
-static void choose_tiles(convolution *c, int64_t parts) {
+static gir_status cut_into_tiles(convolution *c, const gir_job *job, int64_t parts) {
   int64_t positions = gir_max_i64(c->window.positions, 1);
   int64_t depth = gir_max_i64(c->channels * c->window.taps, 1);
   int64_t widest = gir_max_i64(NARROWEST_TILE, TILE_ELEMENTS / depth);
   int64_t tiles = gir_ceil_div(gir_ceil_div(positions, widest), parts) * parts;
-  c->tile = gir_ceil_div(gir_ceil_div(positions, tiles), FILTER_GRAIN) * FILTER_GRAIN;
-  c->tiles = gir_ceil_div(positions, c->tile);
+  return gir_window_list(&c->window, job,
+                         gir_ceil_div(gir_ceil_div(positions, tiles), GRAIN) * GRAIN);
 }
 
 /* For when the three tensors are in place. */
@@ -232,7 +262,6 @@ static void describe(convolution *c, const gir_job *job) {
   c->groups = gir_op_dim(job->op, "groups");
   c->channels = c->planes.dims[1] / c->groups;
   c->filters = c->features.dims[1] / c->groups;
-  choose_tiles(c, 1);
 }
 
 gir_status gir_cpu_conv(const gir_job *job) {
@@ -246,13 +275,12 @@ gir_status gir_cpu_conv(const gir_job *job) {
   /* Each thread copies whichever side it does not share out, so the larger side is shared. */
   int64_t parts = c.planes.dims[0] * c.groups;
   int64_t cuts = gir_ceil_div(gir_pool_size(job->pool), parts);
-  if (c.window.positions > c.filters)
-    choose_tiles(&c, cuts);
-  else if (c.tiles % cuts != 0)
-    c.filter_parts = gir_min_i64(cuts, gir_ceil_div(c.filters, FILTER_GRAIN));
-  double time =
-      gir_product_nanoseconds(c.filters / c.filter_parts, c.tile, c.channels * c.window.taps);
-  GIR_TRY(gir_job_share(job, convolve_tiles, &c, parts * c.tiles * c.filter_parts, time));
+  GIR_TRY(cut_into_tiles(&c, job, c.window.positions > c.filters ? cuts : 1));
+  if (c.window.tiles % cuts != 0)
+    c.filter_parts = gir_min_i64(cuts, gir_ceil_div(c.filters, GRAIN));
+  double time = gir_product_nanoseconds(c.filters / c.filter_parts, c.window.tile,
+                                        c.channels * c.window.taps);
+  GIR_TRY(gir_job_share(job, convolve_tiles, &c, parts * c.window.tiles * c.filter_parts, time));
   gir_job_deliver(job, job->results, &c.features);
   return GIR_OK;
 }
@@ -264,6 +292,7 @@ gir_status gir_cpu_conv_transpose(const gir_job *job) {
   GIR_TRY(gir_job_stage(&c.weights, job, &job->operands[1], lane));
   GIR_TRY(gir_job_stand_in(&c.planes, job, job->results, lane));
   describe(&c, job);
+  GIR_TRY(cut_into_tiles(&c, job, 1));
   GIR_TRY(gir_job_share(job, spread_channels, &c, gir_tensor_extent(&c.planes, 0, 2),
                         gir_product_nanoseconds(c.window.taps, c.window.positions, c.filters)));
   gir_job_deliver(job, job->results, &c.planes);
@@ -277,6 +306,7 @@ gir_status gir_cpu_conv_weight_grad(const gir_job *job) {
   GIR_TRY(gir_job_stage(&c.planes, job, &job->operands[1], lane));
   GIR_TRY(gir_job_stand_in(&c.weights, job, job->results, lane));
   describe(&c, job);
+  GIR_TRY(cut_into_tiles(&c, job, 1));
   double time = gir_product_nanoseconds(c.filters, c.window.taps, c.window.positions);
   GIR_TRY(gir_job_share(job, correlate_channels, &c, c.planes.dims[1],
                         time * (double)c.planes.dims[0]));

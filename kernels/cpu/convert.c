@@ -1,9 +1,7 @@
-/* Conversions between runs of elements. The common pairs have loops of their own. */
-#include "kernels/cpu/elements.h"
-#include "kernels/cpu/simd.h"
+/* These loops give just what ir/dtype.h gives for one element. */
+#include "kernels/cpu/convert.h"
 
-typedef void converter(void *to, int64_t to_step, const void *from, int64_t from_step,
-                       int64_t count);
+#include "kernels/cpu/simd.h"
 
 GIR_INLINE float widen_bf16(uint16_t bits) { return gir_f32_from_bits((uint32_t)bits << 16); }
 
@@ -34,6 +32,11 @@ GIR_INLINE float round_to_odd(double value) {
   float nearest = (float)value;
   uint32_t towards_zero = gir_f32_bits(nearest) - (fabs((double)nearest) > fabs(value));
   return gir_f32_from_bits(towards_zero | ((double)nearest != value));
+}
+
+GIR_INLINE int64_t truncated(double value) {
+  int64_t inside = (int64_t)(fabs(value) < 0x1p63 ? value : 0);
+  return value >= 0x1p63 ? INT64_MAX : value <= -0x1p63 ? INT64_MIN : inside;
 }
 
 #define CONVERTER(name, To, From, expression)                                                      \
@@ -76,6 +79,14 @@ CONVERTER(bool_to_f32, float, uint8_t, x != 0)
 CONVERTER(bool_to_f64, double, uint8_t, x != 0)
 CONVERTER(i64_to_bool, uint8_t, int64_t, x != 0)
 CONVERTER(i64_to_f32, float, int64_t, x)
+CONVERTER(i64_to_f64, double, int64_t, x)
+CONVERTER(u64_to_f64, double, uint64_t, x)
+CONVERTER(f64_to_bool, uint8_t, double, x != 0)
+CONVERTER(f64_to_i64, int64_t, double, truncated(x))
+CONVERTER(f64_to_u64, uint64_t, double,
+          x >= 0x1p64   ? UINT64_MAX
+          : x >= 0x1p63 ? (uint64_t)x
+                        : (uint64_t)truncated(x))
 CONVERTER(i8_to_i64, int64_t, int8_t, x)
 CONVERTER(u8_to_i64, int64_t, uint8_t, x)
 CONVERTER(i16_to_i64, int64_t, int16_t, x)
@@ -86,8 +97,7 @@ CONVERTER(i64_to_8, uint8_t, int64_t, x)
 CONVERTER(i64_to_16, uint16_t, int64_t, x)
 CONVERTER(i64_to_32, uint32_t, int64_t, x)
 
-/* By source, then by target. */
-static converter *const converters[GIR_DTYPE_COUNT][GIR_DTYPE_COUNT] = {
+gir_converter *const gir_converters[GIR_DTYPE_COUNT][GIR_DTYPE_COUNT] = {
     [GIR_BOOL] = {[GIR_BOOL] = move_1,
                   [GIR_I64] = bool_to_i64,
                   [GIR_F32] = bool_to_f32,
@@ -107,40 +117,40 @@ static converter *const converters[GIR_DTYPE_COUNT][GIR_DTYPE_COUNT] = {
                  [GIR_U32] = i64_to_32,
                  [GIR_I64] = move_8,
                  [GIR_U64] = move_8,
-                 [GIR_F32] = i64_to_f32},
-    [GIR_U64] = {[GIR_I64] = move_8, [GIR_U64] = move_8},
+                 [GIR_F32] = i64_to_f32,
+                 [GIR_F64] = i64_to_f64},
+    [GIR_U64] = {[GIR_I64] = move_8, [GIR_U64] = move_8, [GIR_F64] = u64_to_f64},
     [GIR_F16] = {[GIR_F16] = move_2, [GIR_F32] = f16_to_f32, [GIR_F64] = f16_to_f64},
     [GIR_BF16] = {[GIR_BF16] = move_2, [GIR_F32] = bf16_to_f32, [GIR_F64] = bf16_to_f64},
     [GIR_F32] = {[GIR_F16] = f32_to_f16,
                  [GIR_BF16] = f32_to_bf16,
                  [GIR_F32] = move_4,
                  [GIR_F64] = f32_to_f64},
-    [GIR_F64] = {[GIR_F16] = f64_to_f16,
+    [GIR_F64] = {[GIR_BOOL] = f64_to_bool,
+                 [GIR_I64] = f64_to_i64,
+                 [GIR_U64] = f64_to_u64,
+                 [GIR_F16] = f64_to_f16,
                  [GIR_BF16] = f64_to_bf16,
                  [GIR_F32] = f64_to_f32,
                  [GIR_F64] = move_8},
 };
 
-static void convert_any(gir_run_of to, gir_run_of from, int64_t count) {
-  int64_t out_bytes = to.step * gir_dtype_size(to.dtype);
-  int64_t in_bytes = from.step * gir_dtype_size(from.dtype);
-  bool has_float = gir_dtype_is_float(to.dtype) || gir_dtype_is_float(from.dtype);
-  for (int64_t i = 0; i < count; i++) {
-    char *out = (char *)to.data + i * out_bytes;
-    const char *in = (const char *)from.data + i * in_bytes;
-    if (has_float)
-      gir_store_float(to.dtype, out, 0, gir_load_float(from.dtype, in, 0));
-    else
-      gir_store_integer(to.dtype, out, 0, gir_load_integer(from.dtype, in, 0));
-  }
+/* The next dtype on the way between two that have no converter: first the widest of the source's
+ * kind, and then the widest of the other. */
+static gir_dtype stopover(gir_dtype to, gir_dtype from) {
+  if (from == GIR_F64 || from == GIR_I64)
+    return from == GIR_F64 ? GIR_I64 : GIR_F64;
+  return gir_dtype_is_float(from == GIR_U64 ? to : from) ? GIR_F64 : GIR_I64;
 }
 
-void gir_cpu_convert(gir_run_of to, gir_run_of from, int64_t count) {
-  converter *convert = converters[from.dtype][to.dtype];
-  if (convert && count > 0)
-    convert(to.data, to.step, from.data, from.step, count);
-  else
-    convert_any(to, from, count);
+void gir_cpu_convert_in_stages(gir_run_of to, gir_run_of from, int64_t count) {
+  gir_block block;
+  gir_run_of middle = {&block, stopover(to.dtype, from.dtype), 1};
+  for (int64_t done = 0; done < count; done += GIR_BLOCK) {
+    int64_t length = gir_min_i64(GIR_BLOCK, count - done);
+    gir_cpu_convert(middle, gir_run_from(from, done), length);
+    gir_cpu_convert(gir_run_from(to, done), middle, length);
+  }
 }
 
 gir_dtype gir_cpu_lane(gir_dtype dtype) {

@@ -127,8 +127,16 @@ gir_tensor gir_cpu_rows(const gir_tensor *tensor, size_t axis) {
   return gir_tensor_coalesce(&moved);
 }
 
+static gir_run_of run_of(const gir_tensor *vector, int64_t first) {
+  return gir_run_from((gir_run_of){vector->data, vector->dtype, vector->steps[0]}, first);
+}
+
 void gir_cpu_copy_run(const gir_tensor *to, int64_t to_first, const gir_tensor *from,
                       int64_t from_first, int64_t count) {
+  if (to->rank == 1 && from->rank == 1) {
+    gir_cpu_convert(run_of(to, to_first), run_of(from, from_first), count);
+    return;
+  }
   gir_block buffer;
   for (int64_t done = 0; done < count; done += GIR_BLOCK) {
     int64_t length = gir_min_i64(GIR_BLOCK, count - done);

@@ -7,31 +7,8 @@
 #define GIR_KERNELS_CPU_ELEMENTS_H
 
 #include "exec/tensor.h"
+#include "kernels/cpu/convert.h"
 #include "kernels/cpu/threads.h"
-
-/* A run that stays in the first-level cache. */
-enum { GIR_BLOCK = 1024 };
-
-typedef union gir_block {
-  _Alignas(GIR_CPU_ALIGNMENT) double f64[GIR_BLOCK];
-  float f32[GIR_BLOCK];
-  int64_t i64[GIR_BLOCK];
-  uint8_t u8[GIR_BLOCK];
-} gir_block;
-
-/* The dtype that arithmetic on this one is done in: f32, f64, i64 or u64. */
-gir_dtype gir_cpu_lane(gir_dtype dtype);
-/* The nearest value that an integer dtype has, after truncation. */
-int64_t gir_cpu_saturate(double value, gir_dtype dtype);
-
-typedef struct gir_run_of {
-  void *data;
-  gir_dtype dtype;
-  int64_t step;
-} gir_run_of;
-
-/* Converts as the cast op does. */
-void gir_cpu_convert(gir_run_of to, gir_run_of from, int64_t count);
 
 /* Tensors in the functions on runs have been coalesced, and `buffer` has room for the run. */
 

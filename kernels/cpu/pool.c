@@ -4,28 +4,17 @@
 
 typedef struct pooling {
   gir_tensor planes, pooled, indices;
-  gir_window window;
-  GIR_VEC(gir_stretch) stretches; /* Of every tap in turn. */
-  int64_t lowest;                 /* The key for a window that is all padding. */
+  gir_window window; /* With one tile. */
+  int64_t lowest;    /* The key for a window that is all padding. */
   bool has_indices;
   double *divisors;
 } pooling;
 
-/* The caller frees the stretches, even after a failure. */
 static gir_status start_pooling(pooling *p, const gir_job *job, const gir_tensor *planes,
                                 const gir_tensor *pooled) {
   *p = (pooling){gir_tensor_coalesce(planes), gir_tensor_coalesce(pooled)};
   p->window = gir_window_of(job->op, planes, pooled, gir_op_dims(job->op, "kernel").items);
-  gir_stretch *room = gir_window_room(job->scratch, &p->window, p->window.positions);
-  if (!room)
-    return gir_job_out_of_memory(job);
-  for (int64_t tap = 0; tap < p->window.taps; tap++) {
-    const gir_stretch *end = gir_window_stretches(room, &p->window, tap, 0, p->window.positions);
-    for (const gir_stretch *s = room; s < end; s++)
-      if (!GIR_VEC_PUSH(&p->stretches, *s))
-        return gir_job_out_of_memory(job);
-  }
-  return GIR_OK;
+  return gir_window_list(&p->window, job, gir_max_i64(p->window.positions, 1));
 }
 
 static gir_status for_each_plane(const gir_job *job, gir_task *task, const pooling *p) {
@@ -35,8 +24,8 @@ static gir_status for_each_plane(const gir_job *job, gir_task *task, const pooli
 
 GIR_CLONED static void find_maxima(int64_t *best, const int64_t *keys, const pooling *p) {
   int64_t step = p->window.step;
-  for (size_t k = 0; k < p->stretches.count; k++) {
-    gir_stretch s = p->stretches.items[k];
+  for (int64_t k = 0; k < p->window.stretch_count; k++) {
+    gir_stretch s = p->window.stretches[k];
     int64_t *out = best + s.position;
     const int64_t *in = keys + s.element;
     if (step == 2)
@@ -50,8 +39,8 @@ GIR_CLONED static void find_maxima(int64_t *best, const int64_t *keys, const poo
 static void locate_maxima(int64_t *places, const int64_t *best, const int64_t *keys,
                           const pooling *p) {
   memset(places, -1, (size_t)p->window.positions * sizeof *places);
-  for (size_t k = p->stretches.count; k-- > 0;) {
-    gir_stretch s = p->stretches.items[k];
+  for (int64_t k = p->window.stretch_count; k-- > 0;) {
+    gir_stretch s = p->window.stretches[k];
     for (int64_t i = 0; i < s.count; i++)
       if (keys[s.element + i * p->window.step] == best[s.position + i])
         places[s.position + i] = s.element + i * p->window.step;
@@ -93,14 +82,11 @@ static int64_t lowest_key(gir_dtype dtype) {
 
 gir_status gir_cpu_max_pool(const gir_job *job) {
   pooling p;
-  gir_status status = start_pooling(&p, job, job->operands, job->results);
+  GIR_TRY(start_pooling(&p, job, job->operands, job->results));
   p.lowest = lowest_key(p.planes.dtype);
   p.has_indices = job->op->result_count > 1;
   p.indices = gir_tensor_coalesce(&job->results[p.has_indices]);
-  if (status == GIR_OK)
-    status = for_each_plane(job, pool_maxima, &p);
-  GIR_VEC_FREE(&p.stretches);
-  return status;
+  return for_each_plane(job, pool_maxima, &p);
 }
 
 /* How many taps count at one position of an axis. What `ceil` adds beyond the pads never does. */
@@ -132,8 +118,8 @@ static gir_status find_divisors(pooling *p, const gir_job *job) {
 GIR_CLONED static void average(double *means, const double *plane, const pooling *p) {
   int64_t step = p->window.step, positions = p->window.positions;
   memset(means, 0, (size_t)positions * sizeof *means);
-  for (size_t k = 0; k < p->stretches.count; k++) {
-    gir_stretch s = p->stretches.items[k];
+  for (int64_t k = 0; k < p->window.stretch_count; k++) {
+    gir_stretch s = p->window.stretches[k];
     GIR_SIMD for (int64_t i = 0; i < s.count; i++) means[s.position + i] +=
         plane[s.element + step * i];
   }
@@ -166,8 +152,8 @@ static bool spread_means(const void *state, gir_scratch *scratch, int64_t first,
     for (int64_t i = 0; i < positions; i++)
       shares[i] /= p->divisors[i];
     memset(sums, 0, (size_t)size * sizeof *sums);
-    for (size_t k = 0; k < p->stretches.count; k++) {
-      gir_stretch s = p->stretches.items[k];
+    for (int64_t k = 0; k < p->window.stretch_count; k++) {
+      gir_stretch s = p->window.stretches[k];
       for (int64_t i = 0; i < s.count; i++)
         sums[s.element + step * i] += shares[s.position + i];
     }
@@ -179,13 +165,9 @@ static bool spread_means(const void *state, gir_scratch *scratch, int64_t first,
 static gir_status run_average(const gir_job *job, gir_task *task, const gir_tensor *planes,
                               const gir_tensor *pooled) {
   pooling p;
-  gir_status status = start_pooling(&p, job, planes, pooled);
-  if (status == GIR_OK)
-    status = find_divisors(&p, job);
-  if (status == GIR_OK)
-    status = for_each_plane(job, task, &p);
-  GIR_VEC_FREE(&p.stretches);
-  return status;
+  GIR_TRY(start_pooling(&p, job, planes, pooled));
+  GIR_TRY(find_divisors(&p, job));
+  return for_each_plane(job, task, &p);
 }
 
 gir_status gir_cpu_avg_pool(const gir_job *job) {

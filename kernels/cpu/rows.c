@@ -1,6 +1,6 @@
 #include "kernels/cpu/rows.h"
 
-#include "kernels/cpu/elements.h"
+#include "kernels/cpu/convert.h"
 #include "kernels/cpu/simd.h"
 #include "ops/ops.h"
 
@@ -58,6 +58,18 @@ GIR_INLINE float normal_below_f32(float x) {
 }
 static double normal_below_f64(double x) { return 0.5 * erfc(-x * M_SQRT1_2); }
 
+/* The quotient makes up for what rounding the sum lost. */
+GIR_INLINE float log_of_one_plus(float x) {
+  float sum = 1 + x;
+  return sum == 1 ? x : gir_log_f32(sum) * (x / (sum - 1));
+}
+
+/* For x < 0, where this does not cancel. */
+GIR_INLINE float exp_less_one(float x) {
+  float t = gir_tanh_f32(x / 2);
+  return 2 * t / (1 - t);
+}
+
 static double floored_remainder(double x, double y) {
   double rest = fmod(x, y);
   if (rest == 0)
@@ -113,7 +125,8 @@ F32(erf, 1, gir_erf_f32(x))
 LIBM_F64(erf, 1, erf(x))
 F32(tanh, 1, gir_tanh_f32(x))
 LIBM_F64(tanh, 1, tanh(x))
-LIBM(log, 1, log(x))
+F32(log, 1, gir_log_f32(x))
+LIBM_F64(log, 1, log(x))
 LIBM(sin, 1, sin(x))
 LIBM(cos, 1, cos(x))
 LIBM(tan, 1, tan(x))
@@ -130,8 +143,10 @@ FLOATS(sigmoid, 1, SIGMOID(x))
 FLOATS(silu, 1, SIGMOID(x) * x)
 F32(gelu, 1, a == 0 ? x * normal_below_f32(x) : x * SIGMOID(GELU_ARGUMENT(x)))
 LIBM_F64(gelu, 1, a == 0 ? x * normal_below_f64(x) : x * SIGMOID(GELU_ARGUMENT(x)))
-LIBM(softplus, 1, (x > 0 ? x : 0) + log1p(exp(-fabs(x))))
-LIBM(elu, 1, x < 0 ? a * expm1(x) : x)
+F32(softplus, 1, (x > 0 ? x : 0) + log_of_one_plus(gir_exp_f32(-fabs(x))))
+LIBM_F64(softplus, 1, (x > 0 ? x : 0) + log1p(exp(-fabs(x))))
+F32(elu, 1, x < 0 ? a * exp_less_one(x) : x)
+LIBM_F64(elu, 1, x < 0 ? a * expm1(x) : x)
 FLOATS(leaky_relu, 1, x < 0 ? a * x : x)
 FLOATS(hard_sigmoid, 1, CLAMP(a *x + b, 0, 1))
 FLOATS(hard_swish, 1, CLAMP(x / 6 + (T)0.5, 0, 1) * x)

@@ -66,6 +66,19 @@ GIR_INLINE double gir_exp_f64(double x) {
   return vanishes ? 0.0 : p;
 }
 
+/* x = 2^n m, with m near 1, and log(m) = 2 atanh(s) by its series. */
+GIR_INLINE float gir_log_f32(float x) {
+  bool is_subnormal = x < 0x1p-126F;
+  uint32_t origin = gir_f32_bits((float)M_SQRT1_2);
+  uint32_t bits = gir_f32_bits(is_subnormal ? x * 0x1p23F : x) - origin;
+  float n = (float)((int32_t)bits >> 23) - (is_subnormal ? 23.0F : 0.0F);
+  float f = gir_f32_from_bits((bits & 0x7fffff) + origin) - 1.0F, s = f / (f + 2.0F), z = s * s;
+  float tail = (((2.0F / 9 * z + 2.0F / 7) * z + 2.0F / 5) * z + 2.0F / 3) * z;
+  float finite = n * 0.693359375F + (f - s * (f - tail) - n * 2.12194440e-4F);
+  float other = x == 0 ? -INFINITY : x < 0 ? NAN : x;
+  return (x > 0) & (x < INFINITY) ? finite : other;
+}
+
 /* The polynomials below are least-squares fits, in relative error, at Chebyshev's points. */
 
 /* For x >= 0. Rounding x^2 costs about x^2 units in the last place, far out in the tail. */

@@ -26,11 +26,6 @@ bool gir_window_is_pointwise(const gir_window *window) {
   return true;
 }
 
-gir_stretch *gir_window_room(gir_scratch *scratch, const gir_window *window, int64_t positions) {
-  int64_t row = gir_max_i64(window->counts[window->rank - 1], 1);
-  return GIR_SCRATCH(scratch, gir_stretch, positions / row + 2);
-}
-
 /* The first element of the line that a row of positions sees, or -1 if that is in the padding. */
 static int64_t line_start(const gir_window *window, const int64_t *shifts, int64_t row) {
   int64_t start = 0, step = window->sizes[window->rank - 1];
@@ -46,10 +41,10 @@ static int64_t line_start(const gir_window *window, const int64_t *shifts, int64
   return start;
 }
 
-gir_stretch *gir_window_stretches(gir_stretch *out, const gir_window *window, int64_t tap,
-                                  int64_t first, int64_t count) {
-  if (count == 0)
-    return out;
+/* Gives the end of the list. */
+static gir_stretch *list_tap(gir_stretch *out, const gir_window *window, int64_t tap, int64_t first,
+                             int64_t count) {
+
   int64_t shifts[GIR_MAX_RANK] = {0};
   for (size_t i = window->rank; i-- > 0; tap /= window->axes[i].kernel)
     shifts[i] =
@@ -69,4 +64,28 @@ gir_stretch *gir_window_stretches(gir_stretch *out, const gir_window *window, in
           (gir_stretch){row * width + from - first, start + from * line->stride + shift, to - from};
   }
   return out;
+}
+
+gir_status gir_window_list(gir_window *window, const gir_job *job, int64_t tile) {
+  window->tile = tile;
+  window->tiles = gir_ceil_div(window->positions, tile);
+  /* A tap has a stretch in each row of positions, and the end of a tile may cut one in two. */
+  int64_t rows = window->positions / gir_max_i64(window->counts[window->rank - 1], 1), most;
+  if (!gir_checked_mul(&most, window->taps, rows + window->tiles))
+    return gir_job_out_of_memory(job);
+  window->stretches = GIR_SCRATCH(job->scratch, gir_stretch, most);
+  window->firsts = GIR_SCRATCH(job->scratch, int64_t, window->tiles * window->taps + 1);
+  if (!window->stretches || !window->firsts)
+    return gir_job_out_of_memory(job);
+
+  gir_stretch *end = window->stretches;
+  int64_t *next = window->firsts;
+  for (int64_t first = 0; first < window->positions; first += tile) {
+    for (int64_t tap = 0; tap < window->taps; tap++) {
+      *next++ = end - window->stretches;
+      end = list_tap(end, window, tap, first, gir_min_i64(tile, window->positions - first));
+    }
+  }
+  *next = window->stretch_count = end - window->stretches;
+  return GIR_OK;
 }

@@ -51,9 +51,9 @@ static void draw_integers(void *out, const gir_type *type, gir_domain domain, ui
   if (type->dtype == GIR_BOOL || domain.bound || domain.is_flag) {
     low = 0;
     high = domain.bound ? domain.bound - 1 : 1;
-    /* A float that is cast to an index must hold it exactly, and bf16 has eight bits. */
+    /* The dtype must hold every one exactly; bf16 has the fewest digits of the floats. */
     while (gir_dtype_is_float(type->dtype) ? high > UINT8_MAX : !gir_dtype_holds(type->dtype, high))
-      high /= 2;
+      high = (INT64_C(1) << (63 - __builtin_clzll((uint64_t)high))) - 1;
   }
   if (domain.is_positive)
     low = gir_min_i64(1, high);

@@ -41,7 +41,9 @@ class Graph:
         """Floats come as f64, rounded to the dtype."""
         if dtype not in FLOATS:
             low = -9 if dtype[0] == "i" else 0
-            return self.random.integers(low, 2 if dtype == "bool" else 10, shape).astype(DTYPES[dtype])
+            return self.random.integers(low, 2 if dtype == "bool" else 10, shape).astype(
+                DTYPES[dtype]
+            )
         values = self.random.standard_normal(shape).astype(DTYPES[dtype])
         if dtype == "bf16":
             values = (values.view(np.uint32) & np.uint32(0xFFFF0000)).view(np.float32)
@@ -57,12 +59,17 @@ class Graph:
             return f"%{name}"
         order = self.random.permutation(array.ndim)
         steps = self.random.choice([1, 1, 1, -1, 2], array.ndim)
-        stored = np.ones([n * abs(s) for n, s in zip(np.take(array.shape, order), steps)], array.dtype)
+        stored = np.ones(
+            [n * abs(s) for n, s in zip(np.take(array.shape, order), steps, strict=False)],
+            array.dtype,
+        )
         stored[tuple(slice(None, None, step) for step in steps)] = array.transpose(order)
         self.inputs[name] = (dtype, stored)
         view = ", ".join(f"::{step}" for step in steps)
         self.lines.append(f"%{name}.s = slice %{name}[{view}]")
-        self.lines.append(f"%{name}.t = transpose %{name}.s {{perm = {np.argsort(order).tolist()}}}")
+        self.lines.append(
+            f"%{name}.t = transpose %{name}.s {{perm = {np.argsort(order).tolist()}}}"
+        )
         return f"%{name}.t"
 
     def expect(self, op, dtype, operands, results, **attributes):
@@ -72,7 +79,7 @@ class Graph:
         if attributes:
             line += f" {{{', '.join(f'{k} = {attribute(v)}' for k, v in attributes.items())}}}"
         self.lines.append(f"%{', %'.join(names)} = {line}")
-        for name, result in zip(names, results):
+        for name, result in zip(names, results, strict=False):
             about = f"{line} in {dtype} on {[np.shape(x) for x in operands]}"
             self.expected[name] = (np.asarray(result), TOLERANCES.get(dtype, 0), about)
 
@@ -95,14 +102,18 @@ class Graph:
             for name, (expected, tolerance, about) in self.expected.items():
                 actual = np.load(Path(folder) / f"{name}.npy")
                 if actual.dtype.kind == "V":
-                    actual = np.asarray(actual.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+                    actual = np.asarray(actual.view(np.uint16).astype(np.uint32) << 16).view(
+                        np.float32
+                    )
                 assert actual.shape == expected.shape, about
                 if actual.dtype.kind != "f":
                     np.testing.assert_array_equal(actual, expected.astype(actual.dtype), about)
                     continue
                 expected = expected.astype(actual.dtype).astype(np.float64)
                 size = np.median(abs(np.append(expected[np.isfinite(expected)], 1)))
-                np.testing.assert_allclose(actual, expected, tolerance, tolerance * size, err_msg=about)
+                np.testing.assert_allclose(
+                    actual, expected, tolerance, tolerance * size, err_msg=about
+                )
 
 
 def softmax(x, axis=-1):
@@ -113,11 +124,13 @@ def softmax(x, axis=-1):
 def windows(x, kernel, strides, pads, dilations, fill=0):
     """[batch, channels, taps, positions...]"""
     rank = len(kernel)
-    x = np.pad(x, [(0, 0), (0, 0), *zip(pads[:rank], pads[rank:])], constant_values=fill)
-    reach = [(k - 1) * d for k, d in zip(kernel, dilations)]
+    x = np.pad(
+        x, [(0, 0), (0, 0), *zip(pads[:rank], pads[rank:], strict=False)], constant_values=fill
+    )
+    reach = [(k - 1) * d for k, d in zip(kernel, dilations, strict=False)]
     taps = []
     for tap in np.ndindex(*kernel):
-        axes = zip(tap, dilations, x.shape[2:], reach, strides)
+        axes = zip(tap, dilations, x.shape[2:], reach, strides, strict=False)
         taps.append(x[(..., *(slice(t * d, t * d + n - r, s) for t, d, n, r, s in axes))])
     return np.stack(taps, 2)
 
@@ -125,7 +138,9 @@ def windows(x, kernel, strides, pads, dilations, fill=0):
 def conv(x, w, groups, **window):
     seen = windows(x, w.shape[2:], **window)
     grouped = seen.reshape(len(x), groups, -1, math.prod(seen.shape[3:]))
-    return (w.reshape(groups, len(w) // groups, -1) @ grouped).reshape(len(x), len(w), *seen.shape[3:])
+    return (w.reshape(groups, len(w) // groups, -1) @ grouped).reshape(
+        len(x), len(w), *seen.shape[3:]
+    )
 
 
 def transposed(function, shape, dy):
@@ -141,7 +156,21 @@ class Kernels(unittest.TestCase):
 
     def test_float_functions(self):
         g = self.g
-        same_name = "exp log sqrt reciprocal floor ceil round sin cos tan sinh cosh tanh".split()
+        same_name = [
+            "exp",
+            "log",
+            "sqrt",
+            "reciprocal",
+            "floor",
+            "ceil",
+            "round",
+            "sin",
+            "cos",
+            "tan",
+            "sinh",
+            "cosh",
+            "tanh",
+        ]
         functions = {name: getattr(np, name) for name in same_name}
         functions |= {f"a{name}": getattr(np, f"arc{name}") for name in same_name[7:]}
         functions |= {
@@ -159,7 +188,9 @@ class Kernels(unittest.TestCase):
             "hard_swish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
         }
         for dtype in FLOATS:
-            x = np.append(4 * g.draw(dtype, 70), [0, -0.0, 0.5, 2.5, 128, -128, np.inf, -np.inf, np.nan])
+            x = np.append(
+                4 * g.draw(dtype, 70), [0, -0.0, 0.5, 2.5, 128, -128, np.inf, -np.inf, np.nan]
+            )
             for name, function in functions.items():
                 g.expect(name, dtype, [x], function(x))
             inner = (2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)
@@ -217,7 +248,13 @@ class Kernels(unittest.TestCase):
             for mode in ("constant", "reflect", "edge", "wrap"):
                 padded = np.pad(y[:, :, 2:], [(0, 1), (5, 0), (0, 3)], mode)
                 g.expect("pad", dtype, [y], padded, pads=[0, 5, -2, 1, 0, 3], mode=mode)
-            g.expect("pad", dtype, [y[0, :0], x[0, 0, 0]], np.full((1, 45), x[0, 0, 0]), pads=[1, 0, 0, 0])
+            g.expect(
+                "pad",
+                dtype,
+                [y[0, :0], x[0, 0, 0]],
+                np.full((1, 45), x[0, 0, 0]),
+                pads=[1, 0, 0, 0],
+            )
         g.check()
 
     def test_indexing(self):
@@ -235,7 +272,9 @@ class Kernels(unittest.TestCase):
                 for name, combine in combiners.items():
                     updates, result = g.draw(dtype, *at.shape), x.copy()
                     combine.at(result, tuple(places), updates)
-                    g.expect("scatter_elements", dtype, [x, at, updates], result, dim=axis, reduce=name)
+                    g.expect(
+                        "scatter_elements", dtype, [x, at, updates], result, dim=axis, reduce=name
+                    )
             at = np.array([[0, -1], [3, 2], [1, 1], [-2, 0]])
             g.expect("gather_nd", dtype, [x, at], x[at[:, 0], at[:, 1]])
             g.expect("gather_nd", dtype, [x, at], x[range(4), at[:, 0], at[:, 1]], batch_dims=1)
@@ -291,7 +330,9 @@ class Kernels(unittest.TestCase):
         g.check()
 
     def random_window(self, rank):
-        pick = lambda low, high, count: self.g.random.integers(low, high + 1, count).tolist()
+        def pick(low, high, count):
+            return self.g.random.integers(low, high + 1, count).tolist()
+
         window = {"strides": pick(1, 3, rank), "pads": pick(0, 1, 2 * rank)}
         return pick(2, 3, rank), {**window, "dilations": pick(1, 2, rank)}
 
@@ -301,20 +342,41 @@ class Kernels(unittest.TestCase):
             kernel, window = self.random_window(rank)
             x, w = g.draw(dtype, 2, 2, *[5, 6, 5][:rank]), g.draw(dtype, 6, 2 // groups, *kernel)
             y, bias = conv(x, w, groups, **window), g.draw(dtype, 6)
-            g.expect("conv", dtype, [x, w, bias], y + bias.reshape(-1, *[1] * rank), groups=groups, **window)
+            g.expect(
+                "conv",
+                dtype,
+                [x, w, bias],
+                y + bias.reshape(-1, *[1] * rank),
+                groups=groups,
+                **window,
+            )
             dy = g.draw(dtype, *y.shape)
             dx = transposed(lambda e: conv(e, w, groups, **window), x.shape, dy)
-            axes = zip(x.shape[2:], kernel, window["dilations"], window["strides"], range(rank))
+            axes = zip(
+                x.shape[2:],
+                kernel,
+                window["dilations"],
+                window["strides"],
+                range(rank),
+                strict=False,
+            )
             pads = window["pads"]
             extra = [(n + pads[i] + pads[rank + i] - (k - 1) * d - 1) % s for n, k, d, s, i in axes]
-            g.expect("conv_transpose", dtype, [dy, w], dx, groups=groups, output_padding=extra, **window)
+            g.expect(
+                "conv_transpose", dtype, [dy, w], dx, groups=groups, output_padding=extra, **window
+            )
             dw = transposed(lambda e: conv(x, e, groups, **window), w.shape, dy)
             g.expect("conv_weight_grad", dtype, [dy, x], dw, shape=w.shape, groups=groups, **window)
         g.check()
 
     def test_convolutions_of_many_tiles(self):
         g = self.g
-        cases = [(40, 20, 45, 3, 1, 1), (40, 70, 7, 3, 1, 1), (9, 33, 30, 1, 1, 1), (3, 8, 61, 7, 2, 1)]
+        cases = [
+            (40, 20, 45, 3, 1, 1),
+            (40, 70, 7, 3, 1, 1),
+            (9, 33, 30, 1, 1, 1),
+            (3, 8, 61, 7, 2, 1),
+        ]
         cases += [(20, 18, 15, 1, 2, 1), (12, 24, 19, 3, 1, 12), (12, 12, 19, 5, 2, 12)]
         for channels, filters, size, kernel, stride, groups in cases:
             x = g.draw("f32", 1, channels, size, size + 2)
@@ -330,15 +392,38 @@ class Kernels(unittest.TestCase):
             x = g.draw(dtype, 2, 1, *[9, 6, 5][:rank])
             seen = windows(x.astype(float), kernel, **window, fill=-np.inf)
             places = np.broadcast_to(np.arange(x[0].size).reshape(x.shape[1:]), x.shape)
-            at = np.take_along_axis(windows(places, kernel, **window), seen.argmax(2, keepdims=True), 2)
+            at = np.take_along_axis(
+                windows(places, kernel, **window), seen.argmax(2, keepdims=True), 2
+            )
             g.expect("max_pool", dtype, [x], seen.max(2), kernel=kernel, **window)
-            g.expect("max_pool", dtype, [x], [seen.max(2), at[:, :, 0]], kernel=kernel, indices=True, **window)
+            g.expect(
+                "max_pool",
+                dtype,
+                [x],
+                [seen.max(2), at[:, :, 0]],
+                kernel=kernel,
+                indices=True,
+                **window,
+            )
             for pads in (False, True) if dtype in FLOATS else ():
                 counts = windows(np.ones_like(x), kernel, **window, fill=pads).sum(2)
-                mean = lambda e: windows(e, kernel, **window).sum(2) / counts
-                dy, more = g.draw(dtype, *counts.shape), {"kernel": kernel, "count_pads": pads, **window}
+
+                def mean(e):
+                    return windows(e, kernel, **window).sum(2) / counts
+
+                dy, more = (
+                    g.draw(dtype, *counts.shape),
+                    {"kernel": kernel, "count_pads": pads, **window},
+                )
                 g.expect("avg_pool", dtype, [x], mean(x), **more)
-                g.expect("avg_pool_grad", dtype, [dy], transposed(mean, x.shape, dy), shape=x.shape, **more)
+                g.expect(
+                    "avg_pool_grad",
+                    dtype,
+                    [dy],
+                    transposed(mean, x.shape, dy),
+                    shape=x.shape,
+                    **more,
+                )
         g.check()
 
     def test_resize(self):
@@ -355,7 +440,14 @@ class Kernels(unittest.TestCase):
             x, dy = g.draw(dtype, 2, 4, 7), g.draw(dtype, 2, 9, 4)
             g.expect("resize", dtype, [x], x.repeat(2, 1).repeat(3, 2), shape=[2, 8, 21])
             g.expect("resize", dtype, [x], linear(x), shape=dy.shape, mode="linear")
-            g.expect("resize_grad", dtype, [dy], transposed(linear, x.shape, dy), shape=x.shape, mode="linear")
+            g.expect(
+                "resize_grad",
+                dtype,
+                [dy],
+                transposed(linear, x.shape, dy),
+                shape=x.shape,
+                mode="linear",
+            )
         g.check()
 
     def test_norms(self):
@@ -366,18 +458,31 @@ class Kernels(unittest.TestCase):
             return (x - mean) * rstd, mean, rstd
 
         for dtype, shape in itertools.product(FLOATS, [(3, 6, 200), (5, 6, 1)]):
-            x, scale, bias = g.draw(dtype, *shape), g.draw(dtype, *shape[1:]), g.draw(dtype, *shape[1:])
+            x, scale, bias = (
+                g.draw(dtype, *shape),
+                g.draw(dtype, *shape[1:]),
+                g.draw(dtype, *shape[1:]),
+            )
             for axis in range(3):
                 g.expect("softmax", dtype, [x], softmax(x, axis), dim=axis)
                 g.expect("log_softmax", dtype, [x], np.log(softmax(x, axis)), dim=axis)
             y, *moments = standardized(x, (1, 2))
-            g.expect("layer_norm", dtype, [x, scale, bias], [y * scale + bias, *moments], dim=1, statistics=True)
+            g.expect(
+                "layer_norm",
+                dtype,
+                [x, scale, bias],
+                [y * scale + bias, *moments],
+                dim=1,
+                statistics=True,
+            )
             g.expect("rms_norm", dtype, [x], x / np.sqrt((x * x).mean(2, keepdims=True) + 1e-5))
             scale, bias, mean, variance = abs(g.draw(dtype, 4, 6, 1))
             operands = [x, *(v[:, 0] for v in (scale, bias, mean, variance))]
             y = standardized(x.reshape(len(x), 2, -1), 2)[0].reshape(shape)
             g.expect("group_norm", dtype, operands[:3], y * scale + bias, groups=2)
-            g.expect("batch_norm", dtype, operands, (x - mean) / np.sqrt(variance + 1e-5) * scale + bias)
+            g.expect(
+                "batch_norm", dtype, operands, (x - mean) / np.sqrt(variance + 1e-5) * scale + bias
+            )
             y, mean, rstd = standardized(x, (0, 2))
             results = [y * scale + bias, mean.ravel(), rstd.ravel()]
             g.expect("batch_norm", dtype, operands, results, training=True, statistics=True)
@@ -386,7 +491,11 @@ class Kernels(unittest.TestCase):
     def test_attention(self):
         g = self.g
         for dtype, (queries, keys) in itertools.product(FLOATS, [(5, 9), (140, 135), (1, 4)]):
-            q, k, v = g.draw(dtype, 2, 4, queries, 8), g.draw(dtype, 2, 2, keys, 8), g.draw(dtype, 2, 2, keys, 3)
+            q, k, v = (
+                g.draw(dtype, 2, 4, queries, 8),
+                g.draw(dtype, 2, 2, keys, 8),
+                g.draw(dtype, 2, 2, keys, 3),
+            )
             scores, values = q @ k.repeat(2, 1).swapaxes(2, 3), v.repeat(2, 1)
             causal = np.where(np.tri(queries, keys), scores / 8**0.5, -np.inf)
             results = [softmax(causal) @ values, np.log(np.exp(causal).sum(-1))]

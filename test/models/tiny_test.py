@@ -31,7 +31,10 @@ class Tiny(unittest.TestCase):
     def models(self):
         models = sorted(TINY.glob("*/*.onnx"))
         self.assertTrue(models)
-        return [(model, json.loads((model.parent / "expected.json").read_text())["dims"]) for model in models]
+        return [
+            (model, json.loads((model.parent / "expected.json").read_text())["dims"])
+            for model in models
+        ]
 
     def test_with_the_shapes_of_its_inputs(self):
         for model, _ in self.models():
