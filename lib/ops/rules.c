@@ -144,8 +144,8 @@ gir_status gir_infer_reshaped(gir_infer *in, gir_dtype dtype, gir_dims from) {
   gir_dim total = gir_dim_product(in->context, from);
   GIR_TRY(resolve_wildcard(&shape, in, total));
   if (!gir_infer_same_dim(in, total, gir_dim_product(in->context, dims)))
-    return gir_infer_error(in, "%s%s has %s elements, which do not fill shape %s",
-                           gir_dtype_name(dtype), gir_dims_text(in->context, from),
+    return gir_infer_error(in, "%s has %s elements, which do not fill shape %s",
+                           gir_type_text(in->context, gir_build_type(in->builder, dtype, from)),
                            gir_dim_text(in->context, total), gir_dims_text(in->context, written));
   if (dims.count && memcmp(dims.items, written.items, dims.count * sizeof(gir_dim)) != 0)
     GIR_TRY(gir_infer_set_attr(in, gir_attr_dims("shape", dims)));
