@@ -50,7 +50,7 @@ static void repeating_pad_gradient(gir_backward *g) {
     shape.dims[axis] = x->dims[axis];
     dx = gir_sum_at_slices(b, shape, sources, dx, axis);
   }
-  g->dx[0] = gir_hold_operand(g, dx);
+  g->dx[0] = gir_op_word_is(g->op, "mode", "wrap") ? dx : gir_hold_operand(g, dx);
 }
 
 static void constant_pad_gradient(gir_backward *g) {

@@ -87,7 +87,8 @@ static void prod_gradient(gir_backward *g) {
   gir_value zeros = count_where(g, is_zero);
   gir_value no_other_zero = gir_binary(b, &gir_op_eq, zeros, gir_cast(b, is_zero, GIR_I64));
   gir_value slope = gir_masked(b, no_other_zero, others);
-  g->dx[0] = gir_mul(b, with_axes_kept(g, g->dy[0]), slope);
+  gir_value dx = gir_mul(b, with_axes_kept(g, g->dy[0]), slope);
+  g->dx[0] = gir_binary(b, &gir_op_hold, dx, g->op->first_result);
 }
 
 /* Ties share equally. */
