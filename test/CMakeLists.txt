@@ -21,6 +21,7 @@ file(GLOB support_sources CONFIGURE_DEPENDS unit/support/*.c)
 add_library(gir_test_support STATIC ${support_sources})
 target_include_directories(gir_test_support
                            PUBLIC unit ${gir_SOURCE_DIR}/lib ${gir_SOURCE_DIR} ${CUNIT_INCLUDE_DIR})
+target_compile_definitions(gir_test_support PUBLIC GIR_SOURCE_DIR="${gir_SOURCE_DIR}")
 target_link_libraries(gir_test_support PUBLIC gir ${CUNIT_LIBRARY} m)
 
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.c)
