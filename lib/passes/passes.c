@@ -1,10 +1,12 @@
 #include "passes/passes.h"
 
+#include "passes/recognize/recognize.h"
 #include "passes/training/training.h"
 
 static const gir_pass_entry table[] = {
     {&gir_pass_cse},
     {&gir_pass_dce},
+    {&gir_pass_recognize},
     {&gir_pass_simplify_algebra},
     {&gir_pass_simplify_layout},
     {&gir_pass_fold_constants},
@@ -23,12 +25,15 @@ static const gir_pass_entry table[] = {
 };
 
 const gir_pass_def *const gir_optimizations[] = {
+    /* Patterns are easiest to find as the exporter wrote them, and some show only once folded. */
+    &gir_pass_recognize,
     /* Layout is merged before folding, so that a weight is copied once at most. */
     &gir_pass_simplify_layout,
     &gir_pass_cse,
     &gir_pass_fold_constants,
     &gir_pass_simplify_algebra,
     &gir_pass_simplify_layout,
+    &gir_pass_recognize,
     /* These need stored weights as their operands, and single uses. */
     &gir_pass_fuse_bias,
     &gir_pass_fold_constants,
