@@ -107,7 +107,7 @@ static gir_status sweep(costing *c) {
   return GIR_OK;
 }
 
-static gir_status describe_outputs(costing *c) {
+static gir_status describe_outputs(costing *c, const gir_dtype *dtypes) {
   gir_cost *cost = c->cost;
   cost->output_count = c->source->outputs.count;
   cost->outputs = GIR_ARENA_NEW(&cost->arena, gir_cost_output, cost->output_count);
@@ -120,10 +120,7 @@ static gir_status describe_outputs(costing *c) {
     for (size_t axis = 0; axis < shape.rank; axis++)
       shape.dims[axis] =
           gir_dim_substitute(c->source->context, shape.dims[axis], c->bindings, cost->dim_count);
-    const gir_training_options *step = &cost->options.step;
-    bool is_converted = step->converts_floats && gir_dtype_is_float(type->dtype);
-    cost->outputs[i] =
-        (gir_cost_output){output->name, is_converted ? step->dtype : type->dtype, shape};
+    cost->outputs[i] = (gir_cost_output){output->name, dtypes[i], shape};
   }
   return GIR_OK;
 }
@@ -132,12 +129,15 @@ static gir_status compute(gir_cost *cost, const gir_graph *graph, const gir_bind
                           gir_diags *diags) {
   costing c = {.cost = cost, .source = graph, .diags = diags};
   GIR_TRY(choose_dims(&c, dims));
+  gir_dtype *dtypes = GIR_ARENA_NEW(&cost->arena, gir_dtype, graph->outputs.count);
+  if (!dtypes)
+    return gir_out_of_memory(diags);
   gir_graph *step;
-  GIR_TRY(gir_build_step(&step, graph, &cost->options, diags));
+  GIR_TRY(gir_build_step(&step, dtypes, graph, &cost->options, diags));
   c.step = step ? step : graph;
   gir_status status = cost->options.sweep_dim ? sweep(&c) : cost_at_bindings(&c);
   gir_graph_free(step);
-  return status == GIR_OK ? describe_outputs(&c) : status;
+  return status == GIR_OK ? describe_outputs(&c, dtypes) : status;
 }
 
 gir_status gir_graph_cost(gir_cost **out, const gir_graph *graph, const gir_bindings *dims,

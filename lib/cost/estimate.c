@@ -23,6 +23,9 @@ static const gir_layout_options in_place = {.overwrites_inputs = true};
 
 static bool is_forward(const gir_op *op) { return op->tags->phase == GIR_PHASE_FORWARD; }
 
+/* The sum of the outputs only marks how long they live. The user's own loss is not in the graph. */
+static bool stands_in_for_loss(const gir_op *op) { return is_forward(op) && *op->tags->origin; }
+
 static bool serves_backward(const gir_op *op) {
   return op->tags->phase == GIR_PHASE_BACKWARD || op->tags->phase == GIR_PHASE_RECOMPUTE;
 }
@@ -151,7 +154,7 @@ static bool record_backward(estimator *e, const gir_op *op, gir_pass_cost cost) 
     *longest = cost.time_us;
     record->bwd.bound = cost.bound;
   }
-  for (uint32_t i = 0; i < op->result_count; i++)
+  for (uint32_t i = 0; cost.bytes_moved > 0 && i < op->result_count; i++)
     record_backward_result(e, record, op, op->first_result + i);
   return true;
 }
@@ -181,6 +184,8 @@ static bool take_stated_record(estimator *e, gir_op_cost *record) {
 
 static bool record_ops(estimator *e) {
   GIR_FOR_EACH_OP (op, e->graph) {
+    if (e->training && stands_in_for_loss(op))
+      continue;
     gir_pass_cost cost = add_to_totals(e, op);
     if (is_forward(op) || !e->training)
       record_forward(e, op, cost);

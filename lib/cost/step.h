@@ -5,8 +5,9 @@
 #include "cost/options.h"
 #include "ir/graph.h"
 
-/* Gives NULL if the options leave the graph as it is. */
-gir_status gir_build_step(gir_graph **out, const gir_graph *graph, const gir_cost_options *options,
-                          gir_diags *diags);
+/* Gives NULL if the options leave the graph as it is. Fills `output_dtypes` with those of the
+ * forward pass, which a training step does not return. */
+gir_status gir_build_step(gir_graph **out, gir_dtype *output_dtypes, const gir_graph *graph,
+                          const gir_cost_options *options, gir_diags *diags);
 
 #endif
