@@ -19,10 +19,9 @@ GIR_CLONED static void scale_row(double *row, int64_t count, double scale) {
 }
 
 GIR_CLONED static void mask_row(double *row, const double *mask, int64_t count, bool is_bool) {
-  if (is_bool)
-    GIR_SIMD for (int64_t i = 0; i < count; i++) row[i] = mask[i] != 0 ? row[i] : -(double)INFINITY;
-  else
-    GIR_SIMD for (int64_t i = 0; i < count; i++) row[i] += mask[i];
+  GIR_SIMD for (int64_t i = 0; i < count; i++) row[i] = !is_bool       ? row[i] + mask[i]
+                                                        : mask[i] != 0 ? row[i]
+                                                                       : -(double)INFINITY;
 }
 
 static bool keeps_any(const double *row, int64_t count) {

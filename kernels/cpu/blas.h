@@ -2,6 +2,7 @@
 #ifndef GIR_KERNELS_CPU_BLAS_H
 #define GIR_KERNELS_CPU_BLAS_H
 
+#include "kernels/common/product.h"
 #include "kernels/cpu/elements.h"
 
 /* CBLAS's signatures, so that building needs no header. */
@@ -25,13 +26,7 @@ typedef struct gir_blas {
  */
 const char *gir_blas_load(gir_blas *blas);
 
-/* c = a b + addend, on matrices of any dtypes and strides, computed in the lane of c. */
-typedef struct gir_product {
-  gir_tensor c, a, b;
-  gir_tensor addend; /* None if its rank is 0. It may be c. */
-} gir_product;
-
-/* False if memory is short. */
+/* Of single matrices, in the lane of c. False if memory is short. */
 bool gir_cpu_multiply(const gir_blas *blas, gir_scratch *scratch, const gir_product *product);
 /* About how long such a product takes. */
 static inline double gir_product_nanoseconds(int64_t m, int64_t n, int64_t k) {

@@ -158,13 +158,3 @@ gir_dtype gir_cpu_lane(gir_dtype dtype) {
     return dtype;
   return gir_dtype_is_float(dtype) ? GIR_F32 : GIR_I64;
 }
-
-int64_t gir_cpu_saturate(double value, gir_dtype dtype) {
-  int bits = 8 * (int)gir_dtype_size(dtype);
-  bool is_signed = gir_dtype_is_signed(dtype);
-  uint64_t highest = UINT64_MAX >> (64 - bits + is_signed);
-  double lowest = is_signed ? -ldexp(1, bits - 1) : 0;
-  if (!(value < (double)highest))
-    return (int64_t)highest;
-  return value < 0 ? (int64_t)fmax(value, lowest) : (int64_t)(uint64_t)value;
-}

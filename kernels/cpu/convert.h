@@ -17,8 +17,6 @@ typedef union gir_block {
 
 /* The dtype that arithmetic on this one is done in: f32, f64, i64 or u64. */
 gir_dtype gir_cpu_lane(gir_dtype dtype);
-/* The nearest value that an integer dtype has, after truncation. */
-int64_t gir_cpu_saturate(double value, gir_dtype dtype);
 
 typedef struct gir_run_of {
   void *data;

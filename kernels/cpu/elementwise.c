@@ -56,7 +56,7 @@ static gir_row_settings read_settings(const gir_row_op *row, const gir_op *op, g
                         : attr->kind == GIR_ATTR_FLOAT ? attr->real
                                                        : !gir_attr_is_default(attr, spec);
     if (!gir_dtype_is_float(dtype))
-      settings.integers[i] = gir_cpu_saturate(settings.reals[i], dtype);
+      settings.integers[i] = gir_saturate(settings.reals[i], dtype);
   }
   return settings;
 }
@@ -114,7 +114,7 @@ static gir_status start_program(program *p, const gir_job *job, const gir_tensor
 
 static void fill_constant(void *buffer, const step *s, int64_t count) {
   int64_t element = 0;
-  gir_cpu_store_constant(&element, s->dtype, s->constant, 1);
+  gir_store_constant(&element, s->dtype, s->constant, 1);
   gir_cpu_convert((gir_run_of){buffer, s->dtype, 1}, (gir_run_of){&element, s->dtype, 0}, count);
 }
 

@@ -3,6 +3,7 @@
 #define GIR_KERNELS_CPU_KERNEL_H
 
 #include "exec/device.h"
+#include "kernels/common/constants.h"
 #include "kernels/cpu/blas.h"
 #include "kernels/cpu/elements.h"
 #include "ops/ops.h"
@@ -60,8 +61,6 @@ void gir_job_deliver(const gir_job *job, const gir_tensor *result, const gir_ten
 /* An elementwise op of one operand, with its default attributes. The tensors may be the same. */
 gir_status gir_cpu_apply(const gir_job *job, const gir_op_def *def, const gir_tensor *result,
                          const gir_tensor *operand);
-/* Stores the first elements of a const op's value. */
-void gir_cpu_store_constant(void *elements, gir_dtype dtype, const gir_attr *value, int64_t count);
 /* Turns scores into probabilities, and gives the log of the sum of their exponentials. */
 double gir_cpu_softmax_row(double *row, int64_t length);
 /* Turns the gradient of the probabilities y into that of their scores. */

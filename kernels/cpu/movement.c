@@ -3,27 +3,13 @@
 #include "kernels/cpu/simd.h"
 #include "support/random.h"
 
-static bool is_list(const gir_attr *attr) {
-  return attr->kind == GIR_ATTR_DIMS || attr->kind == GIR_ATTR_FLOATS;
-}
-
-void gir_cpu_store_constant(void *elements, gir_dtype dtype, const gir_attr *value, int64_t count) {
-  bool is_real = value->kind == GIR_ATTR_FLOAT || value->kind == GIR_ATTR_FLOATS;
-  for (size_t i = 0; i < (size_t)count; i++) {
-    if (is_real)
-      gir_store_float(dtype, elements, i, is_list(value) ? value->reals[i] : value->real);
-    else
-      gir_store_integer(dtype, elements, i, is_list(value) ? value->dims[i] : value->dim);
-  }
-}
-
 gir_status gir_cpu_const(const gir_job *job) {
   const gir_attr *value = gir_op_attr(job->op, "value");
   gir_dims dims = gir_tensor_dims(job->results);
   gir_tensor elements;
   GIR_TRY(gir_job_temporary(&elements, job, job->results->dtype,
-                            is_list(value) ? dims : (gir_dims){0}));
-  gir_cpu_store_constant(elements.data, elements.dtype, value, gir_tensor_elements(&elements));
+                            gir_attr_is_list(value) ? dims : (gir_dims){0}));
+  gir_store_constant(elements.data, elements.dtype, value, gir_tensor_elements(&elements));
   elements = gir_tensor_broadcast(&elements, dims);
   gir_cpu_copy(job->pool, job->results, &elements);
   return GIR_OK;

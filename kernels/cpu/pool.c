@@ -74,7 +74,7 @@ static int64_t lowest_key(gir_dtype dtype) {
   if (gir_dtype_is_float(dtype))
     gir_store_float(dtype, &element, 0, -INFINITY);
   else
-    gir_store_integer(dtype, &element, 0, gir_cpu_saturate(-INFINITY, dtype));
+    gir_store_integer(dtype, &element, 0, gir_saturate(-INFINITY, dtype));
   gir_tensor tensor = gir_tensor_dense(&element, dtype, GIR_DIMS(1));
   gir_cpu_load_keys(&key, &tensor, 0, 1);
   return key;

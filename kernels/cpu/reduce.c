@@ -78,7 +78,7 @@ static void fill_with_identity(const gir_job *job, const gir_op_def *fold, bool 
   } else if (is_float) {
     gir_cpu_fill(job->pool, job->results, is_min ? INFINITY : -INFINITY);
   } else {
-    int64_t bound = gir_cpu_saturate(is_min ? INFINITY : -INFINITY, dtype);
+    int64_t bound = gir_saturate(is_min ? INFINITY : -INFINITY, dtype);
     gir_tensor scalar = gir_tensor_dense(&bound, GIR_I64, (gir_dims){0});
     scalar = gir_tensor_broadcast(&scalar, gir_tensor_dims(job->results));
     gir_cpu_copy(job->pool, job->results, &scalar);

@@ -172,10 +172,10 @@ F32(square_or_cube, 2, (double)x *(double)x *(y == 3 ? (double)x : 1))
 SIGNED(pow, 2, signed_power(x, y))
 UNSIGNED(pow, 2, power(x, y))
 /* -0.0 counts as less than 0.0, so that the operands may be swapped. */
-FLOATS(min, 2, (x < y) | (isnan(x) != 0) | ((x == y) & IS_NEGATIVE(x)) ? x : y)
+FLOATS(min, 2, ((x < y) | (isnan(x) != 0) | ((x == y) & IS_NEGATIVE(x))) ? x : y)
 SIGNED(min, 2, x < y ? x : y)
 UNSIGNED(min, 2, x < y ? x : y)
-FLOATS(max, 2, (x > y) | (isnan(x) != 0) | ((x == y) & IS_NEGATIVE(y)) ? x : y)
+FLOATS(max, 2, ((x > y) | (isnan(x) != 0) | ((x == y) & IS_NEGATIVE(y))) ? x : y)
 SIGNED(max, 2, x > y ? x : y)
 UNSIGNED(max, 2, x > y ? x : y)
 

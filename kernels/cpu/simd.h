@@ -76,7 +76,7 @@ GIR_INLINE float gir_log_f32(float x) {
   float tail = (((2.0F / 9 * z + 2.0F / 7) * z + 2.0F / 5) * z + 2.0F / 3) * z;
   float finite = n * 0.693359375F + (f - s * (f - tail) - n * 2.12194440e-4F);
   float other = x == 0 ? -INFINITY : x < 0 ? NAN : x;
-  return (x > 0) & (x < INFINITY) ? finite : other;
+  return ((x > 0) & (x < INFINITY)) ? finite : other;
 }
 
 /* The polynomials below are least-squares fits, in relative error, at Chebyshev's points. */

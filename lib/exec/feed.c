@@ -158,7 +158,7 @@ static gir_status check_arrays(const gir_feed *feed, const gir_graph *graph, gir
     const gir_input *input = &graph->inputs.items[i];
     const gir_feed_entry *entry = gir_feed_find(feed, gir_value_name(graph, input->value));
     if (entry) {
-      is_used[entry - feed->entries.items] = true;
+      is_used[gir_intern_id(entry->name)] = true;
       GIR_TRY(check_array(&entry->array, graph, input, diags));
     }
   }

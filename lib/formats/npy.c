@@ -59,7 +59,7 @@ static gir_status read_dtype(reader *r) {
   if (accept(r, "["))
     return gir_error(r->diags, r->where, "it holds records, and a tensor has plain numbers");
   GIR_TRY(read_string(&text, r));
-  bool has_order = text.size > 0 && memchr("<>|=", *text.data, 4);
+  bool has_order = text.size > 0 && *text.data && strchr("<>|=", *text.data);
   gir_text code = {text.data + has_order, text.size - has_order};
   r->is_big_endian = gir_text_starts_with(text, ">");
   for (gir_dtype dtype = 0; dtype < GIR_DTYPE_COUNT; dtype++) {

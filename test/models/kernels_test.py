@@ -4,6 +4,7 @@ import itertools
 import math
 import tempfile
 import unittest
+from functools import partial
 from pathlib import Path
 
 import harness
@@ -60,7 +61,7 @@ class Graph:
         order = self.random.permutation(array.ndim)
         steps = self.random.choice([1, 1, 1, -1, 2], array.ndim)
         stored = np.ones(
-            [n * abs(s) for n, s in zip(np.take(array.shape, order), steps, strict=False)],
+            [n * abs(s) for n, s in zip(np.take(array.shape, order), steps, strict=True)],
             array.dtype,
         )
         stored[tuple(slice(None, None, step) for step in steps)] = array.transpose(order)
@@ -79,7 +80,7 @@ class Graph:
         if attributes:
             line += f" {{{', '.join(f'{k} = {attribute(v)}' for k, v in attributes.items())}}}"
         self.lines.append(f"%{', %'.join(names)} = {line}")
-        for name, result in zip(names, results, strict=False):
+        for name, result in zip(names, results, strict=True):
             about = f"{line} in {dtype} on {[np.shape(x) for x in operands]}"
             self.expected[name] = (np.asarray(result), TOLERANCES.get(dtype, 0), about)
 
@@ -125,12 +126,12 @@ def windows(x, kernel, strides, pads, dilations, fill=0):
     """[batch, channels, taps, positions...]"""
     rank = len(kernel)
     x = np.pad(
-        x, [(0, 0), (0, 0), *zip(pads[:rank], pads[rank:], strict=False)], constant_values=fill
+        x, [(0, 0), (0, 0), *zip(pads[:rank], pads[rank:], strict=True)], constant_values=fill
     )
-    reach = [(k - 1) * d for k, d in zip(kernel, dilations, strict=False)]
+    reach = [(k - 1) * d for k, d in zip(kernel, dilations, strict=True)]
     taps = []
     for tap in np.ndindex(*kernel):
-        axes = zip(tap, dilations, x.shape[2:], reach, strides, strict=False)
+        axes = zip(tap, dilations, x.shape[2:], reach, strides, strict=True)
         taps.append(x[(..., *(slice(t * d, t * d + n - r, s) for t, d, n, r, s in axes))])
     return np.stack(taps, 2)
 
@@ -351,21 +352,21 @@ class Kernels(unittest.TestCase):
                 **window,
             )
             dy = g.draw(dtype, *y.shape)
-            dx = transposed(lambda e: conv(e, w, groups, **window), x.shape, dy)
+            dx = transposed(partial(conv, w=w, groups=groups, **window), x.shape, dy)
             axes = zip(
                 x.shape[2:],
                 kernel,
                 window["dilations"],
                 window["strides"],
                 range(rank),
-                strict=False,
+                strict=True,
             )
             pads = window["pads"]
             extra = [(n + pads[i] + pads[rank + i] - (k - 1) * d - 1) % s for n, k, d, s, i in axes]
             g.expect(
                 "conv_transpose", dtype, [dy, w], dx, groups=groups, output_padding=extra, **window
             )
-            dw = transposed(lambda e: conv(x, e, groups, **window), w.shape, dy)
+            dw = transposed(partial(conv, x, groups=groups, **window), w.shape, dy)
             g.expect("conv_weight_grad", dtype, [dy, x], dw, shape=w.shape, groups=groups, **window)
         g.check()
 
@@ -408,7 +409,7 @@ class Kernels(unittest.TestCase):
             for pads in (False, True) if dtype in FLOATS else ():
                 counts = windows(np.ones_like(x), kernel, **window, fill=pads).sum(2)
 
-                def mean(e):
+                def mean(e, kernel=kernel, window=window, counts=counts):
                     return windows(e, kernel, **window).sum(2) / counts
 
                 dy, more = (
@@ -433,7 +434,7 @@ class Kernels(unittest.TestCase):
             for axis, count in [(1, 9), (2, 4)]:
                 size = x.shape[axis]
                 at = (np.arange(count) + 0.5) * size / count - 0.5
-                x = np.apply_along_axis(lambda row: np.interp(at, range(size), row), axis, x)
+                x = np.apply_along_axis(partial(np.interp, at, range(size)), axis, x)
             return x
 
         for dtype in FLOATS:
