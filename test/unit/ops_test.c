@@ -25,14 +25,14 @@ static void descriptors_keep_their_promises(void) {
 }
 
 /* The expected figures are multiply-adds, and FLOPs that are not in them. */
-static void check_count(const char *inputs, const char *op_text, gir_int128 products,
-                        int64_t others) {
+static void check_count(const char *inputs, const char *op_text, double products, double others) {
   char text[512];
   snprintf(text, sizeof text, "graph @g(%s) {\n%%y = %s\nret %%y\n}", inputs, op_text);
   gir_graph *graph = unit_parse(text);
   const gir_op *op = gir_graph_op(graph, 0);
   gir_counts counts = op->def->count(graph, op);
-  bool right = counts.matmul_flops == 2 * products && counts.flops == 2 * products + others;
+  bool right =
+      (double)counts.matmul_flops == 2 * products && (double)counts.flops == 2 * products + others;
   if (!right)
     fprintf(stderr, "\n%s: %g FLOPs, %g in products\n", op_text, (double)counts.flops,
             (double)counts.matmul_flops);
@@ -41,30 +41,30 @@ static void check_count(const char *inputs, const char *op_text, gir_int128 prod
 }
 
 static void matmul_counts_the_batch_of_either_side(void) {
-  check_count("%a: f32[6,7], %b: f32[3,7,5]", "matmul %a, %b", 3L * 6 * 7 * 5, 0);
-  check_count("%a: f32[7], %b: f32[7,5], %c: f32[5]", "matmul %a, %b, %c", 7L * 5, 5);
-  check_count("%a: f16[268435456,268435456]", "matmul %a, %a", (gir_int128)1 << 84, 0);
+  check_count("%a: f32[6,7], %b: f32[3,7,5]", "matmul %a, %b", 3.0 * 6 * 7 * 5, 0);
+  check_count("%a: f32[7], %b: f32[7,5], %c: f32[5]", "matmul %a, %b, %c", 7.0 * 5, 5);
+  check_count("%a: f16[268435456,268435456]", "matmul %a, %a", 0x1p84, 0);
 }
 
 static void convolutions_count_each_tap_once(void) {
   const char *inputs = "%x: f32[2,4,5,5], %w: f32[4,2,3,3], %b: f32[4], %dy: f32[2,4,3,3]";
-  check_count(inputs, "conv %x, %w, %b {groups = 2}", 2L * 4 * 9 * 2 * 9, 2L * 4 * 9);
+  check_count(inputs, "conv %x, %w, %b {groups = 2}", 2.0 * 4 * 9 * 2 * 9, 2.0 * 4 * 9);
   check_count(inputs, "conv_weight_grad %dy, %x {shape = [4, 2, 3, 3], groups = 2}",
-              2L * 4 * 9 * 2 * 9, 0);
-  check_count(inputs, "conv_transpose %x, %w {strides = [3, 3]}", 2L * 4 * 25 * 2 * 9, 0);
+              2.0 * 4 * 9 * 2 * 9, 0);
+  check_count(inputs, "conv_transpose %x, %w {strides = [3, 3]}", 2.0 * 4 * 25 * 2 * 9, 0);
 }
 
 static void attention_counts_query_heads_and_no_causal_discount(void) {
-  const int64_t scores = 2L * 8 * 5 * 7;
+  const double scores = 2.0 * 8 * 5 * 7;
   check_count("%q: f32[2,8,5,16], %k: f32[2,2,7,16], %v: f32[2,2,7,24]",
-              "attention %q, %k, %v {causal = true}", (gir_int128)scores * (16 + 24), 6 * scores);
+              "attention %q, %k, %v {causal = true}", scores * (16 + 24), 6 * scores);
 }
 
 static void a_fused_op_counts_its_body_for_each_element(void) {
   check_count("%a: f32[3,1], %b: f32[4]",
               "fused_elementwise %a, %b (%p, %q) {\n%c = const {value = 2.0} : f32[]\n%s = add %p, "
               "%q\n%t = mul %s, %c\nyield %t\n}",
-              0, 2L * 12);
+              0, 2.0 * 12);
 }
 
 CU_TestInfo unit_tests[] = {UNIT_TEST(descriptors_keep_their_promises),

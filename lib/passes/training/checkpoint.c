@@ -31,16 +31,19 @@ static gir_text layer_scope(const char *scope) {
 
 /* A layer takes in whatever lies between its ops, and the ops with no scope that follow them. */
 static bool find_layers(checkpoint_state *state, const gir_graph *graph) {
+  layer *last = NULL;
   GIR_FOR_EACH_OP (op, graph) {
     if (op->tags->phase != GIR_PHASE_FORWARD)
       break;
     size_t index = gir_op_index(graph, op);
     gir_text scope = layer_scope(op->tags->scope);
-    layer *last = state->layers.count ? &state->layers.items[state->layers.count - 1] : NULL;
-    if (last && (gir_text_equal(scope, last->scope) || (!*op->tags->scope && last->end == index)))
+    if (last && (gir_text_equal(scope, last->scope) || (!*op->tags->scope && last->end == index))) {
       last->end = index + 1;
-    else if (scope.size && !GIR_VEC_PUSH(&state->layers, (layer){scope, index, index + 1}))
-      return false;
+    } else if (scope.size) {
+      if (!GIR_VEC_PUSH(&state->layers, (layer){scope, index, index + 1}))
+        return false;
+      last = &state->layers.items[state->layers.count - 1];
+    }
   }
   return true;
 }
