@@ -16,6 +16,8 @@
 /* Zeroed until loaded. */
 typedef struct gir_blas {
   bool is_loaded;
+  const char *(*config)(void); /* "OpenBLAS 0.3.21", and then its options. */
+  const char *(*core)(void);
   GIR_GEMM(sgemm, float);
   GIR_GEMM(dgemm, double);
   GIR_GEMV(sgemv, float);

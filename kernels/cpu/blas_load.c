@@ -50,6 +50,8 @@ const char *gir_blas_load(gir_blas *blas) {
   if (!library || !find(&blas->sgemm, library, "cblas_sgemm") ||
       !find(&blas->dgemm, library, "cblas_dgemm") || !find(&blas->sgemv, library, "cblas_sgemv") ||
       !find(&blas->dgemv, library, "cblas_dgemv") ||
+      !find(&blas->config, library, "openblas_get_config") ||
+      !find(&blas->core, library, "openblas_get_corename") ||
       !find(&set_threads, library, "openblas_set_num_threads")) {
     const char *problem = dlerror();
     return problem ? problem : "it did not load";

@@ -1,6 +1,7 @@
 /* The CPU does each piece of work as it is given, so its queue is always empty. */
 #include "kernels/cpu/device.h"
 
+#include "kernels/cpu/describe.h"
 #include "kernels/cpu/kernel.h"
 
 #include <time.h>
@@ -17,6 +18,12 @@ static cpu *cpu_of(gir_device *device) { return (cpu *)device; }
 static void close_cpu(gir_device *device) {
   gir_pool_free(cpu_of(device)->pool);
   free(device);
+}
+
+static gir_status describe(gir_device_info *out, gir_device *device, gir_diags *diags) {
+  (void)diags;
+  gir_cpu_describe(out, gir_pool_size(cpu_of(device)->pool), &cpu_of(device)->blas);
+  return GIR_OK;
 }
 
 static gir_status allocate(void **out, gir_device *device, size_t size, gir_diags *diags) {
@@ -116,6 +123,7 @@ static gir_status synchronize(double *seconds, gir_device *device, gir_diags *di
 static const gir_device_class cpu_class = {
     .shares_host_memory = true,
     .close = close_cpu,
+    .describe = describe,
     .allocate = allocate,
     .release = release,
     .copy_in = copy_in,

@@ -19,10 +19,18 @@ typedef struct gir_call {
   const gir_tensor *results;
 } gir_call;
 
+typedef struct gir_device_info {
+  char name[128];      /* "NVIDIA H100 80GB HBM3"; for the CPU, its model and how many threads. */
+  char libraries[256]; /* All else that decides its speed: "OpenBLAS 0.3.21 SkylakeX". */
+  int64_t memory_bytes, free_bytes;
+  int64_t cache_bytes; /* The second level: for the CPU, of the cores in use. */
+} gir_device_info;
+
 typedef struct gir_device_class {
   /* Its kernels can use the host's memory, so weights need no copy. */
   bool shares_host_memory;
   void (*close)(gir_device *device);
+  gir_status (*describe)(gir_device_info *out, gir_device *device, gir_diags *diags);
 
   /* Aligned for any element, and not NULL even for no bytes. */
   gir_status (*allocate)(void **out, gir_device *device, size_t size, gir_diags *diags);
@@ -51,6 +59,7 @@ typedef struct gir_device_class {
 /* The first member of each kind of device. */
 struct gir_device {
   const gir_device_class *class;
+  int64_t held_bytes, peak_bytes; /* Of gir_device_allocate. A caller may lower the peak. */
 };
 
 enum { GIR_MAX_THREADS = 64 };
@@ -60,5 +69,10 @@ enum { GIR_MAX_THREADS = 64 };
 gir_status gir_device_open(gir_device **out, const char *name, size_t threads, gir_diags *diags);
 /* Accepts NULL. */
 void gir_device_close(gir_device *device);
+
+/* The class's allocator, with a count of the bytes. */
+gir_status gir_device_allocate(void **out, gir_device *device, size_t size, gir_diags *diags);
+/* Accepts NULL. */
+void gir_device_release(gir_device *device, void *memory, size_t size);
 
 #endif

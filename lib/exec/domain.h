@@ -16,4 +16,8 @@ typedef struct gir_domain {
  * changes nothing. NULL if memory is short. */
 gir_domain *gir_find_domains(gir_arena *arena, const gir_graph *graph);
 
+/* Fills a row-major array with random numbers of a domain. */
+void gir_draw_elements(void *out, const gir_type *type, gir_domain domain, bool is_weight,
+                       uint64_t key);
+
 #endif

@@ -62,6 +62,14 @@ static void draw_integers(void *out, const gir_type *type, gir_domain domain, ui
                       low + (int64_t)(gir_random_bits(key, i) % (uint64_t)(high - low + 1)));
 }
 
+void gir_draw_elements(void *out, const gir_type *type, gir_domain domain, bool is_weight,
+                       uint64_t key) {
+  if (gir_dtype_is_float(type->dtype) && !domain.bound)
+    draw_floats(out, type, domain, is_weight, key);
+  else
+    draw_integers(out, type, domain, key);
+}
+
 /* Each row is ones, and then up to a quarter of padding. */
 static void draw_mask(void *out, const gir_type *type, uint64_t key) {
   size_t length = type->rank ? (size_t)type->dims[type->rank - 1] : 1;
@@ -90,10 +98,8 @@ static gir_status draw_input(gir_feed *feed, const gir_graph *graph, gir_value v
 
   if (strcasestr(name, "mask") && !(is_weight && is_float))
     draw_mask(elements, type, key_of(name, seed));
-  else if (is_float && !domain.bound)
-    draw_floats(elements, type, domain, is_weight, key_of(name, seed));
   else
-    draw_integers(elements, type, domain, key_of(name, seed));
+    gir_draw_elements(elements, type, domain, is_weight, key_of(name, seed));
   return GIR_OK;
 }
 

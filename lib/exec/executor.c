@@ -22,17 +22,22 @@ struct gir_executor {
   double seconds;
 };
 
-static gir_tensor tensor_of(const gir_executor *executor, gir_value value) {
-  const gir_placement *place = &executor->layout.values[value];
-  const char *storage = executor->layout.storages[place->storage].is_input
-                            ? executor->inputs[place->storage].address
-                            : (char *)executor->block + executor->plan.offsets[place->storage];
-  gir_tensor tensor = gir_tensor_of_type(storage, gir_value_type(executor->graph, value));
+gir_tensor gir_tensor_placed(const void *storage, const gir_layout *layout, gir_value value) {
+  const gir_placement *place = &layout->values[value];
+  gir_tensor tensor = gir_tensor_of_type(storage, gir_value_type(layout->graph, value));
   for (size_t axis = 0; axis < tensor.rank; axis++)
     tensor.steps[axis] = place->steps[axis];
   if (gir_tensor_elements(&tensor) > 0)
     tensor.data += place->offset * gir_dtype_size(tensor.dtype);
   return tensor;
+}
+
+static gir_tensor tensor_of(const gir_executor *executor, gir_value value) {
+  uint32_t storage = executor->layout.values[value].storage;
+  const char *address = executor->layout.storages[storage].is_input
+                            ? executor->inputs[storage].address
+                            : (char *)executor->block + executor->plan.offsets[storage];
+  return gir_tensor_placed(address, &executor->layout, value);
 }
 
 static gir_call call_of(gir_executor *executor, const gir_op *op) {
@@ -48,7 +53,7 @@ static gir_call call_of(gir_executor *executor, const gir_op *op) {
   return (gir_call){graph, op, operands, results};
 }
 
-static bool launches_nothing(const gir_layout *layout, const gir_op *op) {
+bool gir_launches_nothing(const gir_layout *layout, const gir_op *op) {
   if (!gir_op_is(op, &gir_op_join))
     return op->result_count == 1 && layout->values[op->first_result].is_alias;
   for (size_t i = 0; i < op->operand_count; i++)
@@ -60,7 +65,7 @@ static bool launches_nothing(const gir_layout *layout, const gir_op *op) {
 static gir_status prepare_ops(gir_executor *executor, gir_diags *diags) {
   gir_device *device = executor->device;
   GIR_FOR_EACH_OP (op, executor->graph) {
-    if (launches_nothing(&executor->layout, op))
+    if (gir_launches_nothing(&executor->layout, op))
       continue;
     if (!GIR_VEC_RESERVE(&executor->tensors, (size_t)op->operand_count + op->result_count + 1))
       return gir_out_of_memory(diags);
@@ -90,7 +95,7 @@ static gir_status load_input(gir_executor *executor, size_t index, const gir_fee
   }
   size_t size = (size_t)gir_type_bytes(type);
   if (!loaded->copy)
-    GIR_TRY(class->allocate(&loaded->copy, executor->device, size, diags));
+    GIR_TRY(gir_device_allocate(&loaded->copy, executor->device, size, diags));
   loaded->address = loaded->copy;
   return class->copy_in(executor->device, loaded->copy, elements, size, diags);
 }
@@ -112,8 +117,8 @@ static gir_status set_up(gir_executor *executor, const gir_feed *feed, gir_diags
   executor->kernels = GIR_ARENA_NEW(arena, const gir_kernel *, graph->ops.count);
   if (!executor->uses || !executor->inputs || !executor->kernels)
     return gir_out_of_memory(diags);
-  GIR_TRY(executor->device->class->allocate(&executor->block, executor->device,
-                                            (size_t)executor->plan.bytes, diags));
+  GIR_TRY(
+      gir_device_allocate(&executor->block, executor->device, (size_t)executor->plan.bytes, diags));
   GIR_TRY(gir_executor_load(executor, feed, diags));
   return prepare_ops(executor, diags);
 }
@@ -142,11 +147,9 @@ void gir_executor_free(gir_executor *executor) {
     if (executor->kernels[i])
       device->class->discard(device, executor->kernels[i]);
   for (size_t i = 0; executor->inputs && i < graph->inputs.count; i++)
-    if (executor->inputs[i].copy)
-      device->class->release(device, executor->inputs[i].copy,
-                             (size_t)executor->layout.storages[i].bytes);
-  if (executor->block)
-    device->class->release(device, executor->block, (size_t)executor->plan.bytes);
+    gir_device_release(device, executor->inputs[i].copy,
+                       (size_t)executor->layout.storages[i].bytes);
+  gir_device_release(device, executor->block, (size_t)executor->plan.bytes);
   GIR_VEC_FREE(&executor->tensors);
   gir_layout_free(&executor->layout);
   free(executor);

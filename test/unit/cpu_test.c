@@ -159,6 +159,22 @@ static void loading_blas_leaves_the_environment_as_it_was(void) {
   CU_ASSERT_EQUAL(getenv("OPENBLAS_NUM_THREADS") != NULL, had_threads);
 }
 
+/* Left to itself, OpenBLAS takes a processor newer than it knows for a Prescott. */
+static void the_cpu_describes_itself(void) {
+  gir_device *device;
+  gir_device_info info;
+  CU_ASSERT_FATAL(gir_device_open(&device, "cpu", 3, NULL) == GIR_OK);
+  CU_ASSERT(device->class->describe(&info, device, NULL) == GIR_OK);
+  ASSERT_CONTAINS(info.name, ", 3 threads");
+  ASSERT_CONTAINS(info.libraries, "OpenBLAS 0.");
+  CU_ASSERT(info.free_bytes > 0 && info.free_bytes <= info.memory_bytes && info.cache_bytes > 0);
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2") && !getenv("OPENBLAS_CORETYPE"))
+    CU_ASSERT_PTR_NULL(strstr(info.libraries, "Prescott"));
+#endif
+  gir_device_close(device);
+}
+
 CU_TestInfo unit_tests[] = {
     UNIT_TEST(every_op_has_a_kernel),
     UNIT_TEST(halves_round_to_the_nearest_even),
@@ -167,5 +183,6 @@ CU_TestInfo unit_tests[] = {
     UNIT_TEST(exp_is_accurate_in_f64),
     UNIT_TEST(a_pool_does_each_item_once),
     UNIT_TEST(loading_blas_leaves_the_environment_as_it_was),
+    UNIT_TEST(the_cpu_describes_itself),
     CU_TEST_INFO_NULL,
 };

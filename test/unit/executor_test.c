@@ -9,22 +9,10 @@ typedef struct spy {
   gir_device_class class;
   const gir_device_class *cpu;
   gir_buffer launches;
-  int64_t held_bytes, largest;
+
 } spy;
 
 static spy *spy_of(gir_device *device) { return (spy *)device->class; }
-
-static gir_status spy_allocate(void **out, gir_device *device, size_t size, gir_diags *diags) {
-  spy *s = spy_of(device);
-  s->held_bytes += (int64_t)size;
-  s->largest = gir_max_i64(s->largest, (int64_t)size);
-  return s->cpu->allocate(out, device, size, diags);
-}
-
-static void spy_release(gir_device *device, void *memory, size_t size) {
-  spy_of(device)->held_bytes -= (int64_t)size;
-  spy_of(device)->cpu->release(device, memory, size);
-}
 
 static gir_status spy_launch(gir_device *device, const gir_kernel *kernel, const gir_call *call,
                              gir_diags *diags) {
@@ -45,8 +33,6 @@ static void set_up(bench *b, const char *text, uint64_t seed) {
   CU_ASSERT_FATAL(gir_device_open(&b->device, "cpu", 2, NULL) == GIR_OK);
   b->spy = (spy){*b->device->class, b->device->class};
   b->spy.class.shares_host_memory = false;
-  b->spy.class.allocate = spy_allocate;
-  b->spy.class.release = spy_release;
   b->spy.class.launch = spy_launch;
   b->device->class = &b->spy.class;
   CU_ASSERT_FATAL(gir_feed_draw(&b->feed, b->graph, seed, NULL) == GIR_OK);
@@ -56,7 +42,7 @@ static void set_up(bench *b, const char *text, uint64_t seed) {
 
 static void tear_down(bench *b) {
   gir_executor_free(b->executor);
-  CU_ASSERT_EQUAL(b->spy.held_bytes, 0);
+  CU_ASSERT_EQUAL(b->device->held_bytes, 0);
   gir_device_close(b->device);
   gir_buffer_free(&b->spy.launches);
   gir_feed_free(&b->feed);
@@ -102,7 +88,7 @@ static void memory_is_reused_and_each_value_can_be_seen(void) {
          "  %a = add %x, %x\n  %b = add %a, %a\n  %c = add %b, %b\n  %d = add %c, %c\n"
          "  ret %d\n}",
          1);
-  CU_ASSERT_EQUAL(b.spy.largest, 2048);
+  CU_ASSERT_EQUAL(b.device->peak_bytes, 3 * 1024); /* The input, and two results at a time. */
   int32_t seen[4], *next = seen;
   *(int32_t *)gir_feed_find(&b.feed, "x")->owned = 100;
   CU_ASSERT(gir_executor_load(b.executor, &b.feed, NULL) == GIR_OK);

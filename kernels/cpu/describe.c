@@ -1,0 +1,59 @@
+#include "kernels/cpu/describe.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+enum { LINE_SIZE = 256, USUAL_CACHE_BYTES = 1 << 20 };
+
+/* What follows the key and a colon on the first line that starts with it. NULL if there is none. */
+static const char *read_field(char line[LINE_SIZE], const char *path, const char *key) {
+  FILE *file = fopen(path, "re");
+  if (!file)
+    return NULL;
+  bool found = false;
+  while (!found && fgets(line, LINE_SIZE, file))
+    found = gir_text_starts_with(gir_text_of(line), key);
+  fclose(file);
+  if (!found)
+    return NULL;
+  line[strcspn(line, "\n")] = '\0';
+  const char *rest = line + strlen(key);
+  return rest + strspn(rest, " \t:");
+}
+
+/* 0 if it is absent or not a number. */
+static int64_t read_number(const char *path, const char *key) {
+  char line[LINE_SIZE];
+  const char *text = read_field(line, path, key);
+  return text ? strtoll(text, NULL, 10) : 0;
+}
+
+/* A container's limit counts, since the system ends a process that passes it. */
+static void describe_memory(gir_device_info *out) {
+  out->memory_bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  int64_t available = read_number("/proc/meminfo", "MemAvailable") * 1024;
+  out->free_bytes = available > 0 ? available : out->memory_bytes;
+  int64_t limit = read_number("/sys/fs/cgroup/memory.max", "");
+  if (limit > 0) {
+    int64_t taken = read_number("/sys/fs/cgroup/memory.stat", "anon ");
+    out->memory_bytes = gir_min_i64(out->memory_bytes, limit);
+    out->free_bytes = gir_min_i64(out->free_bytes, gir_max_i64(limit - taken, 0));
+  }
+}
+
+static void describe_libraries(gir_device_info *out, gir_blas *blas) {
+  char version[32];
+  if (!gir_blas_load(blas) && sscanf(blas->config(), "OpenBLAS %31s", version) == 1)
+    snprintf(out->libraries, sizeof out->libraries, "OpenBLAS %s %s", version, blas->core());
+}
+
+void gir_cpu_describe(gir_device_info *out, int64_t threads, gir_blas *blas) {
+  char line[LINE_SIZE];
+  const char *model = read_field(line, "/proc/cpuinfo", "model name");
+  int64_t cache = read_number("/sys/devices/system/cpu/cpu0/cache/index2/size", "") * 1024;
+  *out = (gir_device_info){.cache_bytes = threads * (cache > 0 ? cache : USUAL_CACHE_BYTES)};
+  snprintf(out->name, sizeof out->name, "%.96s, %d thread%s", model ? model : "CPU", (int)threads,
+           threads == 1 ? "" : "s");
+  describe_memory(out);
+  describe_libraries(out, blas);
+}
