@@ -23,6 +23,11 @@ const char *gir_diags_text(const gir_diags *diags) {
   return diags->text.failed ? "error: out of memory\n" : gir_buffer_c_string(&diags->text);
 }
 
+gir_text gir_diags_first_cause(const gir_diags *diags) {
+  return (gir_text){gir_buffer_c_string(&diags->text) + diags->first_cause_start,
+                    diags->first_cause_end - diags->first_cause_start};
+}
+
 void gir_diags_move(gir_diags *to, gir_diags *from) {
   if (to) {
     gir_buffer_string(&to->text, gir_diags_text(from));
@@ -118,7 +123,12 @@ void gir_vreport(gir_diags *diags, gir_severity severity, gir_location where, co
   gir_buffer_string(out, labels[severity]);
   if (source && index < source->places.count)
     print_place(out, source->places.items[index]);
+  size_t cause_start = out->size;
   print_message(out, format, arguments);
+  if (severity == GIR_SEVERITY_ERROR && diags->first_cause_end == 0 && !out->failed) {
+    diags->first_cause_start = cause_start;
+    diags->first_cause_end = out->size - 1;
+  }
   if (in_text && severity != GIR_SEVERITY_REMARK)
     print_excerpt(out, source->text, line, index);
 }

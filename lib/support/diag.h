@@ -41,6 +41,7 @@ gir_position gir_source_add_place(gir_source *source, gir_text kind, gir_text na
 struct gir_diags {
   gir_buffer text;
   size_t error_count;
+  size_t first_cause_start, first_cause_end; /* In the text. */
 };
 
 typedef enum gir_severity {
@@ -53,6 +54,8 @@ void gir_report(gir_diags *diags, gir_severity severity, gir_location where, con
                 ...) GIR_PRINTF(4, 5);
 void gir_vreport(gir_diags *diags, gir_severity severity, gir_location where, const char *format,
                  va_list arguments) GIR_PRINTF(4, 0);
+/* The words of the first error, without its place, for quoting in another message. */
+gir_text gir_diags_first_cause(const gir_diags *diags);
 /* Moves the messages of a trial that turned out to count. */
 void gir_diags_move(gir_diags *to, gir_diags *from);
 

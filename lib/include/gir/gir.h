@@ -11,6 +11,7 @@
 #include <gir/core.h>
 #include <gir/cost.h>
 #include <gir/graph.h>
+#include <gir/measure.h>
 #include <gir/pipeline.h>
 #include <gir/run.h>
 

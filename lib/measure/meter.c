@@ -1,0 +1,266 @@
+#include "measure/meter.h"
+
+#include "ir/bind.h"
+#include "measure/cache.h"
+#include "measure/stopwatch.h"
+#include "ops/emit.h"
+
+#include <math.h>
+
+/* Each is 0 until it is probed, and negative if it cannot be. */
+typedef struct roofline {
+  double flops_per_us[GIR_DTYPE_COUNT];
+  double bytes_per_us;
+} roofline;
+
+struct gir_meter {
+  gir_meter_options options;
+  gir_device *device; /* NULL if it is elsewhere. */
+  gir_device_info info;
+  bool is_gpu;
+  gir_cache *cache;
+  gir_interner keys;
+  GIR_VEC(gir_measurement) known; /* By key id. */
+  roofline peaks;
+};
+
+static gir_status find_cached_gpu(gir_meter *meter, const char *name, gir_diags *absence,
+                                  gir_diags *diags) {
+  bool found;
+  bool is_cuda = gir_text_starts_with(gir_text_of(name), "cuda");
+  GIR_TRY(gir_cache_find_gpu(&found, &meter->info, meter->cache, is_cuda ? "" : name, diags));
+  if (found) {
+    gir_remark(diags, GIR_IN_FILE(gir_cache_path(meter->cache)),
+               "nothing is run here; these times were measured earlier on %s", meter->info.name);
+    return GIR_OK;
+  }
+  if (is_cuda)
+    gir_diags_move(diags, absence);
+  else
+    gir_report(diags, GIR_SEVERITY_ERROR, GIR_NOWHERE,
+               "cannot measure on '%s': it is not cpu or cuda[:N], nor a GPU in the cache", name);
+  return GIR_ERROR_DEVICE;
+}
+
+static gir_status open_device(gir_meter *meter, gir_diags *diags) {
+  const char *name = meter->options.device;
+  size_t threads = meter->options.threads;
+  if (!name && gir_device_open(&meter->device, "cuda", threads, NULL) != GIR_OK)
+    name = "cpu";
+  meter->is_gpu = !name || strcmp(name, "cpu") != 0;
+  gir_diags absence = {0};
+  gir_status status = name ? gir_device_open(&meter->device, name, threads, &absence) : GIR_OK;
+  if (status == GIR_ERROR_DEVICE && name) {
+    meter->device = NULL;
+    status = find_cached_gpu(meter, name, &absence, diags);
+    gir_diags_clear(&absence);
+    return status;
+  }
+  gir_diags_move(diags, &absence);
+  return status == GIR_OK ? meter->device->class->describe(&meter->info, meter->device, diags)
+                          : status;
+}
+
+gir_status gir_meter_open(gir_meter **out, const gir_meter_options *options, gir_diags *diags) {
+  *out = NULL;
+  gir_meter *meter = calloc(1, sizeof *meter);
+  if (!meter)
+    return gir_out_of_memory(diags);
+  meter->options = *options;
+  gir_status status = gir_cache_open(&meter->cache, options->cache, diags);
+  if (status == GIR_OK)
+    status = open_device(meter, diags);
+  if (status == GIR_OK)
+    *out = meter;
+  else
+    gir_meter_close(meter);
+  return status;
+}
+
+void gir_meter_close(gir_meter *meter) {
+  if (!meter)
+    return;
+  gir_device_close(meter->device);
+  gir_cache_close(meter->cache);
+  gir_interner_free(&meter->keys);
+  GIR_VEC_FREE(&meter->known);
+  free(meter);
+}
+
+const gir_device_info *gir_meter_device(const gir_meter *meter) { return &meter->info; }
+bool gir_meter_is_gpu(const gir_meter *meter) { return meter->is_gpu; }
+
+static void warn_of(const gir_meter *meter, gir_outcome outcome, const gir_specimen *specimen,
+                    const gir_diags *refusal, gir_diags *diags) {
+  const gir_op *op = gir_graph_op(specimen->graph, 0);
+  gir_location where = gir_op_location(specimen->graph, op);
+  if (outcome == GIR_DOES_NOT_FIT) {
+    gir_warning(diags, where,
+                "%s is not measured: its tensors take %.3g GiB, and %.3g GiB are free",
+                gir_op_name(op), (double)specimen->bytes * 0x1p-30,
+                (double)meter->info.free_bytes * 0x1p-30);
+  } else if (outcome == GIR_REFUSED) {
+    gir_warning(diags, where, "%s is not measured: %.*s", gir_op_name(op),
+                GIR_TEXT_ARGS(gir_diags_first_cause(refusal)));
+  }
+}
+
+/* `warnings` is told why an op is not measured, and may be NULL. */
+static gir_status fetch_or_time(gir_measurement *out, gir_meter *meter,
+                                const gir_specimen *specimen, gir_diags *warnings,
+                                gir_diags *diags) {
+  bool found;
+  *out = (gir_measurement){GIR_NOT_CACHED};
+  GIR_TRY(gir_cache_get(&found, out, meter->cache, &meter->info, specimen->key, diags));
+  out->is_from_cache = found;
+  if (found || !meter->device)
+    return GIR_OK;
+  gir_diags refusal = {0};
+  gir_status status =
+      gir_time_specimen(out, meter->device, &meter->info, specimen, &refusal, diags);
+  if (status == GIR_OK && out->outcome == GIR_MEASURED)
+    gir_cache_put(meter->cache, &meter->info, meter->is_gpu, specimen->key, out, diags);
+  else if (status == GIR_OK)
+    warn_of(meter, out->outcome, specimen, &refusal, warnings);
+  gir_diags_clear(&refusal);
+  return status;
+}
+
+static gir_status look_up(gir_measurement *out, gir_meter *meter, const gir_specimen *specimen,
+                          gir_diags *warnings, gir_diags *diags) {
+  size_t size = strlen(specimen->key);
+  const void *key = gir_intern_find(&meter->keys, specimen->key, size);
+  if (key) {
+    *out = meter->known.items[gir_intern_id(key)];
+    return GIR_OK;
+  }
+  GIR_TRY(fetch_or_time(out, meter, specimen, warnings, diags));
+  bool is_kept = GIR_VEC_PUSH(&meter->known, *out) && gir_intern(&meter->keys, specimen->key, size);
+  return is_kept ? GIR_OK : gir_out_of_memory(diags);
+}
+
+static gir_status measure_op(gir_measurement *out, gir_meter *meter, const gir_layout *layout,
+                             const gir_op *op, gir_diags *warnings, gir_diags *diags) {
+  gir_specimen specimen;
+  gir_status status = gir_specimen_take(&specimen, layout, op, diags);
+  if (status == GIR_OK)
+    status = look_up(out, meter, &specimen, warnings, diags);
+  gir_specimen_free(&specimen);
+  return status;
+}
+
+/* How fast the device gets through `amount` with one op on square matrices. Negative if it cannot.
+ */
+static gir_status probe(double *rate, gir_meter *meter, gir_context *context, const gir_op_def *def,
+                        gir_dtype dtype, int64_t side, double amount, gir_diags *diags) {
+  gir_builder b;
+  gir_builder_init(&b, context, gir_text_of("probe"), diags);
+  gir_value operands[2];
+  for (size_t i = 0; i < def->operands.min; i++)
+    operands[i] = gir_build_input(&b, NULL, gir_build_type(&b, dtype, GIR_DIMS(side, side)),
+                                  GIR_ROLE_INPUT, NULL);
+  gir_emit(&b, def, (gir_values){operands, def->operands.min}, GIR_NO_ATTRS);
+  gir_graph *graph;
+  GIR_TRY(gir_builder_finish(&graph, &b));
+
+  gir_layout layout;
+  gir_measurement time = {0};
+  gir_status status = gir_layout_compute(&layout, graph, (gir_layout_options){0}, diags);
+  if (status == GIR_OK)
+    status = measure_op(&time, meter, &layout, gir_graph_op(graph, 0), NULL, diags);
+  *rate = time.median_us > 0 ? amount / time.median_us : -1;
+  gir_layout_free(&layout);
+  gir_graph_free(graph);
+  return status;
+}
+
+/* The roofline is the device's own: the rate of a large matmul, and the bandwidth of a large copy.
+ */
+static gir_status add_roofline(gir_measurement *out, gir_meter *meter, const gir_graph *graph,
+                               const gir_op *op, const gir_work *work, gir_diags *diags) {
+  int64_t side = meter->is_gpu ? 8192 : 1024, copied_side = meter->is_gpu ? 8192 : 2048;
+  roofline *peaks = &meter->peaks;
+  if (peaks->bytes_per_us == 0)
+    GIR_TRY(probe(&peaks->bytes_per_us, meter, graph->context, &gir_op_copy, GIR_F32, copied_side,
+                  2.0 * sizeof(float) * pow((double)copied_side, 2), diags));
+  double memory_us = (double)work->bytes_moved / peaks->bytes_per_us, compute_us = 0;
+  gir_dtype dtype = gir_op_result_type(graph, op, 0)->dtype;
+  if (work->counts.matmul_flops > 0 && gir_dtype_is_float(dtype)) {
+    if (peaks->flops_per_us[dtype] == 0)
+      GIR_TRY(probe(&peaks->flops_per_us[dtype], meter, graph->context, &gir_op_matmul, dtype, side,
+                    2 * pow((double)side, 3), diags));
+    compute_us = (double)work->counts.matmul_flops / peaks->flops_per_us[dtype];
+  }
+  out->roofline_us = memory_us < 0 || compute_us < 0 ? 0 : fmax(memory_us, compute_us);
+  out->is_compute_bound = compute_us > memory_us;
+  return GIR_OK;
+}
+
+static bool takes_device_time(const gir_op *op, const gir_work *work) {
+  return work->launches && !gir_op_has_trait(op, GIR_COLLECTIVE);
+}
+
+gir_status gir_meter_measure(gir_measurement *out, gir_meter *meter, const gir_layout *layout,
+                             const gir_work *work, gir_diags *diags) {
+  const gir_graph *graph = layout->graph;
+  size_t total = 0, done = 0;
+  for (size_t i = 0; i < graph->ops.count; i++)
+    total += takes_device_time(&graph->ops.items[i], &work[i]);
+  gir_status status = GIR_OK;
+  for (size_t i = 0; i < graph->ops.count && status == GIR_OK; i++) {
+    const gir_op *op = &graph->ops.items[i];
+    out[i] = (gir_measurement){GIR_NOTHING_TO_MEASURE};
+    if (!takes_device_time(op, &work[i]))
+      continue;
+    if (meter->options.progress)
+      meter->options.progress(meter->options.progress_state, done++, total);
+    status = measure_op(&out[i], meter, layout, op, diags, diags);
+    if (status == GIR_OK && out[i].outcome == GIR_MEASURED)
+      status = add_roofline(&out[i], meter, graph, op, &work[i], diags);
+  }
+  if (meter->options.progress)
+    meter->options.progress(meter->options.progress_state, total, total);
+  return status;
+}
+
+static gir_status measure_alone(gir_measurement *out, gir_layout *layout, const gir_op *op,
+                                const char *device, gir_diags *diags) {
+  gir_work_counter counter;
+  if (!gir_work_counter_init(&counter, &layout->arena, layout))
+    return gir_out_of_memory(diags);
+  gir_work work = gir_count_work(&counter, op);
+  gir_meter *meter;
+  GIR_TRY(gir_meter_open(&meter, &(gir_meter_options){device, "none"}, diags));
+  gir_status status =
+      takes_device_time(op, &work) ? measure_op(out, meter, layout, op, diags, diags) : GIR_OK;
+  gir_meter_close(meter);
+  GIR_TRY(status);
+  if (gir_op_is(op, &gir_op_opaque) ||
+      (out->outcome != GIR_MEASURED && out->outcome != GIR_NOTHING_TO_MEASURE))
+    return gir_error(diags, gir_op_location(layout->graph, op), "this %s cannot be measured here",
+                     gir_op_name(op));
+  return GIR_OK;
+}
+
+gir_status gir_measure_op(double *median_us, double *spread_us, const gir_graph *graph,
+                          const gir_op *op, const char *device, gir_diags *diags) {
+  gir_arena arena = {0};
+  gir_dims symbols = {0};
+  gir_status status = gir_graph_symbols(&symbols, &arena, graph, diags);
+  if (symbols.count > 0)
+    status = gir_usage_error(diags, "bind the dim '%s' before measuring",
+                             gir_dim_symbol_name(graph->context, symbols.items[0]));
+  gir_arena_free(&arena);
+  GIR_TRY(status);
+
+  gir_layout layout;
+  gir_measurement time = {GIR_NOTHING_TO_MEASURE};
+  status = gir_layout_compute(&layout, graph, (gir_layout_options){0}, diags);
+  if (status == GIR_OK)
+    status = measure_alone(&time, &layout, op, device, diags);
+  gir_layout_free(&layout);
+  *median_us = time.median_us;
+  if (spread_us)
+    *spread_us = time.spread_us;
+  return status;
+}

@@ -1,0 +1,166 @@
+#include "measure/stopwatch.h"
+
+#include <math.h>
+
+enum {
+  MAX_SETS = 128,
+  PATTERN_BYTES = 1 << 20,
+  MIN_SAMPLES = 3,
+  MAX_SAMPLES = 25,
+  MAX_BATCH = 1000
+};
+/* A sample is long against the timer's resolution; sampling ends once it has taken the budget. */
+#define SAMPLE_SECONDS 200e-6
+#define BUDGET_SECONDS 0.06
+
+/* An op ready to run, on one set of buffers after another so that none is still in the cache. */
+typedef struct bench {
+  gir_device *device;
+  const gir_specimen *specimen;
+  const gir_kernel *kernel;
+  void **memory; /* By set and then by buffer. */
+  size_t set_count, next_set;
+  gir_tensor *tensors;
+  gir_arena arena;
+} bench;
+
+static void **set_at(const bench *b, size_t set) {
+  return b->memory + set * b->specimen->buffer_count;
+}
+
+static gir_status allocate_set(bench *b, gir_diags *diags) {
+  void **set = set_at(b, b->set_count);
+  for (size_t i = 0; i < b->specimen->buffer_count; i++)
+    GIR_TRY(gir_device_allocate(&set[i], b->device, (size_t)b->specimen->buffers[i].bytes, diags));
+  b->set_count++;
+  return GIR_OK;
+}
+
+/* Repeats one random pattern through the buffer, in each set from `first_set` on. */
+static gir_status fill_buffer(bench *b, size_t index, size_t first_set, gir_diags *diags) {
+  const gir_specimen_buffer *buffer = &b->specimen->buffers[index];
+  int64_t bytes = gir_min_i64(buffer->bytes, PATTERN_BYTES);
+  const gir_type *type;
+  GIR_TRY(gir_type_get(&type, b->specimen->graph->context, buffer->dtype,
+                       GIR_DIMS(bytes / gir_dtype_size(buffer->dtype)), diags, GIR_NOWHERE));
+  void *pattern = malloc((size_t)bytes);
+  if (!pattern)
+    return gir_out_of_memory(diags);
+  gir_draw_elements(pattern, type, buffer->domain, false, index);
+  gir_status status = GIR_OK;
+  for (size_t set = first_set; set < b->set_count; set++)
+    for (int64_t done = 0; done < buffer->bytes && status == GIR_OK; done += bytes)
+      status = b->device->class->copy_in(b->device, (char *)set_at(b, set)[index] + done, pattern,
+                                         (size_t)gir_min_i64(bytes, buffer->bytes - done), diags);
+  free(pattern);
+  return status;
+}
+
+static gir_status fill_sets(bench *b, size_t first_set, gir_diags *diags) {
+  for (size_t i = 0; i < b->specimen->buffer_count && first_set < b->set_count; i++)
+    if (b->specimen->buffers[i].is_read)
+      GIR_TRY(fill_buffer(b, i, first_set, diags));
+  return GIR_OK;
+}
+
+static gir_call next_call(bench *b) {
+  void **set = set_at(b, b->next_set++ % b->set_count);
+  for (size_t i = 0; i < b->specimen->tensor_count; i++) {
+    const gir_specimen_tensor *tensor = &b->specimen->tensors[i];
+    b->tensors[i] = tensor->shape;
+    b->tensors[i].data = (char *)set[tensor->buffer] + tensor->byte_offset;
+  }
+  const gir_op *op = gir_graph_op(b->specimen->graph, 0);
+  return (gir_call){b->specimen->graph, op, b->tensors, b->tensors + op->operand_count};
+}
+
+/* The mean of some launches in a row. */
+static gir_status time_launches(double *seconds, bench *b, size_t count, gir_diags *diags) {
+  const gir_device_class *class = b->device->class;
+  GIR_TRY(class->start_timer(b->device, diags));
+  for (size_t i = 0; i < count; i++) {
+    gir_call call = next_call(b);
+    GIR_TRY(class->launch(b->device, b->kernel, &call, diags));
+  }
+  GIR_TRY(class->synchronize(seconds, b->device, diags));
+  *seconds /= (double)count;
+  return GIR_OK;
+}
+
+/* Sets that fill the cache twice, as far as memory allows. */
+static gir_status add_sets(bench *b, const gir_device_info *info, gir_diags *diags) {
+  while (b->set_count < MAX_SETS &&
+         b->specimen->bytes * b->set_count < 2 * (gir_int128)info->cache_bytes &&
+         allocate_set(b, NULL) == GIR_OK)
+    continue;
+  return fill_sets(b, 1, diags);
+}
+
+static int compare_doubles(const void *a, const void *b) {
+  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double quantile(const double *sorted, size_t count, double share) {
+  double position = share * (double)(count - 1);
+  double below = sorted[(size_t)floor(position)], above = sorted[(size_t)ceil(position)];
+  return below + (above - below) * (position - floor(position));
+}
+
+static gir_status take_samples(gir_measurement *out, bench *b, gir_diags *diags) {
+  double warm;
+  GIR_TRY(time_launches(&warm, b, b->set_count, diags));
+  size_t batch = (size_t)fmin(ceil(SAMPLE_SECONDS / fmax(warm, 1e-9)), MAX_BATCH);
+  double samples[MAX_SAMPLES], spent = 0;
+  size_t count = 0;
+  for (; count < MIN_SAMPLES || (count < MAX_SAMPLES && spent < BUDGET_SECONDS); count++) {
+    GIR_TRY(time_launches(&samples[count], b, batch, diags));
+    spent += samples[count] * (double)batch;
+  }
+  qsort(samples, count, sizeof *samples, compare_doubles);
+  out->outcome = GIR_MEASURED;
+  out->median_us = 1e6 * quantile(samples, count, 0.5);
+  out->spread_us = 1e6 * (quantile(samples, count, 0.75) - quantile(samples, count, 0.25));
+  return GIR_OK;
+}
+
+static gir_status run(gir_measurement *out, bench *b, const gir_device_info *info,
+                      gir_diags *refusal, gir_diags *diags) {
+  gir_device *device = b->device;
+  int64_t held_before = device->peak_bytes = device->held_bytes;
+  /* Asking first matters on a CPU, whose allocator promises memory that it does not have. */
+  out->outcome = GIR_DOES_NOT_FIT;
+  if (b->specimen->bytes > info->free_bytes || allocate_set(b, NULL) != GIR_OK)
+    return GIR_OK;
+  out->outcome = GIR_REFUSED;
+  gir_call call = next_call(b);
+  const gir_kernel *kernel;
+  if (device->class->prepare(&kernel, device, &call, refusal) != GIR_OK)
+    return GIR_OK;
+  b->kernel = kernel;
+
+  double first_launch;
+  GIR_TRY(fill_sets(b, 0, diags));
+  GIR_TRY(time_launches(&first_launch, b, 1, diags));
+  out->peak_bytes = device->peak_bytes - held_before;
+  out->held_bytes = device->held_bytes - held_before;
+  GIR_TRY(add_sets(b, info, diags));
+  return take_samples(out, b, diags);
+}
+
+gir_status gir_time_specimen(gir_measurement *out, gir_device *device, const gir_device_info *info,
+                             const gir_specimen *specimen, gir_diags *refusal, gir_diags *diags) {
+  *out = (gir_measurement){0};
+  bench b = {device, specimen};
+  size_t slots = MAX_SETS * specimen->buffer_count;
+  b.memory = GIR_ARENA_NEW(&b.arena, void *, slots);
+  b.tensors = GIR_ARENA_NEW(&b.arena, gir_tensor, specimen->tensor_count);
+  gir_status status =
+      b.memory && b.tensors ? run(out, &b, info, refusal, diags) : gir_out_of_memory(diags);
+  if (b.kernel)
+    device->class->discard(device, b.kernel);
+  for (size_t i = 0; b.memory && i < slots; i++)
+    gir_device_release(device, b.memory[i],
+                       (size_t)specimen->buffers[i % specimen->buffer_count].bytes);
+  gir_arena_free(&b.arena);
+  return status;
+}

@@ -1,0 +1,14 @@
+/* Timing one op on a device. */
+#ifndef GIR_MEASURE_STOPWATCH_H
+#define GIR_MEASURE_STOPWATCH_H
+
+#include "cost/measurement.h"
+#include "exec/device.h"
+#include "measure/specimen.h"
+
+/* An op that does not fit, or that the device refuses, is no failure: the outcome says so, and
+ * `refusal` gets the cause. A fault while it runs is one, since the device may be unusable. */
+gir_status gir_time_specimen(gir_measurement *out, gir_device *device, const gir_device_info *info,
+                             const gir_specimen *specimen, gir_diags *refusal, gir_diags *diags);
+
+#endif
