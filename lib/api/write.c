@@ -1,11 +1,33 @@
-/* Writing a graph to a file. */
+/* Writing a graph to a file, in the format that its name asks for. */
+#include "formats/onnx_export/export.h"
+#include "formats/safetensors.h"
 #include "ir/print.h"
 
+#include <strings.h>
+
+static gir_status write_text(const gir_graph *graph, const char *path, gir_diags *diags) {
+  gir_model_files files;
+  GIR_TRY(gir_model_files_open(&files, graph, path, diags));
+  gir_print_options options = {.sink = &files.model};
+  gir_status status = GIR_OK;
+  if (gir_model_files_can_have_data(&files))
+    status = gir_safetensors_write(&options.data, &files);
+  if (status == GIR_OK) {
+    gir_buffer text = {0};
+    gir_print_graph(&text, graph, options);
+    gir_buffer_free(&text);
+  }
+  return gir_model_files_close(&files, status);
+}
+
+gir_status gir_graph_write_onnx(const gir_graph *graph, const char *path, int64_t opset,
+                                gir_diags *diags) {
+  return gir_onnx_export(graph, path, opset, diags);
+}
+
 gir_status gir_graph_write(const gir_graph *graph, const char *path, gir_diags *diags) {
-  gir_output_file file;
-  GIR_TRY(gir_output_open(&file, path, diags));
-  gir_buffer text = {0};
-  gir_print_graph(&text, graph, (gir_print_options){.sink = &file});
-  gir_buffer_free(&text);
-  return gir_output_commit(&file, diags);
+  const char *extension = strrchr(path, '.');
+  if (extension && strcasecmp(extension, ".onnx") == 0)
+    return gir_graph_write_onnx(graph, path, 0, diags);
+  return write_text(graph, path, diags);
 }

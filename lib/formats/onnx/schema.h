@@ -115,6 +115,12 @@ enum {
 /* An opaque op's attribute that lists the positions of the optional inputs left out before the
  * last one given. */
 #define GIR_ONNX_ABSENT_INPUTS "absent_inputs"
+#define GIR_ONNX_ABSENT_OUTPUTS "absent_outputs" /* Likewise. */
+/* An attribute that the IR has no kind for (a tensor, a graph, strings, an empty list) is a string:
+ * this, then its whole AttributeProto in hexadecimal. */
+#define GIR_ONNX_ENCODED_ATTR "onnx.AttributeProto:"
+/* The names, one to a line, under which an opaque op's subgraphs read its last operands. */
+#define GIR_ONNX_CAPTURED_NAMES "captured_names"
 
 /* The TensorProto.DataType of a dtype. */
 static inline int64_t gir_onnx_data_type(gir_dtype dtype) {

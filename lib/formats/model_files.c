@@ -1,0 +1,104 @@
+#include "formats/model_files.h"
+
+#include <sys/stat.h>
+
+enum { CHUNK_BYTES = 16 << 20 };
+
+gir_status gir_model_files_open(gir_model_files *out, const gir_graph *graph, const char *path,
+                                gir_diags *diags) {
+  *out = (gir_model_files){graph, diags, path};
+  return gir_output_open(&out->model, path, diags);
+}
+
+static bool is_same_file(const char *first, const char *second) {
+  struct stat a, b;
+  return first && second && stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
+         a.st_ino == b.st_ino;
+}
+
+static bool absent_weight_refers_to(const gir_graph *graph, const char *name) {
+  for (size_t i = 0; i < graph->inputs.count; i++) {
+    const gir_data *data = graph->inputs.items[i].data;
+    if (data && !data->bytes && strcmp(gir_path_file_name(data->file), name) == 0 &&
+        !gir_data_is_present(graph->context, data))
+      return true;
+  }
+  return false;
+}
+
+/* Whether replacing this file would break the source, which is not being replaced itself. */
+static bool source_needs(gir_model_files *files, const char *path) {
+  const gir_context *context = files->graph->context;
+  if (!context->folder || is_same_file(context->source.name, files->path))
+    return false;
+  for (size_t i = 0; i < context->data_files.count; i++) {
+    const char *name = context->data_files.items[i].name;
+    if (name && is_same_file(path, gir_arena_format(&files->arena, "%s/%s", context->folder, name)))
+      return true;
+  }
+  return is_same_file(path, context->source.name);
+}
+
+gir_status gir_model_files_open_data(gir_model_files *files, const char *extension) {
+  const char *path = gir_arena_format(&files->arena, "%s.%s", files->path, extension);
+  for (size_t number = 1;
+       path && (absent_weight_refers_to(files->graph, gir_path_file_name(path)) ||
+                source_needs(files, path));
+       number++)
+    path = gir_arena_format(&files->arena, "%s.%zu.%s", files->path, number, extension);
+  if (!path)
+    return gir_out_of_memory(files->diags);
+  GIR_TRY(gir_output_open(&files->data, path, files->diags));
+  files->data_name = gir_path_file_name(path);
+  return GIR_OK;
+}
+
+gir_status gir_model_files_load(gir_model_files *files, gir_data *data) {
+  gir_context *context = files->graph->context;
+  const void *bytes;
+  if (gir_data_is_present(context, data))
+    return gir_data_bytes(&bytes, context, data, files->diags);
+  if (files->missing || !gir_model_files_can_have_data(files))
+    return GIR_OK;
+  gir_text folder = gir_path_folder(files->path);
+  const char *path = gir_arena_format(&files->arena, "%.*s/%s", GIR_TEXT_ARGS(folder), data->file);
+  if (!is_same_file(path, path))
+    files->missing = data->file;
+  return GIR_OK;
+}
+
+static void release_pages(const gir_context *context) {
+  gir_file_release_pages(&context->source_file);
+  for (size_t i = 0; i < context->data_files.count; i++)
+    gir_file_release_pages(&context->data_files.items[i].file);
+}
+
+void gir_model_files_stream(gir_model_files *files, gir_output_file *to, gir_text bytes) {
+  for (size_t done = 0; done < bytes.size && !to->error;) {
+    size_t size = bytes.size - done < CHUNK_BYTES ? bytes.size - done : CHUNK_BYTES;
+    gir_output_write(to, bytes.data + done, size);
+    done += size;
+    files->resident_bytes += size;
+    if (files->resident_bytes >= CHUNK_BYTES) {
+      release_pages(files->graph->context);
+      files->resident_bytes = 0;
+    }
+  }
+}
+
+gir_status gir_model_files_close(gir_model_files *files, gir_status status) {
+  if (files->data_name && status == GIR_OK && !files->model.error)
+    status = gir_output_commit(&files->data, files->diags);
+  else if (files->data_name)
+    gir_output_discard(&files->data);
+  if (status == GIR_OK)
+    status = gir_output_commit(&files->model, files->diags);
+  else
+    gir_output_discard(&files->model);
+  if (status == GIR_OK && files->missing)
+    gir_warning(files->diags, GIR_IN_FILE(files->path),
+                "some weights are absent and still refer to '%s'; put it beside this file",
+                files->missing);
+  gir_arena_free(&files->arena);
+  return status;
+}

@@ -1,0 +1,126 @@
+/* Chooses the opset and where the weights go, and writes the files. */
+#include "formats/onnx_export/export.h"
+
+#include "formats/model_files.h"
+#include "formats/onnx/schema.h"
+#include "formats/onnx_export/encode.h"
+#include "formats/onnx_export/lower.h"
+
+/* The most that protocol buffers allow in one message. */
+#define MAX_MODEL_BYTES INT32_MAX
+
+static int64_t own_opset(const gir_graph *graph, gir_diags *diags) {
+  int64_t opset = gir_graph_onnx_opset(graph);
+  if (opset <= 0)
+    return GIR_ONNX_DEFAULT_OPSET;
+  if (opset < GIR_ONNX_OLDEST_OPSET)
+    gir_warning(diags, gir_context_location(graph->context, 0),
+                "writing opset %d instead of %" PRId64 ", which is too old", GIR_ONNX_OLDEST_OPSET,
+                opset);
+  return gir_max_i64(opset, GIR_ONNX_OLDEST_OPSET);
+}
+
+static void warn_of_unconverted_nodes(const gir_model *m) {
+  int64_t opset = gir_graph_onnx_opset(m->graph);
+  for (size_t i = 0; opset > 0 && opset != m->opset && i < m->nodes.count; i++) {
+    const gir_node *node = &m->nodes.items[i];
+    if (node->is_live && gir_text_is(node->domain, GIR_ONNX_DEFAULT_DOMAIN)) {
+      gir_warning(m->diags, gir_op_location(m->graph, node->origin),
+                  "gir does not know %s, so it and any like it keep their form of opset %" PRId64
+                  "; check that opset %" PRId64 " has the same",
+                  node->type, opset, m->opset);
+      return;
+    }
+  }
+}
+
+static void load_weights(gir_model *m, gir_model_files *files) {
+  for (gir_edge edge = 0; m->status == GIR_OK && edge < m->edges.count; edge++) {
+    const gir_edge_info *info = gir_model_edge(m, edge);
+    if (!info->is_live || !info->data)
+      continue;
+    if (!gir_data_is_present(m->context, info->data) && info->data->offset == GIR_UNKNOWN_OFFSET)
+      gir_model_fail(m, "the weight '%s' is in '%s', which is absent", info->name,
+                     info->data->file);
+    else
+      gir_model_check(m, gir_model_files_load(files, info->data));
+  }
+}
+
+/* Any that is present has been mapped by now, if only by a pass. */
+static bool source_has_data_file(const gir_context *context) {
+  for (size_t i = 0; context->is_imported && i < context->data_files.count; i++)
+    if (context->data_files.items[i].name)
+      return true;
+  return false;
+}
+
+static bool is_too_large(const gir_encoding *e) {
+  return e->head.size + e->rest.size + e->inside_bytes > MAX_MODEL_BYTES;
+}
+
+static void encode(gir_encoding *e, gir_model *m, gir_model_files *files) {
+  gir_encode_model(e, m, NULL);
+  if (e->inside.count && (is_too_large(e) || source_has_data_file(m->context)) &&
+      gir_model_files_can_have_data(files) &&
+      gir_model_check(m, gir_model_files_open_data(files, "data"))) {
+    gir_encoding_free(e);
+    gir_encode_model(e, m, files->data_name);
+  }
+  if (is_too_large(e))
+    gir_model_fail(m, "it passes the format's limit of 2 GB%s",
+                   e->inside.count ? ", and a pipe can have no data file beside it"
+                                   : " even without its weights");
+}
+
+static void write_encoding(gir_model_files *files, const gir_encoding *e) {
+  static const char zeros[4096];
+  gir_output_write(&files->model, e->head.data, e->head.size);
+  uint64_t done = 0;
+  for (size_t i = 0; i < e->inside.count; i++) {
+    gir_splice splice = e->inside.items[i];
+    gir_output_write(&files->model, e->rest.data + done, splice.position - done);
+    gir_model_files_stream(files, &files->model, splice.bytes);
+    done = splice.position;
+  }
+  gir_output_write(&files->model, e->rest.data + done, e->rest.size - done);
+
+  done = 0;
+  for (size_t i = 0; i < e->outside.count; i++) {
+    gir_splice splice = e->outside.items[i];
+    assert(splice.position - done < sizeof zeros);
+    gir_output_write(&files->data, zeros, splice.position - done);
+    gir_model_files_stream(files, &files->data, splice.bytes);
+    done = splice.position + splice.bytes.size;
+  }
+}
+
+static gir_status write_model(gir_model *m, const char *path) {
+  gir_model_files files;
+  GIR_TRY(gir_model_files_open(&files, m->graph, path, m->diags));
+  gir_encoding encoding = {0};
+  load_weights(m, &files);
+  if (m->status == GIR_OK)
+    encode(&encoding, m, &files);
+  if (m->status == GIR_OK)
+    write_encoding(&files, &encoding);
+  gir_encoding_free(&encoding);
+  return gir_model_files_close(&files, m->status);
+}
+
+gir_status gir_onnx_export(const gir_graph *graph, const char *path, int64_t opset,
+                           gir_diags *diags) {
+  if (opset != 0 && (opset < GIR_ONNX_OLDEST_OPSET || opset > GIR_ONNX_NEWEST_OPSET))
+    return gir_usage_error(diags, "the opset must lie between %d and %d, not %" PRId64,
+                           GIR_ONNX_OLDEST_OPSET, GIR_ONNX_NEWEST_OPSET, opset);
+  gir_model model;
+  gir_model_init(&model, graph, opset ? opset : own_opset(graph, diags), diags);
+  gir_lower_graph(&model);
+  gir_status status = model.status;
+  if (status == GIR_OK) {
+    warn_of_unconverted_nodes(&model);
+    status = write_model(&model, path);
+  }
+  gir_model_free(&model);
+  return status;
+}

@@ -1,0 +1,156 @@
+/* matmul and attention. */
+#include "formats/onnx_export/lower.h"
+#include "ops/ops.h"
+
+#include <math.h>
+
+/* A matrix operand, or what it is the transpose of. */
+static bool look_past_transpose(gir_edge *out, const gir_lowering *l, size_t index) {
+  const gir_op *inner = gir_value_producer(l->graph, l->op->operands[index]);
+  bool is_transposed =
+      gir_op_is(inner, &gir_op_transpose) && gir_op_dims(inner, "perm").items[0] == 1;
+  *out = is_transposed ? l->edges[inner->operands[0]] : l->in[index];
+  return is_transposed;
+}
+
+gir_edge gir_lower_matmul(gir_lowering *l) {
+  gir_model *m = l->m;
+  gir_edge a, b, bias = l->in[2];
+  if (gir_lowering_operand_dims(l, 0).count == 2 && gir_lowering_operand_dims(l, 1).count == 2 &&
+      gir_dtype_is_float(gir_model_dtype(m, l->in[0]))) {
+    bool turns_a = look_past_transpose(&a, l, 0), turns_b = look_past_transpose(&b, l, 1);
+    if (bias || ((turns_a || turns_b) && m->opset >= 11))
+      return gir_model_op(m, "Gemm", GIR_EDGES(a, b, bias),
+                          GIR_ATTRS(gir_attr_if(turns_a, gir_attr_bool("transA", true)),
+                                    gir_attr_if(turns_b, gir_attr_bool("transB", true))));
+  }
+  gir_edge product = gir_model_binary(m, "MatMul", l->in[0], l->in[1]);
+  return bias ? gir_model_binary(m, "Add", product, bias) : product;
+}
+
+enum { BATCH, HEADS, SEQ, DIM };
+enum { Q, K, V, MASK };
+
+static gir_dim extent_of(const gir_lowering *l, size_t operand, size_t axis) {
+  return gir_lowering_operand_dims(l, operand).items[axis];
+}
+
+static gir_edge number(gir_lowering *l, double value) {
+  return gir_model_scalar_like(l->m, l->in[Q], value);
+}
+
+static gir_edge scaled_queries(gir_lowering *l) {
+  gir_model *m = l->m;
+  gir_dim depth = extent_of(l, Q, DIM);
+  if (gir_op_attr(l->op, "scale") || gir_dim_is_static(depth)) {
+    double scale =
+        gir_op_attr(l->op, "scale") ? gir_op_float(l->op, "scale") : 1 / sqrt((double)depth);
+    return scale == 1 ? l->in[Q] : gir_model_binary(m, "Mul", l->in[Q], number(l, scale));
+  }
+  gir_edge count = gir_model_cast(m, gir_model_dim(m, depth), gir_model_dtype(m, l->in[Q]));
+  return gir_model_binary(m, "Div", l->in[Q], gir_model_unary(m, "Sqrt", count));
+}
+
+/* Repeats each head of the keys or values for the queries that share it. */
+static gir_edge share_heads(gir_lowering *l, gir_edge x) {
+  gir_model *m = l->m;
+  gir_dim heads = extent_of(l, Q, HEADS), shared = extent_of(l, K, HEADS);
+  gir_dim group = gir_dim_div(m->context, heads, shared);
+  if (heads == shared || shared == 1)
+    return x;
+  enum { MAX_LISTED_HEADS = 512 };
+  gir_edge indices;
+  if (gir_dims_are_static(GIR_DIMS(heads, group)) && heads <= MAX_LISTED_HEADS) {
+    gir_dim list[MAX_LISTED_HEADS];
+    for (gir_dim head = 0; head < heads; head++)
+      list[head] = head / group;
+    indices = gir_model_integers(m, (gir_dims){list, (size_t)heads});
+  } else {
+    indices = gir_model_iota(m, GIR_I64, heads);
+    indices = gir_model_binary(m, "Div", indices, gir_model_dim(m, group));
+  }
+  return gir_model_op(m, "Gather", GIR_EDGES(x, indices), GIR_ATTRS(gir_attr_dim("axis", HEADS)));
+}
+
+/* What is added to the scores, or GIR_NO_EDGE. Layers with the same mask share these nodes. */
+static gir_edge additive_mask(gir_lowering *l) {
+  gir_model *m = l->m;
+  gir_edge mask = l->in[MASK], zero = number(l, 0), never = number(l, -INFINITY);
+  if (gir_model_dtype(m, mask) == GIR_BOOL)
+    mask = gir_model_where(m, mask, zero, never);
+  if (!gir_op_bool(l->op, "causal"))
+    return mask;
+  gir_dim queries = extent_of(l, Q, SEQ);
+  gir_edge rows = gir_model_reshape(m, gir_model_iota(m, GIR_I64, queries), GIR_DIMS(queries),
+                                    GIR_DIMS(queries, 1));
+  gir_edge columns = gir_model_iota(m, GIR_I64, extent_of(l, K, SEQ));
+  return gir_model_where(m, gir_model_binary(m, "Less", rows, columns), never, mask ? mask : zero);
+}
+
+/* A row with nothing kept comes out of Softmax as NaN, and must be zeros. Finding such rows in the
+ * mask is done once for all layers, and fixing the result costs less than fixing the scores. */
+static gir_edge zero_masked_rows(gir_lowering *l, gir_edge y, gir_edge mask) {
+  gir_model *m = l->m;
+  if (!l->in[MASK] ||
+      (gir_model_dtype(m, l->in[MASK]) != GIR_BOOL && gir_model_edge(m, l->in[MASK])->is_finite))
+    return y;
+  size_t rank = gir_lowering_operand_dims(l, MASK).count;
+  if (gir_op_bool(l->op, "causal") && rank < 2)
+    rank = 2;
+  gir_dim last = (gir_dim)rank - 1;
+  gir_edge top = gir_lower_reduced(m, "ReduceMax", mask, (gir_dims){&last, rank > 0}, true);
+  gir_edge is_empty =
+      gir_lower_function(m, &gir_op_eq, GIR_NO_ATTRS, (gir_edge[]){top, number(l, -INFINITY)});
+  return gir_model_where(m, is_empty, number(l, 0), y);
+}
+
+static gir_edge log_sum_exp(gir_lowering *l, gir_edge scores) {
+  gir_model *m = l->m;
+  scores = gir_model_cast(m, scores, gir_op_result_type(l->graph, l->op, 1)->dtype);
+  return gir_lower_reduced(m, "ReduceLogSumExp", scores, GIR_DIMS(DIM), false);
+}
+
+static gir_edge spell_out_attention(gir_lowering *l) {
+  gir_model *m = l->m;
+  gir_edge queries = scaled_queries(l);
+  gir_edge keys = gir_lower_permuted(l, l->op->operands[K], GIR_DIMS(BATCH, HEADS, DIM, SEQ));
+  gir_edge scores = gir_model_binary(m, "MatMul", queries, share_heads(l, keys));
+  double softcap = gir_op_float(l->op, "softcap");
+  if (softcap > 0) {
+    gir_edge cap = number(l, softcap);
+    scores = gir_model_unary(m, "Tanh", gir_model_binary(m, "Div", scores, cap));
+    scores = gir_model_binary(m, "Mul", scores, cap);
+  }
+  gir_edge mask = additive_mask(l);
+  if (mask)
+    scores = gir_model_binary(m, "Add", scores, mask);
+  if (l->op->result_count > 1)
+    l->out[1] = log_sum_exp(l, scores);
+  gir_edge weights = gir_model_op(m, "Softmax", GIR_EDGES(scores),
+                                  GIR_ATTRS(gir_attr_dim("axis", m->opset >= 11 ? -1 : DIM)));
+  gir_edge y = gir_model_binary(m, "MatMul", weights, share_heads(l, l->in[V]));
+  return zero_masked_rows(l, y, mask);
+}
+
+/* Attention does not broadcast a mask along the queries or the keys. */
+static gir_edge full_mask(gir_lowering *l) {
+  if (!l->in[MASK])
+    return GIR_NO_EDGE;
+  const gir_type *type = gir_op_operand_type(l->graph, l->op, MASK);
+  gir_shape shape = gir_type_shape(type);
+  shape.rank = shape.rank < 2 ? 2 : shape.rank;
+  shape.dims[shape.rank - 2] = extent_of(l, Q, SEQ);
+  shape.dims[shape.rank - 1] = extent_of(l, K, SEQ);
+  return gir_model_expand(l->m, l->in[MASK], gir_type_dims(type), gir_shape_dims(&shape));
+}
+
+gir_edge gir_lower_attention(gir_lowering *l) {
+  const gir_op *op = l->op;
+  if (l->m->opset < 23 || op->result_count > 1 || gir_model_dtype(l->m, l->in[Q]) == GIR_F64)
+    return spell_out_attention(l);
+  const gir_attr *scale = gir_op_attr(op, "scale"), *softcap = gir_op_attr(op, "softcap");
+  return gir_model_op(
+      l->m, "Attention", GIR_EDGES(l->in[Q], l->in[K], l->in[V], full_mask(l)),
+      GIR_ATTRS(gir_attr_if(gir_op_bool(op, "causal"), gir_attr_bool("is_causal", true)),
+                scale ? *scale : (gir_attr){0}, gir_attr_if(softcap->real > 0, *softcap)));
+}

@@ -1,0 +1,18 @@
+/* The safetensors format: a header's length in 8 bytes, the header in JSON, then the elements. */
+#ifndef GIR_FORMATS_SAFETENSORS_H
+#define GIR_FORMATS_SAFETENSORS_H
+
+#include "formats/model_files.h"
+
+/* The format's own limit. */
+enum { GIR_MAX_SAFETENSORS_HEADER_BYTES = 100000000 };
+
+/* Finds the offset of each weight that is named by a key and whose file is present, and checks its
+ * dtype and shape. Reads only headers. */
+gir_status gir_safetensors_resolve(const gir_graph *graph, gir_diags *diags);
+
+/* Writes the graph's large weights to the data file, if it has any. *out is then what to print for
+ * each input in place of its own data; the files own it. */
+gir_status gir_safetensors_write(gir_data *const **out, gir_model_files *files);
+
+#endif
