@@ -48,6 +48,14 @@ void gir_chain_rule(gir_backward *g, gir_slope *slope, gir_value saved) {
                               GIR_VALUES(g->dy[0], saved));
 }
 
+gir_value gir_pad_with_zeros(gir_builder *b, gir_value x, const gir_dim *pads, size_t rank) {
+  for (size_t i = 0; i < 2 * rank; i++)
+    if (pads[i] != 0)
+      return gir_emit(b, &gir_op_pad, GIR_VALUES(x),
+                      GIR_ATTRS(gir_attr_dims("pads", (gir_dims){pads, 2 * rank})));
+  return x;
+}
+
 gir_value gir_sum_at_elements(gir_builder *b, gir_dims shape, gir_value indices, gir_value updates,
                               size_t axis) {
   gir_value zeros = gir_zeros(b, gir_builder_type_of(b, updates)->dtype, shape);

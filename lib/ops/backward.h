@@ -56,6 +56,8 @@ void gir_chain_rule(gir_backward *g, gir_slope *slope, gir_value saved);
   }                                                                                                \
   static void id##_gradient(gir_backward *g) { gir_chain_rule(g, id##_slope, saved); }
 
+/* Two pads for each of `rank` axes, as the op takes them. Adds no op if all are zero. */
+gir_value gir_pad_with_zeros(gir_builder *b, gir_value x, const gir_dim *pads, size_t rank);
 /* Adds up `updates` in zeros of that shape, where gather_elements or gather would read them. */
 gir_value gir_sum_at_elements(gir_builder *b, gir_dims shape, gir_value indices, gir_value updates,
                               size_t axis);

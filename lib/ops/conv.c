@@ -151,18 +151,17 @@ static gir_counts count_conv_transpose(const gir_graph *graph, const gir_op *op)
  * Gives dy without that part, and the pads under which it has one window for each input. */
 static gir_value without_output_padding(gir_dim *pads, gir_backward *g, gir_dims kernel) {
   gir_context *context = g->builder->context;
-  const gir_type *y = gir_builder_type_of(g->builder, g->op->first_result);
+  size_t rank = GIR_LEADING_AXES + kernel.count;
   gir_dims extra = gir_op_dims(g->op, "output_padding");
-  gir_range ranges[GIR_MAX_RANK] = {GIR_WHOLE_RANGE, GIR_WHOLE_RANGE};
+  gir_dim crop[2 * GIR_MAX_RANK] = {0};
   for (size_t i = 0, axis = GIR_LEADING_AXES; i < kernel.count; i++, axis++) {
     gir_window_axis window = gir_op_window_axis(g->op, kernel, i);
     gir_dim after = gir_dim_sub(context, window.pad_after, extra.count ? extra.items[i] : 0);
     pads[i] = window.pad_before;
     pads[kernel.count + i] = gir_dim_max(context, after, 0);
-    ranges[axis] =
-        (gir_range){0, gir_dim_add(context, y->dims[axis], gir_dim_min(context, after, 0)), 1};
+    crop[rank + axis] = gir_dim_min(context, after, 0);
   }
-  return gir_slice(g->builder, g->dy[0], (gir_view){ranges, y->rank});
+  return gir_pad_with_zeros(g->builder, g->dy[0], crop, rank);
 }
 
 static void conv_transpose_gradient(gir_backward *g) {

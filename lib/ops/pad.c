@@ -60,8 +60,7 @@ static void constant_pad_gradient(gir_backward *g) {
   for (size_t i = 0; i < pads.count; i++)
     undone[i] = gir_dim_sub(b->context, 0, pads.items[i]);
   if (g->wanted[0])
-    g->dx[0] = gir_emit(b, &gir_op_pad, GIR_VALUES(g->dy[0]),
-                        GIR_ATTRS(gir_attr_dims("pads", (gir_dims){undone, pads.count})));
+    g->dx[0] = gir_pad_with_zeros(b, g->dy[0], undone, pads.count / 2);
   if (gir_wants(g, 1)) {
     gir_value inside = gir_zeros(b, GIR_BOOL, gir_type_dims(gir_forward_type(g, 0)));
     gir_value outside = gir_emit_like_forward(

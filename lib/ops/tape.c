@@ -53,14 +53,6 @@ static gir_value undo_broadcast(gir_builder *b, gir_value gradient, const gir_sh
   return gir_reshape(b, gradient, gir_shape_dims(to));
 }
 
-static gir_value pad_with_zeros(gir_builder *b, gir_value x, const gir_dim *pads, size_t rank) {
-  for (size_t i = 0; i < 2 * rank; i++)
-    if (pads[i] != 0)
-      return gir_emit(b, &gir_op_pad, GIR_VALUES(x),
-                      GIR_ATTRS(gir_attr_dims("pads", (gir_dims){pads, 2 * rank})));
-  return x;
-}
-
 /* Puts step - 1 zeros after each slice along the axis. */
 static gir_value spread_out(gir_builder *b, gir_value x, size_t axis, int64_t step) {
   gir_shape shape = gir_type_shape(gir_builder_type_of(b, x));
@@ -70,7 +62,7 @@ static gir_value spread_out(gir_builder *b, gir_value x, size_t axis, int64_t st
   gir_dim width =
       gir_dim_product(b->context, (gir_dims){shape.dims + axis + 1, shape.rank - axis - 1});
   x = gir_reshape(b, x, GIR_DIMS(rows, 1, width));
-  x = pad_with_zeros(b, x, (gir_dim[]){0, 0, 0, 0, step - 1, 0}, 3);
+  x = gir_pad_with_zeros(b, x, (gir_dim[]){0, 0, 0, 0, step - 1, 0}, 3);
   shape.dims[axis] = gir_dim_mul(b->context, shape.dims[axis], step);
   return gir_reshape(b, x, gir_shape_dims(&shape));
 }
@@ -98,7 +90,7 @@ static gir_value undo_view(gir_builder *b, gir_value gradient, gir_view view,
     pads[axis] = span.first;
     pads[whole->rank + axis] = gir_dim_sub(context, length, end);
   }
-  return pad_with_zeros(b, gradient, pads, whole->rank);
+  return gir_pad_with_zeros(b, gradient, pads, whole->rank);
 }
 
 static gir_value fit_to_operand(const gir_backward *g, size_t operand) {
