@@ -1,5 +1,6 @@
 #include "api/read.h"
 
+#include "formats/safetensors.h"
 #include "grammar/parse.h"
 #include "ops/ops.h"
 #include "support/utf8.h"
@@ -36,6 +37,16 @@ static bool is_binary(gir_text contents) {
   return !gir_text_is_utf16(contents) && memchr(contents.data, '\0', size);
 }
 
+static gir_status read_text(gir_graph **out, gir_context *context, gir_diags *diags) {
+  GIR_TRY(gir_parse_graph(out, context, diags));
+  gir_status status = gir_safetensors_resolve(*out, diags);
+  if (status != GIR_OK) {
+    gir_graph_free(*out);
+    *out = NULL;
+  }
+  return status;
+}
+
 static gir_status read_source(gir_graph **out, gir_context *context,
                               const gir_onnx_options *options, gir_diags *diags) {
   gir_text contents = context->source_file.contents;
@@ -50,7 +61,7 @@ static gir_status read_source(gir_graph **out, gir_context *context,
   if (known || is_binary(contents))
     return gir_error(diags, file, "this is %s, not a .gir graph or an ONNX model",
                      known ? known : "binary data of an unknown kind");
-  return gir_parse_graph(out, context, diags);
+  return read_text(out, context, diags);
 }
 
 gir_status gir_load(gir_graph **out, const char *path, const gir_onnx_options *options,
