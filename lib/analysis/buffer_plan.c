@@ -137,7 +137,7 @@ static gir_status replay(gir_buffer_plan *out, int64_t *offsets, const gir_layou
       if (!t->block)
         return gir_out_of_memory(diags);
       offsets[t - tenants] = t->block->offset;
-      out->bytes = h.top->offset + h.top->size;
+      out->bytes = gir_max_i64(out->bytes, t->block->offset + t->block->size);
       if (out->bytes > GIR_MAX_TENSOR_BYTES)
         return gir_error(diags, gir_op_location(layout->graph, &layout->graph->ops.items[i]),
                          "the tensors alive here need more than 2^60 bytes");

@@ -34,6 +34,10 @@ static uint32_t storage_of(const estimator *e, gir_value value) {
   return e->layout.values[value].storage;
 }
 
+static gir_op_cost **record_slot(const estimator *e, const gir_op *op) {
+  return &e->by_name[gir_intern_id(gir_value_name(e->graph, op->first_result))];
+}
+
 static gir_pass_cost add_to_totals(estimator *e, const gir_op *op) {
   gir_totals *totals = &e->estimate->totals;
   gir_work work = gir_count_work(&e->counter, op);
@@ -78,7 +82,7 @@ static void record_forward_operand(estimator *e, gir_op_cost *record, gir_value 
 static void record_forward(estimator *e, const gir_op *op, gir_pass_cost cost) {
   gir_op_cost *record = &e->estimate->ops[e->estimate->op_count++];
   *record = (gir_op_cost){.op = op, .fwd = cost};
-  e->by_name[gir_intern_id(gir_value_name(e->graph, op->first_result))] = record;
+  *record_slot(e, op) = record;
   if (e->layout.values[op->first_result].is_alias)
     return;
   for (size_t i = 0; i < op->operand_count; i++)
@@ -192,9 +196,11 @@ static bool record_ops(estimator *e) {
     if (serves_backward(op) && !record_backward(e, op, cost))
       return false;
   }
-  for (size_t i = 0; i < e->estimate->op_count; i++)
-    if (e->estimate->ops[i].op->def->record && !take_stated_record(e, &e->estimate->ops[i]))
+  GIR_FOR_EACH_OP (op, e->graph) {
+    gir_op_cost *record = op->def->record ? *record_slot(e, op) : NULL;
+    if (record && !take_stated_record(e, record))
       return false;
+  }
   return true;
 }
 

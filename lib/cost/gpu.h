@@ -10,13 +10,13 @@ typedef struct gir_gpu {
   const char *name;
   const char *alias; /* May be NULL. */
   const char *arch;
-  int sms;
+  int64_t sms;
   double f32_tflops, f32_matrix_tflops, tf32_tflops, f16_tflops, f8_tflops;
   double memory_gb_per_s;
   int64_t memory_gib, l2_mib;
   double link_gb_per_s; /* To the other GPUs of a node, in each direction. */
   double net_gb_per_s;  /* To other nodes. */
-  int watts;
+  double watts;
 } gir_gpu;
 
 static inline int64_t gir_gpu_memory_bytes(const gir_gpu *gpu) { return gpu->memory_gib << 30; }
