@@ -125,11 +125,6 @@ static gir_edge clamp(const call *c) {
   return gir_model_extreme(m, false, gir_model_extreme(m, true, c->x, low), high);
 }
 
-static gir_edge is_inf(const call *c) {
-  bool widens = c->dtype == GIR_F16 && c->m->opset < 20;
-  return gir_model_unary(c->m, "IsInf", widens ? gir_model_cast(c->m, c->x, GIR_F32) : c->x);
-}
-
 static gir_edge rem(const call *c) {
   return gir_model_op(c->m, "Mod", GIR_EDGES(c->x, c->in[1]), GIR_ATTRS(gir_attr_dim("fmod", 1)));
 }
@@ -186,8 +181,8 @@ static gir_edge shift(const call *c) {
 }
 
 static gir_edge equal(const call *c) {
-  if (gir_dtype_is_float(c->dtype))
-    gir_model_need(c->m, 11, "Equal on floats");
+  if (gir_dtype_is_float(c->dtype) || c->dtype == GIR_U64)
+    gir_model_need(c->m, 11, "Equal on floats or u64");
   return gir_model_binary(c->m, "Equal", c->x, c->in[1]);
 }
 
@@ -253,7 +248,7 @@ static const struct {
     {&gir_op_hard_sigmoid, with_floats, "HardSigmoid"},
     {&gir_op_clamp, clamp, "Clip"},
     {&gir_op_is_nan, direct, "IsNaN"},
-    {&gir_op_is_inf, is_inf},
+    {&gir_op_is_inf, direct, "IsInf"},
     {&gir_op_not, logical, "BitwiseNot"},
     {&gir_op_and, logical, "BitwiseAnd"},
     {&gir_op_or, logical, "BitwiseOr"},

@@ -80,7 +80,8 @@ void gir_model_add_node(gir_model *m, gir_node node) {
 /* The first edge made for what m->key describes, to be set if it is GIR_NO_EDGE. NULL on error. */
 static gir_edge *look_up_key(const char **copy, gir_model *m) {
   *copy = m->key.failed ? NULL : gir_intern(&m->keys, m->key.data, m->key.size);
-  if (!gir_model_check_memory(m, *copy && GIR_VEC_EXTEND(&m->edge_by_key, m->keys.entries.count)))
+  bool has_room = *copy && GIR_VEC_EXTEND(&m->edge_by_key, m->keys.entries.count);
+  if (!gir_model_check_memory(m, has_room) || !has_room)
     return NULL;
   return &m->edge_by_key.items[gir_intern_id(*copy)];
 }
@@ -173,7 +174,7 @@ static gir_edges widen(gir_model *m, gir_edges inputs, size_t first, gir_dtype c
 void gir_model_multiple(gir_edge *out, size_t count, gir_dtype later, gir_model *m,
                         const char *type, gir_edges inputs, gir_attrs attrs) {
   const gir_operator *row = gir_operator_named(type);
-  size_t typed = row->traits & GIR_TYPED_BY_SECOND_INPUT ? 1 : 0;
+  size_t typed = inputs.count > 1 && row->traits & GIR_TYPED_BY_SECOND_INPUT ? 1 : 0;
   gir_dtype dtype = gir_model_dtype(m, inputs.items[typed]);
   gir_dtype carrier = choose_carrier(m, row, dtype);
   node_spec spec = {row->name,

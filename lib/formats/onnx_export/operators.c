@@ -34,7 +34,7 @@ static const gir_operator operators[] = {
     {"Attention", 23, 23},
     {"AveragePool", 7, 22},
     {"BatchNormalization", 7, 14},
-    {"BitShift", 11, 0, 0, 0, 11, U8 | U32 | U64},
+    {"BitShift", 11, 0, 0, 11, 11, U8 | U16 | U32 | U64},
     {"BitwiseAnd", 18, 0, 0, 18, 18, ALL},
     {"BitwiseNot", 18, 0, 0, 18, 18, ALL},
     {"BitwiseOr", 18, 0, 0, 18, 18, ALL},
@@ -46,7 +46,7 @@ static const gir_operator operators[] = {
     {"ConvTranspose", 7, 22},
     {"Cos", 7, 22},
     {"Cosh", 9, 22},
-    {"CumSum", 11, 14, 0, 11, 11, U64},
+    {"CumSum", 11, 14, 0, 11, 11, U64, GIR_TAKES_F16_WITH_BF16},
     {"Div", 7, 13, 0, 7, 14, ALL},
     {"Dropout", 12, 13},
     {"Elu", 7, 22},
@@ -68,7 +68,7 @@ static const gir_operator operators[] = {
     {"HardSigmoid", 7, 22},
     {"HardSwish", 14, 22},
     {"InstanceNormalization", 7, 22},
-    {"IsInf", 10, 20, .traits = GIR_GIVES_BOOL},
+    {"IsInf", 10, 20, .traits = GIR_GIVES_BOOL | GIR_TAKES_F16_WITH_BF16},
     {"IsNaN", 9, 13, .traits = GIR_GIVES_BOOL},
     {"LayerNormalization", 17, 17},
     {"LeakyRelu", 7, 16},
@@ -136,13 +136,13 @@ const gir_operator *gir_operator_named(const char *name) {
 }
 
 int64_t gir_operator_first_opset(const gir_operator *row, gir_dtype dtype) {
-  if (dtype == GIR_BF16)
+  if (dtype == GIR_BF16 || (dtype == GIR_F16 && row->traits & GIR_TAKES_F16_WITH_BF16))
     return row->bf16_opset;
   if (gir_dtype_is_float(dtype))
     return row->opset;
   if (dtype == GIR_BOOL)
     return row->bool_opset;
-  if (dtype == GIR_I32 || dtype == GIR_I64)
+  if (dtype == GIR_I32 || dtype == GIR_I64 || (dtype == GIR_U64 && row->others & U64))
     return row->wide_opset;
   return row->others & (1U << dtype) ? row->other_opset : 0;
 }
@@ -150,7 +150,7 @@ int64_t gir_operator_first_opset(const gir_operator *row, gir_dtype dtype) {
 gir_dtype gir_operator_carrier(const gir_operator *row, gir_dtype dtype, int64_t opset) {
   static const uint16_t wider[GIR_DTYPE_COUNT] = {
       [GIR_BOOL] = U8 | I32, [GIR_I8] = I32,  [GIR_U8] = I32,  [GIR_I16] = I32,
-      [GIR_U16] = I32 | U32, [GIR_U32] = I64, [GIR_BF16] = F32};
+      [GIR_U16] = I32,       [GIR_U32] = I64, [GIR_F16] = F32, [GIR_BF16] = F32};
   gir_dtype best = dtype;
   int64_t earliest = INT64_MAX;
   for (gir_dtype next = dtype; next < GIR_DTYPE_COUNT && earliest > opset; next++) {

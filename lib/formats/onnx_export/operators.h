@@ -9,13 +9,14 @@ enum gir_operator_trait {
   GIR_GIVES_I64 = 1 << 1,
   GIR_TYPED_BY_SECOND_INPUT = 1 << 2,
   /* Short of overflow, finite inputs give a finite result. */
-  GIR_KEEPS_FINITE = 1 << 3
+  GIR_KEEPS_FINITE = 1 << 3,
+  GIR_TAKES_F16_WITH_BF16 = 1 << 4
 };
 
 /* Each opset is the first that takes the dtype, and 0 means none does. */
 typedef struct gir_operator {
   const char *name;
-  uint8_t opset, bf16_opset, bool_opset, wide_opset; /* The wide integers are i32 and i64. */
+  uint8_t opset, bf16_opset, bool_opset, wide_opset; /* Wide: i32, i64, and u64 if listed. */
   uint8_t other_opset;
   uint16_t others; /* The other integer dtypes that it takes, as a mask. */
   unsigned traits;
