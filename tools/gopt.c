@@ -3,12 +3,13 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 typedef struct settings {
   gir_pipeline *pipeline;
   unsigned topics;
   bool checks, has_loss, has_grad;
-  int64_t seed;
+  int64_t seed, opset;
 } settings;
 
 static settings *settings_of(const cli *command) { return command->settings; }
@@ -46,6 +47,10 @@ static gir_status set_check(cli *command, const char *unused) {
 
 static gir_status set_seed(cli *command, const char *value) {
   return cli_parse_integer(&settings_of(command)->seed, command, value, 0, INT64_MAX);
+}
+
+static gir_status set_opset(cli *command, const char *value) {
+  return cli_parse_integer(&settings_of(command)->opset, command, value, 1, INT32_MAX);
 }
 
 static gir_status add_topic(cli *command, const char *unused) {
@@ -100,6 +105,9 @@ static gir_status run(cli *command) {
   const settings *s = settings_of(command);
   if (s->has_loss && !s->has_grad)
     return cli_usage_error(command, "--loss needs -grad");
+  const char *extension = strrchr(command->output, '.');
+  if (s->opset && (!extension || strcasecmp(extension, ".onnx") != 0))
+    return cli_usage_error(command, "--opset needs -o with a name that ends in .onnx");
   gir_pipeline_set_check(s->pipeline, s->checks, (uint64_t)s->seed);
   gir_pipeline_set_log(s->pipeline, s->topics, write_log, stderr);
 
@@ -110,7 +118,8 @@ static gir_status run(cli *command) {
   if (status == GIR_OK)
     status = gir_pipeline_run(&graph, pipeline_of(command), command->diags);
   if (status == GIR_OK)
-    status = gir_graph_write(graph, command->output, command->diags);
+    status = s->opset ? gir_graph_write_onnx(graph, command->output, s->opset, command->diags)
+                      : gir_graph_write(graph, command->output, command->diags);
   gir_graph_free(graph);
   return status;
 }
@@ -120,6 +129,7 @@ static const cli_option options[] = {
     {"max-param-bytes", "N", "The most bytes of parameters in one kernel launch (4096).",
      set_max_param_bytes},
     {"loss", "OUTPUT", "With -grad: differentiate the sum of this output alone.", set_loss},
+    {"opset", "N", "The ONNX opset to write (the input's own).", set_opset},
     {"check", NULL, "Run the graph before and after each pass, and compare.", set_check},
     {"seed", "N", "The seed of the inputs that --check draws (0).", set_seed},
     {"v", NULL, "Name each merge and split.", set_verbose},
