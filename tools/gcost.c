@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef struct settings {
   gir_cost_options *options;
@@ -35,11 +36,21 @@ static gir_status list_devices(cli *command, const char *value) {
   return status == GIR_OK ? write_and_free(text, "-", command->diags) : status;
 }
 
+static void show_progress(void *state, size_t done, size_t total) {
+  (void)state;
+  if (done < total)
+    fprintf(stderr, "\rMeasuring op %zu of %zu", done + 1, total);
+  else
+    fprintf(stderr, "\r\033[K");
+}
+
 static gir_status run(cli *command) {
   const settings *chosen = command->settings;
   gir_graph *graph = NULL;
   gir_cost *cost = NULL;
   char *report = NULL;
+  if (isatty(STDERR_FILENO))
+    gir_cost_options_set_progress(chosen->options, show_progress, NULL);
   gir_status status = gir_graph_read(&graph, command->input, command->diags);
   if (status == GIR_OK)
     status = gir_graph_cost(&cost, graph, command->dims, chosen->options, command->diags);
@@ -53,8 +64,11 @@ static gir_status run(cli *command) {
 }
 
 static const cli_option options[] = {
-    {"device", "NAME", "The GPU to predict for (h100).", set_option},
+    {"device", "NAME", "The GPU to predict for (h100); to measure, cpu or cuda[:N].", set_option},
     {"list-devices", NULL, "List the GPUs and exit.", list_devices},
+    {"measure", NULL, "Time each op on a real device.", set_option},
+    {"cache", "FILE", "Keep measurements there, or \"none\".", set_option},
+    {"threads", "N", "Measure the CPU with N threads.", set_option},
     {"json", NULL, "Report every op, in JSON.", set_json},
     {"depth", "N", "Group by module, N levels deep.", set_option},
     {"max", "DIM", "Find the largest value of a dim that fits.", set_option},

@@ -79,7 +79,7 @@ static gir_status cost_at_bindings(costing *c) {
   gir_graph_free(cost->graph);
   cost->graph = NULL;
   if (options->max_dim)
-    GIR_TRY(gir_find_limit(&cost->limit, c->step, options->gpu, c->bindings, cost->dim_count,
+    GIR_TRY(gir_find_limit(&cost->limit, c->step, &cost->target, c->bindings, cost->dim_count,
                            c->maximised, c->diags));
   for (size_t i = 0; i < cost->dim_count; i++)
     cost->dims[i].value = c->bindings[i].value;
@@ -89,7 +89,7 @@ static gir_status cost_at_bindings(costing *c) {
     explain_assumed_dims(c);
     return status;
   }
-  return gir_estimate_graph(&cost->estimate, cost->graph, options->gpu, options->train, c->diags);
+  return gir_estimate_graph(&cost->estimate, cost->graph, &cost->target, options->train, c->diags);
 }
 
 /* Backwards, so that the details that stay are the first value's. */
@@ -140,13 +140,17 @@ static gir_status compute(gir_cost *cost, const gir_graph *graph, const gir_bind
   return status == GIR_OK ? describe_outputs(&c, dtypes) : status;
 }
 
-gir_status gir_graph_cost(gir_cost **out, const gir_graph *graph, const gir_bindings *dims,
-                          const gir_cost_options *options, gir_diags *diags) {
+gir_status gir_cost_on_target(gir_cost **out, const gir_graph *graph, const gir_bindings *dims,
+                              const gir_cost_options *options, const gir_target *target,
+                              gir_diags *diags) {
   *out = NULL;
   gir_cost *cost = calloc(1, sizeof *cost);
   if (!cost)
     return gir_out_of_memory(diags);
-  gir_status status = gir_cost_options_copy(&cost->options, options, diags);
+  cost->target = *target;
+  cost->target.name = gir_arena_string(&cost->arena, gir_text_of(target->name));
+  gir_status status = cost->target.name ? gir_cost_options_copy(&cost->options, options, diags)
+                                        : gir_out_of_memory(diags);
   if (status == GIR_OK)
     status = compute(cost, graph, dims, diags);
   if (status == GIR_OK)
@@ -177,9 +181,8 @@ bool gir_cost_assumes_dims(const gir_cost *cost) {
 gir_verdict gir_cost_verdict(const gir_cost *cost) {
   if (gir_cost_assumes_dims(cost))
     return GIR_VERDICT_NONE;
-  return gir_memory_fits(&cost->estimate.totals.memory, cost->options.gpu)
-             ? GIR_VERDICT_FITS
-             : GIR_VERDICT_DOES_NOT_FIT;
+  return gir_memory_fits(&cost->estimate.totals.memory, &cost->target) ? GIR_VERDICT_FITS
+                                                                       : GIR_VERDICT_DOES_NOT_FIT;
 }
 
 double gir_cost_total(const gir_cost *cost, gir_figure figure) {

@@ -10,10 +10,13 @@ typedef struct storage_marks {
 typedef struct estimator {
   gir_estimate *estimate;
   const gir_graph *graph;
-  const gir_gpu *gpu;
+  const gir_target *target;
   bool training;
   gir_layout layout;
-  gir_work_counter counter;
+  gir_work *work; /* By op. */
+  /* Both NULL if times are predicted. By op, and two for each record. */
+  gir_measurement *measurements;
+  gir_measured *measured;
   gir_op_cost **by_name; /* By the name id of an op's first result. */
   storage_marks *marks;  /* By storage. */
   double *longest_bwd;   /* By record. */
@@ -24,7 +27,9 @@ static const gir_layout_options in_place = {.overwrites_inputs = true};
 static bool is_forward(const gir_op *op) { return op->tags->phase == GIR_PHASE_FORWARD; }
 
 /* The sum of the outputs only marks how long they live. The user's own loss is not in the graph. */
-static bool stands_in_for_loss(const gir_op *op) { return is_forward(op) && *op->tags->origin; }
+static bool is_left_out(const estimator *e, const gir_op *op) {
+  return e->training && is_forward(op) && *op->tags->origin;
+}
 
 static bool serves_backward(const gir_op *op) {
   return op->tags->phase == GIR_PHASE_BACKWARD || op->tags->phase == GIR_PHASE_RECOMPUTE;
@@ -38,10 +43,46 @@ static gir_op_cost **record_slot(const estimator *e, const gir_op *op) {
   return &e->by_name[gir_intern_id(gir_value_name(e->graph, op->first_result))];
 }
 
+static gir_gap gap_of(const gir_op *op, const gir_work *work, gir_outcome outcome) {
+  if (outcome == GIR_DOES_NOT_FIT)
+    return GIR_GAP_DOES_NOT_FIT;
+  if (outcome == GIR_REFUSED)
+    return GIR_GAP_REFUSED;
+  if (outcome == GIR_NOT_CACHED)
+    return GIR_GAP_NOT_CACHED;
+  if (work->launches && gir_op_has_trait(op, GIR_COLLECTIVE))
+    return GIR_GAP_COLLECTIVE;
+  return gir_op_is(op, &gir_op_opaque) ? GIR_GAP_OPAQUE : GIR_GAP_COUNT;
+}
+
+static gir_measured measured_of(const estimator *e, const gir_op *op) {
+  size_t index = gir_op_index(e->graph, op);
+  const gir_measurement *m = &e->measurements[index];
+  if (m->outcome != GIR_MEASURED)
+    return (gir_measured){.unmeasured_ops =
+                              gap_of(op, &e->work[index], m->outcome) != GIR_GAP_COUNT};
+  return (gir_measured){
+      1, m->is_from_cache, 0, m->spread_us, m->roofline_us, m->peak_bytes, m->held_bytes};
+}
+
+static gir_prediction take_measurement(estimator *e, const gir_op *op, const gir_work *work) {
+  gir_totals *totals = &e->estimate->totals;
+  const gir_measurement *m = &e->measurements[gir_op_index(e->graph, op)];
+  gir_measured measured = measured_of(e, op);
+  gir_measured_add(&totals->measured, &measured);
+  gir_gap gap = gap_of(op, work, m->outcome);
+  if (gap != GIR_GAP_COUNT)
+    totals->gaps[gap]++;
+  if (m->outcome != GIR_MEASURED)
+    return (gir_prediction){0};
+  return (gir_prediction){m->median_us, m->is_compute_bound ? GIR_BOUND_COMPUTE : GIR_BOUND_MEMORY};
+}
+
 static gir_pass_cost add_to_totals(estimator *e, const gir_op *op) {
   gir_totals *totals = &e->estimate->totals;
-  gir_work work = gir_count_work(&e->counter, op);
-  gir_prediction time = gir_predict_time(e->gpu, e->graph, op, &work);
+  gir_work work = e->work[gir_op_index(e->graph, op)];
+  gir_prediction time = e->measurements ? take_measurement(e, op, &work)
+                                        : gir_predict_time(e->target->model, e->graph, op, &work);
   totals->flops += work.counts.flops;
   if (op->tags->phase != GIR_PHASE_RECOMPUTE)
     totals->matmul_flops += work.counts.matmul_flops;
@@ -83,6 +124,10 @@ static void record_forward(estimator *e, const gir_op *op, gir_pass_cost cost) {
   gir_op_cost *record = &e->estimate->ops[e->estimate->op_count++];
   *record = (gir_op_cost){.op = op, .fwd = cost};
   *record_slot(e, op) = record;
+  if (e->measured) {
+    record->measured = &e->measured[2 * (record - e->estimate->ops)];
+    record->measured[0] = measured_of(e, op);
+  }
   if (e->layout.values[op->first_result].is_alias)
     return;
   for (size_t i = 0; i < op->operand_count; i++)
@@ -150,6 +195,10 @@ static bool record_backward(estimator *e, const gir_op *op, gir_pass_cost cost) 
       return false;
   if (!record)
     return true;
+  if (record->measured) {
+    gir_measured measured = measured_of(e, op);
+    gir_measured_add(&record->measured[1], &measured);
+  }
   record->bwd.flops += cost.flops;
   record->bwd.bytes_moved += cost.bytes_moved;
   record->bwd.time_us += cost.time_us;
@@ -188,7 +237,7 @@ static bool take_stated_record(estimator *e, gir_op_cost *record) {
 
 static bool record_ops(estimator *e) {
   GIR_FOR_EACH_OP (op, e->graph) {
-    if (e->training && stands_in_for_loss(op))
+    if (is_left_out(e, op))
       continue;
     gir_pass_cost cost = add_to_totals(e, op);
     if (is_forward(op) || !e->training)
@@ -214,10 +263,31 @@ static void count_params(gir_totals *totals, const gir_graph *graph) {
   }
 }
 
+/* False if memory is short. */
+static bool count_work(estimator *e) {
+  gir_work_counter counter;
+  e->work = calloc(e->graph->ops.count + 1, sizeof *e->work);
+  if (!e->work || !gir_work_counter_init(&counter, &e->layout.arena, &e->layout))
+    return false;
+  GIR_FOR_EACH_OP (op, e->graph)
+    if (!is_left_out(e, op))
+      e->work[gir_op_index(e->graph, op)] = gir_count_work(&counter, op);
+  return true;
+}
+
+static gir_status measure(estimator *e, gir_diags *diags) {
+  size_t count = e->graph->ops.count;
+  e->measurements = GIR_ARENA_NEW(&e->layout.arena, gir_measurement, count);
+  e->measured = GIR_ARENA_NEW(&e->estimate->arena, gir_measured, 2 * count);
+  if (!e->measurements || !e->measured)
+    return gir_out_of_memory(diags);
+  return e->target->measure(e->measurements, e->target->meter, &e->layout, e->work, diags);
+}
+
 static gir_status estimate(estimator *e, gir_diags *diags) {
   const gir_graph *graph = e->graph;
   GIR_TRY(gir_layout_compute(&e->layout, graph, in_place, diags));
-  GIR_TRY(gir_memory_at_peak(&e->estimate->totals.memory, &e->layout, diags));
+  GIR_TRY(gir_memory_at_peak(&e->estimate->totals.memory, &e->layout, e->target, diags));
   count_params(&e->estimate->totals, graph);
 
   gir_arena *scratch = &e->layout.arena;
@@ -225,17 +295,19 @@ static gir_status estimate(estimator *e, gir_diags *diags) {
   e->marks = GIR_ARENA_NEW(scratch, storage_marks, e->layout.storage_count);
   e->longest_bwd = GIR_ARENA_NEW(scratch, double, graph->ops.count);
   e->estimate->ops = calloc(graph->ops.count + 1, sizeof(gir_op_cost));
-  if (!e->by_name || !e->marks || !e->longest_bwd || !e->estimate->ops ||
-      !gir_work_counter_init(&e->counter, scratch, &e->layout) || !record_ops(e))
+  if (!e->by_name || !e->marks || !e->longest_bwd || !e->estimate->ops || !count_work(e))
     return gir_out_of_memory(diags);
-  return GIR_OK;
+  if (gir_target_measures(e->target))
+    GIR_TRY(measure(e, diags));
+  return record_ops(e) ? GIR_OK : gir_out_of_memory(diags);
 }
 
-gir_status gir_estimate_graph(gir_estimate *out, const gir_graph *graph, const gir_gpu *gpu,
+gir_status gir_estimate_graph(gir_estimate *out, const gir_graph *graph, const gir_target *target,
                               bool training, gir_diags *diags) {
   *out = (gir_estimate){0};
-  estimator e = {.estimate = out, .graph = graph, .gpu = gpu, .training = training};
+  estimator e = {.estimate = out, .graph = graph, .target = target, .training = training};
   gir_status status = estimate(&e, diags);
+  free(e.work);
   gir_layout_free(&e.layout);
   return status;
 }
@@ -246,11 +318,12 @@ void gir_estimate_free(gir_estimate *estimate) {
   *estimate = (gir_estimate){0};
 }
 
-gir_status gir_estimate_memory(gir_memory *out, const gir_graph *graph, gir_diags *diags) {
+gir_status gir_estimate_memory(gir_memory *out, const gir_graph *graph, const gir_target *target,
+                               gir_diags *diags) {
   gir_layout layout;
   gir_status status = gir_layout_compute(&layout, graph, in_place, diags);
   if (status == GIR_OK)
-    status = gir_memory_at_peak(out, &layout, diags);
+    status = gir_memory_at_peak(out, &layout, target, diags);
   gir_layout_free(&layout);
   return status;
 }
@@ -267,4 +340,21 @@ gir_pass_cost gir_op_cost_total(const gir_op_cost *cost) {
       .time_us = fwd->time_us + bwd->time_us,
       .bound = bwd->time_us > fwd->time_us ? bwd->bound : fwd->bound,
   };
+}
+
+void gir_measured_add(gir_measured *sum, const gir_measured *more) {
+  sum->ops += more->ops;
+  sum->cached_ops += more->cached_ops;
+  sum->unmeasured_ops += more->unmeasured_ops;
+  sum->spread_us += more->spread_us;
+  sum->roofline_us += more->roofline_us;
+  sum->peak_bytes = gir_max_i64(sum->peak_bytes, more->peak_bytes);
+  sum->held_bytes = gir_max_i64(sum->held_bytes, more->held_bytes);
+}
+
+gir_measured gir_op_measured_total(const gir_op_cost *cost) {
+  gir_measured total = {0};
+  for (size_t i = 0; cost->measured && i < 2; i++)
+    gir_measured_add(&total, &cost->measured[i]);
+  return total;
 }

@@ -5,12 +5,33 @@
 #include "cost/memory.h"
 #include "cost/time_model.h"
 
+/* Why an op has no measured time. */
+typedef enum gir_gap {
+  GIR_GAP_DOES_NOT_FIT,
+  GIR_GAP_REFUSED,
+  GIR_GAP_NOT_CACHED,
+  GIR_GAP_COLLECTIVE,
+  GIR_GAP_OPAQUE,
+  GIR_GAP_COUNT
+} gir_gap;
+
+/* The measurements of some ops: sums, but for the largest of the bytes. */
+typedef struct gir_measured {
+  size_t ops, cached_ops, unmeasured_ops;
+  double spread_us, roofline_us;
+  int64_t peak_bytes, held_bytes;
+} gir_measured;
+
+void gir_measured_add(gir_measured *sum, const gir_measured *more);
+
 typedef struct gir_totals {
   gir_int128 flops, matmul_flops, bytes_moved, params, param_bytes, saved_bytes;
   double time_us;
   double time_by_phase[GIR_PHASE_COUNT], time_by_bound[GIR_BOUND_COUNT];
   size_t kernels, opaque_ops;
   gir_memory memory;
+  gir_measured measured;
+  size_t gaps[GIR_GAP_COUNT];
 } gir_totals;
 
 /* An op's forward pass, its backward pass or both. docs/training.md defines the memory figures. */
@@ -28,6 +49,8 @@ typedef struct gir_op_cost {
   gir_int128 params, saved_bytes;
   /* NULL, or whether the backward pass keeps each operand and then each result. */
   bool *keeps;
+  /* NULL if times are predicted; else two, for fwd and bwd. */
+  gir_measured *measured;
 } gir_op_cost;
 
 /* The results after these, such as statistics, serve only the backward pass. */
@@ -36,6 +59,8 @@ static inline uint32_t gir_main_result_count(const gir_op *op) {
 }
 
 gir_pass_cost gir_op_cost_total(const gir_op_cost *cost);
+/* Zeros if times are predicted. */
+gir_measured gir_op_measured_total(const gir_op_cost *cost);
 
 typedef struct gir_estimate {
   gir_totals totals;
@@ -46,11 +71,12 @@ typedef struct gir_estimate {
 
 /* Under `training` only forward ops have records, and the ops that serve them make up their `bwd`.
  * The graph must outlive the estimate. gir_estimate_free is safe after a failure. */
-gir_status gir_estimate_graph(gir_estimate *out, const gir_graph *graph, const gir_gpu *gpu,
+gir_status gir_estimate_graph(gir_estimate *out, const gir_graph *graph, const gir_target *target,
                               bool training, gir_diags *diags);
 void gir_estimate_free(gir_estimate *estimate);
 
 /* The memory alone, which takes less time. */
-gir_status gir_estimate_memory(gir_memory *out, const gir_graph *graph, gir_diags *diags);
+gir_status gir_estimate_memory(gir_memory *out, const gir_graph *graph, const gir_target *target,
+                               gir_diags *diags);
 
 #endif

@@ -44,7 +44,8 @@ static bool *find_updated_storages(const gir_layout *layout) {
   return updated;
 }
 
-gir_status gir_memory_at_peak(gir_memory *out, const gir_layout *layout, gir_diags *diags) {
+gir_status gir_memory_at_peak(gir_memory *out, const gir_layout *layout, const gir_target *target,
+                              gir_diags *diags) {
   *out = (gir_memory){0};
   GIR_TRY(gir_find_peak(&out->peak, layout, diags));
   bool *updated = find_updated_storages(layout);
@@ -64,6 +65,7 @@ gir_status gir_memory_at_peak(gir_memory *out, const gir_layout *layout, gir_dia
     rank_tensor(out, (gir_live_tensor){storage->owner, storage->bytes, use});
   }
   free(updated);
-  out->overhead_bytes = CONTEXT_BYTES + transient * FRAGMENTATION_PERCENT / 100;
+  if (target->is_gpu)
+    out->overhead_bytes = CONTEXT_BYTES + transient * FRAGMENTATION_PERCENT / 100;
   return GIR_OK;
 }

@@ -3,7 +3,7 @@
 #define GIR_COST_MEMORY_H
 
 #include "analysis/liveness.h"
-#include "cost/gpu.h"
+#include "cost/target.h"
 
 typedef enum gir_memory_use {
   GIR_USE_PARAMETERS, /* With the weights that are not trained. */
@@ -36,13 +36,14 @@ typedef struct gir_memory {
   size_t largest_count;
 } gir_memory;
 
-gir_status gir_memory_at_peak(gir_memory *out, const gir_layout *layout, gir_diags *diags);
+gir_status gir_memory_at_peak(gir_memory *out, const gir_layout *layout, const gir_target *target,
+                              gir_diags *diags);
 
 static inline gir_int128 gir_memory_needed(const gir_memory *memory) {
   return memory->peak.bytes + memory->overhead_bytes;
 }
-static inline bool gir_memory_fits(const gir_memory *memory, const gir_gpu *gpu) {
-  return gir_memory_needed(memory) <= gir_gpu_memory_bytes(gpu);
+static inline bool gir_memory_fits(const gir_memory *memory, const gir_target *target) {
+  return gir_memory_needed(memory) <= target->memory_bytes;
 }
 
 #endif

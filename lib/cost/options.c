@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+enum { MAX_COUNT = 1024 };
+
 static const char *const optimizers[] = {"none", "sgd", "adam", NULL};
 
 /* One option being set. */
@@ -42,18 +44,31 @@ static gir_status keep_text(const char **out, const setting *s, gir_text text) {
   return GIR_OK;
 }
 
-static gir_status set_device(const setting *s) {
-  return gir_gpu_find(&s->options->gpu, s->value, s->diags);
-}
-
-static gir_status set_depth(const setting *s) {
+static gir_status keep_count(size_t *out, const setting *s) {
   const char *text = s->value;
-  int64_t depth;
-  if (!take_number(&depth, &text) || *text || depth < 1)
-    return refuse(s, "a whole number from 1 up");
-  s->options->depth = (size_t)depth;
+  int64_t count;
+  if (!take_number(&count, &text) || *text || count < 1 || count > MAX_COUNT)
+    return refuse(s, "a whole number from 1 to 1024");
+  *out = (size_t)count;
   return GIR_OK;
 }
+
+static gir_status set_device(const setting *s) {
+  return keep_text(&s->options->device, s, gir_text_of(s->value));
+}
+
+static gir_status set_measure(const setting *s) {
+  s->options->measure = true;
+  return GIR_OK;
+}
+
+static gir_status set_cache(const setting *s) {
+  return keep_text(&s->options->cache, s, gir_text_of(s->value));
+}
+
+static gir_status set_threads(const setting *s) { return keep_count(&s->options->threads, s); }
+
+static gir_status set_depth(const setting *s) { return keep_count(&s->options->depth, s); }
 
 static gir_status set_max(const setting *s) {
   return keep_text(&s->options->max_dim, s, gir_text_of(s->value));
@@ -149,6 +164,9 @@ static const struct {
   bool is_flag;
 } setters[] = {
     {"device", set_device},
+    {"measure", set_measure, .is_flag = true},
+    {"cache", set_cache},
+    {"threads", set_threads},
     {"depth", set_depth},
     {"max", set_max},
     {"sweep", set_sweep},
@@ -174,12 +192,12 @@ gir_status gir_cost_options_set(gir_cost_options *options, const char *name, con
   return gir_usage_error(diags, "there is no cost option '%s'", name);
 }
 
-gir_cost_options *gir_cost_options_new(void) {
-  gir_cost_options *options = calloc(1, sizeof *options);
-  if (options)
-    options->gpu = gir_gpu_default();
-  return options;
+void gir_cost_options_set_progress(gir_cost_options *options, gir_progress progress, void *state) {
+  options->progress = progress;
+  options->progress_state = state;
 }
+
+gir_cost_options *gir_cost_options_new(void) { return calloc(1, sizeof(gir_cost_options)); }
 
 void gir_cost_options_free(gir_cost_options *options) {
   if (options)
@@ -189,12 +207,13 @@ void gir_cost_options_free(gir_cost_options *options) {
 
 gir_status gir_cost_options_copy(gir_cost_options *out, const gir_cost_options *options,
                                  gir_diags *diags) {
-  *out = options ? *options : (gir_cost_options){.gpu = gir_gpu_default()};
+  *out = *options;
   out->arena = (gir_arena){0};
   out->step.frozen_count = 0;
-  for (size_t i = 0; options && i < options->step.frozen_count; i++)
+  for (size_t i = 0; i < options->step.frozen_count; i++)
     GIR_TRY(add_frozen(&(setting){out, .value = options->step.frozen[i], .diags = diags}));
-  const char **strings[] = {&out->max_dim, &out->sweep_dim, &out->step.loss};
+  const char **strings[] = {&out->device, &out->cache, &out->max_dim, &out->sweep_dim,
+                            &out->step.loss};
   for (size_t i = 0; i < GIR_COUNT_OF(strings); i++)
     if (*strings[i])
       GIR_TRY(keep_text(strings[i], &(setting){out, .diags = diags}, gir_text_of(*strings[i])));

@@ -2,15 +2,20 @@
 #ifndef GIR_COST_OPTIONS_H
 #define GIR_COST_OPTIONS_H
 
-#include "cost/gpu.h"
 #include "passes/training/options.h"
 #include "support/arena.h"
+#include "support/diag.h"
 
 #include <gir/cost.h>
 
 struct gir_cost_options {
-  gir_arena arena; /* Owns the strings and lists. */
-  const gir_gpu *gpu;
+  gir_arena arena;    /* Owns the strings and lists. */
+  const char *device; /* NULL for the default. */
+  bool measure;
+  const char *cache;
+  size_t threads;
+  gir_progress progress;
+  void *progress_state;
   bool train;
   bool chose_attention;
   gir_training_options step;
@@ -20,7 +25,7 @@ struct gir_cost_options {
   size_t depth; /* 0 unless ops are to be grouped by module. */
 };
 
-/* `options` may be NULL, for the defaults. Free the copy's arena, even after a failure. */
+/* Free the copy's arena, even after a failure. */
 gir_status gir_cost_options_copy(gir_cost_options *out, const gir_cost_options *options,
                                  gir_diags *diags);
 /* Appends the what-ifs that are on, each after a comma: ", bf16, adam". */

@@ -35,7 +35,8 @@ typedef struct gir_sweep_row {
 struct gir_cost {
   gir_arena arena;
   gir_cost_options options;
-  gir_graph *graph; /* The static graph of one step; in a sweep, for the first value. */
+  gir_target target; /* It can no longer measure once the cost is made. */
+  gir_graph *graph;  /* The static graph of one step; in a sweep, for the first value. */
   gir_estimate estimate;
   gir_cost_dim *dims;
   size_t dim_count;
@@ -44,6 +45,11 @@ struct gir_cost {
   gir_limit limit;
   gir_sweep_row *rows; /* One for each value of the sweep. */
 };
+
+/* gir_graph_cost, once the device is chosen. */
+gir_status gir_cost_on_target(gir_cost **out, const gir_graph *graph, const gir_bindings *dims,
+                              const gir_cost_options *options, const gir_target *target,
+                              gir_diags *diags);
 
 bool gir_cost_assumes_dims(const gir_cost *cost);
 

@@ -6,7 +6,7 @@ enum { MAX_REFUSED_RUN = 256 };
 
 typedef struct search {
   const gir_graph *graph;
-  const gir_gpu *gpu;
+  const gir_target *target;
   gir_binding *bindings;
   size_t count, varied;
   gir_diags *diags;
@@ -27,10 +27,10 @@ static gir_status probe(bool *is_valid, search *s, int64_t start) {
   if (!*is_valid)
     return GIR_OK;
   gir_memory memory;
-  gir_status status = gir_estimate_memory(&memory, bound, s->diags);
+  gir_status status = gir_estimate_memory(&memory, bound, s->target, s->diags);
   gir_graph_free(bound);
   GIR_TRY(status);
-  if (gir_memory_fits(&memory, s->gpu)) {
+  if (gir_memory_fits(&memory, s->target)) {
     s->largest_fit = *value;
   } else {
     s->smallest_misfit = *value;
@@ -39,12 +39,12 @@ static gir_status probe(bool *is_valid, search *s, int64_t start) {
   return GIR_OK;
 }
 
-gir_status gir_find_limit(gir_limit *out, const gir_graph *graph, const gir_gpu *gpu,
+gir_status gir_find_limit(gir_limit *out, const gir_graph *graph, const gir_target *target,
                           gir_binding *bindings, size_t count, size_t varied, gir_diags *diags) {
   gir_interval range = gir_dim_range(graph->context, bindings[varied].symbol);
   int64_t least = gir_min_i64(gir_max_i64(range.min, 1), LARGEST_VALUE);
   search s = {graph,
-              gpu,
+              target,
               bindings,
               count,
               varied,

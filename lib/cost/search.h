@@ -1,4 +1,4 @@
-/* Finding the largest value of a dim with which a graph fits on a GPU. */
+/* Finding the largest value of a dim with which a graph fits on a device. */
 #ifndef GIR_COST_SEARCH_H
 #define GIR_COST_SEARCH_H
 
@@ -7,7 +7,7 @@
 
 /* Varies bindings[varied], and leaves it at the limit's value. It takes memory to grow with the
  * dim, and steps over values that the graph refuses, such as those that a reshape cannot divide. */
-gir_status gir_find_limit(gir_limit *out, const gir_graph *graph, const gir_gpu *gpu,
+gir_status gir_find_limit(gir_limit *out, const gir_graph *graph, const gir_target *target,
                           gir_binding *bindings, size_t count, size_t varied, gir_diags *diags);
 
 #endif

@@ -55,6 +55,8 @@ static bool group_ops(gir_op_groups *out, const gir_cost *cost, size_t depth) {
     gir_op_group *group = find_group(out, &table, cost->graph, &key);
     if (!group)
       break;
+    gir_measured measured = gir_op_measured_total(record);
+    gir_measured_add(&group->measured, &measured);
     group->count++;
     group->time_us += total.time_us;
     group->flops += total.flops;

@@ -9,6 +9,7 @@ typedef struct gir_op_group {
   gir_text module; /* When grouped by module. */
   size_t count;
   double time_us;
+  gir_measured measured;
   gir_int128 flops, params, saved_bytes;
 } gir_op_group;
 

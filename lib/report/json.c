@@ -37,6 +37,18 @@ static void write_outputs(gir_json_writer *json, const gir_cost *cost) {
   gir_json_end_array(json);
 }
 
+static void write_measured_counts(gir_json_writer *json, const gir_totals *totals) {
+  static const char *const causes[GIR_GAP_COUNT] = {"does_not_fit", "refused", "not_cached",
+                                                    "collective", "opaque"};
+  gir_json_write_integer(json, "measured_ops", totals->measured.ops);
+  gir_json_write_integer(json, "cached_ops", totals->measured.cached_ops);
+  gir_json_write_integer(json, "unmeasured_ops", totals->measured.unmeasured_ops);
+  gir_json_begin_object(json, "unmeasured_by_cause");
+  for (gir_gap gap = 0; gap < GIR_GAP_COUNT; gap++)
+    gir_json_write_integer(json, causes[gap], totals->gaps[gap]);
+  gir_json_end_object(json);
+}
+
 static void write_totals(gir_json_writer *json, const gir_cost *cost, const gir_totals *totals) {
   gir_json_begin_object(json, "total");
   gir_json_write_integer(json, "flops", totals->flops);
@@ -48,12 +60,14 @@ static void write_totals(gir_json_writer *json, const gir_cost *cost, const gir_
   gir_json_write_integer(json, "peak_bytes", totals->memory.peak.bytes);
   gir_json_write_integer(json, "overhead_bytes", totals->memory.overhead_bytes);
   gir_json_write_integer(json, "kernels", totals->kernels);
+  if (gir_target_measures(&cost->target))
+    write_measured_counts(json, totals);
   gir_json_write_real(json, "time_us", totals->time_us);
   gir_json_write_real(json, "comm_us", totals->time_by_bound[GIR_BOUND_LINK]);
   if (gir_cost_assumes_dims(cost))
     gir_json_write_null(json, "fits");
   else
-    gir_json_write_bool(json, "fits", gir_memory_fits(&totals->memory, cost->options.gpu));
+    gir_json_write_bool(json, "fits", gir_memory_fits(&totals->memory, &cost->target));
   gir_json_end_object(json);
 }
 
@@ -148,7 +162,23 @@ static void write_opaque_ops(gir_json_writer *json, const gir_graph *graph) {
   gir_json_end_array(json);
 }
 
-static void write_pass(gir_json_writer *json, const char *key, const gir_pass_cost *pass) {
+static void write_measured(gir_json_writer *json, const gir_measured *measured, double time_us) {
+  if (measured->unmeasured_ops > 0)
+    gir_json_write_integer(json, "unmeasured_ops", measured->unmeasured_ops);
+  if (measured->ops == 0)
+    return;
+  gir_json_begin_object(json, "measured");
+  gir_json_write_real(json, "spread_us", measured->spread_us);
+  gir_json_write_real(json, "roofline_share", time_us > 0 ? measured->roofline_us / time_us : 0);
+  gir_json_write_integer(json, "peak_bytes", measured->peak_bytes);
+  gir_json_write_integer(json, "held_bytes", measured->held_bytes);
+  gir_json_write_bool(json, "from_cache", measured->cached_ops == measured->ops);
+  gir_json_end_object(json);
+}
+
+/* `measured` may be NULL. */
+static void write_pass(gir_json_writer *json, const char *key, const gir_pass_cost *pass,
+                       const gir_measured *measured) {
   gir_json_begin_object(json, key);
   gir_json_write_integer(json, "flops", pass->flops);
   gir_json_write_integer(json, "bytes_moved", pass->bytes_moved);
@@ -160,6 +190,8 @@ static void write_pass(gir_json_writer *json, const char *key, const gir_pass_co
   gir_json_write_integer(json, "temp", pass->temp);
   gir_json_write_integer(json, "buffer", pass->buffer);
   gir_json_end_object(json);
+  if (measured)
+    write_measured(json, measured, pass->time_us);
   gir_json_end_object(json);
 }
 
@@ -183,11 +215,12 @@ static void write_op(gir_json_writer *json, const gir_cost *cost, const gir_op_c
   gir_json_write_string(json, "name", gir_value_name(cost->graph, op->first_result));
   gir_json_write_string(json, "op", gir_op_name(op));
   gir_json_write_string(json, "scope", op->tags->scope);
-  write_pass(json, "fwd", &record->fwd);
+  write_pass(json, "fwd", &record->fwd, record->measured);
   if (cost->options.train)
-    write_pass(json, "bwd", &record->bwd);
+    write_pass(json, "bwd", &record->bwd, record->measured ? &record->measured[1] : NULL);
   gir_pass_cost total = gir_op_cost_total(record);
-  write_pass(json, "total", &total);
+  gir_measured measured = gir_op_measured_total(record);
+  write_pass(json, "total", &total, &measured);
   uint32_t results = op->operand_count, extras = results + gir_main_result_count(op);
   write_kept(json, "fwd_in", cost->graph, record, 0, results);
   write_kept(json, "fwd_buffer", cost->graph, record, extras, results + op->result_count);
@@ -199,9 +232,9 @@ void gir_report_json(gir_buffer *out, const gir_cost *cost) {
   gir_json_writer writer = {.out = out, .line_depth = 2}, *json = &writer;
   const gir_totals *totals = &cost->estimate.totals;
   gir_json_begin_object(json, NULL);
-  gir_json_write_string(json, "device", cost->options.gpu->name);
-  gir_json_write_integer(json, "device_bytes", gir_gpu_memory_bytes(cost->options.gpu));
-  gir_json_write_string(json, "source", "model");
+  gir_json_write_string(json, "device", cost->target.name);
+  gir_json_write_integer(json, "device_bytes", cost->target.memory_bytes);
+  gir_json_write_string(json, "source", gir_target_measures(&cost->target) ? "measured" : "model");
   write_dims(json, cost);
   write_outputs(json, cost);
   write_totals(json, cost, totals);

@@ -58,6 +58,11 @@ static void add_operands(gir_text_table *table, const gir_graph *graph, const gi
 static void add_op_group(gir_text_table *table, const gir_cost *cost, const gir_op_group *group) {
   gir_text_table_cell(table, gir_show_time(group->time_us).text);
   gir_text_table_cell(table, gir_show_share(group->time_us, cost->estimate.totals.time_us).text);
+  bool is_measured = gir_target_measures(&cost->target);
+  gir_text_table_cell(
+      table, is_measured ? gir_show_share(group->measured.spread_us, group->time_us).text : "");
+  gir_text_table_cell(
+      table, is_measured ? gir_show_share(group->measured.roofline_us, group->time_us).text : "");
   gir_text_table_cell(table, gir_bound_name(gir_op_cost_total(group->first).bound));
   gir_text_table_format(table, "%zu", group->count);
   gir_text_table_cell(table, gir_op_name(group->first->op));
@@ -69,10 +74,12 @@ void gir_report_costliest_ops(gir_buffer *out, const gir_cost *cost) {
   gir_op_groups groups = {0};
   out->failed |= !gir_group_alike_ops(&groups, cost);
   if (groups.count > 0) {
-    gir_buffer_format(out, "\nCostliest ops, by predicted time%s\n",
+    gir_buffer_format(out, "\nCostliest ops, by %s time%s\n", gir_time_kind(cost),
                       cost->options.train ? " forward and backward" : "");
-    gir_text_table table = {.alignment = "rrlrlll"};
-    GIR_TABLE_ROW(&table, "time", "share", "bound", "ops", "op", "operands", "where");
+    gir_text_table table = {.alignment = "rrrrlrlll"};
+    bool is_measured = gir_target_measures(&cost->target);
+    GIR_TABLE_ROW(&table, "time", "share", is_measured ? "spread" : "",
+                  is_measured ? "roofline" : "", "bound", "ops", "op", "operands", "where");
     double other_time_us = 0;
     size_t other_count = 0;
     for (size_t i = 0; i < groups.count; i++) {
@@ -85,7 +92,7 @@ void gir_report_costliest_ops(gir_buffer *out, const gir_cost *cost) {
     }
     if (other_count > 0)
       GIR_TABLE_ROW(&table, gir_show_time(other_time_us).text,
-                    gir_show_share(other_time_us, cost->estimate.totals.time_us).text, "",
+                    gir_show_share(other_time_us, cost->estimate.totals.time_us).text, "", "", "",
                     gir_show_integer((int64_t)other_count).text, "others", "", "");
     gir_text_table_finish(out, &table);
   }
@@ -96,7 +103,8 @@ void gir_report_modules(gir_buffer *out, const gir_cost *cost) {
   gir_op_groups groups = {0};
   out->failed |= !gir_group_by_module(&groups, cost, cost->options.depth);
   bool train = cost->options.train;
-  gir_buffer_format(out, "\nModules to depth %zu, with predicted time\n", cost->options.depth);
+  gir_buffer_format(out, "\nModules to depth %zu, with %s time\n", cost->options.depth,
+                    gir_time_kind(cost));
   gir_text_table table = {.alignment = "lrrrrr"};
   GIR_TABLE_ROW(&table, "module", "time", "share", "work", "parameters", train ? "saved" : "");
   for (size_t i = 0; i < groups.count; i++) {

@@ -8,6 +8,10 @@ void gir_report_text(gir_buffer *out, const gir_cost *cost);
 void gir_report_json(gir_buffer *out, const gir_cost *cost);
 void gir_report_gpus(gir_buffer *out);
 
+static inline const char *gir_time_kind(const gir_cost *cost) {
+  return gir_target_measures(&cost->target) ? "measured" : "predicted";
+}
+
 /* The sections of the text report that rank ops. */
 void gir_report_costliest_ops(gir_buffer *out, const gir_cost *cost);
 void gir_report_modules(gir_buffer *out, const gir_cost *cost);

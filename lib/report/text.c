@@ -37,11 +37,10 @@ static void print_limit(gir_buffer *out, const gir_cost *cost) {
 
 static void print_verdict(gir_buffer *out, const gir_cost *cost) {
   gir_int128 needed = gir_memory_needed(&cost->estimate.totals.memory);
-  gir_int128 capacity = gir_gpu_memory_bytes(cost->options.gpu);
+  gir_int128 capacity = cost->target.memory_bytes;
   bool fits = gir_cost_verdict(cost) == GIR_VERDICT_FITS;
   gir_buffer_format(out, "%s on %s: needs %s of %s, %s %s.\n", fits ? "Fits" : "Does not fit",
-                    cost->options.gpu->name, gir_show_bytes(needed).text,
-                    gir_show_bytes(capacity).text,
+                    cost->target.name, gir_show_bytes(needed).text, gir_show_bytes(capacity).text,
                     gir_show_bytes(fits ? capacity - needed : needed - capacity).text,
                     fits ? "to spare" : "too much");
 }
@@ -77,7 +76,7 @@ static bool varies_by_row(const gir_cost_options *options, const char *dim) {
 static void print_subject(gir_buffer *out, const gir_cost *cost) {
   const gir_cost_options *options = &cost->options;
   print_name(out, options->train ? "One training step of @" : "Inference of @", cost->graph->name);
-  gir_buffer_format(out, " on %s", options->gpu->name);
+  gir_buffer_format(out, " on %s", cost->target.name);
   for (size_t i = 0; i < cost->dim_count; i++) {
     if (varies_by_row(options, cost->dims[i].name))
       continue;
@@ -88,10 +87,33 @@ static void print_subject(gir_buffer *out, const gir_cost *cost) {
   gir_buffer_char(out, '\n');
 }
 
-static void print_time(gir_buffer *out, const gir_totals *totals) {
-  gir_buffer_format(out, "\nPredicted time  %s by roofline, in %zu kernel%s",
-                    gir_show_time(totals->time_us).text, totals->kernels,
-                    totals->kernels == 1 ? "" : "s");
+static void print_unmeasured_ops(gir_buffer *out, const gir_totals *totals) {
+  static const char *const causes[GIR_GAP_COUNT] = {"too large", "refused by the device",
+                                                    "not in the cache", "collective", "opaque"};
+  size_t count = totals->measured.unmeasured_ops;
+  if (count == 0)
+    return;
+  gir_buffer_format(out, "Left out: the time of %zu unmeasured op%s", count, count == 1 ? "" : "s");
+  const char *separator = " (";
+  for (gir_gap gap = 0; gap < GIR_GAP_COUNT; gap++) {
+    if (totals->gaps[gap] == 0)
+      continue;
+    gir_buffer_format(out, "%s%zu %s", separator, totals->gaps[gap], causes[gap]);
+    separator = ", ";
+  }
+  gir_buffer_string(out, ").\n");
+}
+
+static void print_time(gir_buffer *out, const gir_cost *cost) {
+  const gir_totals *totals = &cost->estimate.totals;
+  bool is_measured = gir_target_measures(&cost->target);
+  size_t kernels = is_measured ? totals->measured.ops : totals->kernels;
+  gir_buffer_format(out, "\n%s  %s%s in %zu kernel%s",
+                    is_measured ? "Measured time " : "Predicted time",
+                    gir_show_time(totals->time_us).text, is_measured ? "" : " by roofline,",
+                    kernels, kernels == 1 ? "" : "s");
+  if (is_measured)
+    gir_buffer_format(out, ", %zu from the cache", totals->measured.cached_ops);
   const char *separator = "; bound by";
   for (gir_bound bound = 0; bound < GIR_BOUND_COUNT; bound++) {
     if (totals->time_by_bound[bound] == 0)
@@ -114,7 +136,7 @@ static void print_time(gir_buffer *out, const gir_totals *totals) {
 
 static void print_totals(gir_buffer *out, const gir_cost *cost) {
   const gir_totals *totals = &cost->estimate.totals;
-  print_time(out, totals);
+  print_time(out, cost);
   gir_buffer_format(out, "Work            %s, %s moved\n", gir_show_flops(totals->flops).text,
                     gir_show_bytes(totals->bytes_moved).text);
   gir_buffer_format(out, "Parameters      %s, %s\n", gir_show_count(totals->params).text,
@@ -147,8 +169,9 @@ static void print_memory(gir_buffer *out, const gir_graph *graph, const gir_memo
   for (gir_memory_use use = 0; use < GIR_USE_COUNT; use++)
     if (memory->by_use[use] > 0 || use == GIR_USE_PARAMETERS)
       GIR_TABLE_ROW(&uses, gir_show_bytes(memory->by_use[use]).text, labels[use]);
-  GIR_TABLE_ROW(&uses, gir_show_bytes(memory->overhead_bytes).text,
-                "more for CUDA context and allocator overhead");
+  if (memory->overhead_bytes > 0)
+    GIR_TABLE_ROW(&uses, gir_show_bytes(memory->overhead_bytes).text,
+                  "more for CUDA context and allocator overhead");
   gir_text_table_finish(out, &uses);
 
   if (memory->largest_count > 0)
@@ -168,24 +191,26 @@ static void print_memory(gir_buffer *out, const gir_graph *graph, const gir_memo
 static void print_sweep(gir_buffer *out, const gir_cost *cost) {
   const gir_cost_options *options = &cost->options;
   bool has_verdict = !gir_cost_assumes_dims(cost);
-  gir_text_table table = {.alignment = "rrrrrrrl"};
+  gir_text_table table = {.alignment = "rrrrrrrll"};
   gir_text_table_cell(&table, options->sweep_dim);
   gir_text_table_format(&table, "%s%s", options->max_dim ? "max " : "",
                         options->max_dim ? options->max_dim : "");
-  const char *const titles[] = {"predicted time", "work",          options->train ? "saved" : "",
-                                "peak",           "with overhead", has_verdict ? "fits" : ""};
+  gir_text_table_format(&table, "%s time", gir_time_kind(cost));
+  const char *const titles[] = {"work",          options->train ? "saved" : "", "peak",
+                                "with overhead", has_verdict ? "fits" : "",     ""};
   for (size_t i = 0; i < GIR_COUNT_OF(titles); i++)
     gir_text_table_cell(&table, titles[i]);
   for (size_t i = 0; i < options->sweep_count; i++) {
     const gir_sweep_row *row = &cost->rows[i];
     const gir_memory *memory = &row->totals.memory;
     gir_shown limit = row->limit.fits ? gir_show_integer(row->limit.value) : (gir_shown){"none"};
-    const char *fits = gir_memory_fits(memory, options->gpu) ? "yes" : "no";
+    const char *fits = gir_memory_fits(memory, &cost->target) ? "yes" : "no";
     GIR_TABLE_ROW(&table, gir_show_integer(row->value).text, options->max_dim ? limit.text : "",
                   gir_show_time(row->totals.time_us).text, gir_show_flops(row->totals.flops).text,
                   options->train ? gir_show_bytes(row->totals.saved_bytes).text : "",
                   gir_show_bytes(memory->peak.bytes).text,
-                  gir_show_bytes(gir_memory_needed(memory)).text, has_verdict ? fits : "");
+                  gir_show_bytes(gir_memory_needed(memory)).text, has_verdict ? fits : "",
+                  row->totals.measured.unmeasured_ops ? "some ops unmeasured" : "");
   }
   gir_buffer_char(out, '\n');
   gir_text_table_finish(out, &table);
@@ -200,6 +225,8 @@ void gir_report_text(gir_buffer *out, const gir_cost *cost) {
   if (!gir_cost_assumes_dims(cost) && !options->sweep_dim)
     print_verdict(out, cost);
   print_opaque_ops(out, cost);
+  if (!options->sweep_dim)
+    print_unmeasured_ops(out, &cost->estimate.totals);
   print_subject(out, cost);
   if (options->sweep_dim) {
     print_sweep(out, cost);

@@ -1,8 +1,10 @@
-/* What a graph costs on a GPU: work, memory and predicted time. No GPU is needed. */
+/* What a graph costs: work, memory, and time, which is predicted unless it is asked to be measured.
+ */
 #ifndef GIR_COST_H
 #define GIR_COST_H
 
 #include <gir/graph.h>
+#include <gir/measure.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -20,6 +22,9 @@ void gir_cost_options_free(gir_cost_options *options);
  * ("optimizer", "adam"). A flag such as "train" takes NULL. docs/cost.md lists them. */
 gir_status gir_cost_options_set(gir_cost_options *options, const char *name, const char *value,
                                 gir_diags *diags);
+
+/* Follows the ops as the option "measure" times them. */
+void gir_cost_options_set_progress(gir_cost_options *options, gir_progress progress, void *state);
 
 typedef struct gir_cost gir_cost;
 
