@@ -146,12 +146,20 @@ static void print_totals(gir_buffer *out, const gir_cost *cost) {
                       gir_show_bytes(totals->saved_bytes).text);
 }
 
+/* The forward op that this one serves, or else itself. */
+static const gir_op *served_op(const gir_graph *graph, const gir_op *op) {
+  GIR_FOR_EACH_OP (earlier, graph)
+    if (gir_value_name(graph, earlier->first_result) == op->tags->origin)
+      return earlier;
+  return op;
+}
+
 static void print_peak_place(gir_buffer *out, const gir_graph *graph, gir_peak peak) {
   gir_buffer_format(out, "\nPeak memory     %s", gir_show_bytes(peak.bytes).text);
   if (graph->ops.count > 0) {
     const gir_op *op = &graph->ops.items[peak.op_index];
     print_name(out, ", at %", gir_source_op_name(graph, op));
-    print_name(out, " (", gir_op_name(op));
+    print_name(out, " (", gir_op_name(served_op(graph, op)));
     if (*op->tags->scope)
       print_name(out, " in ", op->tags->scope);
     if (op->tags->phase != GIR_PHASE_FORWARD)
