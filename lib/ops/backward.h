@@ -13,8 +13,9 @@ struct gir_backward {
   const gir_op *op; /* A copy of the forward op, whose values are in the builder's graph. */
   /* By result. GIR_NO_VALUE where the loss does not depend on it, but never for all. */
   const gir_value *dy;
-  const bool *wanted; /* By operand; at least one is. */
-  gir_value *dx;      /* By operand. Left as GIR_NO_VALUE, it stands for zero. */
+  const bool *wanted;     /* By operand; at least one is. */
+  gir_value *dx;          /* By operand. Left as GIR_NO_VALUE, it stands for zero. */
+  size_t launch_capacity; /* The most tensors that one fused op may read and write. */
 };
 
 static inline bool gir_wants(const gir_backward *g, size_t operand) {

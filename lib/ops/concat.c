@@ -112,7 +112,7 @@ static gir_value func_gradient(gir_backward *g, gir_value dy) {
   gir_value dx = GIR_NO_VALUE;
   if (applied) {
     gir_op copy = *applied;
-    func->gradient(&(gir_backward){b, &copy, &dy, &(bool){true}, &dx});
+    func->gradient(&(gir_backward){b, &copy, &dy, &(bool){true}, &dx, g->launch_capacity});
   }
   return dx;
 }

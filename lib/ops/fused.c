@@ -89,56 +89,82 @@ static void draft_gradient(gir_builder *draft, gir_backward *g, gir_arena *arena
     g->dx[i] = tape.gradients[map[body->inputs.items[i].value]];
 }
 
-/* False if no gradient comes out. */
-static bool mark_live(bool *live, const gir_graph *draft, const gir_backward *g) {
-  bool any = false;
-  for (size_t i = 0; i < g->op->operand_count; i++)
-    if (g->dx[i] != GIR_NO_VALUE)
-      any = live[g->dx[i]] = true;
-  for (size_t i = draft->ops.count; i-- > 0;) {
-    const gir_op *op = &draft->ops.items[i];
-    for (size_t j = 0; live[op->first_result] && j < op->operand_count; j++)
-      live[op->operands[j]] = true;
+/* What the gradients need of a draft, so that no operand is kept alive for nothing. */
+typedef struct pruned_draft {
+  const gir_graph *graph;
+  bool *live;     /* By value. */
+  gir_value *map; /* By value. */
+  /* Its live inputs, and what the forward graph gives each. */
+  gir_value *inputs, *operands;
+  gir_view *views;
+  size_t operand_count, result_count;
+} pruned_draft;
+
+static bool prune(pruned_draft *out, const gir_graph *draft, const gir_backward *g,
+                  gir_arena *arena) {
+  const gir_op *op = g->op;
+  *out = (pruned_draft){draft,
+                        GIR_ARENA_NEW(arena, bool, draft->values.count),
+                        GIR_ARENA_NEW(arena, gir_value, draft->values.count),
+                        GIR_ARENA_NEW(arena, gir_value, draft->inputs.count),
+                        GIR_ARENA_NEW(arena, gir_value, draft->inputs.count),
+                        GIR_ARENA_NEW(arena, gir_view, draft->inputs.count)};
+  if (!gir_builder_check_memory(g->builder, out->live && out->map && out->inputs && out->operands &&
+                                                out->views))
+    return false;
+  for (size_t i = 0; i < op->operand_count; i++) {
+    if (g->dx[i] != GIR_NO_VALUE) {
+      out->live[g->dx[i]] = true;
+      out->result_count++;
+    }
   }
-  return any;
+  for (size_t i = draft->ops.count; i-- > 0;) {
+    const gir_op *inner = &draft->ops.items[i];
+    for (size_t j = 0; out->live[inner->first_result] && j < inner->operand_count; j++)
+      out->live[inner->operands[j]] = true;
+  }
+  for (size_t i = 0, next_input = 0; i < op->operand_count + op->result_count; i++) {
+    bool is_dy = i >= op->operand_count;
+    gir_value operand = is_dy ? g->dy[i - op->operand_count] : op->operands[i];
+    gir_value input =
+        operand == GIR_NO_VALUE ? GIR_NO_VALUE : draft->inputs.items[next_input++].value;
+    if (input == GIR_NO_VALUE || !out->live[input])
+      continue;
+    out->inputs[out->operand_count] = input;
+    out->operands[out->operand_count] = operand;
+    out->views[out->operand_count++] = is_dy ? (gir_view){0} : gir_op_view(op, i);
+  }
+  return true;
 }
 
-/* Emits what the gradients need of the draft, so that no operand is kept alive for nothing. */
-static void emit_draft(gir_backward *g, const gir_graph *draft, gir_arena *arena) {
-  const gir_op *op = g->op;
-  bool *live = GIR_ARENA_NEW(arena, bool, draft->values.count);
-  gir_value *map = GIR_ARENA_NEW(arena, gir_value, draft->values.count);
-  gir_value *operands = GIR_ARENA_NEW(arena, gir_value, draft->inputs.count + 1);
-  gir_view *views = GIR_ARENA_NEW(arena, gir_view, draft->inputs.count);
-  bool allocated = live && map && operands && views;
-  if (!gir_builder_check_memory(g->builder, allocated) || !allocated || !mark_live(live, draft, g))
-    return;
+static void emit_fused(gir_backward *g, const pruned_draft *draft) {
   gir_builder body;
-  size_t count = 0, next_input = 0, results = 0;
   gir_builder_init_body(&body, g->builder);
-  for (size_t i = 0; i < op->operand_count + op->result_count; i++) {
-    bool is_dy = i >= op->operand_count;
-    operands[count] = is_dy ? g->dy[i - op->operand_count] : op->operands[i];
-    if (operands[count] == GIR_NO_VALUE)
-      continue;
-    gir_value input = draft->inputs.items[next_input++].value;
-    if (!live[input])
-      continue;
-    map[input] = gir_body_input(&body, gir_value_type(draft, input)->dtype);
-    views[count++] = is_dy ? (gir_view){0} : gir_op_view(op, i);
-  }
-  copy_ops(&body, draft, map, live);
-  for (size_t i = 0; i < op->operand_count; i++)
+  for (size_t i = 0; i < draft->operand_count; i++)
+    draft->map[draft->inputs[i]] =
+        gir_body_input(&body, gir_value_type(draft->graph, draft->inputs[i])->dtype);
+  copy_ops(&body, draft->graph, draft->map, draft->live);
+  for (size_t i = 0; i < g->op->operand_count; i++)
     if (g->dx[i] != GIR_NO_VALUE)
-      gir_build_output(&body, NULL, map[g->dx[i]], GIR_NO_VALUE);
+      gir_build_output(&body, NULL, draft->map[g->dx[i]], GIR_NO_VALUE);
   gir_value first =
-      gir_build(g->builder, &(gir_op_spec){.def = op->def,
-                                           .operands = {operands, count},
-                                           .views = views,
+      gir_build(g->builder, &(gir_op_spec){.def = g->op->def,
+                                           .operands = {draft->operands, draft->operand_count},
+                                           .views = draft->views,
                                            .body = gir_builder_finish_body(&body, g->builder)});
-  for (size_t i = 0; i < op->operand_count; i++)
+  for (size_t i = 0, result = 0; i < g->op->operand_count; i++)
     if (g->dx[i] != GIR_NO_VALUE)
-      g->dx[i] = gir_later_result(first, results++);
+      g->dx[i] = gir_later_result(first, result++);
+}
+
+/* For a gradient with more tensors than one launch can carry. */
+static void emit_unfused(gir_backward *g, const pruned_draft *draft) {
+  for (size_t i = 0; i < draft->operand_count; i++)
+    draft->map[draft->inputs[i]] = gir_slice(g->builder, draft->operands[i], draft->views[i]);
+  copy_ops(g->builder, draft->graph, draft->map, draft->live);
+  for (size_t i = 0; i < g->op->operand_count; i++)
+    if (g->dx[i] != GIR_NO_VALUE)
+      g->dx[i] = draft->map[g->dx[i]];
 }
 
 /* One kernel, which runs the body again from the operands and then backwards. */
@@ -147,8 +173,11 @@ static void fused_gradient(gir_backward *g) {
   gir_builder draft;
   gir_builder_init_body(&draft, g->builder);
   draft_gradient(&draft, g, &arena);
-  if (gir_builder_check(g->builder, draft.status))
-    emit_draft(g, draft.graph, &arena);
+  pruned_draft pruned;
+  if (gir_builder_check(g->builder, draft.status) && prune(&pruned, draft.graph, g, &arena) &&
+      pruned.result_count > 0)
+    (pruned.operand_count + pruned.result_count <= g->launch_capacity ? emit_fused
+                                                                      : emit_unfused)(g, &pruned);
   gir_builder_discard(&draft);
   gir_arena_free(&arena);
 }

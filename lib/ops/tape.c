@@ -9,6 +9,7 @@ bool gir_tape_init(gir_tape *tape, gir_builder *b, gir_arena *arena) {
   }
   *tape = (gir_tape){.builder = b,
                      .op_count = b->graph->ops.count,
+                     .launch_capacity = SIZE_MAX,
                      .active = GIR_ARENA_NEW(arena, bool, values),
                      .gradients = GIR_ARENA_NEW(arena, gir_value, values),
                      .wanted = GIR_ARENA_NEW(arena, bool, operands),
@@ -122,7 +123,8 @@ void gir_tape_step(gir_tape *tape, size_t op_index) {
     tape->wanted[i] = tape->active[op.operands[i]];
     tape->dx[i] = GIR_NO_VALUE;
   }
-  gir_backward g = {tape->builder, &op, &tape->gradients[op.first_result], tape->wanted, tape->dx};
+  gir_backward g = {tape->builder, &op,      &tape->gradients[op.first_result],
+                    tape->wanted,  tape->dx, tape->launch_capacity};
   op.def->gradient(&g);
   for (size_t i = 0; i < op.operand_count; i++)
     if (g.wanted[i] && g.dx[i] != GIR_NO_VALUE)

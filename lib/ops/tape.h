@@ -6,7 +6,8 @@
 
 typedef struct gir_tape {
   gir_builder *builder;
-  size_t op_count; /* The ops that it covers. */
+  size_t op_count;        /* The ops that it covers. */
+  size_t launch_capacity; /* For the next step's rule. It starts unlimited. */
   /* By value. */
   bool *active; /* It is a float that depends on what is being differentiated. */
   gir_value *gradients;

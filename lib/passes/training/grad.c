@@ -1,5 +1,6 @@
 /* -grad: copies the forward ops in their training forms, then runs the tape over them. */
 #include "ops/tape.h"
+#include "passes/launch.h"
 #include "passes/rewriter.h"
 #include "passes/training/freeze.h"
 #include "passes/training/training.h"
@@ -130,7 +131,8 @@ static void seed_gradients(gir_rewriter *rw, gir_tape *tape) {
   }
 }
 
-static void run_backwards(gir_builder *b, gir_tape *tape) {
+static void run_backwards(gir_rewriter *rw, gir_tape *tape) {
+  gir_builder *b = rw->builder;
   for (size_t index = tape->op_count; index-- > 0 && b->status == GIR_OK;) {
     const gir_op *op = &b->graph->ops.items[index];
     if (!gir_tape_reaches(tape, op))
@@ -139,6 +141,8 @@ static void run_backwards(gir_builder *b, gir_tape *tape) {
     name_after(b, tape->gradients[op->first_result], name, GIR_GRADIENT_SUFFIX);
     gir_builder_set_tags(b, op->tags->scope, GIR_PHASE_BACKWARD, name);
     b->position = op->position;
+    tape->launch_capacity =
+        gir_launch_capacity(rw->options, gir_op_result_type(b->graph, op, 0)->rank);
     gir_tape_step(tape, index);
   }
 }
@@ -188,7 +192,7 @@ static gir_status finish(gir_rewriter *rw) {
   if (rw->options->training.returns_loss)
     return_loss(rw);
   seed_gradients(rw, &tape);
-  run_backwards(b, &tape);
+  run_backwards(rw, &tape);
   return_gradients(b, &tape, &rw->scratch);
   return b->status;
 }
