@@ -1,0 +1,229 @@
+/* The state of an import, which has two stages.
+ *
+ * The first walks the file, decoding each node as it comes to it, and lowers everything into a
+ * draft graph, shape arithmetic included; the evaluator follows along so that a rule can ask for an
+ * operand's elements. The second copies the part of the draft that the outputs need, with known
+ * values as constants, and gives weights their roles and ops their scopes.
+ *
+ * Errors go through the draft's builder, which keeps the first and ignores what follows. */
+#ifndef GIR_FORMATS_ONNX_IMPORTER_H
+#define GIR_FORMATS_ONNX_IMPORTER_H
+
+#include "formats/onnx/evaluate.h"
+#include "formats/onnx/import.h"
+#include "formats/onnx/schema.h"
+#include "formats/onnx/wire.h"
+
+enum {
+  /* Of subgraphs and function calls. */
+  GIR_ONNX_MAX_NESTING = 64,
+  /* The nodes that functions, loops and recurrent ops may add to those of the main graph. */
+  GIR_ONNX_MAX_EXPANSION = 1 << 21
+};
+
+/* Besides a value of the draft, a name may stand for a sequence (this plus its index)... */
+#define GIR_ONNX_FIRST_SEQUENCE (UINT32_C(1) << 31)
+/* ...or for the result of a node that could not be imported, which has been noted. */
+#define GIR_ONNX_MISSING (GIR_NO_VALUE - 1)
+
+typedef struct gir_onnx_rule gir_onnx_rule;
+typedef struct gir_onnx_node gir_onnx_node;
+
+/* What the file's structure says about a weight. */
+typedef enum gir_onnx_origin {
+  GIR_ONNX_FROM_CALLER, /* Not a weight. */
+  GIR_ONNX_FROM_INITIALIZER,
+  GIR_ONNX_FROM_CONSTANT,
+  GIR_ONNX_STATED_PARAM,
+  GIR_ONNX_STATED_BUFFER
+} gir_onnx_origin;
+
+/* What is known under one string of the file. */
+typedef struct gir_onnx_slot {
+  gir_value value;
+  uint32_t depth;            /* Of the frame that defined the value; 0 if none has. */
+  uint32_t declaration;      /* One more than an index into the declarations, or 0. */
+  gir_onnx_origin origin;    /* For an initializer, if the file states it. */
+  bool is_initializer;
+  const gir_onnx_rule *rule; /* For the name of an op. */
+} gir_onnx_slot;
+
+typedef struct gir_onnx_shadowed {
+  const char *name;
+  gir_onnx_slot slot;
+} gir_onnx_shadowed;
+
+/* A ValueInfoProto, and the depth of the frame that has it. */
+typedef struct gir_onnx_declared {
+  gir_text message;
+  uint32_t depth;
+} gir_onnx_declared;
+
+/* A graph or a function's body that is being walked. */
+typedef struct gir_onnx_frame {
+  struct gir_onnx_frame *parent;
+  gir_text message;
+  bool is_function;
+  uint32_t depth;
+  uint32_t first_visible; /* The depth of the outermost frame whose names it can see. */
+  int64_t opset;
+  /* The call whose attributes a reference means, and the function that has their defaults. */
+  const gir_onnx_node *caller;
+  gir_text function;
+  size_t first_shadowed;
+  bool declarations_read;
+} gir_onnx_frame;
+
+typedef struct gir_onnx_source {
+  gir_onnx_origin origin;
+  const void *given; /* The caller's elements, or NULL. */
+} gir_onnx_source;
+
+/* The names that the file gave to a value of the draft. Either may be NULL. */
+typedef struct gir_onnx_label {
+  const char *name;
+  const char *scope; /* Of the op that computes it; interned in the context. */
+} gir_onnx_label;
+
+/* What the second stage does with a value of the draft. An op's first result speaks for the op. */
+typedef enum gir_onnx_fate { GIR_ONNX_DROPPED, GIR_ONNX_COPIED, GIR_ONNX_CONSTANT } gir_onnx_fate;
+
+/* An op that could not be imported, and how often. */
+typedef struct gir_onnx_gap {
+  const char *what;
+  gir_position position;
+  size_t count;
+} gir_onnx_gap;
+
+typedef struct gir_onnx_importer {
+  gir_context *context;
+  gir_diags *diags;
+  const gir_onnx_options *options;
+  gir_text model;
+  bool malformed, is_from_pytorch;
+
+  gir_builder draft;
+  gir_onnx_evaluator evaluator;
+  GIR_VEC(gir_onnx_source) sources; /* By input of the draft. */
+  GIR_VEC(gir_onnx_label) labels;   /* By value of the draft. */
+
+  gir_arena arena;
+  gir_interner strings;
+  GIR_VEC(gir_onnx_slot) slots; /* By string id. */
+  GIR_VEC(gir_onnx_shadowed) shadowed;
+  gir_onnx_frame *frame;
+  size_t expansion;
+  int64_t dropouts; /* Each gets a seed of its own. */
+
+  GIR_VEC(gir_onnx_declared) declarations;
+  gir_interner function_keys, constant_keys, symbol_names, gap_keys;
+  GIR_VEC(gir_text) functions;   /* By key id, as are the next three. */
+  GIR_VEC(gir_value) constants;
+  GIR_VEC(gir_dim) symbols;
+  GIR_VEC(gir_onnx_gap) gaps;
+  GIR_VEC(gir_values) sequences;
+} gir_onnx_importer;
+
+static inline gir_wire_reader gir_onnx_read(gir_onnx_importer *im, gir_text message) {
+  return (gir_wire_reader){message, &im->malformed};
+}
+/* The first string or message with that number; empty if there is none. */
+static inline gir_text gir_onnx_field(gir_onnx_importer *im, gir_text message, uint32_t number) {
+  return gir_wire_bytes(gir_onnx_read(im, message), number);
+}
+static inline bool gir_onnx_is_sequence(gir_value value) {
+  return value >= GIR_ONNX_FIRST_SEQUENCE && value < GIR_ONNX_MISSING;
+}
+
+/* import.c */
+
+/* Whether all is well so far. Reports bad bytes that a reader has met. */
+bool gir_onnx_ok(gir_onnx_importer *im);
+/* Zeroed memory that lasts for the import. NULL if memory is short, which is reported. */
+void *gir_onnx_alloc(gir_onnx_importer *im, size_t count, size_t size);
+#define GIR_ONNX_NEW(im, type, count) ((type *)gir_onnx_alloc(im, count, sizeof(type)))
+/* Makes later errors name this part of the file. */
+void gir_onnx_point_at(gir_onnx_importer *im, gir_text kind, gir_text name);
+/* The value under a key in a repeated StringStringEntryProto; empty if there is none. */
+gir_text gir_onnx_property(gir_onnx_importer *im, gir_text message, uint32_t number,
+                           const char *key);
+/* The version of the default domain in a repeated OperatorSetIdProto, or 0. */
+int64_t gir_onnx_default_opset(gir_onnx_importer *im, gir_text message, uint32_t number);
+
+/* names.c */
+
+/* Interns a string of the file and gives it a slot. NULL if memory is short. */
+const char *gir_onnx_intern(gir_onnx_importer *im, gir_text text);
+static inline gir_onnx_slot *gir_onnx_slot_of(gir_onnx_importer *im, const char *name) {
+  return &im->slots.items[gir_intern_id(name)];
+}
+/* False if the current frame cannot see such a name. */
+bool gir_onnx_lookup(gir_value *out, gir_onnx_importer *im, const char *name);
+void gir_onnx_define(gir_onnx_importer *im, const char *name, gir_value value);
+/* NULL if `value` is no value of the draft. */
+gir_onnx_label *gir_onnx_label_of(gir_onnx_importer *im, gir_value value);
+/* The ValueInfoProto that the file has for a name in the current frame; empty if there is none. */
+gir_text gir_onnx_declaration(gir_onnx_importer *im, const char *name);
+/* `caller` is NULL for a graph. After success, call gir_onnx_leave. */
+bool gir_onnx_enter(gir_onnx_importer *im, gir_onnx_frame *frame, gir_text message,
+                    const gir_onnx_node *caller);
+void gir_onnx_leave(gir_onnx_importer *im);
+
+/* types.c */
+
+/* For messages about a type that gir lacks. */
+const char *gir_onnx_data_type_name(gir_onnx_importer *im, int64_t data_type);
+/* The type in a ValueInfoProto, or NULL with the reason in *problem. */
+const gir_type *gir_onnx_declared_type(const char **problem, gir_onnx_importer *im,
+                                       gir_text declaration);
+/* A symbol for an axis of the named tensor. */
+gir_dim gir_onnx_fresh_symbol(gir_onnx_importer *im, gir_text tensor, size_t axis);
+/* Adds the main graph's inputs, but for those that have an initializer. */
+void gir_onnx_add_inputs(gir_onnx_importer *im);
+
+/* dim_param.c */
+
+/* Reads a dim_param such as "past + seq" or "(h//2)". GIR_DIM_INVALID unless it is an expression
+ * over symbols that have been met. */
+gir_dim gir_onnx_parse_dim(gir_onnx_importer *im, gir_text text);
+
+/* tensors.c */
+
+gir_value gir_onnx_add_input(gir_onnx_importer *im, gir_text name, const gir_type *type,
+                             gir_data *data, gir_onnx_source source);
+/* A const op or a weight for a TensorProto. */
+gir_value gir_onnx_add_tensor(gir_onnx_importer *im, gir_text message, gir_text name,
+                              gir_onnx_origin origin);
+/* The same for elements that live as long as the context. */
+gir_value gir_onnx_add_data(gir_onnx_importer *im, gir_text name, const gir_type *type,
+                            gir_data *data, gir_onnx_origin origin);
+/* The elements of a tensor from a repeated field. NULL after an error. */
+gir_data *gir_onnx_unpack(gir_onnx_importer *im, gir_wire_numbers numbers, const gir_type *type);
+void gir_onnx_add_initializers(gir_onnx_importer *im);
+/* The bytes of a weight or a given input; NULL for other values, and if its file is absent. */
+const void *gir_onnx_bytes_of(gir_onnx_importer *im, gir_value value);
+
+/* walk.c */
+
+void gir_onnx_register_rules(gir_onnx_importer *im);
+void gir_onnx_register_function(gir_onnx_importer *im, gir_text function);
+/* Lowers the nodes of the current frame. */
+void gir_onnx_walk(gir_onnx_importer *im);
+/* Inlines a subgraph, and gives what its outputs stand for. */
+gir_values gir_onnx_inline_graph(gir_onnx_importer *im, gir_text graph, gir_values arguments);
+/* Counts nodes against GIR_ONNX_MAX_EXPANSION. False if they pass it. */
+bool gir_onnx_spend(gir_onnx_importer *im, size_t nodes);
+/* What a graph's or a function's output stands for. */
+gir_value gir_onnx_output_value(gir_onnx_importer *im, gir_text name);
+
+/* opaque.c */
+
+/* Notes something that cannot be imported, so that one error can list all such things. */
+void gir_onnx_note_gap(gir_onnx_importer *im, const char *what);
+void gir_onnx_report_gaps(gir_onnx_importer *im);
+
+/* finish.c */
+
+gir_status gir_onnx_finish(gir_graph **out, gir_onnx_importer *im);
+
+#endif

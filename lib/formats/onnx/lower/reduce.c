@@ -1,0 +1,133 @@
+/* Ops that work along whole axes. */
+#include "formats/onnx/node.h"
+
+enum { OPSET_OF_ONE_AXIS_SOFTMAX = 13 };
+
+static gir_shape reduced_axes(gir_onnx_node *n) {
+  size_t rank = gir_onnx_rank(n, gir_onnx_in(n, 0));
+  gir_dims asked = gir_onnx_need_ints(n, 1, "axes");
+  if (asked.count == 0)
+    return gir_onnx_axes_from(0, gir_onnx_int(n, "noop_with_empty_axes", 0) ? 0 : rank);
+  unsigned set = gir_onnx_axis_set(n, asked, rank);
+  gir_shape axes = {0};
+  for (size_t axis = 0; axis < rank; axis++)
+    if (set >> axis & 1)
+      gir_onnx_push_dim(n, &axes, (gir_dim)axis);
+  return axes;
+}
+
+static gir_value reduce(gir_onnx_node *n, const gir_op_def *def, gir_value x) {
+  gir_shape axes = reduced_axes(n);
+  return gir_reduce(n->b, def, x, gir_shape_dims(&axes), gir_onnx_int(n, "keepdims", 1));
+}
+
+static gir_value lower_reduce(gir_onnx_node *n) { return reduce(n, n->rule->def, gir_onnx_in(n, 0)); }
+
+static gir_value lower_l1(gir_onnx_node *n) {
+  return reduce(n, &gir_op_reduce_sum, gir_unary(n->b, &gir_op_abs, gir_onnx_in(n, 0)));
+}
+
+static gir_value lower_sum_square(gir_onnx_node *n) {
+  return reduce(n, &gir_op_reduce_sum, gir_mul(n->b, gir_onnx_in(n, 0), gir_onnx_in(n, 0)));
+}
+
+static gir_value as_float(gir_onnx_node *n, gir_value x) {
+  return gir_dtype_is_float(gir_onnx_dtype_of(n, x)) ? x : gir_cast(n->b, x, GIR_F64);
+}
+
+static gir_value like_input(gir_onnx_node *n, gir_value x) {
+  return gir_cast(n->b, x, gir_onnx_dtype_of(n, gir_onnx_in(n, 0)));
+}
+
+static gir_value lower_l2(gir_onnx_node *n) {
+  return like_input(n, gir_unary(n->b, &gir_op_sqrt, as_float(n, lower_sum_square(n))));
+}
+
+static gir_value lower_log_sum(gir_onnx_node *n) {
+  gir_value sum = reduce(n, &gir_op_reduce_sum, gir_onnx_in(n, 0));
+  return like_input(n, gir_unary(n->b, &gir_op_log, as_float(n, sum)));
+}
+
+/* The maximum is taken out first, lest exp overflow, unless it is infinite. */
+static gir_value lower_log_sum_exp(gir_onnx_node *n) {
+  gir_builder *b = n->b;
+  gir_value x = as_float(n, gir_onnx_in(n, 0));
+  gir_shape axes = reduced_axes(n);
+  gir_value top = gir_reduce(b, &gir_op_reduce_max, x, gir_shape_dims(&axes), true);
+  gir_value is_infinite = gir_unary(b, &gir_op_is_inf, top);
+  top = gir_where(b, is_infinite, gir_scalar_like(b, x, 0), top);
+  gir_value sum = reduce(n, &gir_op_reduce_sum, gir_unary(b, &gir_op_exp, gir_sub(b, x, top)));
+  top = gir_reshape(b, top, gir_type_dims(gir_builder_type_of(b, sum)));
+  return like_input(n, gir_add(b, gir_unary(b, &gir_op_log, sum), top));
+}
+
+static gir_value lower_arg(gir_onnx_node *n) {
+  return gir_emit(n->b, n->rule->def, GIR_VALUES(gir_onnx_in(n, 0)),
+                  GIR_ATTRS(gir_attr_dim("dim", gir_onnx_int(n, "axis", 0)),
+                            gir_attr_bool("keep", gir_onnx_int(n, "keepdims", 1)),
+                            gir_attr_bool("last", gir_onnx_int(n, "select_last_index", 0))));
+}
+
+static gir_value lower_cumsum(gir_onnx_node *n) {
+  return gir_onnx_emit(n, &gir_op_cumsum, GIR_VALUES(gir_onnx_in(n, 0)),
+                       GIR_ATTRS(gir_attr_dim("dim", gir_onnx_need_int(n, 1, "axis", 0)),
+                                 gir_attr_bool("exclusive", gir_onnx_int(n, "exclusive", 0)),
+                                 gir_attr_bool("reverse", gir_onnx_int(n, "reverse", 0))));
+}
+
+static gir_value lower_top_k(gir_onnx_node *n) {
+  if (!gir_onnx_has(n, 1))
+    gir_onnx_require(n, "k");
+  gir_value values =
+      gir_onnx_emit(n, &gir_op_top_k, GIR_VALUES(gir_onnx_in(n, 0)),
+                    GIR_ATTRS(gir_attr_dim("k", gir_onnx_need_dim(n, 1, "k", 0)),
+                              gir_attr_dim("dim", gir_onnx_int(n, "axis", -1)),
+                              gir_attr_bool("largest", gir_onnx_int(n, "largest", 1))));
+  gir_onnx_set(n, 1, gir_later_result(values, 1));
+  return values;
+}
+
+static gir_value hardmax(gir_onnx_node *n, gir_value x, int64_t dim) {
+  gir_shape shape = gir_onnx_shape(n, x);
+  size_t axis = gir_onnx_axis(n, dim, shape.rank);
+  gir_value best = gir_emit(n->b, &gir_op_arg_max, GIR_VALUES(x),
+                            GIR_ATTRS(gir_attr_dim("dim", dim), gir_attr_bool("keep", true)));
+  gir_value positions = gir_onnx_positions(n, shape.dims[axis], axis, shape.rank);
+  return like_input(n, gir_binary(n->b, &gir_op_eq, best, positions));
+}
+
+/* Older opsets work on all the axes from `axis` on, as one. */
+static gir_value lower_softmax(gir_onnx_node *n) {
+  gir_value x = gir_onnx_in(n, 0);
+  gir_shape shape = gir_onnx_shape(n, x);
+  bool flattens = n->opset < OPSET_OF_ONE_AXIS_SOFTMAX;
+  size_t axis = gir_onnx_axis(n, gir_onnx_int(n, "axis", flattens ? 1 : -1), shape.rank);
+  bool is_last = axis + 1 == shape.rank;
+  if (flattens && !is_last)
+    x = gir_onnx_flatten(n, x, axis);
+  int64_t dim = flattens || is_last ? -1 : (int64_t)axis;
+  x = n->rule->def ? gir_emit(n->b, n->rule->def, GIR_VALUES(x), GIR_ATTRS(gir_attr_dim("dim", dim)))
+                   : hardmax(n, x, dim);
+  return gir_reshape(n->b, x, gir_shape_dims(&shape));
+}
+
+const gir_onnx_rule gir_onnx_reduce_rules[] = {
+    {"ArgMax", 1, lower_arg, &gir_op_arg_max},
+    {"ArgMin", 1, lower_arg, &gir_op_arg_min},
+    {"CumSum", 2, lower_cumsum},
+    {"Hardmax", 1, lower_softmax},
+    {"LogSoftmax", 1, lower_softmax, &gir_op_log_softmax},
+    {"ReduceL1", 1, lower_l1},
+    {"ReduceL2", 1, lower_l2},
+    {"ReduceLogSum", 1, lower_log_sum},
+    {"ReduceLogSumExp", 1, lower_log_sum_exp},
+    {"ReduceMax", 1, lower_reduce, &gir_op_reduce_max},
+    {"ReduceMean", 1, lower_reduce, &gir_op_reduce_mean},
+    {"ReduceMin", 1, lower_reduce, &gir_op_reduce_min},
+    {"ReduceProd", 1, lower_reduce, &gir_op_reduce_prod},
+    {"ReduceSum", 1, lower_reduce, &gir_op_reduce_sum},
+    {"ReduceSumSquare", 1, lower_sum_square},
+    {"Softmax", 1, lower_softmax, &gir_op_softmax},
+    {"TopK", 1, lower_top_k},
+    {0},
+};

@@ -1,0 +1,229 @@
+/* Reading a node's inputs, and the compositions that several rules need. */
+#include "formats/onnx/node.h"
+
+/* The longest constant that is read to decide a shape, such as the sizes of a Split. */
+enum { MAX_NEEDED_ELEMENTS = 1 << 20, MAX_VIEWS_OF_CONSTANT = 8 };
+
+gir_values gir_onnx_all_inputs(gir_onnx_node *n) {
+  gir_value *values = GIR_ONNX_NEW(n->importer, gir_value, n->inputs.count);
+  for (size_t i = 0; values && i < n->inputs.count; i++) {
+    values[i] = gir_onnx_in(n, i);
+    if (values[i] == GIR_NO_VALUE)
+      gir_builder_fail(n->b, "input %zu is missing", i);
+  }
+  return (gir_values){values, values ? n->inputs.count : 0};
+}
+
+gir_value gir_onnx_emit(gir_onnx_node *n, const gir_op_def *def, gir_values operands,
+                        gir_attrs attrs) {
+  while (operands.count && operands.items[operands.count - 1] == GIR_NO_VALUE)
+    operands.count--;
+  return gir_onnx_proceeds(n) ? gir_emit(n->b, def, operands, attrs) : GIR_NO_VALUE;
+}
+
+gir_shape gir_onnx_shape(const gir_onnx_node *n, gir_value value) {
+  const gir_type *type = gir_builder_type_of(n->b, value);
+  gir_shape shape = {type->rank};
+  memcpy(shape.dims, type->dims, type->rank * sizeof(gir_dim));
+  return shape;
+}
+
+bool gir_onnx_check_rank(gir_onnx_node *n, size_t input, size_t min, size_t max) {
+  const gir_type *type = gir_builder_type_of(n->b, gir_onnx_in(n, input));
+  if (type->rank < min || type->rank > max) {
+    const char *bound = type->rank < min ? "at least " : "at most ";
+    gir_builder_fail(n->b, "input %zu is %s, but must have %s%zu axes", input,
+                     gir_type_text(n->context, type), min == max ? "" : bound,
+                     type->rank < min ? min : max);
+  }
+  return n->b->status == GIR_OK;
+}
+
+size_t gir_onnx_axis(gir_onnx_node *n, int64_t axis, size_t rank) {
+  if (axis >= -(int64_t)rank && axis < (int64_t)rank)
+    return gir_axis(axis, rank);
+  gir_builder_fail(n->b, "axis %" PRId64 " is out of range for %zu axes", axis, rank);
+  return 0;
+}
+
+void gir_onnx_push_dim(gir_onnx_node *n, gir_shape *shape, gir_dim dim) {
+  if (shape->rank < GIR_MAX_RANK)
+    shape->dims[shape->rank++] = dim;
+  else
+    gir_builder_fail(n->b, "this needs a tensor of more than %d axes", GIR_MAX_RANK);
+}
+
+gir_onnx_known gir_onnx_need(gir_onnx_node *n, size_t input, const char *name) {
+  gir_onnx_importer *im = n->importer;
+  gir_value value = gir_onnx_in(n, input);
+  if (value == GIR_NO_VALUE)
+    return (gir_onnx_known){0};
+  gir_onnx_known known = gir_onnx_evaluate(&im->evaluator, value);
+  if (known.elements)
+    return known;
+
+  const gir_type *type = gir_builder_type_of(n->b, value);
+  const void *bytes = gir_onnx_bytes_of(im, value);
+  if (bytes && gir_type_elements(type) <= MAX_NEEDED_ELEMENTS)
+    known = gir_onnx_load(&im->evaluator, type, bytes);
+  if (!known.elements)
+    gir_onnx_decline(n, "the value of its input '%s' is not known before the model runs", name);
+  return known;
+}
+
+gir_dims gir_onnx_need_dims(gir_onnx_node *n, size_t input, const char *name) {
+  if (!gir_onnx_has(n, input))
+    return gir_onnx_ints(n, name);
+  gir_onnx_known known = gir_onnx_need(n, input, name);
+  gir_dim *dims = GIR_ONNX_NEW(n->importer, gir_dim, known.count);
+  for (size_t i = 0; dims && i < known.count; i++) {
+    dims[i] = gir_onnx_compute(n->context, &gir_op_cast, GIR_I64, &known.elements[i]).dim;
+    if (dims[i] == GIR_DIM_INVALID)
+      gir_builder_fail(n->b, "its input '%s' is out of range", name);
+  }
+  return (gir_dims){dims, gir_onnx_proceeds(n) ? known.count : 0};
+}
+
+static bool check_static(gir_onnx_node *n, gir_dim dim, const char *name) {
+  if (!gir_dim_is_static(dim))
+    gir_onnx_decline(n, "its input '%s' depends on a dynamic dim", name);
+  return gir_dim_is_static(dim);
+}
+
+gir_dims gir_onnx_need_ints(gir_onnx_node *n, size_t input, const char *name) {
+  gir_dims dims = gir_onnx_need_dims(n, input, name);
+  for (size_t i = 0; i < dims.count; i++)
+    if (!check_static(n, dims.items[i], name))
+      return (gir_dims){0};
+  return dims;
+}
+
+gir_dim gir_onnx_need_dim(gir_onnx_node *n, size_t input, const char *name, gir_dim otherwise) {
+  if (!gir_onnx_has(n, input))
+    return gir_onnx_int(n, name, otherwise);
+  gir_dims dims = gir_onnx_need_dims(n, input, name);
+  if (dims.count != 1 && gir_onnx_proceeds(n))
+    gir_builder_fail(n->b, "its input '%s' must be one number, but has %zu", name, dims.count);
+  return dims.count == 1 ? dims.items[0] : otherwise;
+}
+
+int64_t gir_onnx_need_int(gir_onnx_node *n, size_t input, const char *name, int64_t otherwise) {
+  gir_dim dim = gir_onnx_need_dim(n, input, name, otherwise);
+  return check_static(n, dim, name) ? dim : otherwise;
+}
+
+bool gir_onnx_is_uniform(double *out, gir_onnx_node *n, gir_value value) {
+  for (int views = 0; views < MAX_VIEWS_OF_CONSTANT; views++) {
+    gir_onnx_known known = gir_onnx_evaluate(&n->importer->evaluator, value);
+    if (known.is_constant && known.count == 1 && !gir_onnx_is_symbolic(known.elements[0])) {
+      *out = gir_onnx_element_number(known.elements[0]);
+      return true;
+    }
+    const gir_op *op = gir_builder_producer(n->b, value);
+    if (gir_op_is(op, &gir_op_const) && gir_op_attr(op, "value")->kind == GIR_ATTR_FLOAT) {
+      *out = gir_op_float(op, "value");
+      return true;
+    }
+    if (!gir_op_is(op, &gir_op_expand) && !gir_op_is(op, &gir_op_reshape))
+      break;
+    value = op->operands[0];
+  }
+  return false;
+}
+
+gir_value gir_onnx_unsqueeze(gir_onnx_node *n, gir_value x, size_t axis) {
+  gir_shape from = gir_onnx_shape(n, x), to = {0};
+  for (size_t i = 0; i <= from.rank; i++)
+    gir_onnx_push_dim(n, &to, i == axis ? 1 : from.dims[i - (i > axis)]);
+  return gir_reshape(n->b, x, gir_shape_dims(&to));
+}
+
+gir_value gir_onnx_squeeze(gir_onnx_node *n, gir_value x, size_t axis) {
+  gir_shape from = gir_onnx_shape(n, x), to = {0};
+  for (size_t i = 0; i < from.rank; i++)
+    if (i != axis)
+      gir_onnx_push_dim(n, &to, from.dims[i]);
+  return gir_reshape(n->b, x, gir_shape_dims(&to));
+}
+
+gir_value gir_onnx_along(gir_onnx_node *n, gir_value vector, size_t axis, size_t rank) {
+  gir_shape from = gir_onnx_shape(n, vector), to = {0};
+  gir_onnx_push_dim(n, &to, gir_dim_product(n->context, gir_shape_dims(&from)));
+  while (++axis < rank)
+    gir_onnx_push_dim(n, &to, 1);
+  return gir_reshape(n->b, vector, gir_shape_dims(&to));
+}
+
+gir_value gir_onnx_positions(gir_onnx_node *n, gir_dim length, size_t axis, size_t rank) {
+  return gir_onnx_along(n, gir_iota(n->b, GIR_I64, length), axis, rank);
+}
+
+gir_value gir_onnx_part(gir_onnx_node *n, gir_value x, size_t axis, gir_dim start, gir_dim stop) {
+  return gir_slice_axis(n->b, x, (int64_t)axis, (gir_range){start, stop, 1});
+}
+
+gir_value gir_onnx_filled(gir_onnx_node *n, gir_dtype dtype, gir_dims shape, double value) {
+  gir_attr attr = gir_dtype_is_float(dtype) ? gir_attr_float("value", value)
+                                            : gir_attr_dim("value", (gir_dim)value);
+  return gir_const(n->b, gir_build_type(n->b, dtype, shape), attr);
+}
+
+gir_value gir_onnx_scaled(gir_onnx_node *n, gir_value x, double factor) {
+  return factor == 1 ? x : gir_mul(n->b, x, gir_scalar_like(n->b, x, factor));
+}
+
+gir_shape gir_onnx_axes_from(size_t first, size_t end) {
+  gir_shape axes = {0};
+  while (first < end)
+    axes.dims[axes.rank++] = (gir_dim)first++;
+  return axes;
+}
+
+gir_values gir_onnx_split(gir_onnx_node *n, gir_value x, size_t axis, gir_dims sizes) {
+  gir_value *pieces = GIR_ONNX_NEW(n->importer, gir_value, sizes.count);
+  gir_dim length = gir_onnx_shape(n, x).dims[axis], total = 0;
+  for (size_t i = 0; i < sizes.count; i++) {
+    if (gir_dim_known_at_least(n->context, -1, sizes.items[i]))
+      gir_builder_fail(n->b, "the size of piece %zu is negative", i);
+    total = gir_dim_add(n->context, total, sizes.items[i]);
+  }
+  if (n->b->status == GIR_OK &&
+      (total == GIR_DIM_INVALID || !gir_builder_same_dim(n->b, total, length)))
+    gir_builder_fail(n->b, "pieces of sizes %s do not add up to the axis, whose length is %s",
+                     gir_dims_text(n->context, sizes), gir_dim_text(n->context, length));
+  if (n->b->status != GIR_OK)
+    return GIR_NO_VALUES;
+
+  gir_dim start = 0;
+  for (size_t i = 0; i < sizes.count; i++) {
+    gir_dim stop = gir_dim_add(n->context, start, sizes.items[i]);
+    pieces[i] = gir_onnx_part(n, x, axis, start, stop);
+    start = stop;
+  }
+  return (gir_values){pieces, sizes.count};
+}
+
+gir_value gir_onnx_flatten(gir_onnx_node *n, gir_value x, size_t axis) {
+  gir_shape shape = gir_onnx_shape(n, x);
+  size_t rest = axis < shape.rank ? shape.rank - axis : 0;
+  return gir_reshape(n->b, x,
+                     GIR_DIMS(gir_dim_product(n->context, (gir_dims){shape.dims, axis}),
+                              gir_dim_product(n->context, (gir_dims){shape.dims + axis, rest})));
+}
+
+unsigned gir_onnx_axis_set(gir_onnx_node *n, gir_dims axes, size_t rank) {
+  unsigned set = 0;
+  for (size_t i = 0; i < axes.count; i++) {
+    unsigned bit = 1U << gir_onnx_axis(n, axes.items[i], rank);
+    if (set & bit)
+      gir_builder_fail(n->b, "axis %" PRId64 " is listed twice", axes.items[i]);
+    set |= bit;
+  }
+  return set;
+}
+
+gir_value gir_onnx_bias(gir_onnx_node *n, size_t input) {
+  gir_value bias = gir_onnx_in(n, input);
+  double number;
+  return gir_onnx_is_uniform(&number, n, bias) && number == 0 ? GIR_NO_VALUE : bias;
+}

@@ -1,0 +1,294 @@
+/* Lowers the nodes of a graph or a function in an order in which they can run. */
+#include "formats/onnx/node.h"
+#include "formats/onnx/scopes.h"
+
+typedef enum progress { UNVISITED, WAITING, LOWERED } progress;
+
+typedef struct pending {
+  gir_text message;
+  progress progress;
+} pending;
+
+typedef struct walk {
+  gir_onnx_importer *importer;
+  gir_onnx_node node;
+  GIR_VEC(pending) nodes;
+  GIR_VEC(size_t) stack;
+  /* Filled only once a node is found to come before one that it needs. */
+  gir_interner output_names;
+  GIR_VEC(size_t) producers; /* By id in output_names. */
+  bool knows_producers;
+} walk;
+
+void gir_onnx_register_rules(gir_onnx_importer *im) {
+  static const gir_onnx_rule *const families[] = {
+      gir_onnx_attention_rules,   gir_onnx_constant_rules, gir_onnx_elementwise_rules, gir_onnx_index_rules,    gir_onnx_layout_rules,
+      gir_onnx_matmul_rules,   gir_onnx_norm_rules,
+      gir_onnx_opaque_rules,      gir_onnx_reduce_rules,      gir_onnx_window_rules};
+  for (size_t i = 0; i < GIR_COUNT_OF(families); i++) {
+    for (const gir_onnx_rule *rule = families[i]; rule->op_type; rule++) {
+      const char *name = gir_onnx_intern(im, gir_text_of(rule->op_type));
+      if (name)
+        gir_onnx_slot_of(im, name)->rule = rule;
+    }
+  }
+}
+
+typedef struct function_key {
+  const char *domain, *name, *overload;
+} function_key;
+
+static function_key key_of(gir_onnx_importer *im, gir_text domain, gir_text name,
+                           gir_text overload) {
+  return (function_key){gir_onnx_intern(im, domain), gir_onnx_intern(im, name),
+                        gir_onnx_intern(im, overload)};
+}
+
+void gir_onnx_register_function(gir_onnx_importer *im, gir_text function) {
+  function_key key = key_of(im, gir_onnx_field(im, function, ONNX_FUNCTION_DOMAIN),
+                            gir_onnx_field(im, function, ONNX_FUNCTION_NAME),
+                            gir_onnx_field(im, function, ONNX_FUNCTION_OVERLOAD));
+  const void *entry = gir_intern(&im->function_keys, &key, sizeof key);
+  if (gir_builder_check_memory(
+          &im->draft, entry && GIR_VEC_EXTEND(&im->functions, (size_t)gir_intern_id(entry) + 1)) &&
+      entry)
+    im->functions.items[gir_intern_id(entry)] = function;
+}
+
+static gir_text find_function(gir_onnx_node *n) {
+  gir_onnx_importer *im = n->importer;
+  function_key key = key_of(im, n->domain, n->op_type, n->overload);
+  const void *entry = gir_intern_find(&im->function_keys, &key, sizeof key);
+  return entry ? im->functions.items[gir_intern_id(entry)] : (gir_text){0};
+}
+
+bool gir_onnx_spend(gir_onnx_importer *im, size_t nodes) {
+  if (nodes > GIR_ONNX_MAX_EXPANSION - im->expansion)
+    gir_builder_fail(&im->draft, "inlining functions and unrolling loops makes more than %d nodes",
+                     GIR_ONNX_MAX_EXPANSION);
+  else
+    im->expansion += nodes;
+  return im->draft.status == GIR_OK;
+}
+
+gir_value gir_onnx_output_value(gir_onnx_importer *im, gir_text name) {
+  const char *interned = gir_onnx_intern(im, name);
+  gir_value value;
+  if (interned && gir_onnx_lookup(&value, im, interned))
+    return value;
+  return gir_builder_fail(&im->draft, "the output '%.*s' is not defined", GIR_TEXT_ARGS(name));
+}
+
+/* A function lists bare names where a graph lists declarations. */
+static gir_text port_name(gir_onnx_importer *im, gir_text field) {
+  return im->frame->is_function ? field : gir_onnx_field(im, field, ONNX_VALUE_INFO_NAME);
+}
+
+static void pass_arguments(gir_onnx_importer *im, gir_values arguments) {
+  uint32_t number = im->frame->is_function ? ONNX_FUNCTION_INPUT : ONNX_GRAPH_INPUT;
+  gir_wire_reader reader = gir_onnx_read(im, im->frame->message);
+  size_t count = 0;
+  for (gir_wire_field field; gir_wire_find(&field, &reader, number); count++)
+    if (count < arguments.count || im->frame->is_function)
+      gir_onnx_define(im, gir_onnx_intern(im, port_name(im, field.bytes)),
+                      count < arguments.count ? arguments.items[count] : GIR_NO_VALUE);
+  if (count < arguments.count)
+    gir_builder_fail(&im->draft, "it passes %zu inputs to a body that takes %zu", arguments.count,
+                     count);
+}
+
+static gir_values collect_results(gir_onnx_importer *im) {
+  uint32_t number = im->frame->is_function ? ONNX_FUNCTION_OUTPUT : ONNX_GRAPH_OUTPUT;
+  gir_wire_reader reader = gir_onnx_read(im, im->frame->message), again = reader;
+  gir_wire_field field;
+  size_t count = 0;
+  while (gir_wire_find(&field, &reader, number))
+    count++;
+  gir_value *results = GIR_ONNX_NEW(im, gir_value, count);
+  for (size_t i = 0; results && gir_wire_find(&field, &again, number); i++)
+    results[i] = gir_onnx_output_value(im, port_name(im, field.bytes));
+  return gir_onnx_ok(im) ? (gir_values){results, count} : GIR_NO_VALUES;
+}
+
+static gir_values inline_body(gir_onnx_importer *im, gir_text body, const gir_onnx_node *caller,
+                              gir_values arguments) {
+  gir_position position = im->draft.position;
+  gir_onnx_frame frame;
+  if (!gir_onnx_spend(im, 1) || !gir_onnx_enter(im, &frame, body, caller))
+    return GIR_NO_VALUES;
+  pass_arguments(im, arguments);
+  if (!caller)
+    gir_onnx_add_initializers(im);
+  gir_onnx_walk(im);
+  im->draft.position = position;
+  gir_values results = collect_results(im);
+  gir_onnx_leave(im);
+  return results;
+}
+
+gir_values gir_onnx_inline_graph(gir_onnx_importer *im, gir_text graph, gir_values arguments) {
+  return inline_body(im, graph, NULL, arguments);
+}
+
+static void inline_function(gir_onnx_node *n, gir_text function) {
+  gir_value *arguments = GIR_ONNX_NEW(n->importer, gir_value, n->inputs.count);
+  if (!arguments)
+    return;
+  for (size_t i = 0; i < n->inputs.count; i++)
+    arguments[i] = gir_onnx_in(n, i);
+  gir_values results =
+      inline_body(n->importer, function, n, (gir_values){arguments, n->inputs.count});
+  for (size_t i = 0; i < results.count; i++) {
+    gir_onnx_set(n, i, results.items[i]);
+    /* The caller's name says more than one that every call shares. */
+    gir_onnx_label *label = gir_onnx_label_of(n->importer, results.items[i]);
+    if (label && results.items[i] >= n->first_value)
+      label->name = NULL;
+  }
+}
+
+static bool reads(const gir_onnx_node *n, bool (*test)(gir_value value)) {
+  for (size_t i = 0; i < n->inputs.count; i++)
+    if (test(n->inputs.items[i].value))
+      return true;
+  return false;
+}
+
+static bool is_missing(gir_value value) { return value == GIR_ONNX_MISSING; }
+
+static void apply_rule(gir_onnx_node *n) {
+  for (size_t i = 0; i < n->rule->required_inputs; i++)
+    if (!gir_onnx_has(n, i))
+      gir_builder_fail(n->b, "input %zu is missing", i);
+  if (!n->rule->takes_sequences && reads(n, gir_onnx_is_sequence))
+    gir_builder_fail(n->b, "it takes tensors, but is given a sequence");
+  if (n->b->status == GIR_OK)
+    gir_onnx_set(n, 0, n->rule->lower(n));
+}
+
+static void lower_node(gir_onnx_node *n) {
+  const char *op_type = gir_onnx_intern(n->importer, n->op_type);
+  if (!op_type)
+    return;
+  n->rule = n->domain.size ? NULL : gir_onnx_slot_of(n->importer, op_type)->rule;
+  gir_text function = n->rule ? (gir_text){0} : find_function(n);
+
+  if (function.data) {
+    inline_function(n, function);
+  } else if (n->op_type.size == 0) {
+    gir_builder_fail(n->b, "a node has no op type");
+  } else if (n->rule && reads(n, is_missing)) {
+    for (size_t i = 0; i < n->outputs.count; i++)
+      gir_onnx_set(n, i, GIR_ONNX_MISSING);
+  } else {
+    if (n->rule)
+      apply_rule(n);
+    if (n->b->status == GIR_OK && (!n->rule || n->declined))
+      gir_onnx_keep(n);
+  }
+}
+
+static void label_scopes(gir_onnx_node *n) {
+  gir_value end = (gir_value)n->b->graph->values.count;
+  const char *scope = n->first_value < end ? gir_onnx_stated_scope(n) : NULL;
+  for (gir_value value = n->first_value; scope && value < end; value++) {
+    gir_onnx_label *label = gir_onnx_label_of(n->importer, value);
+    if (label && (!label->scope || !*label->scope))
+      label->scope = scope;
+  }
+}
+
+static void import_node(gir_onnx_node *n) {
+  n->first_value = (gir_value)n->b->graph->values.count;
+  lower_node(n);
+  label_scopes(n);
+  for (size_t i = 0; i < n->outputs.count && gir_onnx_ok(n->importer); i++) {
+    gir_onnx_port output = n->outputs.items[i];
+    if (output.name && output.value == GIR_NO_VALUE)
+      gir_builder_fail(n->b, "it has no output %zu to give to '%s'", i, output.name);
+    gir_onnx_define(n->importer, output.name, output.value);
+  }
+}
+
+static void find_producers(walk *w) {
+  w->knows_producers = true;
+  for (size_t i = 0; i < w->nodes.count; i++) {
+    gir_wire_reader reader = gir_onnx_read(w->importer, w->nodes.items[i].message);
+    for (gir_wire_field field; gir_wire_find(&field, &reader, ONNX_NODE_OUTPUT);) {
+      const void *name =
+          field.bytes.size ? gir_intern(&w->output_names, field.bytes.data, field.bytes.size) : NULL;
+      bool is_new = name && gir_intern_id(name) == w->producers.count;
+      if ((field.bytes.size && !name) || (is_new && !GIR_VEC_PUSH(&w->producers, i))) {
+        gir_builder_check_memory(&w->importer->draft, false);
+        return;
+      }
+    }
+  }
+}
+
+static void wait_for(walk *w, const char *input) {
+  gir_builder *b = &w->importer->draft;
+  if (!w->knows_producers)
+    find_producers(w);
+  if (b->status != GIR_OK)
+    return;
+  const void *entry = gir_intern_find(&w->output_names, input, gir_intern_size(input));
+  size_t producer = entry ? w->producers.items[gir_intern_id(entry)] : 0;
+  if (!entry)
+    gir_builder_fail(b, "its input '%s' is not defined", input);
+  else if (w->nodes.items[producer].progress == WAITING)
+    gir_builder_fail(b, "the graph has a cycle: its input '%s' depends on its own output", input);
+  else
+    gir_builder_check_memory(b, GIR_VEC_PUSH(&w->stack, producer));
+}
+
+static void point_at_node(gir_onnx_node *n) {
+  gir_text name = n->name.size ? n->name : gir_onnx_field(n->importer, n->message, ONNX_NODE_OUTPUT);
+  gir_onnx_point_at(n->importer, n->op_type.size ? n->op_type : gir_text_of("node"), name);
+}
+
+/* Lowers the node on top of the stack, or pushes the nodes that must come first. */
+static void step(walk *w) {
+  gir_onnx_node *n = &w->node;
+  size_t height = w->stack.count;
+  pending *top = &w->nodes.items[w->stack.items[height - 1]];
+  if (top->progress == LOWERED) {
+    w->stack.count--;
+    return;
+  }
+  top->progress = WAITING;
+  gir_onnx_decode_node(n, top->message);
+  point_at_node(n);
+  for (size_t i = 0; i < n->inputs.count && gir_onnx_ok(w->importer); i++) {
+    gir_onnx_port *input = &n->inputs.items[i];
+    if (input->name && !gir_onnx_lookup(&input->value, w->importer, input->name))
+      wait_for(w, input->name);
+  }
+  if (w->stack.count == height && gir_onnx_ok(w->importer)) {
+    import_node(n);
+    top->progress = LOWERED;
+  }
+}
+
+void gir_onnx_walk(gir_onnx_importer *im) {
+  walk w = {im, {im, &im->draft, im->context, im->frame->opset}};
+  uint32_t number = im->frame->is_function ? ONNX_FUNCTION_NODE : ONNX_GRAPH_NODE;
+  gir_wire_reader reader = gir_onnx_read(im, im->frame->message);
+  bool stored = true;
+  for (gir_wire_field field; stored && gir_wire_find(&field, &reader, number);)
+    stored = GIR_VEC_PUSH(&w.nodes, (pending){field.bytes, UNVISITED});
+  gir_builder_check_memory(&im->draft, stored);
+  if (im->frame->parent)
+    gir_onnx_spend(im, w.nodes.count);
+
+  for (size_t i = 0; i < w.nodes.count && gir_onnx_ok(im); i++) {
+    gir_builder_check_memory(&im->draft, GIR_VEC_PUSH(&w.stack, i));
+    while (w.stack.count && gir_onnx_ok(im))
+      step(&w);
+  }
+  gir_onnx_node_free(&w.node);
+  gir_interner_free(&w.output_names);
+  GIR_VEC_FREE(&w.producers);
+  GIR_VEC_FREE(&w.nodes);
+  GIR_VEC_FREE(&w.stack);
+}
