@@ -55,8 +55,8 @@ static bool evaluate_const(const evaluation *e) {
   const gir_attr *value = gir_op_attr(e->op, "value");
   for (int64_t i = 0; i < e->count; i++) {
     if (value->kind == GIR_ATTR_FLOAT || value->kind == GIR_ATTR_FLOATS)
-      e->out[i] = gir_onnx_real_element(value->kind == GIR_ATTR_FLOAT ? value->real
-                                                                      : value->reals[i]);
+      e->out[i] =
+          gir_onnx_real_element(value->kind == GIR_ATTR_FLOAT ? value->real : value->reals[i]);
     else
       e->out[i] =
           gir_onnx_integer_element(value->kind == GIR_ATTR_DIMS ? value->dims[i] : value->dim);
@@ -185,7 +185,8 @@ static gir_onnx_known evaluate_op(gir_onnx_evaluator *evaluator, const gir_op *o
       return unknown;
     is_constant &= known[op->operands[i]].is_constant;
   }
-  if (op->def == &gir_op_reshape && gir_type_is_static(gir_op_result_type(evaluator->builder->graph, op, 0)))
+  if (op->def == &gir_op_reshape &&
+      gir_type_is_static(gir_op_result_type(evaluator->builder->graph, op, 0)))
     return known[op->operands[0]];
 
   gir_builder *b = evaluator->builder;
@@ -267,7 +268,8 @@ gir_value gir_onnx_build_const(gir_builder *b, gir_onnx_known known, const gir_t
   for (size_t i = 0; i < known.count; i++) {
     dims[i] = known.elements[i].dim;
     reals[i] = known.elements[i].real;
-    is_uniform &= dims[i] == dims[0] && reals[i] == reals[0] && !signbit(reals[i]) == !signbit(reals[0]);
+    is_uniform &=
+        dims[i] == dims[0] && reals[i] == reals[0] && !signbit(reals[i]) == !signbit(reals[0]);
   }
   if (gir_dtype_is_float(type->dtype))
     return gir_const(b, type,

@@ -107,7 +107,7 @@ static gir_status copy_graph(gir_graph **out, copier *c, const gir_role *roles) 
     c->copies[value] = GIR_NO_VALUE;
   copy_inputs(c, roles, false);
   copy_inputs(c, roles, true);
-  GIR_FOR_EACH_OP(op, c->draft) {
+  GIR_FOR_EACH_OP (op, c->draft) {
     if (b->status == GIR_OK && c->fates[op->first_result] == GIR_ONNX_COPIED)
       copy_op(c, op);
   }

@@ -76,8 +76,8 @@ int64_t gir_onnx_default_opset(gir_onnx_importer *im, gir_text message, uint32_t
 }
 
 static void keep_text(gir_onnx_importer *im, const char *prefix, gir_text key, gir_text value) {
-  const char *name = gir_arena_format(&im->arena, "%s%.*s", prefix, (int)key.size,
-                                      key.size ? key.data : "");
+  const char *name =
+      gir_arena_format(&im->arena, "%s%.*s", prefix, (int)key.size, key.size ? key.data : "");
   if (gir_builder_check_memory(&im->draft, name))
     gir_builder_set_metadata(&im->draft, gir_text_of(name), value.size ? value : gir_text_of(""));
 }
@@ -134,7 +134,8 @@ static bool read_model(gir_onnx_importer *im, gir_text graph) {
 static void add_outputs(gir_onnx_importer *im) {
   gir_builder *b = &im->draft;
   gir_wire_reader reader = gir_onnx_read(im, im->frame->message);
-  for (gir_wire_field field; gir_onnx_ok(im) && gir_wire_find(&field, &reader, ONNX_GRAPH_OUTPUT);) {
+  for (gir_wire_field field;
+       gir_onnx_ok(im) && gir_wire_find(&field, &reader, ONNX_GRAPH_OUTPUT);) {
     gir_text name = gir_onnx_field(im, field.bytes, ONNX_VALUE_INFO_NAME);
     gir_onnx_point_at(im, gir_text_of("output"), name);
     gir_value value = gir_onnx_output_value(im, name);

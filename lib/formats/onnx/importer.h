@@ -41,9 +41,9 @@ typedef enum gir_onnx_origin {
 /* What is known under one string of the file. */
 typedef struct gir_onnx_slot {
   gir_value value;
-  uint32_t depth;            /* Of the frame that defined the value; 0 if none has. */
-  uint32_t declaration;      /* One more than an index into the declarations, or 0. */
-  gir_onnx_origin origin;    /* For an initializer, if the file states it. */
+  uint32_t depth;         /* Of the frame that defined the value; 0 if none has. */
+  uint32_t declaration;   /* One more than an index into the declarations, or 0. */
+  gir_onnx_origin origin; /* For an initializer, if the file states it. */
   bool is_initializer;
   const gir_onnx_rule *rule; /* For the name of an op. */
 } gir_onnx_slot;
@@ -117,7 +117,7 @@ typedef struct gir_onnx_importer {
 
   GIR_VEC(gir_onnx_declared) declarations;
   gir_interner function_keys, constant_keys, symbol_names, gap_keys;
-  GIR_VEC(gir_text) functions;   /* By key id, as are the next three. */
+  GIR_VEC(gir_text) functions; /* By key id, as are the next three. */
   GIR_VEC(gir_value) constants;
   GIR_VEC(gir_dim) symbols;
   GIR_VEC(gir_onnx_gap) gaps;

@@ -32,7 +32,7 @@ struct gir_onnx_node {
   GIR_VEC(gir_onnx_attr) attrs;
 
   gir_value first_value; /* Later values of the draft were made for this node. */
-  const char *declined; /* Why its rule cannot lower it. */
+  const char *declined;  /* Why its rule cannot lower it. */
 };
 
 struct gir_onnx_rule {
@@ -63,7 +63,8 @@ gir_value gir_onnx_decline(gir_onnx_node *n, const char *format, ...) GIR_PRINTF
 static inline bool gir_onnx_proceeds(const gir_onnx_node *n) {
   return !n->declined && n->b->status == GIR_OK;
 }
-/* Keeps the node as an opaque op: with a type for each output, or with those that the file gives. */
+/* Keeps the node as an opaque op: with a type for each output, or with those that the file gives.
+ */
 gir_value gir_onnx_keep_typed(gir_onnx_node *n, const gir_type *const *types);
 void gir_onnx_keep(gir_onnx_node *n);
 

@@ -32,7 +32,8 @@ void gir_onnx_report_gaps(gir_onnx_importer *im) {
 
 /* Moves the buffer's text into the import's arena. */
 static const char *keep_text(gir_onnx_node *n, gir_buffer *buffer) {
-  const char *text = gir_arena_string(&n->importer->arena, gir_text_of(gir_buffer_c_string(buffer)));
+  const char *text =
+      gir_arena_string(&n->importer->arena, gir_text_of(gir_buffer_c_string(buffer)));
   gir_builder_check_memory(n->b, text && !buffer->failed);
   gir_buffer_free(buffer);
   return text ? text : "";
@@ -157,18 +158,20 @@ static gir_value build_opaque(gir_onnx_node *n, opaque_operands *operands,
       results[result_count++] = types[i];
   if (result_count == 0)
     return GIR_NO_VALUE;
-  return gir_build(n->b, &(gir_op_spec){.def = &gir_op_opaque,
-                                        .operands = {operands->values.items, operands->values.count},
-                                        .attrs = {attrs, attr_count},
-                                        .opaque_name = qualified_name(n),
-                                        .types = {results, result_count}});
+  return gir_build(n->b,
+                   &(gir_op_spec){.def = &gir_op_opaque,
+                                  .operands = {operands->values.items, operands->values.count},
+                                  .attrs = {attrs, attr_count},
+                                  .opaque_name = qualified_name(n),
+                                  .types = {results, result_count}});
 }
 
 static void give_up(gir_onnx_node *n, const char *reason) {
   gir_arena *arena = &n->importer->arena;
   const char *name = n->domain.size ? qualified_name(n) : gir_onnx_intern(n->importer, n->op_type);
   if (name && reason)
-    gir_onnx_note_gap(n->importer, *reason ? gir_arena_format(arena, "%s (%s)", name, reason) : name);
+    gir_onnx_note_gap(n->importer,
+                      *reason ? gir_arena_format(arena, "%s (%s)", name, reason) : name);
   for (size_t i = 0; i < n->outputs.count; i++)
     gir_onnx_set(n, i, GIR_ONNX_MISSING);
 }
@@ -224,8 +227,8 @@ static gir_value keep_one(gir_onnx_node *n, gir_dtype dtype, gir_dims shape) {
 }
 
 static gir_dim data_dependent_size(gir_onnx_node *n, size_t axis) {
-  return gir_onnx_fresh_symbol(n->importer, gir_onnx_field(n->importer, n->message, ONNX_NODE_OUTPUT),
-                               axis);
+  return gir_onnx_fresh_symbol(n->importer,
+                               gir_onnx_field(n->importer, n->message, ONNX_NODE_OUTPUT), axis);
 }
 
 static gir_value keep_non_zero(gir_onnx_node *n) {
@@ -246,7 +249,8 @@ static gir_value keep_compress(gir_onnx_node *n) {
 }
 
 static gir_value keep_grid_sample(gir_onnx_node *n) {
-  gir_shape shape = gir_onnx_shape(n, gir_onnx_in(n, 0)), grid = gir_onnx_shape(n, gir_onnx_in(n, 1));
+  gir_shape shape = gir_onnx_shape(n, gir_onnx_in(n, 0)),
+            grid = gir_onnx_shape(n, gir_onnx_in(n, 1));
   gir_onnx_check_rank(n, 1, shape.rank, shape.rank);
   for (size_t axis = 2; axis < shape.rank; axis++)
     shape.dims[axis] = grid.dims[axis - 1];
@@ -258,8 +262,9 @@ static gir_value keep_roi_align(gir_onnx_node *n) {
   gir_onnx_check_rank(n, 0, 4, 4);
   gir_onnx_check_rank(n, 1, 2, 2);
   return keep_one(n, gir_onnx_dtype_of(n, x),
-                  GIR_DIMS(gir_onnx_shape(n, gir_onnx_in(n, 1)).dims[0], gir_onnx_shape(n, x).dims[1],
-                           gir_onnx_int(n, "output_height", 1), gir_onnx_int(n, "output_width", 1)));
+                  GIR_DIMS(gir_onnx_shape(n, gir_onnx_in(n, 1)).dims[0],
+                           gir_onnx_shape(n, x).dims[1], gir_onnx_int(n, "output_height", 1),
+                           gir_onnx_int(n, "output_width", 1)));
 }
 
 static gir_value keep_random_like(gir_onnx_node *n) {

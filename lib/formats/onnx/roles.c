@@ -73,7 +73,8 @@ static unsigned use_by(const gir_graph *graph, const gir_op *op, size_t operand,
   if (op->def == &gir_op_sin || op->def == &gir_op_cos)
     return op->def == &gir_op_sin ? IN_SINE : IN_COSINE;
   if (op->def == &gir_op_add)
-    return AS_TERM | (is_layer(gir_value_producer(graph, op->operands[!operand])) ? AS_LAYER_BIAS : 0);
+    return AS_TERM |
+           (is_layer(gir_value_producer(graph, op->operands[!operand])) ? AS_LAYER_BIAS : 0);
   if (op->def == &gir_op_mul)
     return AS_FACTOR;
   return is_layer(op) ? AS_KERNEL : AS_OTHER_NUMBER;
@@ -86,7 +87,8 @@ static void find_uses(unsigned *uses, const gir_onnx_fate *fates, const gir_grap
     const gir_op *op = &graph->ops.items[index];
     for (size_t i = 0; fates[op->first_result] == GIR_ONNX_COPIED && i < op->operand_count; i++) {
       unsigned use = use_by(graph, op, i, uses[op->first_result]);
-      uses[op->operands[i]] |= use | (use & uses[op->operands[i]] & AS_FACTOR ? AS_SECOND_FACTOR : 0);
+      uses[op->operands[i]] |=
+          use | (use & uses[op->operands[i]] & AS_FACTOR ? AS_SECOND_FACTOR : 0);
     }
   }
 }
@@ -97,7 +99,7 @@ static const char *last_component(const char *name) {
 }
 
 static bool is_named_as_buffer(const char *name) {
-  static const char *const parts[] = {"running_",  "inv_freq",  "freqs",      "cos_cache",
+  static const char *const parts[] = {"running_",  "inv_freq",  "freqs",       "cos_cache",
                                       "sin_cache", "attn_mask", "causal_mask", "masked_bias"};
   for (size_t i = 0; i < GIR_COUNT_OF(parts); i++)
     if (strstr(last_component(name), parts[i]))

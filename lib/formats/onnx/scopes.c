@@ -9,7 +9,8 @@ static const char *intern_scope(gir_onnx_importer *im, const char *start, size_t
   return scope;
 }
 
-/* torch.export lists the modules around a node, then the node: "['', 'mlp', 'mlp.up', 'linear']". */
+/* torch.export lists the modules around a node, then the node: "['', 'mlp', 'mlp.up', 'linear']".
+ */
 static const char *scope_from_list(gir_onnx_importer *im, gir_text list) {
   enum { QUOTES = 4 };
   const char *quotes[QUOTES];
@@ -88,7 +89,7 @@ static void list_ops(inference *in, const gir_onnx_fate *fates) {
     if (gir_value_is_weight(in->graph, value) && fates[value] == GIR_ONNX_COPIED)
       in->facts[value].weight = value + 1;
   }
-  GIR_FOR_EACH_OP(op, in->graph) {
+  GIR_FOR_EACH_OP (op, in->graph) {
     if (fates[op->first_result] != GIR_ONNX_COPIED)
       continue;
     if ((op->def->alias || op->def == &gir_op_cast) && in->facts[op->operands[0]].weight) {
@@ -115,8 +116,8 @@ static const char *scope_from_weights(const inference *in, size_t position) {
     has_renamed_weight |= name != NULL;
   }
   const gir_op *next = position + 1 < in->count ? in->ops[position + 1] : NULL;
-  bool feeds_bias = gir_op_is(next, &gir_op_add) && (in->facts[next->operands[0]].weight ||
-                                                     in->facts[next->operands[1]].weight);
+  bool feeds_bias = gir_op_is(next, &gir_op_add) &&
+                    (in->facts[next->operands[0]].weight || in->facts[next->operands[1]].weight);
   return has_renamed_weight && feeds_bias ? *scope_of(in, next) : NULL;
 }
 

@@ -213,8 +213,9 @@ static void add_initializer(gir_onnx_importer *im, gir_text message) {
   if (!name || !gir_onnx_ok(im))
     return;
   gir_onnx_origin stated = gir_onnx_slot_of(im, name)->origin;
-  gir_onnx_define(im, name,
-                  gir_onnx_add_tensor(im, message, text, stated ? stated : GIR_ONNX_FROM_INITIALIZER));
+  gir_onnx_define(
+      im, name,
+      gir_onnx_add_tensor(im, message, text, stated ? stated : GIR_ONNX_FROM_INITIALIZER));
   gir_onnx_slot_of(im, name)->is_initializer = true;
 }
 

@@ -22,9 +22,10 @@ typedef struct walk {
 
 void gir_onnx_register_rules(gir_onnx_importer *im) {
   static const gir_onnx_rule *const families[] = {
-      gir_onnx_attention_rules,   gir_onnx_constant_rules, gir_onnx_elementwise_rules, gir_onnx_index_rules,    gir_onnx_layout_rules,
-      gir_onnx_matmul_rules,   gir_onnx_norm_rules,
-      gir_onnx_opaque_rules,      gir_onnx_reduce_rules,      gir_onnx_window_rules};
+      gir_onnx_attention_rules, gir_onnx_constant_rules, gir_onnx_elementwise_rules,
+      gir_onnx_index_rules,     gir_onnx_layout_rules,   gir_onnx_matmul_rules,
+      gir_onnx_norm_rules,      gir_onnx_opaque_rules,   gir_onnx_reduce_rules,
+      gir_onnx_window_rules};
   for (size_t i = 0; i < GIR_COUNT_OF(families); i++) {
     for (const gir_onnx_rule *rule = families[i]; rule->op_type; rule++) {
       const char *name = gir_onnx_intern(im, gir_text_of(rule->op_type));
@@ -215,8 +216,9 @@ static void find_producers(walk *w) {
   for (size_t i = 0; i < w->nodes.count; i++) {
     gir_wire_reader reader = gir_onnx_read(w->importer, w->nodes.items[i].message);
     for (gir_wire_field field; gir_wire_find(&field, &reader, ONNX_NODE_OUTPUT);) {
-      const void *name =
-          field.bytes.size ? gir_intern(&w->output_names, field.bytes.data, field.bytes.size) : NULL;
+      const void *name = field.bytes.size
+                             ? gir_intern(&w->output_names, field.bytes.data, field.bytes.size)
+                             : NULL;
       bool is_new = name && gir_intern_id(name) == w->producers.count;
       if ((field.bytes.size && !name) || (is_new && !GIR_VEC_PUSH(&w->producers, i))) {
         gir_builder_check_memory(&w->importer->draft, false);
@@ -243,7 +245,8 @@ static void wait_for(walk *w, const char *input) {
 }
 
 static void point_at_node(gir_onnx_node *n) {
-  gir_text name = n->name.size ? n->name : gir_onnx_field(n->importer, n->message, ONNX_NODE_OUTPUT);
+  gir_text name =
+      n->name.size ? n->name : gir_onnx_field(n->importer, n->message, ONNX_NODE_OUTPUT);
   gir_onnx_point_at(n->importer, n->op_type.size ? n->op_type : gir_text_of("node"), name);
 }
 

@@ -116,10 +116,12 @@ static gir_value exposed_scores(gir_onnx_node *n, const attention *a) {
   double cap = gir_onnx_float(n, "softcap", 0);
   gir_value scores = scaled_products(n, a);
   if (point >= AFTER_SOFTCAP && cap > 0)
-    scores = gir_onnx_scaled(n, gir_unary(b, &gir_op_tanh, gir_onnx_scaled(n, scores, 1 / cap)), cap);
+    scores =
+        gir_onnx_scaled(n, gir_unary(b, &gir_op_tanh, gir_onnx_scaled(n, scores, 1 / cap)), cap);
   gir_value hidden = masked_out(n, scores);
   if (point >= AFTER_MASK && a->mask != GIR_NO_VALUE)
-    scores = is_bool(n, a->mask) ? gir_where(b, a->mask, scores, hidden) : gir_add(b, scores, a->mask);
+    scores =
+        is_bool(n, a->mask) ? gir_where(b, a->mask, scores, hidden) : gir_add(b, scores, a->mask);
   if (point < AFTER_SOFTMAX)
     return scores;
   gir_value top = gir_reduce(b, &gir_op_reduce_max, scores, GIR_DIMS(-1), true);
@@ -129,7 +131,8 @@ static gir_value exposed_scores(gir_onnx_node *n, const attention *a) {
 }
 
 static gir_value lower_attention(gir_onnx_node *n) {
-  attention a = {.q = heads_first(n, Q, "q_num_heads"), .is_causal = gir_onnx_int(n, "is_causal", 0)};
+  attention a = {.q = heads_first(n, Q, "q_num_heads"),
+                 .is_causal = gir_onnx_int(n, "is_causal", 0)};
   a.k = after_past(n, PAST_KEY, heads_first(n, K, "kv_num_heads"));
   a.v = after_past(n, PAST_VALUE, heads_first(n, V, "kv_num_heads"));
   a.queries = gir_onnx_shape(n, a.q).dims[SEQ];
@@ -142,9 +145,10 @@ static gir_value lower_attention(gir_onnx_node *n) {
   gir_attr scale = gir_attr_float("scale", gir_onnx_float(n, "scale", 1));
   scale.kind = gir_onnx_find_attr(n, "scale") ? scale.kind : GIR_ATTR_ABSENT;
   gir_value values = gir_cast(n->b, a.v, gir_onnx_dtype_of(n, a.q));
-  gir_value y = gir_onnx_emit(n, &gir_op_attention, GIR_VALUES(a.q, a.k, values, a.mask),
-                              GIR_ATTRS(gir_attr_bool("causal", a.is_causal), scale,
-                                        gir_attr_float("softcap", fmax(gir_onnx_float(n, "softcap", 0), 0))));
+  gir_value y =
+      gir_onnx_emit(n, &gir_op_attention, GIR_VALUES(a.q, a.k, values, a.mask),
+                    GIR_ATTRS(gir_attr_bool("causal", a.is_causal), scale,
+                              gir_attr_float("softcap", fmax(gir_onnx_float(n, "softcap", 0), 0))));
   if (gir_onnx_wants(n, SCORES))
     gir_onnx_set(n, SCORES, exposed_scores(n, &a));
   if (gir_onnx_rank(n, gir_onnx_in(n, Q)) == RANK)
@@ -176,8 +180,10 @@ static gir_value lower_rotary_embedding(gir_onnx_node *n) {
   gir_value sines = rotation_table(n, 2, pairs, heads_axis);
 
   bool alternates = gir_onnx_int(n, "interleaved", 0);
-  gir_value u = gir_slice_axis(b, x, DIM, alternates ? (gir_range){0, turned, 2} : (gir_range){0, pairs, 1});
-  gir_value v = gir_slice_axis(b, x, DIM, alternates ? (gir_range){1, turned, 2} : (gir_range){pairs, turned, 1});
+  gir_value u =
+      gir_slice_axis(b, x, DIM, alternates ? (gir_range){0, turned, 2} : (gir_range){0, pairs, 1});
+  gir_value v = gir_slice_axis(
+      b, x, DIM, alternates ? (gir_range){1, turned, 2} : (gir_range){pairs, turned, 1});
   gir_value real = gir_mul(b, cosines, u);
   real = gir_sub(b, real, gir_mul(b, sines, v));
   gir_value imaginary = gir_mul(b, sines, u);
@@ -187,7 +193,8 @@ static gir_value lower_rotary_embedding(gir_onnx_node *n) {
     imaginary = gir_onnx_unsqueeze(n, imaginary, RANK);
   }
   shape.dims[DIM] = turned;
-  gir_value y = gir_reshape(b, gir_concat(b, GIR_VALUES(real, imaginary), -1), gir_shape_dims(&shape));
+  gir_value y =
+      gir_reshape(b, gir_concat(b, GIR_VALUES(real, imaginary), -1), gir_shape_dims(&shape));
   if (turned != width)
     y = gir_concat(b, GIR_VALUES(y, gir_onnx_part(n, x, DIM, turned, width)), DIM);
   return gir_reshape(b, y, gir_shape_dims(&original));

@@ -49,9 +49,9 @@ static gir_value lower_constant(gir_onnx_node *n) {
     return im->constants.items[gir_intern_id(key)];
   gir_value value = make_constant(n, attr);
   if (value < GIR_ONNX_FIRST_SEQUENCE && gir_builder_producer(n->b, value))
-    gir_builder_check_memory(n->b,
-                             GIR_VEC_PUSH(&im->constants, value) &&
-                                 gir_intern(&im->constant_keys, attr->message.data, attr->message.size));
+    gir_builder_check_memory(
+        n->b, GIR_VEC_PUSH(&im->constants, value) &&
+                  gir_intern(&im->constant_keys, attr->message.data, attr->message.size));
   return value;
 }
 
@@ -102,12 +102,14 @@ static gir_dim range_length(gir_onnx_node *n) {
     }
     e[i] = known.elements[0];
   }
-  gir_onnx_element distance = gir_onnx_compute(c, &gir_op_sub, GIR_F64, (gir_onnx_element[]){e[1], e[0]});
+  gir_onnx_element distance =
+      gir_onnx_compute(c, &gir_op_sub, GIR_F64, (gir_onnx_element[]){e[1], e[0]});
   if (!gir_onnx_is_symbolic(e[2]) && gir_onnx_element_number(e[2]) < 0) {
     distance = gir_onnx_compute(c, &gir_op_neg, GIR_F64, &distance);
     e[2] = gir_onnx_compute(c, &gir_op_neg, GIR_F64, &e[2]);
   }
-  gir_onnx_element steps = gir_onnx_compute(c, &gir_op_div, GIR_F64, (gir_onnx_element[]){distance, e[2]});
+  gir_onnx_element steps =
+      gir_onnx_compute(c, &gir_op_div, GIR_F64, (gir_onnx_element[]){distance, e[2]});
   steps = gir_onnx_compute(c, &gir_op_ceil, GIR_F64, &steps);
   gir_dim length = gir_dim_max(c, gir_onnx_compute(c, &gir_op_cast, GIR_I64, &steps).dim, 0);
   if (length == GIR_DIM_INVALID)
@@ -162,12 +164,8 @@ static gir_value lower_identity(gir_onnx_node *n) {
 }
 
 const gir_onnx_rule gir_onnx_constant_rules[] = {
-    {"Constant", 0, lower_constant},
-    {"ConstantOfShape", 1, lower_constant_of_shape},
-    {"EyeLike", 1, lower_eye_like},
-    {"Identity", 1, lower_identity, .takes_sequences = true},
-    {"Range", 3, lower_range},
-    {"Shape", 1, lower_shape},
-    {"Size", 1, lower_size},
-    {0},
+    {"Constant", 0, lower_constant}, {"ConstantOfShape", 1, lower_constant_of_shape},
+    {"EyeLike", 1, lower_eye_like},  {"Identity", 1, lower_identity, .takes_sequences = true},
+    {"Range", 3, lower_range},       {"Shape", 1, lower_shape},
+    {"Size", 1, lower_size},         {0},
 };

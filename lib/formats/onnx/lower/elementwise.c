@@ -110,7 +110,8 @@ static gir_value lower_elu(gir_onnx_node *n) {
 }
 
 static gir_value lower_selu(gir_onnx_node *n) {
-  double alpha = gir_onnx_float(n, "alpha", 1.6732632), gamma = gir_onnx_float(n, "gamma", 1.050701);
+  double alpha = gir_onnx_float(n, "alpha", 1.6732632),
+         gamma = gir_onnx_float(n, "gamma", 1.050701);
   return gir_onnx_scaled(n, with_alpha(n, &gir_op_elu, gir_onnx_in(n, 0), alpha), gamma);
 }
 
@@ -131,8 +132,9 @@ static gir_value lower_hard_sigmoid(gir_onnx_node *n) {
 }
 
 static gir_value lower_gelu(gir_onnx_node *n) {
-  return gir_emit(n->b, &gir_op_gelu, GIR_VALUES(gir_onnx_in(n, 0)),
-                  GIR_ATTRS(gir_attr_word("approximate", gir_onnx_string(n, "approximate", "none"))));
+  return gir_emit(
+      n->b, &gir_op_gelu, GIR_VALUES(gir_onnx_in(n, 0)),
+      GIR_ATTRS(gir_attr_word("approximate", gir_onnx_string(n, "approximate", "none"))));
 }
 
 static gir_value lower_swish(gir_onnx_node *n) {
@@ -169,7 +171,8 @@ static gir_value lower_shrink(gir_onnx_node *n) {
   gir_value x = gir_cast(n->b, gir_onnx_in(n, 0), gir_dtype_is_float(dtype) ? dtype : GIR_F64);
   gir_value magnitude = gir_unary(n->b, &gir_op_abs, x);
   gir_value passes = compare_to(n, &gir_op_gt, magnitude, gir_onnx_float(n, "lambd", 0.5));
-  gir_value bias = gir_onnx_scaled(n, gir_unary(n->b, &gir_op_sign, x), gir_onnx_float(n, "bias", 0));
+  gir_value bias =
+      gir_onnx_scaled(n, gir_unary(n->b, &gir_op_sign, x), gir_onnx_float(n, "bias", 0));
   gir_value shrunk = gir_sub(n->b, x, bias);
   return gir_cast(n->b, gir_where(n->b, passes, shrunk, gir_scalar_like(n->b, x, 0)), dtype);
 }
@@ -178,7 +181,8 @@ static gir_value lower_dropout(gir_onnx_node *n) {
   enum { OPSET_OF_BOOL_MASK = 10 };
   gir_value x = gir_onnx_in(n, 0);
   const gir_type *type = gir_builder_type_of(n->b, x);
-  bool training = gir_onnx_need_int(n, 2, "training_mode", 0), masks = training && gir_onnx_wants(n, 1);
+  bool training = gir_onnx_need_int(n, 2, "training_mode", 0),
+       masks = training && gir_onnx_wants(n, 1);
   double ratio = gir_onnx_float(n, "ratio", 0.5);
   gir_onnx_known known = training ? gir_onnx_need(n, 1, "ratio")
                                   : gir_onnx_evaluate(&n->importer->evaluator, gir_onnx_in(n, 1));
@@ -190,8 +194,9 @@ static gir_value lower_dropout(gir_onnx_node *n) {
                 gir_attr_dim("seed", gir_onnx_int(n, "seed", n->importer->dropouts++)),
                 gir_attr_bool("mask", masks)));
   gir_dtype mask_dtype = n->opset < OPSET_OF_BOOL_MASK ? type->dtype : GIR_BOOL;
-  gir_onnx_set(n, 1, masks ? gir_later_result(result, 1)
-                           : gir_onnx_filled(n, mask_dtype, gir_type_dims(type), 1));
+  gir_onnx_set(n, 1,
+               masks ? gir_later_result(result, 1)
+                     : gir_onnx_filled(n, mask_dtype, gir_type_dims(type), 1));
   return result;
 }
 

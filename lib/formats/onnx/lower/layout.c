@@ -169,7 +169,8 @@ static gir_value lower_pad(gir_onnx_node *n) {
   size_t rank = gir_onnx_rank(n, x);
   gir_shape every_axis = gir_onnx_axes_from(0, rank);
   gir_dims pads = gir_onnx_need_dims(n, 1, "pads");
-  gir_dims axes = gir_onnx_has(n, 3) ? gir_onnx_need_ints(n, 3, "axes") : gir_shape_dims(&every_axis);
+  gir_dims axes =
+      gir_onnx_has(n, 3) ? gir_onnx_need_ints(n, 3, "axes") : gir_shape_dims(&every_axis);
   if (!gir_onnx_proceeds(n))
     return GIR_NO_VALUE;
   if (pads.count != 2 * axes.count)
@@ -188,7 +189,8 @@ static gir_value lower_pad(gir_onnx_node *n) {
     value = gir_scalar_like(n->b, x, gir_onnx_float(n, "value", 0));
   bool has_value = value != GIR_NO_VALUE && strcmp(mode, "constant") == 0;
   value = has_value ? gir_reshape(n->b, value, (gir_dims){0}) : GIR_NO_VALUE;
-  gir_attrs attrs = GIR_ATTRS(gir_attr_dims("pads", (gir_dims){all, 2 * rank}), gir_attr_word("mode", mode));
+  gir_attrs attrs =
+      GIR_ATTRS(gir_attr_dims("pads", (gir_dims){all, 2 * rank}), gir_attr_word("mode", mode));
   return changes ? gir_onnx_emit(n, &gir_op_pad, GIR_VALUES(x, value), attrs) : x;
 }
 

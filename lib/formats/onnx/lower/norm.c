@@ -10,8 +10,8 @@ static gir_attr epsilon(gir_onnx_node *n) {
 
 static bool has_shape(gir_onnx_node *n, gir_value value, gir_dims shape) {
   const gir_type *type = gir_builder_type_of(n->b, value);
-  return value == GIR_NO_VALUE ||
-         (type->rank == shape.count && !memcmp(type->dims, shape.items, shape.count * sizeof(gir_dim)));
+  return value == GIR_NO_VALUE || (type->rank == shape.count &&
+                                   !memcmp(type->dims, shape.items, shape.count * sizeof(gir_dim)));
 }
 
 static gir_value scale_and_shift(gir_onnx_node *n, gir_value x, gir_value scale, gir_value bias) {
@@ -28,11 +28,14 @@ static gir_value lower_trailing_norm(gir_onnx_node *n) {
   gir_dims normalised = {shape.dims + axis, shape.rank - axis};
   bool is_fused = has_shape(n, scale, normalised) && has_shape(n, bias, normalised);
   bool statistics = n->rule->def == &gir_op_layer_norm && n->outputs.count > 1;
-  gir_value y = gir_onnx_emit(n, n->rule->def, is_fused ? GIR_VALUES(x, scale, bias) : GIR_VALUES(x),
-                              GIR_ATTRS(gir_attr_dim("dim", -(gir_dim)normalised.count), epsilon(n),
-                                        gir_attr_bool("statistics", statistics)));
+  gir_value y =
+      gir_onnx_emit(n, n->rule->def, is_fused ? GIR_VALUES(x, scale, bias) : GIR_VALUES(x),
+                    GIR_ATTRS(gir_attr_dim("dim", -(gir_dim)normalised.count), epsilon(n),
+                              gir_attr_bool("statistics", statistics)));
   for (size_t i = 1; statistics && i <= 2; i++)
-    gir_onnx_set(n, i, gir_cast(n->b, gir_later_result(y, i), gir_onnx_dtype_attr(n, "stash_type", GIR_F32)));
+    gir_onnx_set(
+        n, i,
+        gir_cast(n->b, gir_later_result(y, i), gir_onnx_dtype_attr(n, "stash_type", GIR_F32)));
   y = is_fused ? y : scale_and_shift(n, y, scale, bias);
   return n->rule->def == &gir_op_rms_norm ? gir_cast(n->b, y, gir_onnx_dtype_of(n, scale)) : y;
 }
@@ -121,7 +124,8 @@ static gir_value lower_mean_variance_norm(gir_onnx_node *n) {
   gir_value x = gir_onnx_in(n, 0);
   gir_dims axes = gir_onnx_find_attr(n, "axes") ? gir_onnx_ints(n, "axes") : GIR_DIMS(0, 2, 3);
   gir_value deviation = gir_sub(b, x, mean_over(n, x, axes));
-  gir_value spread = gir_unary(b, &gir_op_sqrt, mean_over(n, gir_mul(b, deviation, deviation), axes));
+  gir_value spread =
+      gir_unary(b, &gir_op_sqrt, mean_over(n, gir_mul(b, deviation, deviation), axes));
   return gir_div(b, deviation, gir_add(b, spread, gir_scalar_like(b, x, 1e-9)));
 }
 
@@ -131,8 +135,9 @@ static gir_value lower_lp_norm(gir_onnx_node *n) {
   int64_t p = gir_onnx_int(n, "p", 2);
   if (p != 1 && p != 2)
     return gir_builder_fail(b, "its p must be 1 or 2");
-  gir_value norm = gir_reduce(b, &gir_op_reduce_sum, p == 1 ? gir_unary(b, &gir_op_abs, x) : gir_mul(b, x, x),
-                              GIR_DIMS(gir_onnx_int(n, "axis", -1)), true);
+  gir_value norm =
+      gir_reduce(b, &gir_op_reduce_sum, p == 1 ? gir_unary(b, &gir_op_abs, x) : gir_mul(b, x, x),
+                 GIR_DIMS(gir_onnx_int(n, "axis", -1)), true);
   norm = p == 1 ? norm : gir_unary(b, &gir_op_sqrt, norm);
   gir_value zero = gir_scalar_like(b, x, 0), vanishes = gir_binary(b, &gir_op_eq, norm, zero);
   return gir_where(b, vanishes, zero, gir_div(b, x, norm));

@@ -21,7 +21,9 @@ static gir_value reduce(gir_onnx_node *n, const gir_op_def *def, gir_value x) {
   return gir_reduce(n->b, def, x, gir_shape_dims(&axes), gir_onnx_int(n, "keepdims", 1));
 }
 
-static gir_value lower_reduce(gir_onnx_node *n) { return reduce(n, n->rule->def, gir_onnx_in(n, 0)); }
+static gir_value lower_reduce(gir_onnx_node *n) {
+  return reduce(n, n->rule->def, gir_onnx_in(n, 0));
+}
 
 static gir_value lower_l1(gir_onnx_node *n) {
   return reduce(n, &gir_op_reduce_sum, gir_unary(n->b, &gir_op_abs, gir_onnx_in(n, 0)));
@@ -106,8 +108,9 @@ static gir_value lower_softmax(gir_onnx_node *n) {
   if (flattens && !is_last)
     x = gir_onnx_flatten(n, x, axis);
   int64_t dim = flattens || is_last ? -1 : (int64_t)axis;
-  x = n->rule->def ? gir_emit(n->b, n->rule->def, GIR_VALUES(x), GIR_ATTRS(gir_attr_dim("dim", dim)))
-                   : hardmax(n, x, dim);
+  x = n->rule->def
+          ? gir_emit(n->b, n->rule->def, GIR_VALUES(x), GIR_ATTRS(gir_attr_dim("dim", dim)))
+          : hardmax(n, x, dim);
   return gir_reshape(n->b, x, gir_shape_dims(&shape));
 }
 

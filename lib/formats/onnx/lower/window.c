@@ -44,7 +44,8 @@ static window read_window(gir_onnx_node *n, bool has_weight) {
     gir_onnx_check_rank(n, 1, FIRST_SPATIAL_AXIS + w.axes, FIRST_SPATIAL_AXIS + w.axes);
   else
     gir_onnx_require(n, "kernel_shape");
-  w.kernel = has_weight ? spatial_dims(n, gir_onnx_in(n, 1)) : read_shape(n, "kernel_shape", w.axes, 1);
+  w.kernel =
+      has_weight ? spatial_dims(n, gir_onnx_in(n, 1)) : read_shape(n, "kernel_shape", w.axes, 1);
   w.strides = read_shape(n, "strides", w.axes, 1);
   w.dilations = read_shape(n, "dilations", w.axes, 1);
 
@@ -103,7 +104,8 @@ static gir_value emit(gir_onnx_node *n, const gir_op_def *def, const window *w, 
 
 static gir_value lower_conv(gir_onnx_node *n) {
   window w = sliding_window(n, true);
-  return emit(n, &gir_op_conv, &w, GIR_VALUES(gir_onnx_in(n, 0), gir_onnx_in(n, 1), gir_onnx_bias(n, 2)),
+  return emit(n, &gir_op_conv, &w,
+              GIR_VALUES(gir_onnx_in(n, 0), gir_onnx_in(n, 1), gir_onnx_bias(n, 2)),
               GIR_ATTRS(gir_attr_dim("groups", gir_onnx_int(n, "group", 1))));
 }
 
@@ -165,8 +167,8 @@ static gir_value whole_tensor_positions(gir_onnx_node *n, const window *w, gir_v
 
 static gir_value lower_max_pool(gir_onnx_node *n) {
   window w = sliding_window(n, false);
-  gir_value maxima =
-      pool(n, &gir_op_max_pool, &w, gir_onnx_in(n, 0), gir_attr_bool("indices", gir_onnx_wants(n, 1)));
+  gir_value maxima = pool(n, &gir_op_max_pool, &w, gir_onnx_in(n, 0),
+                          gir_attr_bool("indices", gir_onnx_wants(n, 1)));
   if (gir_onnx_wants(n, 1))
     gir_onnx_set(n, 1, whole_tensor_positions(n, &w, gir_later_result(maxima, 1)));
   return maxima;
@@ -217,12 +219,15 @@ static gir_value lower_lrn(gir_onnx_node *n) {
   if (!gir_onnx_check_rank(n, 0, FIRST_SPATIAL_AXIS, GIR_MAX_RANK) || size < 1)
     return gir_builder_fail(b, "its size must be positive");
   gir_dim plane = gir_dim_product(n->context, gir_shape_dims(&spatial));
-  gir_value squares = gir_reshape(b, gir_mul(b, x, x), GIR_DIMS(shape.dims[0], 1, shape.dims[1], plane));
-  gir_value mean = gir_emit(b, &gir_op_avg_pool, GIR_VALUES(squares),
-                            GIR_ATTRS(gir_attr_dims("kernel", GIR_DIMS(size, 1)),
-                                      gir_attr_dims("pads", GIR_DIMS((size - 1) / 2, 0, size / 2, 0)),
-                                      gir_attr_bool("count_pads", true)));
-  mean = gir_onnx_scaled(n, gir_reshape(b, mean, gir_shape_dims(&shape)), gir_onnx_float(n, "alpha", 1e-4));
+  gir_value squares =
+      gir_reshape(b, gir_mul(b, x, x), GIR_DIMS(shape.dims[0], 1, shape.dims[1], plane));
+  gir_value mean =
+      gir_emit(b, &gir_op_avg_pool, GIR_VALUES(squares),
+               GIR_ATTRS(gir_attr_dims("kernel", GIR_DIMS(size, 1)),
+                         gir_attr_dims("pads", GIR_DIMS((size - 1) / 2, 0, size / 2, 0)),
+                         gir_attr_bool("count_pads", true)));
+  mean = gir_onnx_scaled(n, gir_reshape(b, mean, gir_shape_dims(&shape)),
+                         gir_onnx_float(n, "alpha", 1e-4));
   gir_value base = gir_add(b, mean, gir_scalar_like(b, x, gir_onnx_float(n, "bias", 1)));
   return gir_div(b, x, raised(n, base, gir_onnx_float(n, "beta", 0.75)));
 }
