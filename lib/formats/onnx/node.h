@@ -46,11 +46,11 @@ struct gir_onnx_rule {
 
 /* Each ends with a zeroed rule. */
 extern const gir_onnx_rule gir_onnx_attention_rules[], gir_onnx_constant_rules[],
-    gir_onnx_control_rules[], gir_onnx_elementwise_rules[], gir_onnx_index_rules[],
-    gir_onnx_layout_rules[], gir_onnx_loss_rules[], gir_onnx_matmul_rules[], gir_onnx_norm_rules[],
-    gir_onnx_opaque_rules[], gir_onnx_quantize_rules[], gir_onnx_recurrent_rules[],
-    gir_onnx_reduce_rules[], gir_onnx_resize_rules[], gir_onnx_sequence_rules[],
-    gir_onnx_window_rules[];
+    gir_onnx_control_rules[], gir_onnx_einsum_rules[], gir_onnx_elementwise_rules[],
+    gir_onnx_index_rules[], gir_onnx_layout_rules[], gir_onnx_loss_rules[], gir_onnx_matmul_rules[],
+    gir_onnx_norm_rules[], gir_onnx_opaque_rules[], gir_onnx_quantize_rules[],
+    gir_onnx_recurrent_rules[], gir_onnx_reduce_rules[], gir_onnx_resize_rules[],
+    gir_onnx_sequence_rules[], gir_onnx_window_rules[];
 
 /* Reuses the node's vectors. */
 void gir_onnx_decode_node(gir_onnx_node *n, gir_text message);
@@ -137,6 +137,8 @@ gir_dims gir_onnx_need_ints(gir_onnx_node *n, size_t input, const char *name);
 gir_dim gir_onnx_need_dim(gir_onnx_node *n, size_t input, const char *name, gir_dim otherwise);
 int64_t gir_onnx_need_int(gir_onnx_node *n, size_t input, const char *name, int64_t otherwise);
 
+/* The value that a dim has when its symbols are large, which the graph assumes from here on. */
+gir_dim gir_onnx_settle(gir_onnx_node *n, gir_dim dim);
 /* Whether every element is one number, whatever the weights and inputs are. */
 bool gir_onnx_is_uniform(double *out, gir_onnx_node *n, gir_value value);
 
@@ -155,6 +157,8 @@ gir_value gir_onnx_along(gir_onnx_node *n, gir_value vector, size_t axis, size_t
 gir_value gir_onnx_positions(gir_onnx_node *n, gir_dim length, size_t axis, size_t rank);
 gir_value gir_onnx_part(gir_onnx_node *n, gir_value x, size_t axis, gir_dim start, gir_dim stop);
 gir_value gir_onnx_filled(gir_onnx_node *n, gir_dtype dtype, gir_dims shape, double value);
+/* Joins tensors along a new axis. */
+gir_value gir_onnx_stack(gir_onnx_node *n, gir_values items, size_t axis);
 /* Adds no op for a factor of 1. */
 gir_value gir_onnx_scaled(gir_onnx_node *n, gir_value x, double factor);
 /* first, first + 1, ..., up to but not including `end`. */

@@ -227,3 +227,34 @@ gir_value gir_onnx_bias(gir_onnx_node *n, size_t input) {
   double number;
   return gir_onnx_is_uniform(&number, n, bias) && number == 0 ? GIR_NO_VALUE : bias;
 }
+
+gir_value gir_onnx_stack(gir_onnx_node *n, gir_values items, size_t axis) {
+  gir_value *parts = GIR_ONNX_NEW(n->importer, gir_value, items.count);
+  for (size_t i = 0; parts && i < items.count; i++)
+    parts[i] = gir_onnx_unsqueeze(n, items.items[i], axis);
+  return parts ? gir_concat(n->b, (gir_values){parts, items.count}, (int64_t)axis) : GIR_NO_VALUE;
+}
+
+typedef struct typical_sizes {
+  gir_binding bindings[GIR_MAX_RANK];
+  size_t count;
+} typical_sizes;
+
+static void bind_typical_size(void *state, gir_dim symbol) {
+  enum { TYPICAL_SIZE = 960 }; /* Large, and with many divisors. */
+  typical_sizes *sizes = state;
+  for (size_t i = 0; i < sizes->count; i++)
+    if (sizes->bindings[i].symbol == symbol)
+      return;
+  if (sizes->count < GIR_COUNT_OF(sizes->bindings))
+    sizes->bindings[sizes->count++] = (gir_binding){symbol, TYPICAL_SIZE};
+}
+
+gir_dim gir_onnx_settle(gir_onnx_node *n, gir_dim dim) {
+  if (gir_dim_is_static(dim) || dim == GIR_DIM_INVALID)
+    return dim;
+  typical_sizes sizes = {0};
+  gir_dim_visit_symbols(n->context, dim, bind_typical_size, &sizes);
+  gir_dim value = gir_dim_substitute(n->context, dim, sizes.bindings, sizes.count);
+  return gir_dim_is_static(value) && gir_builder_same_dim(n->b, dim, value) ? value : dim;
+}

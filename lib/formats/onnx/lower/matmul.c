@@ -1,4 +1,4 @@
-/* MatMul, Gemm, and Einsum as a chain of matmuls. */
+/* MatMul and Gemm. */
 #include "formats/onnx/node.h"
 
 static gir_value lower_matmul(gir_onnx_node *n) {
