@@ -67,3 +67,10 @@ foreach(source ${benchmarks})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bench)
   target_link_libraries(${name} PRIVATE gir)
 endforeach()
+
+# The manual's program. 2 * 8 * 784 * 128 is 1,605,632.
+add_executable(walk ${gir_SOURCE_DIR}/docs/examples/walk.c)
+set_target_properties(walk PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(walk PRIVATE gir::gir)
+add_test(NAME docs/walk COMMAND walk)
+set_tests_properties(docs/walk PROPERTIES PASS_REGULAR_EXPRESSION "^matmul\nsoftmax\n1605632 matmul FLOPs\n$")

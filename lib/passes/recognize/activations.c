@@ -8,8 +8,8 @@
 
 static bool is_power(const gir_matcher *m, gir_value value, double coefficient, gir_value x,
                      size_t power) {
-  gir_product product = gir_match_product(m, value);
-  return gir_product_is_power(m, &product, coefficient, x, power);
+  gir_factors product = gir_match_product(m, value);
+  return gir_factors_are_power(m, &product, coefficient, x, power);
 }
 
 /* The y in offset + y, or GIR_NO_VALUE. */
@@ -28,8 +28,8 @@ static bool is_gelu_erf(const gir_matcher *m, gir_value value, gir_value x) {
 static bool is_gelu_cubic(const gir_matcher *m, gir_value value, gir_value x) {
   const gir_op *add = gir_match_op(m, value, &gir_op_add);
   for (size_t side = 0; add && side < 2; side++) {
-    gir_product cube = gir_match_product(m, add->operands[1 - side]);
-    if (add->operands[side] == x && gir_product_is_power(m, &cube, GELU_CUBIC, x, 3))
+    gir_factors cube = gir_match_product(m, add->operands[1 - side]);
+    if (add->operands[side] == x && gir_factors_are_power(m, &cube, GELU_CUBIC, x, 3))
       return !(m->exported_only && cube.has_power);
   }
   return false;
@@ -37,7 +37,7 @@ static bool is_gelu_cubic(const gir_matcher *m, gir_value value, gir_value x) {
 
 /* tanh(sqrt(2/pi) * (x + 0.044715 * x^3)), or the same with x factored out. */
 static bool is_gelu_tanh(const gir_matcher *m, gir_value value, gir_value x) {
-  gir_product inner = gir_match_product(m, gir_match_unary(m, value, &gir_op_tanh));
+  gir_factors inner = gir_match_product(m, gir_match_unary(m, value, &gir_op_tanh));
   if (!gir_match_close(inner.coefficient, SQRT_2_OVER_PI, gir_value_type(m->graph, x)->dtype))
     return false;
   if (inner.count == 1)
@@ -84,7 +84,7 @@ gir_value gir_recognize_activation(const gir_matcher *m, const gir_op *op) {
   if (radicand != GIR_NO_VALUE && op->def != &gir_op_rsqrt && op->def != &gir_op_pow)
     return gir_unary(m->rw->builder, &gir_op_rsqrt, gir_rewriter_value(m->rw, radicand));
 
-  gir_product product = gir_match_product_at(m, op);
+  gir_factors product = gir_match_product_at(m, op);
   gir_value found = GIR_NO_VALUE;
   for (size_t side = 0; product.count == 2 && found == GIR_NO_VALUE && side < 2; side++)
     found =

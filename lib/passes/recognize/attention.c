@@ -36,7 +36,7 @@ static const gir_op *match_softmax(const gir_matcher *m, gir_value weights) {
 }
 
 static gir_value unscale(double *scale, const gir_matcher *m, gir_value value) {
-  gir_product product = gir_match_product(m, value);
+  gir_factors product = gir_match_product(m, value);
   if (product.count != 1)
     return value;
   *scale *= product.coefficient;

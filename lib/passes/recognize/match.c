@@ -52,7 +52,7 @@ gir_value gir_match_reciprocal_root(const gir_matcher *m, const gir_op *op) {
   return keeps_type ? x : GIR_NO_VALUE;
 }
 
-static bool add_factor(gir_product *product, gir_value factor) {
+static bool add_factor(gir_factors *product, gir_value factor) {
   if (product->count == GIR_MAX_FACTORS)
     return false;
   product->factors[product->count++] = factor;
@@ -68,9 +68,9 @@ static bool is_product_op(const gir_matcher *m, const gir_op *op) {
 }
 
 /* These two are false if the factors are too many. */
-static bool multiply_by_op(gir_product *product, const gir_matcher *m, const gir_op *op, int depth);
+static bool multiply_by_op(gir_factors *product, const gir_matcher *m, const gir_op *op, int depth);
 
-static bool multiply_by(gir_product *product, const gir_matcher *m, gir_value value, int depth) {
+static bool multiply_by(gir_factors *product, const gir_matcher *m, gir_value value, int depth) {
   double constant;
   if (gir_value_splat(&constant, m->graph, value)) {
     product->coefficient *= constant;
@@ -82,7 +82,7 @@ static bool multiply_by(gir_product *product, const gir_matcher *m, gir_value va
   return add_factor(product, value);
 }
 
-static bool multiply_by_op(gir_product *product, const gir_matcher *m, const gir_op *op,
+static bool multiply_by_op(gir_factors *product, const gir_matcher *m, const gir_op *op,
                            int depth) {
   gir_value left = op->operands[0], right = op->operands[1];
   if (op->def == &gir_op_mul)
@@ -100,11 +100,11 @@ static bool multiply_by_op(gir_product *product, const gir_matcher *m, const gir
   return true;
 }
 
-static gir_product lone_factor(gir_value value) { return (gir_product){1, 1, {value}}; }
+static gir_factors lone_factor(gir_value value) { return (gir_factors){1, 1, {value}}; }
 
-gir_product gir_match_product_at(const gir_matcher *m, const gir_op *op) {
+gir_factors gir_match_product_at(const gir_matcher *m, const gir_op *op) {
   const gir_type *type = gir_op_result_type(m->graph, op, 0);
-  gir_product product = {1};
+  gir_factors product = {1};
   bool matches = gir_dtype_is_float(type->dtype) && is_product_op(m, op) &&
                  multiply_by_op(&product, m, op, 0) && product.count > 0;
   for (size_t i = 0; matches && i < product.count; i++)
@@ -112,14 +112,14 @@ gir_product gir_match_product_at(const gir_matcher *m, const gir_op *op) {
   return matches ? product : lone_factor(op->first_result);
 }
 
-gir_product gir_match_product(const gir_matcher *m, gir_value value) {
+gir_factors gir_match_product(const gir_matcher *m, gir_value value) {
   const gir_op *op = value == GIR_NO_VALUE ? NULL : gir_value_producer(m->graph, value);
   return is_product_op(m, op) && m->uses[value] == 1 ? gir_match_product_at(m, op)
                                                      : lone_factor(value);
 }
 
-bool gir_product_is_power(const gir_matcher *m, const gir_product *product, double coefficient,
-                          gir_value x, size_t power) {
+bool gir_factors_are_power(const gir_matcher *m, const gir_factors *product, double coefficient,
+                           gir_value x, size_t power) {
   for (size_t i = 0; i < product->count; i++)
     if (product->factors[i] != x)
       return false;

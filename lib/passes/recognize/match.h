@@ -35,18 +35,18 @@ gir_value gir_match_reciprocal_root(const gir_matcher *m, const gir_op *op);
 enum { GIR_MAX_FACTORS = 4 };
 
 /* A tree of multiplications, divisions by a constant, squares and cubes, all of one type. */
-typedef struct gir_product {
+typedef struct gir_factors {
   double coefficient;
   size_t count;
   gir_value factors[GIR_MAX_FACTORS];
   bool has_power;
-} gir_product;
+} gir_factors;
 
 /* Any value is a product, if only of itself. The first looks inside the op however it is used. */
-gir_product gir_match_product_at(const gir_matcher *m, const gir_op *op);
-gir_product gir_match_product(const gir_matcher *m, gir_value value);
+gir_factors gir_match_product_at(const gir_matcher *m, const gir_op *op);
+gir_factors gir_match_product(const gir_matcher *m, gir_value value);
 /* Whether it is coefficient * x^power. */
-bool gir_product_is_power(const gir_matcher *m, const gir_product *product, double coefficient,
-                          gir_value x, size_t power);
+bool gir_factors_are_power(const gir_matcher *m, const gir_factors *product, double coefficient,
+                           gir_value x, size_t power);
 
 #endif

@@ -33,9 +33,9 @@ static gir_value recognize_normalized(const gir_matcher *m, gir_value numerator,
   int64_t axis = first_reduced_axis(m, mean);
   if (axis < 0 || !(eps >= 0))
     return GIR_NO_VALUE;
-  gir_product square = gir_match_product(m, mean->operands[0]);
+  gir_factors square = gir_match_product(m, mean->operands[0]);
   gir_value squared = square.factors[0];
-  if (!gir_product_is_power(m, &square, 1, squared, 2))
+  if (!gir_factors_are_power(m, &square, 1, squared, 2))
     return GIR_NO_VALUE;
 
   const gir_type *type = gir_value_type(m->graph, numerator);
