@@ -17,9 +17,7 @@ np = harness.peer("numpy")
 onnx = harness.peer("onnx")
 
 LEAST_PASSING = 926
-ABSOLUTE = 1e-7
-# ONNX's own tolerance, except that it is never tighter than two units in the last place.
-RELATIVE = {"float16": 2**-9, "bfloat16": 2**-6}
+TOLERANCE = {"rtol": 1e-3, "atol": 1e-7}  # ONNX's own.
 
 
 def load(path):
@@ -35,7 +33,7 @@ def is_close(actual, expected):
     if "float" not in name:
         return np.array_equal(actual, expected)
     wide = actual.astype(np.float64), expected.astype(np.float64)
-    return np.allclose(*wide, rtol=RELATIVE.get(name, 1e-3), atol=ABSOLUTE, equal_nan=True)
+    return np.allclose(*wide, **TOLERANCE, equal_nan=True)
 
 
 def run_case(case, work):

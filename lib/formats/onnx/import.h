@@ -18,6 +18,8 @@ typedef struct gir_onnx_given {
 typedef struct gir_onnx_options {
   const gir_onnx_given *given;
   size_t given_count;
+  /* Ignores a tensor given for an input with dynamic dims, so that the caller can bind them. */
+  bool keeps_symbols;
 } gir_onnx_options;
 
 /* Whether the contents start like a ModelProto, which may be cut short. Never true for text. */

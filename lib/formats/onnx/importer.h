@@ -17,6 +17,7 @@
 enum {
   /* Of subgraphs and function calls. */
   GIR_ONNX_MAX_NESTING = 64,
+  GIR_ONNX_MAX_TABLES = 8,
   /* The nodes that functions, loops and recurrent ops may add to those of the main graph. */
   GIR_ONNX_MAX_EXPANSION = 1 << 21
 };
@@ -122,6 +123,8 @@ typedef struct gir_onnx_importer {
   GIR_VEC(gir_dim) symbols;
   GIR_VEC(gir_onnx_gap) gaps;
   GIR_VEC(gir_values) sequences;
+  gir_value tables[GIR_ONNX_MAX_TABLES]; /* The first weights that are used as embeddings. */
+  size_t table_count;
 } gir_onnx_importer;
 
 static inline gir_wire_reader gir_onnx_read(gir_onnx_importer *im, gir_text message) {
@@ -202,6 +205,13 @@ gir_data *gir_onnx_unpack(gir_onnx_importer *im, gir_wire_numbers numbers, const
 void gir_onnx_add_initializers(gir_onnx_importer *im);
 /* The bytes of a weight or a given input; NULL for other values, and if its file is absent. */
 const void *gir_onnx_bytes_of(gir_onnx_importer *im, gir_value value);
+
+/* ties.c */
+
+/* Notes a value that a Gather reads from, in case it is an embedding. */
+void gir_onnx_note_table(gir_onnx_importer *im, gir_value value);
+/* A transpose of the embedding that a weight is a transposed copy of, or else the weight. */
+gir_value gir_onnx_restore_tie(gir_onnx_importer *im, gir_value weight);
 
 /* walk.c */
 

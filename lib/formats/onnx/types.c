@@ -122,9 +122,12 @@ const gir_type *gir_onnx_declared_type(const char **problem, gir_onnx_importer *
   return gir_build_type(&im->draft, dtype, gir_shape_dims(&shape));
 }
 
-static const gir_onnx_given *find_given(const gir_onnx_importer *im, gir_text name) {
+static const gir_onnx_given *find_given(const gir_onnx_importer *im, const declared_type *type) {
+  for (size_t axis = 0; axis < type->rank && axis < GIR_MAX_RANK; axis++)
+    if (type->dims[axis].value < 0 && im->options->keeps_symbols)
+      return NULL;
   for (size_t i = 0; i < im->options->given_count; i++)
-    if (gir_text_is(name, im->options->given[i].name))
+    if (gir_text_is(type->name, im->options->given[i].name))
       return &im->options->given[i];
   return NULL;
 }
@@ -139,7 +142,7 @@ static bool is_plain_name(gir_text name) {
 /* Binds the input's symbols to the shape of the tensor given for it. */
 static void bind_symbols(gir_onnx_importer *im, gir_text declaration) {
   declared_type type = decode_type(im, declaration);
-  const gir_onnx_given *given = find_given(im, type.name);
+  const gir_onnx_given *given = find_given(im, &type);
   if (!given || given->shape.count != type.rank)
     return;
   for (size_t axis = 0; axis < type.rank && axis < GIR_MAX_RANK; axis++)
@@ -184,9 +187,10 @@ static const gir_type *given_type(gir_onnx_importer *im, gir_text declaration,
 }
 
 static void add_input(gir_onnx_importer *im, gir_text declaration) {
-  gir_text text = gir_onnx_field(im, declaration, ONNX_VALUE_INFO_NAME);
+  declared_type declared = decode_type(im, declaration);
+  gir_text text = declared.name;
   const char *name = gir_onnx_intern(im, text), *problem = "it has no name";
-  const gir_onnx_given *given = find_given(im, text);
+  const gir_onnx_given *given = find_given(im, &declared);
   if (!name)
     return;
   gir_onnx_slot *slot = gir_onnx_slot_of(im, name);

@@ -2,6 +2,7 @@
 #include "formats/onnx/node.h"
 
 static gir_value lower_gather(gir_onnx_node *n) {
+  gir_onnx_note_table(n->importer, gir_onnx_in(n, 0));
   return gir_emit(n->b, n->rule->def, GIR_VALUES(gir_onnx_in(n, 0), gir_onnx_in(n, 1)),
                   GIR_ATTRS(gir_attr_dim("dim", gir_onnx_int(n, "axis", 0))));
 }
