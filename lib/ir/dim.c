@@ -14,7 +14,7 @@ static gir_dim add_multiple(gir_context *context, gir_dim a, int64_t factor, gir
   gir_polynomial sum, other;
   gir_polynomial_from_dim(&sum, context, a);
   gir_polynomial_from_dim(&other, context, b);
-  gir_polynomial_add_product(&sum, context, &(gir_monomial){factor}, &other);
+  gir_polynomial_add_product(&sum, context, &(gir_term){factor}, &other);
   return gir_polynomial_to_dim(context, &sum);
 }
 
@@ -137,9 +137,9 @@ static gir_dim divide_exactly(gir_context *context, gir_dim dividend, gir_dim di
   if (by.count == 0)
     return GIR_DIM_NONE;
   while (rest.count > 0 && !rest.invalid && quotient.count < GIR_MAX_TERMS) {
-    gir_monomial term = rest.terms[0];
+    gir_term term = rest.terms[0];
     if (term.coefficient % by.terms[0].coefficient != 0 ||
-        !gir_monomial_remove_atoms(&term, &by.terms[0]))
+        !gir_term_remove_atoms(&term, &by.terms[0]))
       return GIR_DIM_NONE;
     term.coefficient /= by.terms[0].coefficient;
     quotient.terms[quotient.count++] = term;
@@ -210,7 +210,7 @@ static gir_dim substitute_sum(gir_context *context, const gir_dim_node *node,
                               const gir_binding *bindings, size_t count) {
   gir_dim sum = 0;
   for (size_t i = 0; i < gir_dim_term_count(node); i++) {
-    const gir_monomial *term = &node->terms[i];
+    const gir_term *term = &node->terms[i];
     gir_dim product = term->coefficient;
     for (size_t j = 0; j < term->degree; j++) {
       gir_dim atom = gir_dim_substitute(context, gir_dim_from_id(term->atoms[j]), bindings, count);

@@ -10,7 +10,7 @@ static void print_factor(gir_buffer *out, const gir_context *context, gir_dim di
   gir_buffer_string(out, enclose ? ")" : "");
 }
 
-static void print_term(gir_buffer *out, const gir_context *context, const gir_monomial *term,
+static void print_term(gir_buffer *out, const gir_context *context, const gir_term *term,
                        bool is_first) {
   bool is_negative = term->coefficient < 0;
   int64_t magnitude = is_negative ? -term->coefficient : term->coefficient;

@@ -51,7 +51,7 @@ static gir_interval assumed_range(const gir_context *context, gir_dim dim) {
 static gir_interval range_of_sum(gir_context *context, gir_dim dim, const gir_dim_node *node) {
   gir_interval sum = exactly(0);
   for (size_t i = 0; i < gir_dim_term_count(node); i++) {
-    const gir_monomial *term = &node->terms[i];
+    const gir_term *term = &node->terms[i];
     gir_interval product = exactly(term->coefficient);
     for (size_t j = 0; j < term->degree; j++)
       product =
@@ -138,14 +138,14 @@ static gir_dim with_atom_as(gir_context *context, split parts, gir_dim value) {
 static gir_dim without_common_factor(gir_context *context, gir_dim dim) {
   gir_polynomial sum;
   gir_polynomial_from_dim(&sum, context, dim);
-  gir_monomial first = sum.count > 0 ? sum.terms[0] : (gir_monomial){0};
+  gir_term first = sum.count > 0 ? sum.terms[0] : (gir_term){0};
   for (size_t j = 0; j < first.degree; j++) {
     if (gir_dim_range(context, gir_dim_from_id(first.atoms[j])).min < 0)
       continue;
     gir_polynomial_from_dim(&sum, context, dim);
     size_t i = 0;
     while (i < sum.count &&
-           gir_monomial_remove_atoms(&sum.terms[i], &(gir_monomial){1, 1, {first.atoms[j]}}))
+           gir_term_remove_atoms(&sum.terms[i], &(gir_term){1, 1, {first.atoms[j]}}))
       i++;
     if (i == sum.count)
       return gir_polynomial_to_dim(context, &sum);
@@ -197,7 +197,7 @@ bool gir_dim_known_equal(gir_context *context, gir_dim a, gir_dim b) {
 
 /* The assumption under which a min or max in `difference` takes the branch that makes it zero. */
 static bool assume_branch(gir_assumption *out, gir_context *context, gir_dim difference,
-                          const gir_monomial *term, size_t position) {
+                          const gir_term *term, size_t position) {
   gir_dim atom = gir_dim_from_id(term->atoms[position]);
   const gir_dim_node *node = gir_dim_node_of(context, atom);
   if (node->kind != GIR_DIM_MIN && node->kind != GIR_DIM_MAX)

@@ -7,7 +7,7 @@ static int compare_atoms(const gir_context *context, uint32_t a, uint32_t b) {
 }
 
 /* Graded lexicographic order, which multiplication preserves; long division relies on that. */
-static int compare_terms(const gir_context *context, const gir_monomial *a, const gir_monomial *b) {
+static int compare_terms(const gir_context *context, const gir_term *a, const gir_term *b) {
   int order = compare_integers(b->degree, a->degree);
   for (size_t i = 0; order == 0 && i < a->degree; i++)
     order = compare_atoms(context, a->atoms[i], b->atoms[i]);
@@ -77,12 +77,12 @@ void gir_polynomial_from_dim(gir_polynomial *out, const gir_context *context, gi
   out->invalid = !node && (!gir_dim_is_static(dim) || dim == INT64_MIN);
   out->count = !out->invalid && dim != 0;
   if (!node) {
-    out->terms[0] = (gir_monomial){dim};
+    out->terms[0] = (gir_term){dim};
   } else if (node->kind != GIR_DIM_SUM) {
-    out->terms[0] = (gir_monomial){1, 1, {gir_dim_id(dim)}};
+    out->terms[0] = (gir_term){1, 1, {gir_dim_id(dim)}};
   } else {
     out->count = gir_dim_term_count(node);
-    memcpy(out->terms, node->terms, out->count * sizeof(gir_monomial));
+    memcpy(out->terms, node->terms, out->count * sizeof(gir_term));
   }
 }
 
@@ -91,7 +91,7 @@ gir_dim gir_polynomial_to_dim(gir_context *context, const gir_polynomial *polyno
     return GIR_DIM_INVALID;
   if (polynomial->count == 0)
     return 0;
-  const gir_monomial *first = &polynomial->terms[0];
+  const gir_term *first = &polynomial->terms[0];
   if (first->degree == 0)
     return gir_dim_of(first->coefficient);
   if (polynomial->count == 1 && first->degree == 1 && first->coefficient == 1)
@@ -104,7 +104,7 @@ gir_dim gir_polynomial_to_dim(gir_context *context, const gir_polynomial *polyno
         return GIR_DIM_INVALID;
 
   char key[sizeof node + sizeof polynomial->terms];
-  size_t terms_size = polynomial->count * sizeof(gir_monomial);
+  size_t terms_size = polynomial->count * sizeof(gir_term);
   memcpy(key, &node, sizeof node);
   memcpy(key + sizeof node, polynomial->terms, terms_size);
   return intern_node(context, key, sizeof node + terms_size);
@@ -112,9 +112,9 @@ gir_dim gir_polynomial_to_dim(gir_context *context, const gir_polynomial *polyno
 
 static bool is_coefficient(int64_t value) { return value != INT64_MIN && gir_dim_is_static(value); }
 
-static bool multiply_terms(gir_monomial *out, const gir_context *context, const gir_monomial *a,
-                           const gir_monomial *b) {
-  *out = (gir_monomial){.degree = a->degree + b->degree};
+static bool multiply_terms(gir_term *out, const gir_context *context, const gir_term *a,
+                           const gir_term *b) {
+  *out = (gir_term){.degree = a->degree + b->degree};
   if (out->degree > GIR_MAX_DEGREE)
     return false;
   for (size_t i = 0, j = 0; i + j < out->degree;) {
@@ -128,12 +128,12 @@ static bool multiply_terms(gir_monomial *out, const gir_context *context, const 
          is_coefficient(out->coefficient);
 }
 
-static bool add_term(gir_polynomial *sum, const gir_context *context, const gir_monomial *term) {
+static bool add_term(gir_polynomial *sum, const gir_context *context, const gir_term *term) {
   size_t i = 0;
   int order = 1;
   while (i < sum->count && (order = compare_terms(context, &sum->terms[i], term)) < 0)
     i++;
-  gir_monomial *slot = sum->terms + i;
+  gir_term *slot = sum->terms + i;
   if (order != 0) {
     if (sum->count == GIR_MAX_TERMS)
       return false;
@@ -150,17 +150,17 @@ static bool add_term(gir_polynomial *sum, const gir_context *context, const gir_
 }
 
 void gir_polynomial_add_product(gir_polynomial *sum, const gir_context *context,
-                                const gir_monomial *factor, const gir_polynomial *other) {
+                                const gir_term *factor, const gir_polynomial *other) {
   sum->invalid |= other->invalid;
   for (size_t i = 0; i < other->count && factor->coefficient != 0 && !sum->invalid; i++) {
-    gir_monomial product;
+    gir_term product;
     sum->invalid = !multiply_terms(&product, context, factor, &other->terms[i]) ||
                    !add_term(sum, context, &product);
   }
 }
 
-bool gir_monomial_remove_atoms(gir_monomial *term, const gir_monomial *divisor) {
-  gir_monomial rest = {term->coefficient};
+bool gir_term_remove_atoms(gir_term *term, const gir_term *divisor) {
+  gir_term rest = {term->coefficient};
   size_t removed = 0;
   for (size_t i = 0; i < term->degree; i++) {
     if (removed < divisor->degree && term->atoms[i] == divisor->atoms[removed])

@@ -8,11 +8,11 @@
 enum { GIR_MAX_DEGREE = 9, GIR_MAX_TERMS = 128, GIR_MAX_DIM_DEPTH = 32, GIR_MAX_DIM_NODES = 2048 };
 
 /* A coefficient times atoms, which are node ids in canonical order; unused ones are 0. */
-typedef struct gir_monomial {
+typedef struct gir_term {
   int64_t coefficient;
   uint32_t degree;
   uint32_t atoms[GIR_MAX_DEGREE];
-} gir_monomial;
+} gir_term;
 
 /* Every kind but the sum is an atom. */
 typedef enum gir_dim_kind {
@@ -28,7 +28,7 @@ typedef struct gir_dim_node {
   uint16_t depth, node_count; /* Of the expression written out as a tree. */
   const char *name;           /* A symbol's. */
   gir_dim left, right;        /* Of a min, max or div. */
-  gir_monomial terms[];       /* A sum's. */
+  gir_term terms[];           /* A sum's. */
 } gir_dim_node;
 
 static inline gir_dim gir_dim_from_id(uint32_t id) { return GIR_DIM_HANDLES + id; }
@@ -41,7 +41,7 @@ static inline const gir_dim_node *gir_dim_node_of(const gir_context *context, gi
   return context->dims.entries.items[gir_dim_id(dim)];
 }
 static inline size_t gir_dim_term_count(const gir_dim_node *node) {
-  return (gir_intern_size(node) - sizeof *node) / sizeof(gir_monomial);
+  return (gir_intern_size(node) - sizeof *node) / sizeof(gir_term);
 }
 
 /* Interns a min, max or div as it is. */
@@ -53,16 +53,16 @@ int gir_dim_compare(const gir_context *context, gir_dim a, gir_dim b);
 typedef struct gir_polynomial {
   size_t count;
   bool invalid;
-  gir_monomial terms[GIR_MAX_TERMS];
+  gir_term terms[GIR_MAX_TERMS];
 } gir_polynomial;
 
 void gir_polynomial_from_dim(gir_polynomial *out, const gir_context *context, gir_dim dim);
 gir_dim gir_polynomial_to_dim(gir_context *context, const gir_polynomial *polynomial);
 /* sum += factor * other */
 void gir_polynomial_add_product(gir_polynomial *sum, const gir_context *context,
-                                const gir_monomial *factor, const gir_polynomial *other);
+                                const gir_term *factor, const gir_polynomial *other);
 /* Divides by a term's atoms, ignoring its coefficient. False unless the term has them all. */
-bool gir_monomial_remove_atoms(gir_monomial *term, const gir_monomial *divisor);
+bool gir_term_remove_atoms(gir_term *term, const gir_term *divisor);
 
 /* A dim as scale * primitive + constant. The primitive's coefficients have no common factor, the
  * first is positive, and it has no constant; so seq - 1 and 2 * seq share the primitive seq. */
