@@ -22,6 +22,8 @@ static int value_name(gir_parser *p, GIR_YYSTYPE *value, gir_token token) {
 }
 %}
 
+/* Text copied from a web page has no-break spaces. */
+BLANK    [ \t\f]|\xc2\xa0
 COMMENT  ;[^\r\n]*
 WORD     [A-Za-z_][A-Za-z0-9_]*
 NAME     [A-Za-z0-9_.]+
@@ -39,9 +41,9 @@ EXPONENT [eE][-+]?[0-9]+
   }
 %}
 
-[ \t\f]+|{COMMENT}       ;
+{BLANK}+|{COMMENT}       ;
 (\r\n?|\n)" "*           { if (p->bracket_depth == 0) return NEWLINE; }
-,([ \t\r\n]|{COMMENT})*  { return ','; }
+,({BLANK}|[\r\n]|{COMMENT})* { return ','; }
 [(\[]                    { p->bracket_depth++; return yytext[0]; }
 [)\]]                    { p->bracket_depth -= p->bracket_depth > 0; return yytext[0]; }
 [-+*/:={}]               { return yytext[0]; }

@@ -11,6 +11,7 @@ forms = {
     "crlf": text.replace("\n", "\r\n").encode(),
     "cr": text.replace("\n", "\r").encode(),
     "tabs": text.replace("  ", "\t").encode(),
+    "no-break-spaces": text.replace(" ", "\u00a0").encode(),
     "no-newline": text.rstrip().encode(),
     "utf-16": text.replace("\n", "\r\n").encode("utf-16"),
     "gzip": gzip.compress(text.encode()),
