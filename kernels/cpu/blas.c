@@ -10,7 +10,13 @@ enum {
   TRANSPOSED = 112,
   /* A matrix that BLAS cannot take as it lies is copied in square pieces of this size. */
   STAGED_SIDE = 512,
-  LONGEST_SIDE = 1 << 30
+  LONGEST_SIDE = 1 << 30,
+  /* A panel of b this deep fills 32 kB of the first-level cache. */
+  PANEL_DEPTH = 128,
+  BAND_ROWS = 24,
+  FLOATS_PER_LINE = 16,
+  /* c is read again for each depth of panel, so it must stay in the second-level cache. */
+  CACHED_FLOATS = 112 << 10
 };
 
 /* The distance between rows, if BLAS can take the matrix as row-major, and otherwise 0. */
@@ -154,5 +160,64 @@ bool gir_cpu_multiply(const gir_blas *blas, gir_scratch *scratch, const gir_prod
     for (int64_t column = 0; column < p.c.dims[1]; column += side, scratch->used = used)
       if (!multiply_piece(blas, scratch, &p, row, column, side))
         return false;
+  return true;
+}
+
+static void prefetch(const float *rows, int64_t pitch, int64_t count, int64_t length) {
+  for (int64_t row = 0; row < count; row++)
+    for (int64_t i = 0; i < length; i += FLOATS_PER_LINE)
+      __builtin_prefetch(rows + row * pitch + i, 0, 2);
+}
+
+GIR_CLONED static void copy_panel(float *panel, const float *rows, int64_t pitch, int depth,
+                                  int width) {
+  for (int64_t row = 0; row < depth; row++)
+    GIR_SIMD for (int i = 0; i < width; i++) panel[row * GIR_PANEL_COLUMNS + i] =
+        rows[row * pitch + i];
+}
+
+/* Multiplies the part of a from column k by one panel of b, a band of rows at a time. */
+static void multiply_panel(const gir_blas *blas, const gir_product *p, int64_t k, int64_t column,
+                           bool adds) {
+  const int a_pitch = row_pitch(&p->a), c_pitch = row_pitch(&p->c);
+  int depth = (int)gir_min_i64(PANEL_DEPTH, p->b.dims[0] - k);
+  int width = (int)gir_min_i64(GIR_PANEL_COLUMNS, p->b.dims[1] - column);
+  const float *a = (const float *)p->a.data + k;
+  _Alignas(GIR_CPU_ALIGNMENT) float b[PANEL_DEPTH * GIR_PANEL_COLUMNS];
+  copy_panel(b, (const float *)p->b.data + k * p->b.steps[0] + column, p->b.steps[0], depth, width);
+  float *c = (float *)p->c.data + column;
+  for (int64_t row = 0, rows = p->c.dims[0]; row < rows; row += BAND_ROWS) {
+    int64_t height = gir_min_i64(BAND_ROWS, rows - row), next = row + height;
+    /* The first panel finds a in memory, in pieces too short for the processor to foresee. */
+    if (column == 0 && next < rows)
+      prefetch(a + next * a_pitch, a_pitch, gir_min_i64(BAND_ROWS, rows - next), depth);
+    blas->sgemm(ROW_MAJOR, AS_IS, AS_IS, (int)height, width, depth, 1, a + row * a_pitch, a_pitch,
+                b, GIR_PANEL_COLUMNS, adds, c + row * c_pitch, c_pitch);
+  }
+}
+
+/* Rows that are a multiple of 2 kB apart compete for the same few lines of the cache. */
+static bool spreads_over_cache(const gir_tensor *m) { return row_pitch(m) % 512 != 0; }
+
+static bool suits_panels(const gir_product *p) {
+  int64_t depth = p->b.dims[0];
+  bool is_f32 = p->a.dtype == GIR_F32 && p->b.dtype == GIR_F32 && p->c.dtype == GIR_F32;
+  return is_f32 && depth > 0 && p->c.dims[0] >= BAND_ROWS && row_pitch(&p->a) && row_pitch(&p->b) &&
+         spreads_over_cache(&p->c) &&
+         (depth <= PANEL_DEPTH || gir_tensor_elements(&p->c) <= CACHED_FLOATS);
+}
+
+/* BLAS would spend a fifth of the time packing, which it skips for small products. */
+bool gir_cpu_multiply_cached(const gir_blas *blas, gir_scratch *scratch,
+                             const gir_product *product) {
+  const gir_tensor *b = &product->b;
+  if (!blas->has_small_kernels || !suits_panels(product))
+    return gir_cpu_multiply(blas, scratch, product);
+  bool adds = product->addend.rank > 0;
+  if (adds && product->addend.data != product->c.data)
+    gir_cpu_copy(NULL, &product->c, &product->addend);
+  for (int64_t k = 0; k < b->dims[0]; k += PANEL_DEPTH, adds = true)
+    for (int64_t column = 0; column < b->dims[1]; column += GIR_PANEL_COLUMNS)
+      multiply_panel(blas, product, k, column, adds);
   return true;
 }

@@ -13,9 +13,13 @@
   void (*name)(int order, int transpose, int m, int n, T alpha, const T *a, int lda, const T *x,   \
                int x_step, T beta, T *y, int y_step)
 
+/* gir_cpu_multiply_cached does best on a multiple of this many columns. */
+enum { GIR_PANEL_COLUMNS = 64 };
+
 /* Zeroed until loaded. */
 typedef struct gir_blas {
   bool is_loaded;
+  bool has_small_kernels; /* It multiplies small matrices where they lie, without packing them. */
   const char *(*config)(void); /* "OpenBLAS 0.3.21", and then its options. */
   const char *(*core)(void);
   GIR_GEMM(sgemm, float);
@@ -30,6 +34,9 @@ const char *gir_blas_load(gir_blas *blas);
 
 /* Of single matrices, in the lane of c. False if memory is short. */
 bool gir_cpu_multiply(const gir_blas *blas, gir_scratch *scratch, const gir_product *product);
+/* The same, and often faster, where b is small enough to be in the cache already. */
+bool gir_cpu_multiply_cached(const gir_blas *blas, gir_scratch *scratch,
+                             const gir_product *product);
 /* About how long such a product takes. */
 static inline double gir_product_nanoseconds(int64_t m, int64_t n, int64_t k) {
   return 100 + 0.02 * (double)m * (double)n * (double)k + 0.1 * (double)(m + n) * (double)k;

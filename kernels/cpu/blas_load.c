@@ -58,6 +58,7 @@ const char *gir_blas_load(gir_blas *blas) {
   }
   /* The pool's threads each call it for a part; a second pool would only compete with them. */
   set_threads(1);
+  blas->has_small_kernels = strstr("SkylakeX Cooperlake SapphireRapids", blas->core()) != NULL;
   blas->is_loaded = true;
   return NULL;
 }

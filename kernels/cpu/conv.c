@@ -8,8 +8,8 @@ enum {
   TILE_ELEMENTS = 128 << 10,
   /* BLAS copies the weights for each tile, which a narrower one would not repay. */
   NARROWEST_TILE = 256,
-  /* Parts are cut at multiples of this, which suits the tiles of BLAS. */
-  GRAIN = 16
+  /* A thread takes at least this many. */
+  FEWEST_FILTERS = 16
 };
 
 /* Row-major tensors of one lane. Filters slide over `planes` and give `features`, whichever way the
@@ -178,7 +178,8 @@ static bool convolve_tiles(const void *state, gir_scratch *scratch, int64_t item
     p.c = gir_tensor_narrow(&p.c, 1, first, width);
     if (c->bias)
       p.addend = bias_like(c, &p.c, part % c->groups * c->filters + filter);
-    if (!unfold(&p.b, c, scratch, &planes, first, width) || !gir_cpu_multiply(c->blas, scratch, &p))
+    if (!unfold(&p.b, c, scratch, &planes, first, width) ||
+        !gir_cpu_multiply_cached(c->blas, scratch, &p))
       return false;
   }
   return true;
@@ -251,7 +252,8 @@ static gir_status cut_into_tiles(convolution *c, const gir_job *job, int64_t par
   int64_t widest = gir_max_i64(NARROWEST_TILE, TILE_ELEMENTS / depth);
   int64_t tiles = gir_ceil_div(gir_ceil_div(positions, widest), parts) * parts;
   return gir_window_list(&c->window, job,
-                         gir_ceil_div(gir_ceil_div(positions, tiles), GRAIN) * GRAIN);
+                         gir_ceil_div(gir_ceil_div(positions, tiles), GIR_PANEL_COLUMNS) *
+                             GIR_PANEL_COLUMNS);
 }
 
 /* For when the three tensors are in place. */
@@ -277,7 +279,7 @@ gir_status gir_cpu_conv(const gir_job *job) {
   int64_t cuts = gir_ceil_div(gir_pool_size(job->pool), parts);
   GIR_TRY(cut_into_tiles(&c, job, c.window.positions > c.filters ? cuts : 1));
   if (c.window.tiles % cuts != 0)
-    c.filter_parts = gir_min_i64(cuts, gir_ceil_div(c.filters, GRAIN));
+    c.filter_parts = gir_min_i64(cuts, gir_ceil_div(c.filters, FEWEST_FILTERS));
   double time = gir_product_nanoseconds(c.filters / c.filter_parts, c.window.tile,
                                         c.channels * c.window.taps);
   GIR_TRY(gir_job_share(job, convolve_tiles, &c, parts * c.window.tiles * c.filter_parts, time));

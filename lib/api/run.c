@@ -124,20 +124,17 @@ gir_status gir_run_new(gir_run **out, const gir_graph *graph, const gir_inputs *
   return status;
 }
 
-/* The importer replaces the symbols in the shape of an array that it is told of, and bindings could
- * then not name them. So beside bindings it hears only of vectors, which may decide a shape. */
+/* Bindings name symbols, so beside them the importer must leave those in place. */
 static gir_status read_graph(gir_graph **out, const char *path, const gir_feed *feed,
                              bool has_bindings, gir_diags *diags) {
   gir_onnx_given *given = calloc(feed->entries.count + 1, sizeof *given);
   if (!given)
     return gir_out_of_memory(diags);
-  gir_onnx_options options = {given};
+  gir_onnx_options options = {given, feed->entries.count, .keeps_symbols = has_bindings};
   for (size_t i = 0; i < feed->entries.count; i++) {
     const gir_array *array = &feed->entries.items[i].array;
-    if (!has_bindings || array->shape.rank <= 1)
-      given[options.given_count++] =
-          (gir_onnx_given){feed->entries.items[i].name, array->dtype, gir_shape_dims(&array->shape),
-                           array->elements};
+    given[i] = (gir_onnx_given){feed->entries.items[i].name, array->dtype,
+                                gir_shape_dims(&array->shape), array->elements};
   }
   gir_status status = gir_load(out, path, &options, diags);
   free(given);

@@ -378,12 +378,19 @@ class Kernels(unittest.TestCase):
             (9, 33, 30, 1, 1, 1),
             (3, 8, 61, 7, 2, 1),
         ]
-        cases += [(20, 18, 15, 1, 2, 1), (12, 24, 19, 3, 1, 12), (12, 12, 19, 5, 2, 12)]
+        cases += [
+            (20, 18, 15, 1, 2, 1),
+            (12, 24, 19, 3, 1, 12),
+            (12, 12, 19, 5, 2, 12),
+            (150, 100, 13, 1, 1, 1),
+        ]
         for channels, filters, size, kernel, stride, groups in cases:
             x = g.draw("f32", 1, channels, size, size + 2)
             w = g.draw("f32", filters, channels // groups, kernel, kernel)
             window = {"strides": [stride] * 2, "pads": [kernel // 2] * 4, "dilations": [1, 1]}
-            g.expect("conv", "f32", [x, w], conv(x, w, groups, **window), groups=groups, **window)
+            y, bias = conv(x, w, groups, **window), g.draw("f32", filters, 1, 1)
+            g.expect("conv", "f32", [x, w], y, groups=groups, **window)
+            g.expect("conv", "f32", [x, w, bias.ravel()], y + bias, groups=groups, **window)
         g.check()
 
     def test_pools(self):
