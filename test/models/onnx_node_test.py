@@ -42,7 +42,9 @@ def run_case(case, work):
     flags = []
     for index, declared in enumerate(graph.input):
         array = load(data / f"input_{index}.pb")
-        np.save(work / f"{index}.npy", array.view("V2") if array.dtype.name == "bfloat16" else array)
+        np.save(
+            work / f"{index}.npy", array.view("V2") if array.dtype.name == "bfloat16" else array
+        )
         flags += ["--input", f"{declared.name}={work / f'{index}.npy'}"]
     done = harness.run("grun", case / "model.onnx", *flags, "-o", work / "out", status=None)
     if done.returncode != 0:

@@ -33,6 +33,12 @@ bool gir_onnx_may_be_trained(gir_text name, const gir_type *type, gir_onnx_origi
   return type->rank > 0 || origin == GIR_ONNX_STATED_PARAM || gir_onnx_is_module_path(name);
 }
 
+void gir_onnx_mark_trained(gir_onnx_importer *im, gir_value value) {
+  const gir_value_info *info = &im->draft.graph->values.items[value];
+  if (info->is_input && im->sources.items[info->definition].origin == GIR_ONNX_FROM_INITIALIZER)
+    im->sources.items[info->definition].origin = GIR_ONNX_STATED_PARAM;
+}
+
 static bool is_layer(const gir_op *op) {
   static const gir_op_def *const layers[] = {
       &gir_op_matmul,   &gir_op_conv,       &gir_op_conv_transpose, &gir_op_layer_norm,

@@ -1,5 +1,6 @@
 /* Arithmetic, activations, casts and dropout. */
 #include "formats/onnx/node.h"
+#include "formats/onnx/roles.h"
 
 #include <math.h>
 
@@ -156,6 +157,7 @@ static gir_value lower_softsign(gir_onnx_node *n) {
 }
 
 static gir_value lower_prelu(gir_onnx_node *n) {
+  gir_onnx_mark_trained(n->importer, gir_onnx_in(n, 1));
   gir_value x = gir_onnx_in(n, 0), negative = compare_to(n, &gir_op_lt, x, 0);
   return gir_where(n->b, negative, gir_mul(n->b, x, gir_onnx_in(n, 1)), x);
 }
