@@ -6,7 +6,8 @@
 
 /* The parameter bytes charged for each input of a concat or a scatter, and for each operand and
  * result of a fused op. */
-static inline size_t gir_launch_charge(size_t rank) { return 64 + 16 * rank + 8; }
+#define GIR_LAUNCH_CHARGE(rank) (64 + 16 * (rank) + 8)
+static inline size_t gir_launch_charge(size_t rank) { return GIR_LAUNCH_CHARGE(rank); }
 
 /* How many such tensors fit in one launch. May be 0. */
 static inline size_t gir_launch_capacity(const gir_pass_options *options, size_t rank) {
