@@ -19,8 +19,12 @@ static void widen_pattern(gir_buffer *pattern, const char *scope) {
     gir_text part = take_part(&old);
     if (!gir_text_equal(part, take_part(&scope)))
       part = gir_text_of("*");
-    gir_buffer_format(&wider, "%s%.*s", wider.size ? "." : "", GIR_TEXT_ARGS(part));
+    gir_buffer_string(&wider, wider.size ? "." : "");
+    gir_buffer_append(&wider, part.data, part.size);
   }
+  /* One star at the end stands for any number of parts. */
+  while (wider.size >= 4 && memcmp(wider.data + wider.size - 4, ".*.*", 4) == 0)
+    wider.size -= 2;
   gir_buffer_free(pattern);
   *pattern = wider;
 }
@@ -70,6 +74,14 @@ static void add_op_group(gir_text_table *table, const gir_cost *cost, const gir_
   add_place(table, cost, group);
 }
 
+/* The update serves no forward op, so the rows above leave it out. */
+static void print_update_share(gir_buffer *out, const gir_totals *totals) {
+  double time_us = totals->time_by_phase[GIR_PHASE_UPDATE];
+  if (time_us > 0)
+    gir_buffer_format(out, "The optimizer's update takes the other %s.\n",
+                      gir_show_share(time_us, totals->time_us).text);
+}
+
 void gir_report_costliest_ops(gir_buffer *out, const gir_cost *cost) {
   gir_op_groups groups = {0};
   out->failed |= !gir_group_alike_ops(&groups, cost);
@@ -96,6 +108,8 @@ void gir_report_costliest_ops(gir_buffer *out, const gir_cost *cost) {
                     gir_show_integer((int64_t)other_count).text, "others", "", "");
     gir_text_table_finish(out, &table);
   }
+  if (cost->options.train)
+    print_update_share(out, &cost->estimate.totals);
   GIR_VEC_FREE(&groups);
 }
 
@@ -118,5 +132,7 @@ void gir_report_modules(gir_buffer *out, const gir_cost *cost) {
     gir_text_table_cell(&table, train ? gir_show_bytes(group->saved_bytes).text : "");
   }
   gir_text_table_finish(out, &table);
+  if (cost->options.train)
+    print_update_share(out, &cost->estimate.totals);
   GIR_VEC_FREE(&groups);
 }

@@ -39,7 +39,9 @@ def memory_errors(attention):
     """Yields (file, dims, the relative error of each of FIGURES)."""
     for file, case in cases():
         has_attention = "memory_fused_attention" in case
-        truth = case["memory_fused_attention" if has_attention and attention == "fused" else "memory"]
+        truth = case[
+            "memory_fused_attention" if has_attention and attention == "fused" else "memory"
+        ]
         flags = ("--train", f"--attention={attention if has_attention else 'fused'}")
         if file != FOLDED:
             plain, adam = total(file, case, *flags), total(file, case, *flags, "--optimizer=adam")
