@@ -46,7 +46,11 @@ def memory_errors(attention):
         if file != FOLDED:
             plain, adam = total(file, case, *flags), total(file, case, *flags, "--optimizer=adam")
             ours = plain["saved_bytes"], plain["peak_bytes"], adam["peak_bytes"]
-            yield file, case["dims"], [x / truth[key] - 1 for x, key in zip(ours, FIGURES)]
+            yield (
+                file,
+                case["dims"],
+                [x / truth[key] - 1 for x, key in zip(ours, FIGURES, strict=True)],
+            )
 
 
 class Training(unittest.TestCase):
@@ -110,7 +114,7 @@ def print_table():
         for file, dims, errors in rows:
             print(*(f"{e:+8.2%}" for e in errors), file, *harness.dim_flags(dims))
         for summary in statistics.median, max:
-            columns = zip(*(row[2] for row in rows))
+            columns = zip(*(row[2] for row in rows), strict=True)
             print(*(f"{summary(map(abs, c)):8.2%}" for c in columns), summary.__name__)
 
 
