@@ -210,6 +210,10 @@ class Structure(ImportCase):
     def test_size_that_depends_on_data_is_a_symbol(self):
         self.assertEqual(self.shape(model(["y = NonZero x"], [X]), batch=2, y_dim1=5), [2, 5])
 
+    def test_later_opset_is_read_with_a_warning(self):
+        self.path.write_bytes(model(["y = Relu x"], [X], opset=99))
+        self.assertRegex(harness.run("gopt", self.path).stderr, "warning: .*opset 99")
+
     def test_metadata_is_kept(self):
         text = self.text(model(["y = Relu x"], [X], opset=21, metadata={"labels": 'a "b"'}))
         self.assertRegex(text, r'"onnx.opset".*"21"')
@@ -220,7 +224,8 @@ class Weights(ImportCase):
     def test_statistics_are_buffers(self):
         weights = [tensor(name, [4]) for name in "abcd"]
         contents = model(["y = BatchNormalization x, a, b, c, d"], [X], initializers=weights)
-        self.assertEqual(self.roles(contents), dict(zip("abcd", ["param"] * 2 + ["buffer"] * 2)))
+        expected = {"a": "param", "b": "param", "c": "buffer", "d": "buffer"}
+        self.assertEqual(self.roles(contents), expected)
 
     def test_one_element_is_a_parameter_only_in_a_layer(self):
         body = ["h = MatMul x, w", "a = Add h, b", "p = PRelu a, slope", "y = Mul p, k"]
@@ -285,7 +290,7 @@ class Scopes(ImportCase):
         weights = [tensor(f"h.{name}.weight", [4, 4]) for name in ["0.mlp.up", "0.mlp.down"]]
         contents = model(body, [X], initializers=[*weights, tensor("h.1.norm.weight", [4])])
         expected = ["h.0.mlp.up", "h.0.mlp", "h.0.mlp.down", "h.0", "h.1.norm", "h.1.norm"]
-        self.assertEqual(self.scopes(contents), dict(zip("abcdey", expected)))
+        self.assertEqual(self.scopes(contents), dict(zip("abcdey", expected, strict=True)))
 
 
 class BadFiles(ImportCase):

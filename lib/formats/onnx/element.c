@@ -105,6 +105,8 @@ static double real_result(const gir_op_def *def, double a, double b) {
     return def == &gir_op_sqrt ? sqrt(a) : 1 / a;
   if (def == &gir_op_round)
     return nearbyint(a);
+  if (def == &gir_op_relu)
+    return a < 0 ? 0 : a;
   return def == &gir_op_pow ? pow(a, b) : NAN;
 }
 

@@ -4,7 +4,8 @@
 enum {
   /* An assumption made midway changes how dims simplify, so the import starts again with it. */
   MAX_ATTEMPTS = 6,
-  FIELDS_TO_DETECT = 3
+  FIELDS_TO_DETECT = 3,
+  LATEST_OPSET = 28
 };
 
 static bool is_model_field(const gir_wire_field *field) {
@@ -170,6 +171,14 @@ static void build_draft(gir_onnx_importer *im) {
   gir_onnx_leave(im);
 }
 
+static void warn_of_later_opset(gir_onnx_importer *im) {
+  int64_t opset = gir_onnx_default_opset(im, im->model, ONNX_MODEL_OPSET_IMPORT);
+  if (opset > LATEST_OPSET)
+    gir_warning(im->diags, gir_context_location(im->context, 0),
+                "the model has opset %" PRId64 ", and gir reads its ops as those of opset %d",
+                opset, LATEST_OPSET);
+}
+
 static void free_importer(gir_onnx_importer *im) {
   gir_builder_discard(&im->draft);
   gir_onnx_evaluator_free(&im->evaluator);
@@ -203,8 +212,10 @@ gir_status gir_onnx_import(gir_graph **out, gir_context *context, const gir_onnx
     context->source.places.count = places;
     build_draft(&im);
     status = gir_onnx_ok(&im) ? GIR_OK : im.draft.status;
-    if (status == GIR_OK && (context->assumptions.count == assumed || attempt == MAX_ATTEMPTS))
+    if (status == GIR_OK && (context->assumptions.count == assumed || attempt == MAX_ATTEMPTS)) {
+      warn_of_later_opset(&im);
       status = gir_onnx_finish(out, &im);
+    }
     free_importer(&im);
   }
   return status;

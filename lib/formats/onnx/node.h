@@ -159,6 +159,10 @@ gir_value gir_onnx_part(gir_onnx_node *n, gir_value x, size_t axis, gir_dim star
 gir_value gir_onnx_filled(gir_onnx_node *n, gir_dtype dtype, gir_dims shape, double value);
 /* Joins tensors along a new axis. */
 gir_value gir_onnx_stack(gir_onnx_node *n, gir_values items, size_t axis);
+/* For a lowering whose steps would overflow or round too much in the input's own type: the first
+ * input as f32 (f64 if it is that, or an integer), and a result as the input's type again. */
+gir_value gir_onnx_widened_input(gir_onnx_node *n);
+gir_value gir_onnx_like_input(gir_onnx_node *n, gir_value x);
 /* Adds no op for a factor of 1. */
 gir_value gir_onnx_scaled(gir_onnx_node *n, gir_value x, double factor);
 /* first, first + 1, ..., up to but not including `end`. */

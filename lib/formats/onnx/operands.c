@@ -168,6 +168,16 @@ gir_value gir_onnx_filled(gir_onnx_node *n, gir_dtype dtype, gir_dims shape, dou
   return gir_const(n->b, gir_build_type(n->b, dtype, shape), attr);
 }
 
+gir_value gir_onnx_widened_input(gir_onnx_node *n) {
+  gir_dtype dtype = gir_onnx_dtype_of(n, gir_onnx_in(n, 0));
+  bool fits_f32 = gir_dtype_is_float(dtype) && dtype != GIR_F64;
+  return gir_cast(n->b, gir_onnx_in(n, 0), fits_f32 ? GIR_F32 : GIR_F64);
+}
+
+gir_value gir_onnx_like_input(gir_onnx_node *n, gir_value x) {
+  return gir_cast(n->b, x, gir_onnx_dtype_of(n, gir_onnx_in(n, 0)));
+}
+
 gir_value gir_onnx_scaled(gir_onnx_node *n, gir_value x, double factor) {
   return factor == 1 ? x : gir_mul(n->b, x, gir_scalar_like(n->b, x, factor));
 }

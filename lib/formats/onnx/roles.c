@@ -70,10 +70,11 @@ static unsigned use_by(const gir_graph *graph, const gir_op *op, size_t operand,
     return AS_OTHER_NUMBER;
   if (op->def == &gir_op_batch_norm && operand >= BATCH_NORM_MEAN)
     return AS_STATISTIC;
-  if (!gir_dtype_is_float(gir_op_result_type(graph, op, 0)->dtype) && !only_moves(op, operand))
-    return 0;
-  if (op->def == &gir_op_cast && gir_op_result_type(graph, op, 0)->dtype == GIR_BOOL)
-    return 0;
+  /* Integers count only on their way into a quantized matmul. */
+  gir_dtype dtype = gir_op_result_type(graph, op, 0)->dtype;
+  if (dtype == GIR_BOOL ||
+      (!gir_dtype_is_float(dtype) && !only_moves(op, operand) && !is_layer(op)))
+    return op->def == &gir_op_sub ? result_uses & AS_KERNEL : 0;
   if (only_moves(op, operand) || makes_angles(graph, op, result_uses))
     return result_uses;
   if (op->def == &gir_op_sin || op->def == &gir_op_cos)

@@ -121,17 +121,18 @@ static gir_value lower_batch_norm(gir_onnx_node *n) {
 
 static gir_value lower_mean_variance_norm(gir_onnx_node *n) {
   gir_builder *b = n->b;
-  gir_value x = gir_onnx_in(n, 0);
+  gir_value x = gir_onnx_widened_input(n);
   gir_dims axes = gir_onnx_find_attr(n, "axes") ? gir_onnx_ints(n, "axes") : GIR_DIMS(0, 2, 3);
   gir_value deviation = gir_sub(b, x, mean_over(n, x, axes));
   gir_value spread =
       gir_unary(b, &gir_op_sqrt, mean_over(n, gir_mul(b, deviation, deviation), axes));
-  return gir_div(b, deviation, gir_add(b, spread, gir_scalar_like(b, x, 1e-9)));
+  spread = gir_add(b, spread, gir_scalar_like(b, x, gir_onnx_float(n, "epsilon", 1e-9)));
+  return gir_onnx_like_input(n, gir_div(b, deviation, spread));
 }
 
 static gir_value lower_lp_norm(gir_onnx_node *n) {
   gir_builder *b = n->b;
-  gir_value x = gir_onnx_in(n, 0);
+  gir_value x = gir_onnx_widened_input(n);
   int64_t p = gir_onnx_int(n, "p", 2);
   if (p != 1 && p != 2)
     return gir_builder_fail(b, "its p must be 1 or 2");
@@ -140,7 +141,7 @@ static gir_value lower_lp_norm(gir_onnx_node *n) {
                  GIR_DIMS(gir_onnx_int(n, "axis", -1)), true);
   norm = p == 1 ? norm : gir_unary(b, &gir_op_sqrt, norm);
   gir_value zero = gir_scalar_like(b, x, 0), vanishes = gir_binary(b, &gir_op_eq, norm, zero);
-  return gir_where(b, vanishes, zero, gir_div(b, x, norm));
+  return gir_onnx_like_input(n, gir_where(b, vanishes, zero, gir_div(b, x, norm)));
 }
 
 const gir_onnx_rule gir_onnx_norm_rules[] = {

@@ -57,8 +57,48 @@ static gir_value lower_quantize(gir_onnx_node *n) {
   return saturate(n, x, dtype);
 }
 
+static gir_value extreme(gir_onnx_node *n, const gir_op_def *reduction,
+                         const gir_op_def *with_zero) {
+  gir_value x = gir_onnx_in(n, 0);
+  gir_shape axes = gir_onnx_axes_from(0, gir_onnx_rank(n, x));
+  gir_value found = gir_reduce(n->b, reduction, x, gir_shape_dims(&axes), false);
+  return gir_binary(n->b, with_zero, found, gir_scalar_like(n->b, x, 0));
+}
+
+static gir_value lower_dynamic_quantize(gir_onnx_node *n) {
+  gir_builder *b = n->b;
+  gir_value min = extreme(n, &gir_op_reduce_min, &gir_op_min);
+  gir_value range = gir_sub(b, extreme(n, &gir_op_reduce_max, &gir_op_max), min);
+  gir_value is_flat = gir_binary(b, &gir_op_eq, range, gir_scalar_like(b, range, 0));
+  gir_value scale = gir_div(b, range, gir_scalar_like(b, range, UINT8_MAX));
+  scale = gir_where(b, is_flat, gir_scalar_like(b, scale, 1), scale);
+  gir_value zero_point = rounded_ratio(n, gir_unary(b, &gir_op_neg, min), scale);
+  gir_onnx_set(n, SCALE, scale);
+  gir_onnx_set(n, ZERO_POINT, saturate(n, zero_point, GIR_U8));
+  return saturate(n, gir_add(b, rounded_ratio(n, gir_onnx_in(n, 0), scale), zero_point), GIR_U8);
+}
+
+/* The left operand may have a zero point for each row, and the right one for each column. */
+static gir_value centred(gir_onnx_node *n, size_t input) {
+  enum { OPERANDS = 2 };
+  gir_value x = gir_cast(n->b, gir_onnx_in(n, input), GIR_I32);
+  if (!gir_onnx_has(n, OPERANDS + input))
+    return x;
+  gir_value zero_point = gir_cast(n->b, gir_onnx_in(n, OPERANDS + input), GIR_I32);
+  if (input == 0 && gir_onnx_rank(n, zero_point) == 1 && gir_onnx_rank(n, x) > 1)
+    zero_point = gir_onnx_unsqueeze(n, zero_point, 1);
+  return gir_sub(n->b, x, zero_point);
+}
+
+static gir_value lower_integer_matmul(gir_onnx_node *n) {
+  gir_value left = centred(n, 0);
+  return gir_matmul(n->b, left, centred(n, 1));
+}
+
 const gir_onnx_rule gir_onnx_quantize_rules[] = {
     {"DequantizeLinear", 2, lower_dequantize},
+    {"DynamicQuantizeLinear", 1, lower_dynamic_quantize},
+    {"MatMulInteger", 2, lower_integer_matmul},
     {"QuantizeLinear", 2, lower_quantize},
     {0},
 };

@@ -33,34 +33,27 @@ static gir_value lower_sum_square(gir_onnx_node *n) {
   return reduce(n, &gir_op_reduce_sum, gir_mul(n->b, gir_onnx_in(n, 0), gir_onnx_in(n, 0)));
 }
 
-static gir_value as_float(gir_onnx_node *n, gir_value x) {
-  return gir_dtype_is_float(gir_onnx_dtype_of(n, x)) ? x : gir_cast(n->b, x, GIR_F64);
-}
-
-static gir_value like_input(gir_onnx_node *n, gir_value x) {
-  return gir_cast(n->b, x, gir_onnx_dtype_of(n, gir_onnx_in(n, 0)));
-}
-
 static gir_value lower_l2(gir_onnx_node *n) {
-  return like_input(n, gir_unary(n->b, &gir_op_sqrt, as_float(n, lower_sum_square(n))));
+  gir_value x = gir_onnx_widened_input(n), sum = reduce(n, &gir_op_reduce_sum, gir_mul(n->b, x, x));
+  return gir_onnx_like_input(n, gir_unary(n->b, &gir_op_sqrt, sum));
 }
 
 static gir_value lower_log_sum(gir_onnx_node *n) {
-  gir_value sum = reduce(n, &gir_op_reduce_sum, gir_onnx_in(n, 0));
-  return like_input(n, gir_unary(n->b, &gir_op_log, as_float(n, sum)));
+  gir_value sum = reduce(n, &gir_op_reduce_sum, gir_onnx_widened_input(n));
+  return gir_onnx_like_input(n, gir_unary(n->b, &gir_op_log, sum));
 }
 
 /* The maximum is taken out first, lest exp overflow, unless it is infinite. */
 static gir_value lower_log_sum_exp(gir_onnx_node *n) {
   gir_builder *b = n->b;
-  gir_value x = as_float(n, gir_onnx_in(n, 0));
+  gir_value x = gir_onnx_widened_input(n);
   gir_shape axes = reduced_axes(n);
   gir_value top = gir_reduce(b, &gir_op_reduce_max, x, gir_shape_dims(&axes), true);
   gir_value is_infinite = gir_unary(b, &gir_op_is_inf, top);
   top = gir_where(b, is_infinite, gir_scalar_like(b, x, 0), top);
   gir_value sum = reduce(n, &gir_op_reduce_sum, gir_unary(b, &gir_op_exp, gir_sub(b, x, top)));
   top = gir_reshape(b, top, gir_type_dims(gir_builder_type_of(b, sum)));
-  return like_input(n, gir_add(b, gir_unary(b, &gir_op_log, sum), top));
+  return gir_onnx_like_input(n, gir_add(b, gir_unary(b, &gir_op_log, sum), top));
 }
 
 static gir_value lower_arg(gir_onnx_node *n) {
@@ -95,7 +88,7 @@ static gir_value hardmax(gir_onnx_node *n, gir_value x, int64_t dim) {
   gir_value best = gir_emit(n->b, &gir_op_arg_max, GIR_VALUES(x),
                             GIR_ATTRS(gir_attr_dim("dim", dim), gir_attr_bool("keep", true)));
   gir_value positions = gir_onnx_positions(n, shape.dims[axis], axis, shape.rank);
-  return like_input(n, gir_binary(n->b, &gir_op_eq, best, positions));
+  return gir_onnx_like_input(n, gir_binary(n->b, &gir_op_eq, best, positions));
 }
 
 /* Older opsets work on all the axes from `axis` on, as one. */

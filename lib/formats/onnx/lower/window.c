@@ -189,10 +189,10 @@ static gir_value lower_lp_pool(gir_onnx_node *n) {
     return gir_onnx_decline(n, "it has ceil_mode");
   window w = sliding_window(n, false);
   double p = (double)gir_onnx_int(n, "p", 2);
-  gir_value powers = raised(n, gir_unary(n->b, &gir_op_abs, gir_onnx_in(n, 0)), p);
+  gir_value powers = raised(n, gir_unary(n->b, &gir_op_abs, gir_onnx_widened_input(n)), p);
   gir_value mean = pool(n, &gir_op_avg_pool, &w, powers, gir_attr_bool("count_pads", true));
   gir_dim taps = gir_dim_product(n->context, gir_shape_dims(&w.kernel));
-  return raised(n, with_dim(n, &gir_op_mul, mean, taps), 1 / p);
+  return gir_onnx_like_input(n, raised(n, with_dim(n, &gir_op_mul, mean, taps), 1 / p));
 }
 
 static gir_value over_planes(gir_onnx_node *n, const gir_op_def *def, gir_value x) {
@@ -206,14 +206,14 @@ static gir_value lower_global_pool(gir_onnx_node *n) {
 
 static gir_value lower_global_lp_pool(gir_onnx_node *n) {
   double p = (double)gir_onnx_int(n, "p", 2);
-  gir_value powers = raised(n, gir_unary(n->b, &gir_op_abs, gir_onnx_in(n, 0)), p);
-  return raised(n, over_planes(n, &gir_op_reduce_sum, powers), 1 / p);
+  gir_value powers = raised(n, gir_unary(n->b, &gir_op_abs, gir_onnx_widened_input(n)), p);
+  return gir_onnx_like_input(n, raised(n, over_planes(n, &gir_op_reduce_sum, powers), 1 / p));
 }
 
 /* The mean of the squares over neighbouring channels is a pool along the channel axis. */
 static gir_value lower_lrn(gir_onnx_node *n) {
   gir_builder *b = n->b;
-  gir_value x = gir_onnx_in(n, 0);
+  gir_value x = gir_onnx_widened_input(n);
   gir_shape shape = gir_onnx_shape(n, x), spatial = spatial_dims(n, x);
   int64_t size = gir_onnx_int(n, "size", 0);
   if (!gir_onnx_check_rank(n, 0, FIRST_SPATIAL_AXIS, GIR_MAX_RANK) || size < 1)
@@ -229,7 +229,7 @@ static gir_value lower_lrn(gir_onnx_node *n) {
   mean = gir_onnx_scaled(n, gir_reshape(b, mean, gir_shape_dims(&shape)),
                          gir_onnx_float(n, "alpha", 1e-4));
   gir_value base = gir_add(b, mean, gir_scalar_like(b, x, gir_onnx_float(n, "bias", 1)));
-  return gir_div(b, x, raised(n, base, gir_onnx_float(n, "beta", 0.75)));
+  return gir_onnx_like_input(n, gir_div(b, x, raised(n, base, gir_onnx_float(n, "beta", 0.75))));
 }
 
 const gir_onnx_rule gir_onnx_window_rules[] = {
