@@ -151,7 +151,9 @@ static const char *input_names(gir_arena *arena, const gir_graph *graph) {
 /* Every array must have an input of its name and type. */
 static gir_status check_arrays(const gir_feed *feed, const gir_graph *graph, gir_arena *arena,
                                gir_diags *diags) {
-  bool *is_used = GIR_ARENA_NEW(arena, bool, feed->entries.count);
+  const gir_feed_entry *entries = feed->entries.items;
+  size_t count = feed->entries.count;
+  bool *is_used = GIR_ARENA_NEW(arena, bool, count);
   if (!is_used)
     return gir_out_of_memory(diags);
   for (size_t i = 0; i < graph->inputs.count; i++) {
@@ -162,11 +164,10 @@ static gir_status check_arrays(const gir_feed *feed, const gir_graph *graph, gir
       GIR_TRY(check_array(&entry->array, graph, input, diags));
     }
   }
-  for (size_t i = 0; i < feed->entries.count; i++)
+  for (size_t i = 0; i < count; i++)
     if (!is_used[i])
       return gir_error(diags, gir_context_location(graph->context, 0),
-                       "the graph has no input '%s'%s", feed->entries.items[i].name,
-                       input_names(arena, graph));
+                       "the graph has no input '%s'%s", entries[i].name, input_names(arena, graph));
   return GIR_OK;
 }
 

@@ -88,7 +88,8 @@ static void memory_is_reused_and_each_value_can_be_seen(void) {
          "  %a = add %x, %x\n  %b = add %a, %a\n  %c = add %b, %b\n  %d = add %c, %c\n"
          "  ret %d\n}",
          1);
-  CU_ASSERT_EQUAL(b.device->peak_bytes, 3 * 1024); /* The input, and two results at a time. */
+  CU_ASSERT_EQUAL(b.device->peak_bytes,
+                  3 * sizeof(int32_t[256])); /* The input, and two results at a time. */
   int32_t seen[4], *next = seen;
   *(int32_t *)gir_feed_find(&b.feed, "x")->owned = 100;
   CU_ASSERT(gir_executor_load(b.executor, &b.feed, NULL) == GIR_OK);
