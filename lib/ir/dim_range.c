@@ -189,10 +189,46 @@ bool gir_dim_known_at_least(gir_context *context, gir_dim a, gir_dim b) {
   return prove_not_negative(&(prover){context, PROVER_STEPS}, gir_dim_sub(context, a, b));
 }
 
+/* Cancels one term of `sum` with a multiple of `zero`. False if none holds its leading atoms. */
+static bool cancel_term(gir_polynomial *sum, const gir_context *context,
+                        const gir_polynomial *zero) {
+  const gir_term *lead = &zero->terms[0];
+  for (size_t i = 0; i < sum->count && !sum->invalid; i++) {
+    gir_term factor = sum->terms[i];
+    if (factor.coefficient % lead->coefficient != 0 || !gir_term_remove_atoms(&factor, lead))
+      continue;
+    factor.coefficient /= -lead->coefficient;
+    gir_polynomial_add_product(sum, context, &factor, zero);
+    return true;
+  }
+  return false;
+}
+
+/* Whether the assumed equalities make a dim zero, as a = b does a*n - b*n. */
+static bool vanishes(gir_context *context, gir_dim dim) {
+  gir_polynomial sum, zero;
+  gir_polynomial_from_dim(&sum, context, dim);
+  for (int step = 0; step < PROVER_STEPS && sum.count > 0; step++) {
+    bool cancelled = false;
+    for (size_t i = 0; i < context->assumptions.count && !cancelled; i++) {
+      gir_dim subject = context->assumptions.items[i].dim;
+      gir_interval range = assumed_range(context, subject);
+      if (range.min != range.max)
+        continue;
+      gir_polynomial_from_dim(&zero, context, gir_dim_sub(context, subject, gir_dim_of(range.min)));
+      cancelled = zero.count > 0 && cancel_term(&sum, context, &zero);
+    }
+    if (!cancelled)
+      break;
+  }
+  return sum.count == 0 && !sum.invalid;
+}
+
 bool gir_dim_known_equal(gir_context *context, gir_dim a, gir_dim b) {
   if (gir_dim_is_static(a) && gir_dim_is_static(b))
     return a == b;
-  return gir_dim_known_at_least(context, a, b) && gir_dim_known_at_least(context, b, a);
+  return (gir_dim_known_at_least(context, a, b) && gir_dim_known_at_least(context, b, a)) ||
+         (context->assumptions.count > 0 && vanishes(context, gir_dim_sub(context, a, b)));
 }
 
 /* The assumption under which a min or max in `difference` takes the branch that makes it zero. */
