@@ -227,6 +227,12 @@ class Contents(InFolder):
         ]
         self.assert_nodes("%x: f32[n,6]", lines, "Split Concat")
 
+    def test_linear_layers_are_gemms_where_that_saves_nodes(self):
+        signature = "%x0: f32[2,3,4], %w: f32[4,4], %b: f32[4]"
+        self.assert_nodes(signature, ["%y = matmul %x0, %w, %b"], "MatMul Add")
+        lines = [f"%x{i + 1} = matmul %x{i}, %w, %b" for i in range(3)] + ["%y = relu %x3"]
+        self.assert_nodes(signature, lines, "Reshape Gemm Gemm Gemm Relu Reshape")
+
     def test_transposes_go_into_products(self):
         lines = ["%t = transpose %w {perm = [1, 0]}", "%y = matmul %x, %t, %b"]
         self.assert_nodes("%x: f32[n,6], %w: f32[4,6], %b: f32[4]", lines, "Gemm")

@@ -313,6 +313,26 @@ class Ops(unittest.TestCase):
     def test_after_optimizing(self):
         self.check_cases(float_cases(), [13, 20], "-O")
 
+    def test_ops_between_linear_layers(self):
+        """Enough layers that the activations are written as matrices."""
+        layers = "; ".join(f"%_m{i} = matmul %_{i}, %square, %vector; %_{i + 1} = sigmoid %_m{i}" for i in range(9))
+        lasts = [
+            "add %_9, %x",
+            "mul %_9, %y",
+            "sub %vector, %_9",
+            "slice %_9[:, :, 1::2]",
+            "slice %_9[:, ::-1]",
+            "layer_norm %_9, %vector",
+            "rms_norm %_9 {dim = 1}",
+            "reshape %_9 {shape = [n, 2*s, 3]}",
+            "%_r = reshape %_9 {shape = [s, n, 2, 3]}; neg %_r",
+        ]
+        cases = [(13, f"%_0 = copy %x; {layers}; {last}") for last in lasts]
+        for case in cases:
+            self.check_cases([case], [13])
+            self.assertIn(b"Gemm", self.target.read_bytes())
+        self.check_cases(cases, [20], "-O")
+
     def test_integers(self):
         self.check_cases(integer_cases(), [7, 9, 11, 12, 13, 14, 18, 25])
 

@@ -5,6 +5,7 @@
 #include "formats/onnx/schema.h"
 #include "formats/onnx_export/encode.h"
 #include "formats/onnx_export/lower.h"
+#include "formats/onnx_export/matrices.h"
 
 /* The most that protocol buffers allow in one message. */
 #define MAX_MODEL_BYTES INT32_MAX
@@ -108,6 +109,19 @@ static gir_status write_model(gir_model *m, const char *path) {
   return gir_model_files_close(&files, m->status);
 }
 
+static void prefer_if_smaller(gir_model *model, const gir_graph *variant) {
+  gir_model other;
+  gir_model_init(&other, variant, model->opset, NULL);
+  gir_lower_graph(&other);
+  if (other.status == GIR_OK && other.live_node_count < model->live_node_count) {
+    other.diags = model->diags;
+    gir_model_free(model);
+    *model = other;
+  } else {
+    gir_model_free(&other);
+  }
+}
+
 gir_status gir_onnx_export(const gir_graph *graph, const char *path, int64_t opset,
                            gir_diags *diags) {
   if (opset != 0 && (opset < GIR_ONNX_OLDEST_OPSET || opset > GIR_ONNX_NEWEST_OPSET))
@@ -116,11 +130,15 @@ gir_status gir_onnx_export(const gir_graph *graph, const char *path, int64_t ops
   gir_model model;
   gir_model_init(&model, graph, opset ? opset : own_opset(graph, diags), diags);
   gir_lower_graph(&model);
+  gir_graph *variant = model.status == GIR_OK ? gir_keep_activations_as_matrices(graph) : NULL;
+  if (variant)
+    prefer_if_smaller(&model, variant);
   gir_status status = model.status;
   if (status == GIR_OK) {
     warn_of_unconverted_nodes(&model);
     status = write_model(&model, path);
   }
   gir_model_free(&model);
+  gir_graph_free(variant);
   return status;
 }

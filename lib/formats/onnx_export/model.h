@@ -67,6 +67,7 @@ typedef struct gir_model {
   gir_arena arena;
   GIR_VEC(gir_edge_info) edges;
   GIR_VEC(gir_node) nodes;
+  size_t live_node_count;
   GIR_VEC(gir_edge) inputs, outputs;
   GIR_VEC(gir_dim_source) dim_sources; /* By dim id. */
   gir_interner keys, names;

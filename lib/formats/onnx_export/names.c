@@ -45,6 +45,7 @@ static void find_live_nodes(gir_model *m) {
     for (size_t i = 0; i < node->outputs.count; i++)
       node->is_live |= gir_model_edge(m, node->outputs.items[i])->is_live;
     if (node->is_live) {
+      m->live_node_count++;
       mark_live(m, node->inputs);
       mark_live(m, node->outputs);
     }
