@@ -104,6 +104,10 @@ class Shapes(ImportCase):
         self.assertEqual(self.ops(contents), ["iota"])
         self.assertEqual(self.shape(contents, batch=3), [12])
 
+    def test_reciprocal_of_a_size_is_no_constant(self):
+        body = ["n = Size x", node("f = Cast n", to=1), "r = Reciprocal f", "y = Clip x, r"]
+        self.assertEqual(self.ops(model(body, [X])), ["const", "cast", "reciprocal", "max"])
+
     def test_assumption_is_checked_when_bound(self):
         body = [node("n = Shape x", end=1), "p = Slice table, zero, n", "y = Add x, p"]
         contents = model(body, [X], initializers=[tensor("table", [16, 4]), integers("zero", [0])])
@@ -118,9 +122,9 @@ class Shapes(ImportCase):
         self.assertEqual(self.shape(model(["y = Relu m"], inputs), **dims), [7, 3, 4])
 
     def test_resize_scales_symbols(self):
-        scales = tensor("scales", [2], [2.0, 0.5])
+        scales = tensor("scales", [2], [0.7, 0.5])
         contents = model(["y = Resize x, _, scales"], [X], initializers=[scales])
-        self.assertEqual(self.shape(contents, batch=7), [14, 2])
+        self.assertEqual(self.shape(contents, batch=10), [7, 2])
         self.assertEqual(self.roles(contents), {})
 
     def test_old_opsets_take_attributes(self):

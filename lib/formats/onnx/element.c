@@ -10,7 +10,7 @@
 /* Doubles of a smaller magnitude convert to int64_t safely. */
 #define INTEGER_LIMIT 0x1p62
 
-enum { MAX_FRACTION_BITS = 30, MAX_EXPONENT = 64 };
+enum { MAX_SIMPLE_DIVISOR = 1000, MAX_FRACTION_BITS = 30, MAX_EXPONENT = 64 };
 
 static gir_dim negate(gir_context *c, gir_dim a) { return gir_dim_sub(c, 0, a); }
 
@@ -110,9 +110,16 @@ static double real_result(const gir_op_def *def, double a, double b) {
   return def == &gir_op_pow ? pow(a, b) : NAN;
 }
 
+/* 0.7f stands for 7/10: a model that computes floor(10 * 0.7f) gets 7, as the product is rounded.
+ */
 static gir_onnx_element as_fraction(gir_onnx_element x) {
   if (!gir_onnx_is_real(x))
     return x;
+  for (int divisor = 1; divisor <= MAX_SIMPLE_DIVISOR && fabs(x.real) < INT32_MAX; divisor++) {
+    double whole = round(x.real * divisor), ratio = whole / divisor;
+    if (ratio == x.real || (double)(float)ratio == x.real)
+      return (gir_onnx_element){(int64_t)whole, divisor};
+  }
   for (int bits = 0; bits <= MAX_FRACTION_BITS; bits++) {
     double scaled = ldexp(x.real, bits);
     if (fabs(scaled) < INTEGER_LIMIT && scaled == floor(scaled))
@@ -142,21 +149,13 @@ static gir_onnx_element fraction_result(gir_context *c, const gir_op_def *def, g
   return UNKNOWN;
 }
 
-static bool is_plain(gir_onnx_element x) {
-  return gir_onnx_is_real(x) || (gir_dim_is_static(x.dim) && gir_dim_is_static(x.divisor));
-}
-
-static double number_of(gir_onnx_element x) {
-  return gir_onnx_element_number(x) / (double)x.divisor;
-}
-
 static gir_onnx_element convert(gir_context *c, gir_onnx_element x, gir_dtype dtype) {
   if (x.dim == GIR_DIM_INVALID || x.divisor == GIR_DIM_INVALID)
     return UNKNOWN;
   if (gir_dtype_is_float(dtype))
-    return is_plain(x)
-               ? gir_onnx_real_element(gir_round_to(gir_dtype_precision(dtype), number_of(x)))
-               : x;
+    return !gir_onnx_is_symbolic(x) ? gir_onnx_real_element(gir_round_to(
+                                          gir_dtype_precision(dtype), gir_onnx_element_number(x)))
+                                    : x;
   if (dtype == GIR_BOOL)
     return gir_onnx_integer_element(gir_onnx_is_real(x) ? x.real != 0 : differs(c, x.dim, 0));
 
@@ -185,8 +184,8 @@ static gir_onnx_element choose(gir_context *c, const gir_onnx_element *operands)
 static gir_onnx_element compute(gir_context *c, const gir_op_def *def, gir_dtype dtype,
                                 gir_onnx_element x, gir_onnx_element y) {
   bool has_real = gir_onnx_is_real(x) || gir_onnx_is_real(y);
-  if (has_real && is_plain(x) && is_plain(y)) {
-    double a = number_of(x), b = number_of(y);
+  if (has_real && !gir_onnx_is_symbolic(x) && !gir_onnx_is_symbolic(y)) {
+    double a = gir_onnx_element_number(x), b = gir_onnx_element_number(y);
     if (isnan(a) || isnan(b))
       return UNKNOWN;
     if (dtype == GIR_BOOL)

@@ -20,11 +20,11 @@ static inline gir_onnx_element gir_onnx_real_element(double value) {
 }
 static inline bool gir_onnx_is_real(gir_onnx_element x) { return x.dim == GIR_DIM_NONE; }
 static inline bool gir_onnx_is_symbolic(gir_onnx_element x) {
-  return !gir_onnx_is_real(x) && !gir_dim_is_static(x.dim);
+  return !gir_onnx_is_real(x) && !(gir_dim_is_static(x.dim) && gir_dim_is_static(x.divisor));
 }
 /* For an element that is not symbolic. */
 static inline double gir_onnx_element_number(gir_onnx_element x) {
-  return gir_onnx_is_real(x) ? x.real : (double)x.dim;
+  return gir_onnx_is_real(x) ? x.real : (double)x.dim / (double)x.divisor;
 }
 
 /* Applies an elementwise op to as many operands as it takes, giving an element of `dtype`. */

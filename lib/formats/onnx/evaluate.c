@@ -256,7 +256,7 @@ bool gir_onnx_fits_const(gir_onnx_known known, const gir_type *type) {
   if (!known.elements || known.count > GIR_ONNX_MAX_KNOWN_ELEMENTS)
     return false;
   for (size_t i = 0; i < known.count && !gir_dtype_is_integer(type->dtype); i++)
-    if (gir_onnx_is_symbolic(known.elements[i]) || known.elements[i].divisor != 1)
+    if (gir_onnx_is_symbolic(known.elements[i]))
       return false;
   return true;
 }
