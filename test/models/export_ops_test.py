@@ -74,6 +74,8 @@ CASES = """
 7 %_n = not %flags; %_o = or %flags, %rows; xor %_n, %_o
 7 eq %flags, %rows
 9 where %flags, %x, %y
+7 %_z = const {value = 0.0} : f32[]; %_c = lt %x, %_z; %_m = mul %x, %y; where %_c, %_m, %x
+9 %_z = const {value = 0.0} : f32[]; %_c = lt %y, %_z; %_m = mul %y, %x; where %_c, %_m, %y
 9 %_n = not %flags; where %rows, %flags, %_n
 7 cast %x {to = f16}
 13 %_b = cast %x {to = bf16}; %_t = concat %_b, %_b {dim = 0}; cast %_t {to = f32}
@@ -315,7 +317,9 @@ class Ops(unittest.TestCase):
 
     def test_ops_between_linear_layers(self):
         """Enough layers that the activations are written as matrices."""
-        layers = "; ".join(f"%_m{i} = matmul %_{i}, %square, %vector; %_{i + 1} = sigmoid %_m{i}" for i in range(9))
+        layers = "; ".join(
+            f"%_m{i} = matmul %_{i}, %square, %vector; %_{i + 1} = sigmoid %_m{i}" for i in range(9)
+        )
         lasts = [
             "add %_9, %x",
             "mul %_9, %y",

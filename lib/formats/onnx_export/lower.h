@@ -46,10 +46,16 @@ gir_shape gir_axes_between(size_t first, size_t end);
 /* The permutation that exchanges two axes. */
 gir_shape gir_axes_swapped(size_t rank, size_t a, size_t b);
 
-/* lower_elementwise.c. Attributes that are left out have their defaults. */
+/* lower_functions.c. Attributes that are left out have their defaults. */
 gir_edge gir_lower_function(gir_model *m, const gir_op_def *def, gir_attrs attrs,
                             const gir_edge *in);
-gir_lowering_rule gir_lower_elementwise, gir_lower_fused, gir_lower_const, gir_lower_iota;
+
+/* lower_elementwise.c */
+gir_lowering_rule gir_lower_elementwise, gir_lower_fused;
+
+/* lower_constants.c. The op may be in a body. */
+gir_edge gir_lower_constant(gir_model *m, const gir_graph *graph, const gir_op *op);
+gir_lowering_rule gir_lower_const, gir_lower_iota;
 
 /* lower_views.c */
 void gir_lowering_find_pieces(gir_lowering *l);

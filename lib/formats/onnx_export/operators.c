@@ -85,6 +85,7 @@ static const gir_operator operators[] = {
     {"Neg", 7, 13, 0, 7, 7, I8},
     {"Not", 7, 0, 7},
     {"Or", 7, 0, 7},
+    {"PRelu", 7, 16},
     {"Pad", 7, 13, 13, 11, 11, I8 | U8 | U32 | U64},
     {"Pow", 7, 13, 0, 12},
     {"RMSNormalization", 23, 23},

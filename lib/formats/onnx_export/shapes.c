@@ -4,7 +4,7 @@
 /* A fill, an iota or a reshaped constant of up to this size is stored rather than computed. */
 enum { MAX_STORED_BYTES = 4096 };
 
-static bool same_dims(gir_dims a, gir_dims b) {
+bool gir_dims_equal(gir_dims a, gir_dims b) {
   return a.count == b.count && (!a.count || !memcmp(a.items, b.items, a.count * sizeof *a.items));
 }
 
@@ -64,7 +64,7 @@ static gir_edge reshape_symbolically(gir_model *m, gir_edge x, gir_dims from, gi
 }
 
 gir_edge gir_model_reshape(gir_model *m, gir_edge x, gir_dims from, gir_dims to) {
-  if (same_dims(from, to))
+  if (gir_dims_equal(from, to))
     return x;
   const gir_edge_info *info = gir_model_edge(m, x);
   bool is_shared_constant = info->data && !info->hint && !info->name;
