@@ -37,7 +37,7 @@ struct gir_onnx_node {
 
 struct gir_onnx_rule {
   const char *op_type;
-  uint32_t required_inputs;
+  size_t required_inputs;
   /* Gives the first output, and sets any others. */
   gir_value (*lower)(gir_onnx_node *n);
   const gir_op_def *def; /* For a function that serves several ops. */

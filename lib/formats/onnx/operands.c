@@ -81,7 +81,7 @@ gir_dims gir_onnx_need_dims(gir_onnx_node *n, size_t input, const char *name) {
     if (dims[i] == GIR_DIM_INVALID)
       gir_builder_fail(n->b, "its input '%s' is out of range", name);
   }
-  return (gir_dims){dims, gir_onnx_proceeds(n) ? known.count : 0};
+  return (gir_dims){dims, dims && gir_onnx_proceeds(n) ? known.count : 0};
 }
 
 static bool check_static(gir_onnx_node *n, gir_dim dim, const char *name) {
