@@ -9,8 +9,8 @@
 typedef struct cse_state {
   gir_table seen; /* Of old ops, by index. */
   gir_numbering numbering;
-  GIR_VEC(uint32_t) body_numbers; /* By old op; only as long as the last body needs. */
-  gir_join_place *places;         /* By old value; NULL if the graph has no join. */
+  GIR_VEC(uint32_t) numbers; /* By old op, for those that need one. */
+  gir_join_place *places;    /* By old value; NULL if the graph has no join. */
 } cse_state;
 
 static bool has_join(const gir_graph *graph) {
@@ -28,6 +28,12 @@ static gir_status prepare(gir_rewriter *rw) {
     return GIR_OK;
   state->places = gir_find_join_places(&rw->scratch, rw->old);
   return state->places ? GIR_OK : gir_out_of_memory(rw->diags);
+}
+
+/* Most ops can be compared by address, but these can be spelled in several ways. */
+static bool needs_number(const gir_op *op) {
+  const gir_details *details = op->details;
+  return details->body || details->views || (details->attrs.count > 0 && op->operand_count > 0);
 }
 
 static uint64_t hash_op(const gir_rewriter *rw, const gir_op *op) {
@@ -54,9 +60,10 @@ static bool same_op(const gir_rewriter *rw, const gir_op *a, const gir_op *b) {
   const cse_state *state = rw->state;
   if (a->def != b->def || a->tags->phase != b->tags->phase || a->result_count != b->result_count)
     return false;
-  if (a->details->body)
-    return state->body_numbers.items[gir_op_index(rw->old, a)] ==
-           state->body_numbers.items[gir_op_index(rw->old, b)];
+  if (needs_number(a) || needs_number(b))
+    return needs_number(a) && needs_number(b) &&
+           state->numbers.items[gir_op_index(rw->old, a)] ==
+               state->numbers.items[gir_op_index(rw->old, b)];
   return a->details == b->details && a->operand_count == b->operand_count &&
          same_operands(rw, a, b) &&
          gir_op_result_type(rw->old, a, 0) == gir_op_result_type(rw->old, b, 0);
@@ -84,15 +91,18 @@ static gir_status merge(gir_rewriter *rw, const gir_op *op, const gir_op *earlie
   return GIR_OK;
 }
 
-static gir_status hash_body(uint64_t *out, gir_rewriter *rw, const gir_op *op) {
+static gir_status hash_number(uint64_t *out, gir_rewriter *rw, const gir_op *op) {
   cse_state *state = rw->state;
   size_t index = gir_op_index(rw->old, op);
-  if (!GIR_VEC_EXTEND(&state->body_numbers, index + 1) ||
-      !gir_number_scalars(&state->numbering, rw->old, op, rw->map) ||
-      !gir_number_results(&state->body_numbers.items[index], &state->numbering, rw->old, op))
+  if (!GIR_VEC_EXTEND(&state->numbers, index + 1))
     return gir_out_of_memory(rw->diags);
-  *out = gir_hash_mix(0, state->body_numbers.items[index]);
-  return GIR_OK;
+  uint32_t *number = &state->numbers.items[index];
+  bool numbered = op->details->body
+                      ? gir_number_scalars(&state->numbering, rw->old, op, rw->map) &&
+                            gir_number_results(number, &state->numbering, rw->old, op)
+                      : gir_number_op(number, &state->numbering, rw->old, op, rw->map);
+  *out = gir_hash_mix(0, *number);
+  return numbered ? GIR_OK : gir_out_of_memory(rw->diags);
 }
 
 static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
@@ -101,8 +111,8 @@ static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
 
   cse_state *state = rw->state;
   uint64_t hash;
-  if (op->details->body)
-    GIR_TRY(hash_body(&hash, rw, op));
+  if (needs_number(op))
+    GIR_TRY(hash_number(&hash, rw, op));
   else
     hash = hash_op(rw, op);
 
@@ -122,7 +132,7 @@ static void release(void *untyped) {
   cse_state *state = untyped;
   gir_table_free(&state->seen);
   gir_numbering_free(&state->numbering);
-  GIR_VEC_FREE(&state->body_numbers);
+  GIR_VEC_FREE(&state->numbers);
 }
 
 const gir_pass_def gir_pass_cse = {

@@ -104,6 +104,10 @@ static chain extend(const gir_rewriter *rw, const gir_op *op) {
   } else if (can_be_func(rw->old, op) && !before->func && !before->inner_has_func) {
     result.func = op->def->name;
     result.pays = true;
+    /* The join builds its inner chains itself, with this function. */
+    for (size_t i = 0; before->is_outer && i < before->start->operand_count; i++)
+      if (inner_chain(rw, before->start, i))
+        state->chains[before->start->operands[i]].goes_on = true;
   } else {
     return (chain){0};
   }
@@ -161,19 +165,27 @@ static gir_value emit_chain(gir_rewriter *rw, gir_value old, const char *func) {
   return emit_scatter(rw, c->start, func, shape_of(rw, old));
 }
 
-static void add_block(gir_rewriter *rw, gir_value value) {
+/* A new block of the join that ends in `old` is named after it. */
+static void add_block(gir_rewriter *rw, gir_value old, gir_value value) {
   fuse_state *state = rw->state;
+  if (value != GIR_NO_VALUE && !gir_value_name(rw->builder->graph, value)) {
+    const char *name = gir_name_format(rw->context, "%s_part_%zu", gir_value_name(rw->old, old),
+                                       state->blocks.values.count);
+    gir_builder_check_memory(rw->builder, name != NULL);
+    gir_builder_set_name(rw->builder, value, name);
+  }
   gir_parts_add(&state->blocks, rw->builder, (gir_part){value});
 }
 
 /* The operands between two inner chains share one kernel. A lone one is left to the join, because
  * it may yet become a fused op that writes there itself. */
-static void finish_run(gir_rewriter *rw, const chain *outer) {
+static void finish_run(gir_rewriter *rw, gir_value old) {
   fuse_state *state = rw->state;
+  const chain *outer = &state->chains[old];
   if (state->parts.values.count == 1 && !state->parts.views.items[0].count && !outer->func)
-    add_block(rw, state->parts.values.items[0]);
+    add_block(rw, old, state->parts.values.items[0]);
   else if (state->parts.values.count > 0)
-    add_block(rw, emit_scatter(rw, outer->start, outer->func, (gir_attr){"shape"}));
+    add_block(rw, old, emit_scatter(rw, outer->start, outer->func, (gir_attr){"shape"}));
   gir_parts_clear(&state->parts);
 }
 
@@ -186,11 +198,12 @@ static gir_value emit_join(gir_rewriter *rw, gir_value old) {
       gir_parts_add(&state->parts, rw->builder, gir_operand_part(rw, outer->start, i));
       continue;
     }
-    finish_run(rw, outer);
+    finish_run(rw, old);
     gir_value inner = outer->start->operands[i];
-    add_block(rw, outer->func ? emit_chain(rw, inner, outer->func) : gir_rewriter_value(rw, inner));
+    add_block(rw, old,
+              outer->func ? emit_chain(rw, inner, outer->func) : gir_rewriter_value(rw, inner));
   }
-  finish_run(rw, outer);
+  finish_run(rw, old);
   gir_attr dim = gir_attr_dim("dim", (gir_dim)gir_concat_axis(rw->old, outer->start));
   return gir_parts_build(
       &state->blocks, rw->builder,

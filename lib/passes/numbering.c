@@ -1,6 +1,6 @@
 #include "passes/numbering.h"
 
-enum key_kind { KEY_LEAF, KEY_OP, KEY_RESULTS, KEY_BODY, KEY_PAIR };
+enum key_kind { KEY_LEAF, KEY_OP, KEY_TENSOR_OP, KEY_RESULTS, KEY_BODY, KEY_PAIR };
 
 /* Leaves room for `count` more words. */
 static bool start_key(gir_numbering *n, enum key_kind kind, size_t count) {
@@ -101,6 +101,42 @@ bool gir_number_body(uint32_t *out, gir_numbering *n, const gir_graph *graph, co
     if (distinct == 0 || set[i] != set[distinct - 1])
       set[distinct++] = set[i];
   n->key.count += distinct;
+  return finish_key(out, n);
+}
+
+/* `dim` and `dims` are axes of the first operand. Any other attribute is its bits, since lists and
+ * strings are interned. */
+static void add_attr(gir_numbering *n, const gir_attr *attr, size_t rank) {
+  add_word(n, (uint64_t)attr->kind << 32 | attr->count);
+  if (attr->kind == GIR_ATTR_DIM && strcmp(attr->name, "dim") == 0)
+    add_word(n, gir_axis(attr->dim, rank));
+  else if (attr->kind == GIR_ATTR_DIMS && strcmp(attr->name, "dims") == 0)
+    for (size_t i = 0; i < attr->count; i++)
+      add_word(n, gir_axis(attr->dims[i], rank));
+  else
+    add_word(n, (uint64_t)attr->dim);
+}
+
+bool gir_number_op(uint32_t *out, gir_numbering *n, const gir_graph *graph, const gir_op *op,
+                   const gir_value *identity) {
+  gir_attrs attrs = op->details->attrs;
+  if (!GIR_VEC_EXTEND(&n->scalars, (size_t)op->operand_count))
+    return false;
+  for (size_t i = 0; i < op->operand_count; i++)
+    if (!number_leaf(&n->scalars.items[i], n, graph, op, i, identity[op->operands[i]]))
+      return false;
+  size_t words = 3 + (size_t)op->operand_count;
+  for (size_t i = 0; i < attrs.count; i++)
+    words += 2 + (size_t)attrs.items[i].count;
+  if (!start_key(n, KEY_TENSOR_OP, words))
+    return false;
+  add_word(n, (uintptr_t)op->def);
+  add_word(n, (uintptr_t)gir_op_result_type(graph, op, 0));
+  add_word(n, op->tags->phase);
+  for (size_t i = 0; i < attrs.count; i++)
+    add_attr(n, &attrs.items[i], gir_op_operand_type(graph, op, 0)->rank);
+  for (size_t i = 0; i < op->operand_count; i++)
+    add_word(n, n->scalars.items[i]);
   return finish_key(out, n);
 }
 

@@ -1,6 +1,6 @@
-/* Value numbering for fused bodies. Two scalars get one number exactly when they are the same
- * expression of the same views of the same values, up to the order of commutative operands. Neither
- * the order of an op's operands nor that of its body matters; the bits of its constants do.
+/* Value numbering, mostly of fused bodies. Two scalars get one number exactly when they are the
+ * same expression of the same views of the same values, up to the order of commutative operands.
+ * Neither the order of an op's operands nor that of its body matters; the bits of its constants do.
  *
  * Numbers are small, so they can index an array. All functions are false if memory is short. */
 #ifndef GIR_PASSES_NUMBERING_H
@@ -24,6 +24,9 @@ bool gir_number_results(uint32_t *out, gir_numbering *numbering, const gir_graph
                         const gir_op *op);
 bool gir_number_body(uint32_t *out, gir_numbering *numbering, const gir_graph *graph,
                      const gir_op *op);
+/* For an op with operands and no body, however its axes and views are spelled. */
+bool gir_number_op(uint32_t *out, gir_numbering *numbering, const gir_graph *graph,
+                   const gir_op *op, const gir_value *identity);
 bool gir_number_pair(uint32_t *out, gir_numbering *numbering, size_t first, size_t second);
 void gir_numbering_free(gir_numbering *numbering);
 
