@@ -171,6 +171,15 @@ static gir_status parse_option(cli *command, const char *argument, char ***rest)
   return status;
 }
 
+static gir_status add_input(cli *command, const char *path) {
+  if (command->input && !command->tool->takes_two_inputs)
+    return cli_usage_error(command, "one input at a time, not '%s' and '%s'", command->input, path);
+  if (command->second_input)
+    return cli_usage_error(command, "two inputs at most, not also '%s'", path);
+  *(command->input ? &command->second_input : &command->input) = path;
+  return GIR_OK;
+}
+
 static gir_status parse_arguments(cli *command, char **rest) {
   gir_status status = GIR_OK;
   bool options_ended = false;
@@ -180,11 +189,8 @@ static gir_status parse_arguments(cli *command, char **rest) {
       options_ended = true;
     else if (!options_ended && argument[0] == '-' && argument[1] != '\0')
       status = parse_option(command, argument, &rest);
-    else if (command->input)
-      status = cli_usage_error(command, "one input at a time, not '%s' and '%s'", command->input,
-                               argument);
     else
-      command->input = argument;
+      status = add_input(command, argument);
   }
   if (status == GIR_OK && !command->done && !command->input)
     return cli_usage_error(command, "no input file; '-' reads standard input");

@@ -23,6 +23,7 @@ typedef struct cli_tool {
   const cli_option *options;
   bool writes_folder; /* -o names a folder. */
   bool takes_dims;    /* Has --dim. */
+  bool takes_two_inputs;
   /* Optional: flags that are not in the list. Sets *known if it takes this one. */
   gir_status (*other_flag)(bool *known, cli *command, const char *name);
   /* Optional: ends --help. */
@@ -34,11 +35,12 @@ struct cli {
   const cli_tool *tool;
   void *settings; /* The tool's own. */
   const char *input;
-  const char *output; /* "-" unless given. */
-  gir_bindings *dims; /* NULL unless --dim is given. */
-  gir_diags *diags;   /* Printed when the tool ends. */
-  const char *option; /* The name of the option being applied. */
-  bool done;          /* An option such as --help has done all there is to do. */
+  const char *second_input; /* NULL unless given. */
+  const char *output;       /* "-" unless given. */
+  gir_bindings *dims;       /* NULL unless --dim is given. */
+  gir_diags *diags;         /* Printed when the tool ends. */
+  const char *option;       /* The name of the option being applied. */
+  bool done;                /* An option such as --help has done all there is to do. */
 };
 
 /* Parses the arguments, runs the tool, prints the diagnostics and gives the exit status. */
