@@ -151,7 +151,6 @@ static const char *input_names(gir_arena *arena, const gir_graph *graph) {
 /* Every array must have an input of its name and type. */
 static gir_status check_arrays(const gir_feed *feed, const gir_graph *graph, gir_arena *arena,
                                gir_diags *diags) {
-  const gir_feed_entry *entries = feed->entries.items;
   size_t count = feed->entries.count;
   bool *is_used = GIR_ARENA_NEW(arena, bool, count);
   if (!is_used)
@@ -167,7 +166,8 @@ static gir_status check_arrays(const gir_feed *feed, const gir_graph *graph, gir
   for (size_t i = 0; i < count; i++)
     if (!is_used[i])
       return gir_error(diags, gir_context_location(graph->context, 0),
-                       "the graph has no input '%s'%s", entries[i].name, input_names(arena, graph));
+                       "the graph has no input '%s'%s", (const char *)feed->names.entries.items[i],
+                       input_names(arena, graph));
   return GIR_OK;
 }
 
