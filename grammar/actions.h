@@ -112,6 +112,7 @@ static inline bool gir_parser_check_memory(gir_parser *p, bool succeeded) {
 const char *gir_parser_name(gir_parser *p, gir_text text);
 const char *gir_parser_unquote(gir_parser *p, gir_position position, gir_text quoted);
 gir_expr gir_parser_integer(gir_parser *p, gir_position position, gir_text digits);
+gir_expr gir_parser_float(gir_parser *p, gir_position position, const char *digits);
 gir_expr gir_parser_word(gir_token word);
 gir_expr gir_parser_symbol(gir_parser *p, gir_token symbol);
 gir_expr gir_parser_negate(gir_parser *p, gir_position position, gir_expr operand);

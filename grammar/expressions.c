@@ -48,7 +48,7 @@ const char *gir_parser_unquote(gir_parser *p, gir_position position, gir_text qu
 
 static gir_expr dim_expr(gir_parser *p, gir_position position, gir_dim dim) {
   if (dim == GIR_DIM_INVALID)
-    gir_parser_error(p, position, "this overflows 64 bits, divides by zero or is too complex");
+    gir_parser_error(p, position, "this overflows 64 bits, or is too complex for a dim");
   return (gir_expr){GIR_EXPR_DIM, position, .dim = dim == GIR_DIM_INVALID ? 1 : dim};
 }
 
@@ -65,6 +65,13 @@ gir_expr gir_parser_integer(gir_parser *p, gir_position position, gir_text digit
   if (value == two_to_63)
     return (gir_expr){GIR_EXPR_TWO_TO_63, position};
   return value > two_to_63 ? integer_overflow(p, position) : dim_expr(p, position, (int64_t)value);
+}
+
+gir_expr gir_parser_float(gir_parser *p, gir_position position, const char *digits) {
+  double value = gir_parse_float(digits);
+  if (isinf(value))
+    gir_parser_error(p, position, "this number overflows 64 bits; infinity is written inf");
+  return (gir_expr){GIR_EXPR_FLOAT, position, .real = value};
 }
 
 gir_expr gir_parser_word(gir_token word) {
@@ -104,6 +111,8 @@ gir_expr gir_parser_arithmetic(gir_parser *p, gir_dim (*apply)(gir_context *, gi
                                gir_expr left, gir_expr right) {
   gir_dim first = gir_parser_dim(p, left);
   gir_dim second = gir_parser_dim(p, right);
+  if (apply == gir_dim_div && second == 0)
+    gir_parser_error(p, right.position, "division by zero");
   return dim_expr(p, left.position, apply(p->context, first, second));
 }
 

@@ -109,6 +109,11 @@ gir_value gir_parser_instruction(gir_parser *p, gir_token op, bool is_quoted) {
       .opaque_name = is_quoted ? op.name : NULL,
       .types = {statement->types.items, statement->types.count},
   };
+  /* A misspelt op is a mistake of its own, whatever has become of its operands. */
+  if (!spec.def && p->block->is_excused) {
+    p->block->is_excused = false;
+    b->status = GIR_OK;
+  }
   if (!spec.def)
     gir_builder_fail(b, "unknown op '%s'; put the name in quotes to keep it as an opaque op",
                      op.name);

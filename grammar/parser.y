@@ -59,6 +59,8 @@ static void gir_yyerror(const gir_position *position, void *scanner, gir_parser 
 
 start
   : header graph newlines
+  | header
+    { gir_parser_error(p, 0, "the file holds no graph"); }
   | INPUT_FRAGMENT input_type attrs
     { p->fragment_value = gir_parser_input(p, (gir_token){p->fragment_name}, $2); }
   | OP_FRAGMENT attrs body types

@@ -74,7 +74,7 @@ as                       { yylval->token = NAME_FROM(0); return AS; }
 
 [0-9]+                   { yylval->expr = gir_parser_integer(p, *yylloc, TEXT_FROM(0)); return NUMBER; }
 ([0-9]+\.?[0-9]*|\.[0-9]+){EXPONENT}? {
-                           yylval->expr = (gir_expr){GIR_EXPR_FLOAT, *yylloc, .real = gir_parse_float(yytext)};
+                           yylval->expr = gir_parser_float(p, *yylloc, yytext);
                            return NUMBER;
                          }
 

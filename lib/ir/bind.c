@@ -161,22 +161,53 @@ static void bind_op(binder *bind, const gir_graph *graph, const gir_op *op) {
                          gir_value_name(graph, op->first_result + i));
 }
 
+/* The terms of a dim that have that sign, without it. */
+static gir_dim terms_with_sign(gir_context *context, gir_dim dim, int sign) {
+  gir_polynomial sum;
+  gir_polynomial_from_dim(&sum, context, dim);
+  size_t kept = 0;
+  for (size_t i = 0; i < sum.count; i++) {
+    sum.terms[kept] = sum.terms[i];
+    sum.terms[kept].coefficient *= sign;
+    kept += sum.terms[kept].coefficient > 0;
+  }
+  sum.count = kept;
+  return gir_polynomial_to_dim(context, &sum);
+}
+
+/* Puts a-b = 0 as a = b, which is how a person would say it. */
+static void refuse_binding(binder *bind, gir_assumption assumption, bool is_below) {
+  gir_context *context = bind->builder.context;
+  gir_interval range = assumption.range;
+  gir_dim excess =
+      gir_dim_sub(context, assumption.dim, gir_dim_of(is_below ? range.min : range.max));
+  gir_dim left = terms_with_sign(context, excess, 1), right = terms_with_sign(context, excess, -1);
+  gir_buffer values = {0};
+  const gir_dim sides[] = {left, right};
+  for (size_t i = 0; i < GIR_COUNT_OF(sides); i++)
+    if (!gir_dim_is_static(sides[i]))
+      gir_buffer_format(&values, "%s%s is %s", values.size ? " and " : "",
+                        gir_dim_text(context, sides[i]),
+                        gir_dim_text(context, bind_dim(bind, sides[i])));
+  const char *relation = range.min == range.max ? "=" : is_below ? ">=" : "<=";
+  gir_builder_fail(&bind->builder, "the graph assumes %s %s %s, but %s",
+                   gir_dim_text(context, left), relation, gir_dim_text(context, right),
+                   gir_buffer_c_string(&values));
+  gir_buffer_free(&values);
+}
+
 static void bind_assumption(binder *bind, gir_assumption assumption) {
   gir_builder *b = &bind->builder;
-  gir_dim value = bind_dim(bind, assumption.dim);
-  gir_interval range = assumption.range;
-  const char *text = gir_dim_text(b->context, assumption.dim);
-  if (value == GIR_DIM_INVALID)
-    gir_builder_fail(b, "%s overflows 64 bits or divides by zero", text);
-  else if (!gir_dim_is_static(value))
-    gir_builder_record_assumption(
-        b, gir_assumption_normalize(b->context, (gir_assumption){value, range}));
-  else if (value < range.min || value > range.max)
-    gir_builder_fail(b, "the graph assumes %s %s %" PRId64 ", but it is %" PRId64, text,
-                     range.min == range.max ? "="
-                     : value < range.min    ? ">="
-                                            : "<=",
-                     value < range.min ? range.min : range.max, value);
+  b->position = assumption.position;
+  gir_assumption bound = assumption;
+  bound.dim = bind_dim(bind, assumption.dim);
+  if (bound.dim == GIR_DIM_INVALID)
+    gir_builder_fail(b, "%s overflows 64 bits or divides by zero",
+                     gir_dim_text(b->context, assumption.dim));
+  else if (!gir_dim_is_static(bound.dim))
+    gir_builder_record_assumption(b, gir_assumption_normalize(b->context, bound));
+  else if (bound.dim < bound.range.min || bound.dim > bound.range.max)
+    refuse_binding(bind, assumption, bound.dim < bound.range.min);
 }
 
 static void bind_graph(binder *bind, const gir_graph *graph) {

@@ -7,7 +7,7 @@
 #ifndef GIR_IR_DIM_H
 #define GIR_IR_DIM_H
 
-#include "support/buffer.h"
+#include "support/diag.h"
 
 typedef struct gir_context gir_context;
 typedef int64_t gir_dim;
@@ -65,10 +65,13 @@ gir_interval gir_dim_range(gir_context *context, gir_dim dim);
 /* True only if it holds for every value of the symbols; false may mean "cannot tell". */
 bool gir_dim_known_at_least(gir_context *context, gir_dim a, gir_dim b);
 bool gir_dim_known_equal(gir_context *context, gir_dim a, gir_dim b);
+/* Whether they are equal wherever their divisions leave no remainder, as n and 8*(n/8) are. */
+bool gir_dim_equal_if_exact(gir_context *context, gir_dim a, gir_dim b);
 
 typedef struct gir_assumption {
   gir_dim dim;
   gir_interval range;
+  gir_position position; /* Of what made it. */
 } gir_assumption;
 
 /* The weakest simple assumption under which a equals b: seq <= 512 for seq and min(seq,512), and

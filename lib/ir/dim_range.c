@@ -134,13 +134,13 @@ static gir_dim with_atom_as(gir_context *context, split parts, gir_dim value) {
   return gir_dim_add(context, parts.rest, gir_dim_mul(context, parts.coefficient, value));
 }
 
-/* The dim divided by an atom that is in every term and is never negative, or GIR_DIM_NONE. */
-static gir_dim without_common_factor(gir_context *context, gir_dim dim) {
+/* The dim divided by an atom that is in every term and is at least `least`, or GIR_DIM_NONE. */
+static gir_dim without_common_factor(gir_context *context, gir_dim dim, int64_t least) {
   gir_polynomial sum;
   gir_polynomial_from_dim(&sum, context, dim);
   gir_term first = sum.count > 0 ? sum.terms[0] : (gir_term){0};
   for (size_t j = 0; j < first.degree; j++) {
-    if (gir_dim_range(context, gir_dim_from_id(first.atoms[j])).min < 0)
+    if (gir_dim_range(context, gir_dim_from_id(first.atoms[j])).min < least)
       continue;
     gir_polynomial_from_dim(&sum, context, dim);
     size_t i = 0;
@@ -172,7 +172,7 @@ static bool prove_not_negative(prover *p, gir_dim dim) {
 
   split parts = split_off_atom(p->context, dim);
   if (!parts.atom)
-    return prove_not_negative(p, without_common_factor(p->context, dim));
+    return prove_not_negative(p, without_common_factor(p->context, dim, 0));
   if (parts.atom->kind == GIR_DIM_DIV)
     return prove_not_negative(p, without_division(p->context, parts));
   bool left = prove_not_negative(p, with_atom_as(p->context, parts, parts.atom->left));
@@ -231,6 +231,33 @@ bool gir_dim_known_equal(gir_context *context, gir_dim a, gir_dim b) {
          (context->assumptions.count > 0 && vanishes(context, gir_dim_sub(context, a, b)));
 }
 
+/* The first floor division among the atoms after some are skipped, or GIR_DIM_NONE. */
+static gir_dim find_division(const gir_context *context, const gir_polynomial *sum,
+                             size_t skipped) {
+  for (size_t i = 0; i < sum->count; i++) {
+    for (size_t j = 0; j < sum->terms[i].degree; j++) {
+      gir_dim atom = gir_dim_from_id(sum->terms[i].atoms[j]);
+      if (gir_dim_node_of(context, atom)->kind == GIR_DIM_DIV && skipped-- == 0)
+        return atom;
+    }
+  }
+  return GIR_DIM_NONE;
+}
+
+bool gir_dim_equal_if_exact(gir_context *context, gir_dim a, gir_dim b) {
+  gir_polynomial given, sum, zero;
+  gir_polynomial_from_dim(&given, context, gir_dim_sub(context, a, b));
+  gir_polynomial_from_dim(&sum, context, gir_dim_sub(context, a, b));
+  gir_dim division;
+  for (size_t i = 0; (division = find_division(context, &given, i)) != GIR_DIM_NONE; i++) {
+    const gir_dim_node *node = gir_dim_node_of(context, division);
+    gir_polynomial_from_dim(&zero, context, gir_dim_mod(context, node->left, node->right));
+    for (int step = 0; step < PROVER_STEPS && zero.count > 0 && cancel_term(&sum, context, &zero);)
+      step++;
+  }
+  return sum.count == 0 && !sum.invalid;
+}
+
 /* The assumption under which a min or max in `difference` takes the branch that makes it zero. */
 static bool assume_branch(gir_assumption *out, gir_context *context, gir_dim difference,
                           const gir_term *term, size_t position) {
@@ -267,6 +294,10 @@ bool gir_dim_assumption_for_equal(gir_assumption *out, gir_context *context, gir
     for (size_t j = 0; j < sum.terms[i].degree; j++)
       if (assume_branch(out, context, difference, &sum.terms[i], j))
         return true;
+  /* batch*seq = 6*batch says that seq = 6. */
+  for (gir_dim rest; (rest = without_common_factor(context, difference, 1)) != GIR_DIM_NONE &&
+                     !gir_dim_is_static(rest);)
+    difference = rest;
   *out = gir_assumption_normalize(context, (gir_assumption){difference, exactly(0)});
   return out->range.min <= out->range.max;
 }
@@ -281,7 +312,8 @@ gir_assumption gir_assumption_normalize(gir_context *context, gir_assumption ass
   int64_t scale = affine.scale < 0 ? -affine.scale : affine.scale;
   return (gir_assumption){affine.primitive,
                           {range.min == INT64_MIN ? INT64_MIN : gir_ceil_div(range.min, scale),
-                           range.max == INT64_MAX ? INT64_MAX : gir_floor_div(range.max, scale)}};
+                           range.max == INT64_MAX ? INT64_MAX : gir_floor_div(range.max, scale)},
+                          assumption.position};
 }
 
 bool gir_context_assume(gir_context *context, gir_assumption assumption) {

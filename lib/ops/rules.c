@@ -143,7 +143,9 @@ gir_status gir_infer_reshaped(gir_infer *in, gir_dtype dtype, gir_dims from) {
   gir_dims written = gir_op_dims(in->op, "shape"), dims = gir_shape_dims(&shape);
   gir_dim total = gir_dim_product(in->context, from);
   GIR_TRY(resolve_wildcard(&shape, in, total));
-  if (!gir_infer_same_dim(in, total, gir_dim_product(in->context, dims)))
+  gir_dim filled = gir_dim_product(in->context, dims);
+  /* Binding infers the shape again, and so checks that the divisions were exact. */
+  if (!gir_infer_same_dim(in, total, filled) && !gir_dim_equal_if_exact(in->context, total, filled))
     return gir_infer_error(in, "%s has %s elements, which do not fill shape %s",
                            gir_type_text(in->context, gir_build_type(in->builder, dtype, from)),
                            gir_dim_text(in->context, total), gir_dims_text(in->context, written));
