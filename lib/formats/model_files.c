@@ -2,8 +2,6 @@
 
 #include <sys/stat.h>
 
-enum { CHUNK_BYTES = 16 << 20 };
-
 gir_status gir_model_files_open(gir_model_files *out, const gir_graph *graph, const char *path,
                                 gir_diags *diags) {
   *out = (gir_model_files){graph, diags, path};
@@ -67,22 +65,12 @@ gir_status gir_model_files_load(gir_model_files *files, gir_data *data) {
   return GIR_OK;
 }
 
-static void release_pages(const gir_context *context) {
-  gir_file_release_pages(&context->source_file);
-  for (size_t i = 0; i < context->data_files.count; i++)
-    gir_file_release_pages(&context->data_files.items[i].file);
-}
-
 void gir_model_files_stream(gir_model_files *files, gir_output_file *to, gir_text bytes) {
   for (size_t done = 0; done < bytes.size && !to->error;) {
-    size_t size = bytes.size - done < CHUNK_BYTES ? bytes.size - done : CHUNK_BYTES;
+    size_t size = (size_t)gir_min_i64((int64_t)(bytes.size - done), GIR_RESIDENT_DATA_BYTES);
     gir_output_write(to, bytes.data + done, size);
+    gir_data_touched(files->graph->context, size);
     done += size;
-    files->resident_bytes += size;
-    if (files->resident_bytes >= CHUNK_BYTES) {
-      release_pages(files->graph->context);
-      files->resident_bytes = 0;
-    }
   }
 }
 

@@ -13,7 +13,6 @@ typedef struct gir_model_files {
   gir_output_file model, data;
   const char *data_name; /* As the model refers to it; NULL until it is opened. */
   const char *missing;   /* A file that absent weights refer to, and that is not beside `path`. */
-  size_t resident_bytes;
   gir_arena arena;
 } gir_model_files;
 

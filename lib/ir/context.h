@@ -38,6 +38,7 @@ struct gir_context {
   bool is_imported;   /* The source is in another format than gir's text. */
   const char *folder; /* Where data files are; NULL if the source is not a file. */
   GIR_VEC(gir_data_file) data_files;
+  size_t touched_bytes; /* Of data, since its pages were last given back. */
 
   gir_interner names, dims, types, records;
   GIR_VEC(const gir_op_def *) op_by_name; /* By name id. */

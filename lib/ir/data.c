@@ -116,3 +116,13 @@ gir_status gir_data_bytes(const void **out, gir_context *context, gir_data *data
   *out = data->bytes;
   return GIR_OK;
 }
+
+void gir_data_touched(gir_context *context, size_t bytes) {
+  context->touched_bytes += bytes;
+  if (context->touched_bytes < GIR_RESIDENT_DATA_BYTES)
+    return;
+  context->touched_bytes = 0;
+  gir_file_release_pages(&context->source_file);
+  for (size_t i = 0; i < context->data_files.count; i++)
+    gir_file_release_pages(&context->data_files.items[i].file);
+}

@@ -37,4 +37,9 @@ gir_status gir_data_bytes(const void **out, gir_context *context, gir_data *data
 gir_status gir_data_file_contents(gir_text *out, gir_context *context, const char *file,
                                   gir_diags *diags);
 
+/* Notes that so many bytes of data were read or written. Every GIR_RESIDENT_DATA_BYTES, gives the
+ * mapped pages back, so that a walk over a model's weights does not keep them all resident. */
+enum { GIR_RESIDENT_DATA_BYTES = 16 << 20 };
+void gir_data_touched(gir_context *context, size_t bytes);
+
 #endif

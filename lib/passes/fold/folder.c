@@ -77,6 +77,7 @@ static gir_status evaluate(gir_data **out, gir_folder *folder, const gir_op *op)
   GIR_TRY(gir_data_new(&data, &bytes, rw->context, size, rw->diags));
   if (gir_evaluate(&bytes, folder->device, graph, op, folder->operands.items, NULL) == GIR_OK)
     *out = data;
+  gir_data_touched(rw->context, size);
   return GIR_OK;
 }
 
