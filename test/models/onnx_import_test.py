@@ -265,6 +265,35 @@ class Weights(ImportCase):
             contents = model(body, [ids], initializers=weights, producer="pytorch")
             self.assertEqual(list(self.roles(contents)), names)
 
+    def test_layer_that_runs_twice_counts_once(self):
+        weights = [tensor("onnx::MatMul_1", [4, 4]), tensor("a.bias", [4])]
+        for second, untrained, count in [("b", False, 1), ("a_1", True, 1), ("b", True, 2)]:
+            body = [
+                "onnx::MatMul_2 = Identity onnx::MatMul_1",
+                *(["b.bias = Identity a.bias"] if untrained else []),
+                node("h = MatMul x, onnx::MatMul_1", name="/a/MatMul"),
+                node("y = MatMul h, onnx::MatMul_2", name=f"/{second}/MatMul"),
+            ]
+            contents = model(body, [X], initializers=weights, producer="pytorch")
+            self.assertEqual(len(self.roles(contents)), count)
+
+    def test_folded_initializers_follow_the_signature(self):
+        sources = {"val_1": "w", "val_2": "w", "val_3": "w", "val_4": "val_0"}
+        key = "pkg.onnxscript.optimizer.folded_from"
+        signature = "".join(f"p_{k}: PARAMETER target='{k}'\n" for k in ["w", "gone", "unused"])
+        call = {"pkg.torch.onnx.fx_node": "%y = call_function(args = (%x, %p_w, %p_gone))"}
+        contents = model(
+            [node("y = Sum x, val_1, val_2, val_3, val_4", metadata=call)],
+            [X],
+            initializers=[tensor(k, [4], [4, 3, 2, 1] if k == "val_3" else None) for k in sources],
+            declared=[value(k, [4], metadata={key: str([v])}) for k, v in sources.items()],
+            properties={"pkg.torch.export.ExportedProgram.graph_signature": signature},
+            producer="pytorch",
+        )
+        expected = {"val_1": "param", "val_3": "param", "val_4": "buffer"}
+        self.assertEqual(self.roles(contents), expected)
+        self.assertIn("folded 1 of PyTorch's parameter", harness.run("gopt", self.path).stderr)
+
     def test_external_data_is_read_only_when_needed(self):
         weight = tensor("w", [2], location="w.bin", offset=4, length=8)
         contents = model(["y = Neg w"], initializers=[weight])

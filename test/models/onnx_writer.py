@@ -98,11 +98,10 @@ def nodes(items):
     return [node(item) if isinstance(item, str) else item for item in items]
 
 
-def graph(body, inputs=(), outputs=("y",), initializers=(), declared=()):
+def graph(body, inputs=(), outputs=("y",), initializers=(), declared=(), properties=None):
     results = [value(item) if isinstance(item, str) else item for item in outputs]
-    return Graph(
-        message({1: nodes(body), 2: "test", 5: initializers, 11: inputs, 12: results, 13: declared})
-    )
+    fields = {1: nodes(body), 2: "test", 5: initializers, 11: inputs, 12: results, 13: declared}
+    return Graph(message({**fields, 16: entries(properties)}))
 
 
 def function(name, inputs, outputs, body, **defaults):

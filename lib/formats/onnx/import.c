@@ -163,6 +163,7 @@ static void build_draft(gir_onnx_importer *im) {
   if (!gir_onnx_ok(im) || !read_model(im, graph) || !gir_onnx_enter(im, &frame, graph, NULL))
     return;
   frame.opset = gir_onnx_default_opset(im, im->model, ONNX_MODEL_OPSET_IMPORT);
+  gir_onnx_read_signature(im);
   gir_onnx_add_initializers(im);
   gir_onnx_add_inputs(im);
   gir_onnx_walk(im);
@@ -171,20 +172,25 @@ static void build_draft(gir_onnx_importer *im) {
   gir_onnx_leave(im);
 }
 
-static void warn_of_later_opset(gir_onnx_importer *im) {
+static void give_warnings(gir_onnx_importer *im) {
   int64_t opset = gir_onnx_default_opset(im, im->model, ONNX_MODEL_OPSET_IMPORT);
   if (opset > LATEST_OPSET)
     gir_warning(im->diags, gir_context_location(im->context, 0),
                 "the model has opset %" PRId64 ", and gir reads its ops as those of opset %d",
                 opset, LATEST_OPSET);
+  if (im->absent_parameters)
+    gir_warning(im->diags, gir_context_location(im->context, 0),
+                "the exporter merged or folded %zu of PyTorch's parameter tensors, so the file "
+                "has fewer parameters than the model; optimize=False keeps them",
+                im->absent_parameters);
 }
 
 static void free_importer(gir_onnx_importer *im) {
   gir_builder_discard(&im->draft);
   gir_onnx_evaluator_free(&im->evaluator);
   gir_arena_free(&im->arena);
-  gir_interner *interners[] = {&im->strings, &im->function_keys, &im->constant_keys,
-                               &im->symbol_names, &im->gap_keys};
+  gir_interner *interners[] = {&im->strings,      &im->function_keys, &im->constant_keys,
+                               &im->symbol_names, &im->gap_keys,      &im->copy_keys};
   for (size_t i = 0; i < GIR_COUNT_OF(interners); i++)
     gir_interner_free(interners[i]);
   GIR_VEC_FREE(&im->sources);
@@ -196,6 +202,7 @@ static void free_importer(gir_onnx_importer *im) {
   GIR_VEC_FREE(&im->constants);
   GIR_VEC_FREE(&im->symbols);
   GIR_VEC_FREE(&im->gaps);
+  GIR_VEC_FREE(&im->originals);
   GIR_VEC_FREE(&im->sequences);
 }
 
@@ -213,7 +220,7 @@ gir_status gir_onnx_import(gir_graph **out, gir_context *context, const gir_onnx
     build_draft(&im);
     status = gir_onnx_ok(&im) ? GIR_OK : im.draft.status;
     if (status == GIR_OK && (context->assumptions.count == assumed || attempt == MAX_ATTEMPTS)) {
-      warn_of_later_opset(&im);
+      give_warnings(&im);
       status = gir_onnx_finish(out, &im);
     }
     free_importer(&im);

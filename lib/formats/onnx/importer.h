@@ -46,6 +46,8 @@ typedef struct gir_onnx_slot {
   uint32_t declaration;   /* One more than an index into the declarations, or 0. */
   gir_onnx_origin origin; /* For an initializer, if the file states it. */
   bool is_initializer;
+  bool is_accounted_for; /* For a parameter: an initializer is it, or was computed from it. */
+  const char *parameter; /* The parameter that it is or was computed from, if the file states it. */
   const gir_onnx_rule *rule; /* For the name of an op. */
 } gir_onnx_slot;
 
@@ -125,6 +127,10 @@ typedef struct gir_onnx_importer {
   GIR_VEC(gir_values) sequences;
   gir_value tables[GIR_ONNX_MAX_TABLES]; /* The first weights that are used as embeddings. */
   size_t table_count;
+  gir_interner copy_keys;
+  GIR_VEC(gir_value) originals; /* By id in copy_keys. */
+  size_t absent_parameters;
+  bool has_equal_weights; /* As only a model that is not yet trained does. */
 } gir_onnx_importer;
 
 static inline gir_wire_reader gir_onnx_read(gir_onnx_importer *im, gir_text message) {
@@ -210,8 +216,16 @@ const void *gir_onnx_bytes_of(gir_onnx_importer *im, gir_value value);
 
 /* Notes a value that a Gather reads from, in case it is an embedding. */
 void gir_onnx_note_table(gir_onnx_importer *im, gir_value value);
-/* A transpose of the embedding that a weight is a transposed copy of, or else the weight. */
-gir_value gir_onnx_restore_tie(gir_onnx_importer *im, gir_value weight);
+/* For a nameless copy that a MatMul reads: the weight that it repeats, transposed if need be, or
+ * else the copy. */
+gir_value gir_onnx_restore_tie(const gir_onnx_node *n, gir_value weight);
+/* An earlier initializer that has the same elements and the same parameter, or else `weight`. */
+gir_value gir_onnx_first_folding(gir_onnx_importer *im, gir_value weight, const char *parameter);
+
+/* signature.c */
+
+/* Call it before the main graph's initializers are added. */
+void gir_onnx_read_signature(gir_onnx_importer *im);
 
 /* walk.c */
 

@@ -111,7 +111,7 @@ static bool is_named_as_buffer(const char *name) {
   for (size_t i = 0; i < GIR_COUNT_OF(parts); i++)
     if (strstr(last_component(name), parts[i]))
       return true;
-  return false;
+  return strcmp(last_component(name), "pe") == 0; /* The usual name of a sinusoidal table. */
 }
 
 static bool is_named_as_param(const char *name) {

@@ -192,18 +192,6 @@ gir_value gir_onnx_add_tensor(gir_onnx_importer *im, gir_text message, gir_text 
   return gir_onnx_add_data(im, name, type, data, origin);
 }
 
-/* torch.export says which weights are parameters, unless the file's metadata has been removed. */
-static void read_stated_origin(gir_onnx_importer *im, gir_text declaration) {
-  gir_text kind = gir_onnx_property(im, declaration, ONNX_VALUE_INFO_METADATA_PROPS,
-                                    "pkg.torch.export.graph_signature.InputSpec.kind");
-  if (kind.size == 0)
-    return;
-  const char *name = gir_onnx_intern(im, gir_onnx_field(im, declaration, ONNX_VALUE_INFO_NAME));
-  if (name)
-    gir_onnx_slot_of(im, name)->origin =
-        gir_text_is(kind, "PARAMETER") ? GIR_ONNX_STATED_PARAM : GIR_ONNX_STATED_BUFFER;
-}
-
 static void add_initializer(gir_onnx_importer *im, gir_text message) {
   gir_text text = gir_onnx_field(im, message, ONNX_TENSOR_NAME);
   gir_onnx_point_at(im, gir_text_of("initializer"), text);
@@ -212,20 +200,17 @@ static void add_initializer(gir_onnx_importer *im, gir_text message) {
   const char *name = gir_onnx_intern(im, text);
   if (!name || !gir_onnx_ok(im))
     return;
-  gir_onnx_origin stated = gir_onnx_slot_of(im, name)->origin;
-  gir_onnx_define(
-      im, name,
-      gir_onnx_add_tensor(im, message, text, stated ? stated : GIR_ONNX_FROM_INITIALIZER));
+  gir_onnx_slot stated = *gir_onnx_slot_of(im, name);
+  gir_value value = gir_onnx_add_tensor(im, message, text,
+                                        stated.origin ? stated.origin : GIR_ONNX_FROM_INITIALIZER);
+  gir_onnx_define(im, name,
+                  stated.parameter ? gir_onnx_first_folding(im, value, stated.parameter) : value);
   gir_onnx_slot_of(im, name)->is_initializer = true;
 }
 
 void gir_onnx_add_initializers(gir_onnx_importer *im) {
   gir_wire_field field;
   gir_wire_reader reader = gir_onnx_read(im, im->frame->message);
-  while (im->is_from_pytorch && gir_wire_find(&field, &reader, ONNX_GRAPH_VALUE_INFO))
-    read_stated_origin(im, field.bytes);
-
-  reader = gir_onnx_read(im, im->frame->message);
   while (im->draft.status == GIR_OK && gir_wire_next(&field, &reader)) {
     if (field.number == ONNX_GRAPH_INITIALIZER)
       add_initializer(im, field.bytes);

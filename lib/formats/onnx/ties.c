@@ -1,7 +1,45 @@
-/* A language model's output layer often shares its weight with the embedding. PyTorch's exporters
- * fold the transpose on the way to the matmul, which leaves a second, nameless copy. */
-#include "formats/onnx/importer.h"
-#include "ops/emit.h"
+/* A weight that is used in several places counts once. PyTorch's exporters fold the transpose on
+ * its way to each matmul, which leaves nameless copies: of an embedding that is also the output
+ * layer, or of a layer that runs more than once. A copy is replaced only if its bytes agree. */
+#include "formats/onnx/node.h"
+#include "formats/onnx/scopes.h"
+
+/* The first weight that was met under this pair of interned keys. */
+static gir_value first_under(gir_onnx_importer *im, const void *first, const void *second,
+                             gir_value weight) {
+  const void *pair[] = {first, second}, *key = gir_intern(&im->copy_keys, pair, sizeof pair);
+  if (key && (gir_intern_id(key) < im->originals.count || GIR_VEC_PUSH(&im->originals, weight)))
+    return im->originals.items[gir_intern_id(key)];
+  gir_builder_check_memory(&im->draft, false);
+  return weight;
+}
+
+gir_value gir_onnx_first_folding(gir_onnx_importer *im, gir_value weight, const char *parameter) {
+  if (weight >= GIR_ONNX_FIRST_SEQUENCE)
+    return weight;
+  const gir_type *type = gir_builder_type_of(&im->draft, weight);
+  gir_value first = first_under(im, parameter, type, weight);
+  if (first == weight)
+    return weight;
+  const void *a = gir_onnx_bytes_of(im, first), *b = gir_onnx_bytes_of(im, weight);
+  return a && b && memcmp(a, b, (size_t)gir_type_bytes(type)) == 0 ? first : weight;
+}
+
+/* TorchScript tells a module's calls apart with a suffix: "ffn", "ffn_1", "ffn_2". */
+static const char *called_module(const gir_onnx_node *n) {
+  const char *scope = gir_onnx_stated_scope(n);
+  gir_buffer path = {0};
+  while (scope && *scope) {
+    size_t digits = *scope == '_' ? strspn(scope + 1, "0123456789") : 0;
+    if (digits == 0)
+      gir_buffer_char(&path, *scope);
+    scope += 1 + digits;
+  }
+  const char *module = gir_onnx_intern(n->importer, (gir_text){path.data, path.size});
+  gir_builder_check_memory(n->b, !path.failed);
+  gir_buffer_free(&path);
+  return module;
+}
 
 static bool is_weight_matrix(const gir_onnx_importer *im, gir_value value) {
   const gir_type *type = gir_builder_type_of(&im->draft, value);
@@ -32,7 +70,8 @@ static bool is_transpose(const char *copy, const char *table, const gir_type *ty
   return true;
 }
 
-gir_value gir_onnx_restore_tie(gir_onnx_importer *im, gir_value weight) {
+gir_value gir_onnx_restore_tie(const gir_onnx_node *n, gir_value weight) {
+  gir_onnx_importer *im = n->importer;
   if (!im->is_from_pytorch || !is_weight_matrix(im, weight))
     return weight;
   gir_text name = gir_text_of(gir_value_name(im->draft.graph, weight));
@@ -49,5 +88,7 @@ gir_value gir_onnx_restore_tie(gir_onnx_importer *im, gir_value weight) {
     if (copy && original && is_transpose(copy, original, table))
       return gir_swap_axes(&im->draft, im->tables[i], 0, 1);
   }
-  return weight;
+  /* Copies behind an Identity share their data. Before training, so do layers that start equal. */
+  const gir_data *data = gir_value_input(im->draft.graph, weight)->data;
+  return first_under(im, data, im->has_equal_weights ? called_module(n) : NULL, weight);
 }

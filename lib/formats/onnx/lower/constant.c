@@ -147,7 +147,7 @@ static gir_value lower_eye_like(gir_onnx_node *n) {
 }
 
 /* TorchScript stores weights that happen to be equal only once, and gives the others their names
- * back with an Identity. Tied weights never get here: they are one tensor before the export. */
+ * back with an Identity. Nameless copies of one tied weight are found again later. */
 static gir_value lower_identity(gir_onnx_node *n) {
   gir_onnx_importer *im = n->importer;
   gir_value x = gir_onnx_in(n, 0);
@@ -159,6 +159,7 @@ static gir_value lower_identity(gir_onnx_node *n) {
   const gir_input *weight = gir_value_input(n->b->graph, x);
   if (!weight)
     return x;
+  im->has_equal_weights |= gir_onnx_is_module_path(name);
   return gir_onnx_add_input(im, name, gir_builder_type_of(n->b, x), weight->data,
                             (gir_onnx_source){GIR_ONNX_FROM_INITIALIZER});
 }

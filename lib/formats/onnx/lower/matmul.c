@@ -2,7 +2,7 @@
 #include "formats/onnx/node.h"
 
 static gir_value lower_matmul(gir_onnx_node *n) {
-  return gir_matmul(n->b, gir_onnx_in(n, 0), gir_onnx_restore_tie(n->importer, gir_onnx_in(n, 1)));
+  return gir_matmul(n->b, gir_onnx_in(n, 0), gir_onnx_restore_tie(n, gir_onnx_in(n, 1)));
 }
 
 static gir_value gemm_operand(gir_onnx_node *n, size_t input, const char *transposes) {
