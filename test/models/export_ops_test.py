@@ -99,6 +99,8 @@ concat %_c, %_b, %_a {dim = 2}
 7 slice %square[3:3]
 8 slice %x[:, :, 3:3]
 10 slice %x[::-1, 1::2, 4:0:-3]
+10 slice %x[:, -9::-2]
+10 slice_scatter %x[:, :, 0:1], %x[:, :, -7::-1] {dim = 2}
 10 slice %odd[s:2*s]
 7 concat %x, %x {dim = 1}
 7 slice_scatter %x[:, 1:3], %x[:, :] {dim = 1}

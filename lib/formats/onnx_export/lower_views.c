@@ -104,13 +104,24 @@ static gir_dim plain_bound(gir_context *context, gir_dim bound, gir_dim length, 
   return from_end < 0 ? from_end : INT64_MAX;
 }
 
+/* Going down from before the first element, Python takes nothing and ONNX takes that element. */
+static gir_range without_early_start(gir_context *context, gir_range range, gir_dim length) {
+  if (range.step > 0 || range.start == GIR_DIM_NONE ||
+      gir_dim_known_at_least(context, gir_dim_add(context, range.start, length), 0))
+    return range;
+  gir_span span = gir_range_resolve(context, range, length);
+  gir_dim first = gir_dim_max(context, span.first, 0);
+  gir_dim past = gir_dim_add(context, first, gir_dim_mul(context, span.extent, range.step));
+  return (gir_range){first, gir_dim_sub(context, past, length), range.step};
+}
+
 static gir_edge slice(gir_model *m, gir_edge x, const gir_type *type, gir_view view) {
   gir_dim starts[GIR_MAX_RANK], ends[GIR_MAX_RANK], axes[GIR_MAX_RANK], steps[GIR_MAX_RANK];
   size_t count = 0;
   bool has_steps = false;
   for (size_t axis = 0; axis < view.count; axis++) {
     gir_dim length = type->dims[axis];
-    gir_range range = view.ranges[axis];
+    gir_range range = without_early_start(m->context, view.ranges[axis], length);
     if (is_whole(gir_view_span(m->context, view, type, axis), length))
       continue;
     bool forward = range.step > 0;
