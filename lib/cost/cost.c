@@ -1,6 +1,7 @@
 #include "cost/result.h"
 #include "cost/search.h"
 #include "cost/step.h"
+#include "cost/unbound.h"
 
 typedef struct costing {
   gir_cost *cost;
@@ -78,6 +79,8 @@ static gir_status cost_at_bindings(costing *c) {
   gir_estimate_free(&cost->estimate);
   gir_graph_free(cost->graph);
   cost->graph = NULL;
+  if (gir_cost_assumes_dims(cost))
+    gir_raise_assumed_dims(c->bindings, cost->dims, cost->dim_count, c->step);
   if (options->max_dim)
     GIR_TRY(gir_find_limit(&cost->limit, c->step, &cost->target, c->bindings, cost->dim_count,
                            c->maximised, c->diags));
@@ -151,8 +154,12 @@ gir_status gir_cost_on_target(gir_cost **out, const gir_graph *graph, const gir_
   cost->target.name = gir_arena_string(&cost->arena, gir_text_of(target->name));
   gir_status status = cost->target.name ? gir_cost_options_copy(&cost->options, options, diags)
                                         : gir_out_of_memory(diags);
+  gir_graph *tied = NULL;
   if (status == GIR_OK)
-    status = compute(cost, graph, dims, diags);
+    status = gir_follow_equalities(&tied, graph, dims, &cost->options, diags);
+  if (status == GIR_OK)
+    status = compute(cost, tied ? tied : graph, dims, diags);
+  gir_graph_free(tied);
   if (status == GIR_OK)
     *out = cost;
   else

@@ -28,7 +28,7 @@ void gir_cost_options_set_progress(gir_cost_options *options, gir_progress progr
 
 typedef struct gir_cost gir_cost;
 
-/* `dims` and `options` may be NULL. A symbol without a value is taken as 1, or as the least value
+/* `dims` and `options` may be NULL. A symbol without a value is taken as 1, or as a small value
  * that the graph allows. The result needs none of the arguments to stay alive. */
 gir_status gir_graph_cost(gir_cost **out, const gir_graph *graph, const gir_bindings *dims,
                           const gir_cost_options *options, gir_diags *diags);
