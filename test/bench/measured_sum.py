@@ -39,9 +39,7 @@ def compare(name, folder):
         total = json.loads(output_of("gcost", model, *dims, *flags))["total"]
         ran = output_of("grun", folder / "step.gir", "--seed=1", "--repeat=5")
         summed, whole = total["time_us"] / 1e3, float(re.search(r"median (\S+) ms", ran)[1])
-        print(
-            f"{name}: {total['measured_ops']} ops sum to {summed:.0f} ms; the step takes {whole:.0f}"
-        )
+        print(f"{name}: the ops sum to {summed:.0f} ms, and the step takes {whole:.0f} ms")
         ratios.append(summed / whole)
     again = json.loads(output_of("gcost", model, *dims, *flags))["total"]
     print(f"{name}: a second run takes {again['cached_ops']} ops from the cache")
