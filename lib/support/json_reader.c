@@ -1,193 +1,273 @@
 #include "support/json_reader.h"
 
-#include "support/utf8.h"
+#include "support/json_string.h"
 
-enum { END_OF_INPUT = -1, REPLACEMENT_CHARACTER = 0xfffd };
+/* The position travels in a register, and is stored once for each token. */
+#define HOT static inline __attribute__((always_inline))
+
+typedef struct cursor {
+  const char *at, *end;
+} cursor;
 
 void gir_json_reader_free(gir_json_reader *json) { gir_buffer_free(&json->unescaped); }
 
-static int peek(const gir_json_reader *json) {
-  return json->position < json->input.size ? (unsigned char)json->input.data[json->position]
-                                           : END_OF_INPUT;
+/* NUL stands for the end, since it is valid nowhere. */
+HOT char peek(const cursor *c) { return (char)(c->at < c->end ? *c->at : '\0'); }
+
+HOT bool accept(cursor *c, char wanted) {
+  if (peek(c) != wanted)
+    return false;
+  c->at++;
+  return true;
 }
 
-static gir_json_token fail(gir_json_reader *json, const char *error) {
-  json->error = peek(json) == END_OF_INPUT ? "the text ends too soon" : error;
-  return GIR_JSON_ERROR;
-}
-
-static bool accept(gir_json_reader *json, const char *literal) {
-  gir_text rest = {json->input.data + json->position, json->input.size - json->position};
-  bool found = gir_text_starts_with(rest, literal);
-  json->position += found ? strlen(literal) : 0;
+HOT bool accept_word(cursor *c, const char *word) {
+  bool found = gir_text_starts_with((gir_text){c->at, (size_t)(c->end - c->at)}, word);
+  c->at += found ? strlen(word) : 0;
   return found;
 }
 
-static void skip_space(gir_json_reader *json) {
-  for (int c; (c = peek(json)) == ' ' || c == '\n' || c == '\r' || c == '\t';)
-    json->position++;
-}
-
-static bool accept_digits(gir_json_reader *json) {
-  size_t start = json->position;
-  while (peek(json) >= '0' && peek(json) <= '9')
-    json->position++;
-  return json->position > start;
-}
-
-static gir_json_token read_number(gir_json_reader *json) {
-  size_t start = json->position;
-  accept(json, "-");
-  bool valid = accept(json, "0") || accept_digits(json);
-  if (valid && accept(json, "."))
-    valid = accept_digits(json);
-  if (valid && (accept(json, "e") || accept(json, "E"))) {
-    json->position += peek(json) == '+' || peek(json) == '-';
-    valid = accept_digits(json);
+/* Runs of indentation and of digits vary in length, so a loop over their bytes would mispredict. */
+HOT void skip_run(cursor *c, char low, char high) {
+#ifdef __SSE2__
+  for (int length = 16; length == 16 && c->end - c->at >= 16; c->at += length) {
+    __m128i above = _mm_sub_epi8(_mm_loadu_si128((const __m128i *)c->at), _mm_set1_epi8(low));
+    __m128i within = _mm_cmpeq_epi8(_mm_min_epu8(above, _mm_set1_epi8((char)(high - low))), above);
+    length = __builtin_ctz(~(unsigned)_mm_movemask_epi8(within));
   }
-  json->text = (gir_text){json->input.data + start, json->position - start};
-  if (valid)
-    return GIR_JSON_NUMBER;
-  return fail(json, json->text.size ? "expected a digit" : "expected a value");
+#endif
+  while (peek(c) >= low && peek(c) <= high)
+    c->at++;
 }
 
-static bool read_code_unit(uint32_t *out, gir_json_reader *json) {
-  *out = 0;
-  for (int i = 0; i < 4; i++, json->position++) {
-    int c = peek(json), letter = (c | 0x20) - 'a';
-    if ((c < '0' || c > '9') && (letter < 0 || letter > 5))
-      return false;
-    *out = *out * 16 + (uint32_t)(c <= '9' ? c - '0' : letter + 10);
+HOT void skip_space(cursor *c) {
+  accept(c, ' ');
+  while ((unsigned char)peek(c) <= ' ' && gir_json_is_space(peek(c))) {
+    c->at++;
+    skip_run(c, ' ', ' ');
   }
-  return true;
 }
 
-/* After "\u". Half of a surrogate pair becomes the replacement character. */
-static bool read_code_point(gir_json_reader *json) {
-  uint32_t code, low;
-  if (!read_code_unit(&code, json))
-    return false;
-  size_t after_first = json->position;
-  if (code >> 10 == 0xd800 >> 10 && accept(json, "\\u") && read_code_unit(&low, json) &&
-      low >> 10 == 0xdc00 >> 10) {
-    code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
-  } else {
-    json->position = after_first;
-    code = code >> 11 == 0xd800 >> 11 ? REPLACEMENT_CHARACTER : code;
+HOT gir_json_token fail(gir_json_reader *json, const cursor *c, const char *error) {
+  json->error = c->at == c->end ? "the text ends too soon" : error;
+  return GIR_JSON_ERROR;
+}
+
+HOT bool accept_digits(cursor *c) {
+  const char *start = c->at;
+  skip_run(c, '0', '9');
+  return c->at > start;
+}
+
+HOT bool accept_number(cursor *c) {
+  accept(c, '-');
+  bool valid = accept(c, '0') || accept_digits(c);
+  if (valid && accept(c, '.'))
+    valid = accept_digits(c);
+  if (valid && (accept(c, 'e') || accept(c, 'E'))) {
+    c->at += peek(c) == '+' || peek(c) == '-';
+    valid = accept_digits(c);
   }
-  gir_utf8_append(&json->unescaped, code);
-  return true;
+  return valid;
 }
 
-/* After the backslash. */
-static bool read_escape(gir_json_reader *json) {
-  static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
-  if (accept(json, "u"))
-    return read_code_point(json);
-  const char *letter = peek(json) > 0 ? strchr(letters, peek(json)) : NULL;
-  if (!letter)
-    return false;
-  gir_buffer_char(&json->unescaped, meanings[letter - letters]);
-  json->position++;
-  return true;
+static const char *bare_word_end(const char *at, const char *end) {
+  while (at < end && *at && !strchr(",:[]{}\" \n\r\t", *at))
+    at++;
+  return at;
 }
 
-static gir_text read_plain_run(gir_json_reader *json) {
-  size_t start = json->position;
-  for (int c; (c = peek(json)) >= ' ' && c != '"' && c != '\\';)
-    json->position++;
-  return (gir_text){json->input.data + start, json->position - start};
+HOT gir_json_token read_scalar(gir_json_reader *json, cursor *c) {
+  const char *start = c->at;
+  gir_json_token token = GIR_JSON_NUMBER;
+  if (peek(c) <= '9')
+    token = accept_number(c) ? token : GIR_JSON_ERROR;
+  else
+    token = accept_word(c, "true")    ? GIR_JSON_TRUE
+            : accept_word(c, "false") ? GIR_JSON_FALSE
+            : accept_word(c, "null")  ? GIR_JSON_NULL
+                                      : GIR_JSON_ERROR;
+  if (json->is_lenient) {
+    const char *stop = bare_word_end(c->at, c->end);
+    if (stop > c->at)
+      token = GIR_JSON_NUMBER;
+    else if (stop == start && (peek(c) == ',' || peek(c) == '}'))
+      token = GIR_JSON_NULL;
+    c->at = stop;
+  }
+  json->text = (gir_text){start, (size_t)(c->at - start)};
+  if (token == GIR_JSON_ERROR)
+    return fail(json, c, json->text.size ? "expected a digit" : "expected a value");
+  return token;
 }
 
 /* After the opening quote. A string without escapes is not copied. */
-static gir_json_token read_string(gir_json_reader *json) {
-  json->text = read_plain_run(json);
-  if (peek(json) == '\\') {
-    json->unescaped.size = 0;
-    gir_buffer_append(&json->unescaped, json->text.data, json->text.size);
-    while (accept(json, "\\")) {
-      if (!read_escape(json))
-        return fail(json, "a string has an unknown escape");
-      gir_text run = read_plain_run(json);
-      gir_buffer_append(&json->unescaped, run.data, run.size);
-    }
-    if (json->unescaped.failed)
-      return fail(json, "out of memory");
-    json->text = (gir_text){json->unescaped.data, json->unescaped.size};
-  }
-  return accept(json, "\"") ? GIR_JSON_STRING : fail(json, "a string has a control character");
+HOT gir_json_token read_string(gir_json_reader *json, cursor *c, bool is_key) {
+  const char *start = c->at;
+  c->at = gir_json_plain_end(start, c->end);
+  json->text = (gir_text){start, (size_t)(c->at - start)};
+  if ((is_key || !json->is_lenient) && accept(c, '"'))
+    return GIR_JSON_STRING;
+  c->at = gir_json_scan_string(json, start, is_key);
+  return json->error ? fail(json, c, json->error) : GIR_JSON_STRING;
 }
 
-static gir_json_token read_key(gir_json_reader *json) {
-  if (!accept(json, "\""))
-    return fail(json, "expected a key in quotes");
-  if (read_string(json) == GIR_JSON_ERROR)
+HOT gir_json_token read_key(gir_json_reader *json, cursor *c) {
+  if (!accept(c, '"'))
+    return fail(json, c, "expected a key in quotes");
+  if (read_string(json, c, true) == GIR_JSON_ERROR)
     return GIR_JSON_ERROR;
-  skip_space(json);
-  return accept(json, ":") ? GIR_JSON_KEY : fail(json, "expected ':'");
+  if (accept(c, ':'))
+    return GIR_JSON_KEY;
+  skip_space(c);
+  return accept(c, ':') ? GIR_JSON_KEY : fail(json, c, "expected ':'");
 }
 
-static gir_json_token read_value(gir_json_reader *json) {
-  int c = peek(json);
-  if (c == '{' || c == '[') {
-    if (json->depth == GIR_MAX_JSON_DEPTH)
-      return fail(json, "arrays and objects nest more than 256 deep");
-    json->position++;
-    json->in_object[json->depth++] = c == '{';
-    return c == '{' ? GIR_JSON_BEGIN_OBJECT : GIR_JSON_BEGIN_ARRAY;
-  }
-  if (accept(json, "\""))
-    return read_string(json);
-  if (accept(json, "true"))
-    return GIR_JSON_TRUE;
-  if (accept(json, "false"))
-    return GIR_JSON_FALSE;
-  return accept(json, "null") ? GIR_JSON_NULL : read_number(json);
+HOT gir_json_token read_value(gir_json_reader *json, cursor *c) {
+  if (accept(c, '"'))
+    return read_string(json, c, false);
+  char first = peek(c);
+  if (first != '{' && first != '[')
+    return read_scalar(json, c);
+  if (json->depth == GIR_MAX_JSON_DEPTH)
+    return fail(json, c, "arrays and objects nest more than 256 deep");
+  c->at++;
+  json->in_object[json->depth++] = first == '{';
+  return first == '{' ? GIR_JSON_BEGIN_OBJECT : GIR_JSON_BEGIN_ARRAY;
 }
 
 /* The next member of the innermost container, or its end. */
-static gir_json_token read_member(gir_json_reader *json) {
-  bool in_object = json->in_object[json->depth - 1];
-  if (accept(json, in_object ? "}" : "]")) {
+HOT gir_json_token read_member(gir_json_reader *json, cursor *c, bool in_object) {
+  bool is_first = json->last == GIR_JSON_BEGIN_OBJECT || json->last == GIR_JSON_BEGIN_ARRAY;
+  bool has_comma = !is_first && accept(c, ',');
+  if (has_comma)
+    skip_space(c);
+  if ((!has_comma || json->is_lenient) && accept(c, in_object ? '}' : ']')) {
     json->depth--;
     return in_object ? GIR_JSON_END_OBJECT : GIR_JSON_END_ARRAY;
   }
-  bool is_first = json->last == GIR_JSON_BEGIN_OBJECT || json->last == GIR_JSON_BEGIN_ARRAY;
-  if (!is_first && !accept(json, ","))
-    return fail(json, in_object ? "expected ',' or '}'" : "expected ',' or ']'");
-  skip_space(json);
-  return in_object ? read_key(json) : read_value(json);
+  if (!is_first && !has_comma)
+    return fail(json, c, in_object ? "expected ',' or '}'" : "expected ',' or ']'");
+  if (in_object)
+    return read_key(json, c);
+  return peek(c) == '}' ? fail(json, c, "expected a value") : read_value(json, c);
+}
+
+HOT gir_json_token read_token(gir_json_reader *json, cursor *c) {
+  skip_space(c);
+  if (json->last == GIR_JSON_END || json->last == GIR_JSON_KEY)
+    return json->last = read_value(json, c);
+  if (json->depth > 0)
+    return json->last = read_member(json, c, json->in_object[json->depth - 1]);
+  return c->at == c->end ? GIR_JSON_END : fail(json, c, "more text follows the value");
+}
+
+HOT cursor cursor_of(const gir_json_reader *json) {
+  return (cursor){json->input.data + json->position, json->input.data + json->input.size};
 }
 
 gir_json_token gir_json_next(gir_json_reader *json) {
   if (json->error)
     return GIR_JSON_ERROR;
-  skip_space(json);
-  if (json->last == GIR_JSON_END || json->last == GIR_JSON_KEY)
-    return json->last = read_value(json);
-  if (json->depth > 0)
-    return json->last = read_member(json);
-  return peek(json) == END_OF_INPUT ? GIR_JSON_END : fail(json, "more text follows the value");
+  cursor c = cursor_of(json);
+  gir_json_token token = read_token(json, &c);
+  json->position = (size_t)(c.at - json->input.data);
+  return token;
+}
+
+/* Keys, and the values after them, are most of the tokens. With code of their own, each has its own
+ * history in the branch predictor. */
+bool gir_json_next_key(gir_json_reader *json) {
+  if (json->error || json->last == GIR_JSON_KEY || json->depth == 0 ||
+      !json->in_object[json->depth - 1])
+    return gir_json_next(json) == GIR_JSON_KEY;
+  cursor c = cursor_of(json);
+  skip_space(&c);
+  json->last = read_member(json, &c, true);
+  json->position = (size_t)(c.at - json->input.data);
+  return json->last == GIR_JSON_KEY;
+}
+
+HOT gir_json_token next_value(gir_json_reader *json) {
+  if (json->last != GIR_JSON_KEY)
+    return gir_json_next(json);
+  cursor c = cursor_of(json);
+  skip_space(&c);
+  json->last = read_value(json, &c);
+  json->position = (size_t)(c.at - json->input.data);
+  return json->last;
+}
+
+bool gir_json_skip_rest(gir_json_reader *json, gir_json_token first) {
+  if (first != GIR_JSON_BEGIN_OBJECT && first != GIR_JSON_BEGIN_ARRAY)
+    return first >= GIR_JSON_STRING;
+  cursor c = cursor_of(json);
+  size_t depth = json->depth;
+  while (read_token(json, &c) != GIR_JSON_ERROR && json->depth >= depth)
+    continue;
+  json->position = (size_t)(c.at - json->input.data);
+  return !json->error;
 }
 
 bool gir_json_skip_value(gir_json_reader *json) {
-  size_t depth = json->depth;
-  gir_json_token token = gir_json_next(json);
-  while (token != GIR_JSON_ERROR && json->depth > depth)
-    token = gir_json_next(json);
-  return json->depth == depth && token != GIR_JSON_ERROR && token != GIR_JSON_END &&
-         token != GIR_JSON_KEY;
+  gir_json_token token = next_value(json);
+  return token >= GIR_JSON_STRING || gir_json_skip_rest(json, token);
+}
+
+/* The digits of the last number, without its sign. */
+static bool read_magnitude(uint64_t *out, bool *is_negative, gir_text text) {
+  *is_negative = gir_text_starts_with(text, "-");
+  uint64_t value = 0;
+  for (size_t i = *is_negative; i < text.size; i++) {
+    unsigned digit = (unsigned char)text.data[i] - (unsigned)'0';
+    if (digit > 9 || (i > 18 && value > (UINT64_MAX - digit) / 10))
+      return false;
+    value = value * 10 + digit;
+  }
+  *out = *is_negative ? -value : value;
+  return text.size > *is_negative && (!*is_negative || value <= (uint64_t)INT64_MAX + 1);
 }
 
 bool gir_json_integer(int64_t *out, const gir_json_reader *json) {
-  gir_text text = json->text;
-  bool is_negative = gir_text_starts_with(text, "-");
-  *out = 0;
-  for (size_t i = is_negative; i < text.size; i++) {
-    int64_t digit = text.data[i] - '0';
-    if (digit < 0 || digit > 9 || !gir_checked_mul(out, *out, 10) ||
-        !gir_checked_add(out, *out, is_negative ? -digit : digit))
-      return false;
-  }
+  uint64_t bits = 0;
+  bool is_negative, is_integer = read_magnitude(&bits, &is_negative, json->text);
+  *out = (int64_t)bits;
+  return is_integer && (is_negative || bits <= INT64_MAX);
+}
+
+HOT bool expect(gir_json_reader *json, gir_json_token begin) {
+  gir_json_token token = next_value(json);
+  if (token != begin)
+    gir_json_skip_rest(json, token);
+  return token == begin;
+}
+
+bool gir_json_enter(gir_json_reader *json, gir_json_token begin) { return expect(json, begin); }
+
+gir_text gir_json_read_word(gir_json_reader *json) {
+  gir_json_token token = next_value(json);
+  if (token == GIR_JSON_NUMBER || token == GIR_JSON_STRING)
+    return json->text;
+  gir_json_skip_rest(json, token);
+  return gir_text_of("");
+}
+
+bool gir_json_read_integer(int64_t *out, gir_json_reader *json) {
+  uint64_t bits;
+  bool is_negative;
+  if (!expect(json, GIR_JSON_NUMBER) || !read_magnitude(&bits, &is_negative, json->text))
+    return false;
+  *out = (int64_t)bits;
   return true;
+}
+
+bool gir_json_read_string(gir_json_reader *json) { return expect(json, GIR_JSON_STRING); }
+
+bool gir_json_read_true(gir_json_reader *json) { return gir_json_enter(json, GIR_JSON_TRUE); }
+
+bool gir_json_next_object(gir_json_reader *json) {
+  for (gir_json_token token; gir_json_next_item(&token, json); gir_json_skip_rest(json, token))
+    if (token == GIR_JSON_BEGIN_OBJECT)
+      return true;
+  return false;
 }

@@ -1,10 +1,15 @@
-/* Reads JSON a token at a time, checking its grammar as it goes. It builds no tree. */
+/* Reads JSON a token at a time, checking its grammar as it goes. It builds no tree.
+ * json_records.h runs it over a stream, and recovers from damage. */
 #ifndef GIR_SUPPORT_JSON_READER_H
 #define GIR_SUPPORT_JSON_READER_H
 
 #include "support/buffer.h"
 
-enum { GIR_MAX_JSON_DEPTH = 256 };
+enum {
+  GIR_MAX_JSON_DEPTH = 256,
+  /* How far a lenient reader looks for the true end of a string with a stray quote in it. */
+  GIR_JSON_LOOKAHEAD = 4096
+};
 
 typedef enum gir_json_token {
   GIR_JSON_ERROR, /* Every later token is one too. */
@@ -28,6 +33,9 @@ typedef struct gir_json_reader {
    * Bytes that are not UTF-8 pass through. */
   gir_text text;
   const char *error; /* What is wrong at `position`, or NULL. */
+  /* Accepts what careless writers leave: raw quotes, backslashes and control characters in strings,
+   * bare words such as NaN (given as numbers), missing values and trailing commas. */
+  bool is_lenient;
 
   gir_json_token last; /* GIR_JSON_END before the first. */
   size_t depth;
@@ -45,7 +53,32 @@ void gir_json_reader_free(gir_json_reader *json);
 gir_json_token gir_json_next(gir_json_reader *json);
 /* Reads past the next value, with all that is inside it. False if there is none. */
 bool gir_json_skip_value(gir_json_reader *json);
+/* Reads past the rest of the value that `first`, the last token, began. */
+bool gir_json_skip_rest(gir_json_reader *json, gir_json_token first);
 /* The last number. False if it has a fraction or an exponent, or does not fit. */
 bool gir_json_integer(int64_t *out, const gir_json_reader *json);
+
+/* For readers that want a value of one kind, and can do without it. Each reads past the next value,
+ * and gives true if it was of that kind. An integer may take all 64 bits, as an address does. */
+bool gir_json_read_integer(int64_t *out, gir_json_reader *json);
+bool gir_json_read_string(gir_json_reader *json);
+bool gir_json_read_true(gir_json_reader *json);
+/* A number or a string, as text. Anything else is empty. */
+gir_text gir_json_read_word(gir_json_reader *json);
+/* Stops inside the array or object, if that is what `begin` finds. */
+bool gir_json_enter(gir_json_reader *json, gir_json_token begin);
+/* In an object: false at its end, or after an error. */
+bool gir_json_next_key(gir_json_reader *json);
+/* In an array: the first token of the next item. False at its end, or after an error. */
+static inline bool gir_json_next_item(gir_json_token *out, gir_json_reader *json) {
+  *out = gir_json_next(json);
+  return *out != GIR_JSON_END_ARRAY && *out != GIR_JSON_ERROR;
+}
+/* In an array: enters the next item that is an object. */
+bool gir_json_next_object(gir_json_reader *json);
+
+static inline bool gir_json_is_space(char c) {
+  return c == ' ' || c == '\n' || c == '\r' || c == '\t';
+}
 
 #endif
