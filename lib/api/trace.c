@@ -1,0 +1,149 @@
+#include "report/trace_report.h"
+#include "support/file.h"
+#include "trace/analyse.h"
+#include "trace/read.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <sys/stat.h>
+
+static gir_status load(gir_trace *trace, const char *path, const char *joined_path,
+                       gir_id_rule rule, gir_diags *diags) {
+  GIR_TRY(gir_trace_add_file(trace, path, diags));
+  if (joined_path)
+    GIR_TRY(gir_trace_add_file(trace, joined_path, diags));
+  return gir_trace_analyse(trace, rule, diags);
+}
+
+gir_status gir_trace_read(gir_trace **out, const char *path, const char *joined_path,
+                          gir_id_rule rule, gir_diags *diags) {
+  *out = gir_trace_new(gir_path_display_name(path));
+  gir_status status = *out ? load(*out, path, joined_path, rule, diags) : gir_out_of_memory(diags);
+  if (status != GIR_OK) {
+    gir_trace_free(*out);
+    *out = NULL;
+  }
+  return status;
+}
+
+size_t gir_trace_device_count(const gir_trace *trace) { return trace->timeline->devices.count; }
+
+const char *gir_trace_device_name(const gir_trace *trace, size_t device) {
+  return trace->timeline->devices.items[device].name;
+}
+
+int64_t gir_trace_peak_bytes(const gir_trace *trace, size_t device) {
+  return trace->timeline->devices.items[device].peak;
+}
+
+static gir_status hand_over(char **out, gir_buffer *text, gir_diags *diags) {
+  *out = gir_buffer_take(text);
+  return *out ? GIR_OK : gir_out_of_memory(diags);
+}
+
+gir_status gir_trace_print(char **out, const gir_trace *trace, gir_report_style style, size_t top,
+                           gir_diags *diags) {
+  gir_buffer text = {0};
+  (style == GIR_REPORT_JSON ? gir_report_trace_json : gir_report_trace_text)(&text, trace, top);
+  return hand_over(out, &text, diags);
+}
+
+gir_status gir_trace_print_ids(char **out, const gir_trace *trace, gir_diags *diags) {
+  gir_buffer text = {0};
+  gir_report_trace_ids(&text, trace);
+  return hand_over(out, &text, diags);
+}
+
+gir_status gir_trace_print_tensor(char **out, const gir_trace *trace, int64_t id,
+                                  gir_report_style style, gir_diags *diags) {
+  *out = NULL;
+  if (trace->tensor_count == 0)
+    return gir_error(diags, GIR_IN_FILE(trace->file),
+                     "this trace names no tensors; gir-events and execution traces do");
+  if (id < 0 || (uint64_t)id >= trace->tensor_count)
+    return gir_error(diags, GIR_IN_FILE(trace->file),
+                     "there is no tensor %" PRId64 "; ids go from 0 to %zu", id,
+                     trace->tensor_count - 1);
+  gir_buffer text = {0};
+  gir_report_tensor(&text, trace, (uint32_t)id, style);
+  return hand_over(out, &text, diags);
+}
+
+gir_status gir_trace_print_diff(char **out, const gir_trace *before, const gir_trace *after,
+                                gir_report_style style, size_t top, gir_diags *diags) {
+  if (before->format != after->format)
+    gir_warning(diags, GIR_IN_FILE(after->file),
+                "the traces are of different formats, which count memory differently");
+  gir_buffer text = {0};
+  gir_report_trace_diff(&text, before, after, style, top);
+  return hand_over(out, &text, diags);
+}
+
+typedef struct rank_table {
+  gir_arena arena;
+  GIR_VEC(gir_rank_row) rows;
+} rank_table;
+
+/* One bad file does not hide the other ranks. False if memory is short. */
+static bool add_rank(rank_table *table, const char *path, gir_id_rule rule, gir_diags *diags) {
+  struct stat info;
+  if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
+    return true;
+  gir_diags own = {0};
+  gir_trace *trace;
+  gir_rank_row row;
+  bool has_memory = true;
+  if (gir_trace_read(&trace, path, NULL, rule, &own) != GIR_OK) {
+    gir_warning(diags, GIR_IN_FILE(path), "left out: %.*s",
+                GIR_TEXT_ARGS(gir_diags_first_cause(&own)));
+  } else {
+    gir_diags_move(diags, &own);
+    if (!gir_trace_has_clock(trace) || !gir_rank_row_of(&row, &table->arena, trace))
+      gir_warning(diags, GIR_IN_FILE(path), "left out: it has no memory events");
+    else
+      has_memory = row.file && row.memory.name && GIR_VEC_PUSH(&table->rows, row);
+  }
+  gir_diags_clear(&own);
+  gir_trace_free(trace);
+  return has_memory;
+}
+
+static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
+
+static gir_status read_ranks(rank_table *table, const char *folder, gir_id_rule rule,
+                             gir_diags *diags) {
+  struct dirent **entries;
+  int count = scandir(folder, &entries, is_visible, versionsort);
+  if (count < 0) {
+    const char *cause = strerror(errno);
+    return gir_error(diags, GIR_IN_FILE(folder), "cannot list it: %s", cause);
+  }
+  const char *slash = *gir_path_file_name(folder) ? "/" : "";
+  bool is_whole = true;
+  for (int i = 0; i < count; i++) {
+    const char *path = gir_arena_format(&table->arena, "%s%s%s", folder, slash, entries[i]->d_name);
+    is_whole = is_whole && path && add_rank(table, path, rule, diags);
+    free(entries[i]);
+  }
+  free((void *)entries);
+  if (!is_whole)
+    return gir_out_of_memory(diags);
+  if (table->rows.count == 0)
+    return gir_error(diags, GIR_IN_FILE(folder), "this folder holds no trace with memory events");
+  return GIR_OK;
+}
+
+gir_status gir_trace_print_ranks(char **out, const char *folder, gir_id_rule rule,
+                                 gir_report_style style, gir_diags *diags) {
+  *out = NULL;
+  rank_table table = {0};
+  gir_status status = read_ranks(&table, folder, rule, diags);
+  if (status == GIR_OK) {
+    gir_buffer text = {0};
+    gir_report_ranks(&text, table.rows.items, table.rows.count, style);
+    status = hand_over(out, &text, diags);
+  }
+  GIR_VEC_FREE(&table.rows);
+  gir_arena_free(&table.arena);
+  return status;
+}
