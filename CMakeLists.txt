@@ -30,13 +30,6 @@ if(GIR_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-find_package(CUDAToolkit QUIET)
-if(CUDAToolkit_FOUND)
-  message(STATUS "CUDA Toolkit ${CUDAToolkit_VERSION} found; predicting GPU cost does not need it")
-else()
-  message(STATUS "No CUDA Toolkit found: building without it. GPU cost is predicted all the same")
-endif()
-
 add_subdirectory(lib)
 add_subdirectory(grammar)
 add_subdirectory(kernels)

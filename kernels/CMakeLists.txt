@@ -11,3 +11,5 @@ set_source_files_properties(${cpu_sources} TARGET_DIRECTORY gir
                             PROPERTIES COMPILE_OPTIONS "${cpu_options}")
 # OpenBLAS is not linked: it is loaded when a graph first needs it.
 target_link_libraries(gir PRIVATE ${CMAKE_THREAD_LIBS_INIT} ${CMAKE_DL_LIBS})
+
+add_subdirectory(cuda)

@@ -14,6 +14,7 @@ if(NOT (CUNIT_INCLUDE_DIR AND CUNIT_LIBRARY AND Python3_FOUND AND GIR_LIT AND GI
   set(missing "The tests need CUnit, Python 3, lit and FileCheck; tools/setup.sh installs them")
   message(STATUS ${missing})
   add_test(NAME dependencies COMMAND sh -c "echo '${missing}'; exit 1")
+  add_subdirectory(cuda)
   return()
 endif()
 
@@ -74,3 +75,5 @@ set_target_properties(walk PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_B
 target_link_libraries(walk PRIVATE gir::gir)
 add_test(NAME docs/walk COMMAND walk)
 set_tests_properties(docs/walk PROPERTIES PASS_REGULAR_EXPRESSION "^matmul\nsoftmax\n1605632 matmul FLOPs\n$")
+
+add_subdirectory(cuda)

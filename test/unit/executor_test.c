@@ -183,7 +183,7 @@ static void the_api_runs_on_borrowed_arrays(void) {
   CU_ASSERT(gir_inputs_add(inputs, "x", "f32", NULL, 0, &x, NULL) == GIR_ERROR_USAGE);
   CU_ASSERT(gir_inputs_add(inputs, "z", "float", NULL, 0, &x, NULL) == GIR_ERROR_USAGE);
   CU_ASSERT(gir_inputs_add(inputs, "z", "f32", (int64_t[]){-1}, 1, &x, NULL) == GIR_ERROR_USAGE);
-  CU_ASSERT(gir_run_new(&run, graph, inputs, NULL, "cuda", 0, NULL) == GIR_ERROR_DEVICE);
+  CU_ASSERT(gir_run_new(&run, graph, inputs, NULL, "cuda:99", 0, NULL) == GIR_ERROR_DEVICE);
   CU_ASSERT_FATAL(gir_run_new(&run, graph, inputs, NULL, "cpu", 0, NULL) == GIR_OK);
   gir_graph_free(graph);
 

@@ -27,7 +27,8 @@ void gir_inputs_set_seed(gir_inputs *inputs, uint64_t seed);
 typedef struct gir_run gir_run;
 
 /* Symbolic dims take their values from `bindings`, which may be NULL, and from the inputs' shapes.
- * `device` is "cpu", and no threads means one for each core. The inputs must outlive the run. */
+ * `device` is "cpu", "cuda" or "cuda:N", and no threads means one for each core. The inputs must
+ * outlive the run. */
 gir_status gir_run_new(gir_run **out, const gir_graph *graph, const gir_inputs *inputs,
                        const gir_bindings *bindings, const char *device, size_t threads,
                        gir_diags *diags);

@@ -1,0 +1,185 @@
+/* Attention and its gradient. cuDNN's fused kernels come first. What they do not take is computed
+ * in f32 from matrix products and a softmax, a band of queries at a time. */
+#include "kernels/cuda/dnn/dnn.h"
+#include "kernels/cuda/ops.h"
+
+#include <math.h>
+
+enum { BATCH, HEADS, SEQ, DIM };
+/* A band's scores take at most this share of the GPU's memory. */
+enum { SCORES_SHARE = 256 };
+
+typedef struct band {
+  const gir_attention *whole;
+  gir_tensor k, v, dk, dv; /* Row-major, in f32. */
+  int64_t first, count;
+  gir_tensor q, products, weights; /* The last two are one tensor unless both are needed. */
+} band;
+
+static gir_tensor rows_of(const band *b, const gir_tensor *tensor) {
+  return gir_tensor_narrow(tensor, SEQ, b->first, b->count);
+}
+
+/* The heads that share a key head become one taller matrix. The tensor is row-major. */
+static gir_tensor by_key_head(const band *b, const gir_tensor *t) {
+  int64_t key_heads = b->k.dims[HEADS], rows = t->dims[HEADS] / key_heads * t->dims[SEQ];
+  return gir_tensor_dense(t->data, t->dtype,
+                          GIR_DIMS(t->dims[BATCH], key_heads, rows, t->dims[DIM]));
+}
+
+static gir_tensor transposed(gir_tensor t) { return gir_tensor_move_axis(&t, SEQ, DIM); }
+
+/* One row for each query of the band. */
+static gir_status multiply_rows(gir_cuda_job *job, const band *b, const gir_tensor *result,
+                                const gir_tensor *left, gir_tensor right) {
+  gir_tensor c;
+  GIR_TRY(gir_cuda_stand_in(&c, job, result, GIR_F32));
+  GIR_TRY(gir_cuda_multiply(job, &(gir_product){by_key_head(b, &c), by_key_head(b, left), right},
+                            false));
+  return gir_cuda_deliver(job, result, &c);
+}
+
+/* One row for each key, summed over the bands. */
+static gir_status add_columns(gir_cuda_job *job, const band *b, const gir_tensor *sum,
+                              const gir_tensor *left, const gir_tensor *right) {
+  gir_product product = {*sum, transposed(by_key_head(b, left)), by_key_head(b, right)};
+  return gir_cuda_multiply(job, &product, b->first > 0);
+}
+
+/* x1 and x2 number the query and the key. */
+#define CAPPED "(b > 0 ? b * tanh(x0 * a / b) : x0 * a)"
+#define CAUSAL(score) "x2 - x1 > integer ? -INFINITE : " score
+
+static gir_status score(gir_cuda_job *job, const band *b) {
+  const gir_attention *a = b->whole;
+  gir_tensor operands[] = {b->products,
+                           gir_cuda_positions(GIR_DIMS(b->count, 1)),
+                           gir_cuda_positions(GIR_DIMS(b->k.dims[SEQ])),
+                           {0}};
+  gir_cuda_formula formula = {{CAUSAL(CAPPED)},
+                              .integer = a->is_causal ? b->first : INT64_MAX,
+                              .a = a->scale,
+                              .b = a->softcap};
+  if (a->mask) {
+    const int64_t *q = a->q->dims;
+    gir_tensor mask =
+        gir_tensor_broadcast(a->mask, GIR_DIMS(q[BATCH], q[HEADS], q[SEQ], b->k.dims[SEQ]));
+    operands[3] = rows_of(b, &mask);
+    formula.results[0] =
+        mask.dtype == GIR_BOOL ? CAUSAL("!x3 ? -INFINITE : " CAPPED) : CAUSAL("x3 + " CAPPED);
+  }
+  return gir_cuda_compute(job, GIR_TENSORS(b->weights), (gir_tensors){operands, a->mask ? 4 : 3},
+                          formula);
+}
+
+static gir_status weigh(gir_cuda_job *job, band *b) {
+  const gir_attention *a = b->whole;
+  gir_tensor q = rows_of(b, a->q), log_sum;
+  gir_dims scores = GIR_DIMS(q.dims[BATCH], q.dims[HEADS], b->count, b->k.dims[SEQ]);
+  GIR_TRY(gir_cuda_stage(&b->q, job, &q, GIR_F32));
+  GIR_TRY(gir_cuda_temporary(&b->products, job, GIR_F32, scores));
+  b->weights = b->products;
+  if (a->dy && a->softcap > 0)
+    GIR_TRY(gir_cuda_temporary(&b->weights, job, GIR_F32, scores));
+  if (a->log_sum && !a->dy)
+    log_sum = rows_of(b, a->log_sum);
+  else
+    GIR_TRY(gir_cuda_temporary(&log_sum, job, GIR_F32, (gir_dims){scores.items, DIM}));
+  GIR_TRY(multiply_rows(job, b, &b->products, &b->q, transposed(b->k)));
+  GIR_TRY(score(job, b));
+  return gir_cuda_softmax_rows(job, &b->weights, &b->weights, DIM, &log_sum);
+}
+
+static gir_status attend_band(gir_cuda_job *job, band *b) {
+  gir_tensor y = rows_of(b, b->whole->y);
+  GIR_TRY(weigh(job, b));
+  return multiply_rows(job, b, &y, &b->weights, b->v);
+}
+
+/* The scores are weighed afresh, which unlike the saved log-sum-exp stays exact under a mask of
+ * huge numbers. */
+static gir_status differentiate_band(gir_cuda_job *job, band *b) {
+  const gir_attention *a = b->whole;
+  gir_tensor dy = rows_of(b, a->dy), dq = rows_of(b, a->dq), d;
+  GIR_TRY(weigh(job, b));
+  GIR_TRY(gir_cuda_stage(&dy, job, &dy, GIR_F32));
+  GIR_TRY(gir_cuda_temporary(&d, job, GIR_F32, gir_tensor_dims(&b->weights)));
+  GIR_TRY(multiply_rows(job, b, &d, &dy, transposed(b->v)));
+  GIR_TRY(gir_cuda_softmax_grad_rows(job, &d, &d, &b->weights, DIM));
+  if (a->dscores) {
+    gir_tensor dscores = rows_of(b, a->dscores);
+    GIR_TRY(gir_cuda_copy(job, &dscores, &d));
+  }
+  bool is_capped = a->softcap > 0;
+  gir_cuda_formula slope = {
+      {is_capped ? "x0 * a * (1 - op_pow(tanh(x1 * a / b), 2.0f))" : "x0 * a"},
+      .a = a->scale,
+      .b = a->softcap};
+  GIR_TRY(gir_cuda_compute(job, GIR_TENSORS(d),
+                           (gir_tensors){(gir_tensor[]){d, b->products}, is_capped ? 2 : 1},
+                           slope));
+  GIR_TRY(multiply_rows(job, b, &dq, &d, b->k));
+  GIR_TRY(add_columns(job, b, &b->dk, &d, &b->q));
+  return add_columns(job, b, &b->dv, &b->weights, &dy);
+}
+
+static gir_status for_each_band(gir_cuda_job *job, band *b,
+                                gir_status (*visit)(gir_cuda_job *, band *)) {
+  const int64_t *q = b->whole->q->dims;
+  GIR_TRY(gir_cuda_stage(&b->k, job, b->whole->k, GIR_F32));
+  GIR_TRY(gir_cuda_stage(&b->v, job, b->whole->v, GIR_F32));
+  int64_t room = job->gpu->memory_bytes / SCORES_SHARE / gir_dtype_size(GIR_F32);
+  int64_t height = room / gir_max_i64(q[BATCH] * q[HEADS], 1) / gir_max_i64(b->k.dims[SEQ], 1);
+  size_t used = job->used;
+  /* With no queries there is still one band, which clears the sums. */
+  do {
+    b->count = gir_min_i64(gir_max_i64(height, 1), q[SEQ] - b->first);
+    job->used = used;
+    GIR_TRY(visit(job, b));
+    b->first += b->count;
+  } while (b->first < q[SEQ]);
+  return GIR_OK;
+}
+
+static gir_attention attention_of(const gir_cuda_job *job, size_t mask) {
+  const gir_attr *scale = gir_op_attr(job->op, "scale");
+  double depth = (double)gir_max_i64(job->operands->dims[DIM], 1);
+  return (gir_attention){.q = &job->operands[0],
+                         .k = &job->operands[1],
+                         .v = &job->operands[2],
+                         .mask = gir_cuda_operand(job, mask),
+                         .scale = (float)(scale ? scale->real : 1 / sqrt(depth)),
+                         .softcap = (float)gir_op_float(job->op, "softcap"),
+                         .is_causal = gir_op_bool(job->op, "causal")};
+}
+
+gir_status gir_cuda_attention(gir_cuda_job *job) {
+  gir_attention a = attention_of(job, 3);
+  a.y = job->results;
+  a.log_sum = gir_cuda_result(job, 1);
+  bool is_done = false;
+  GIR_TRY(gir_dnn_attend(&is_done, job, &a));
+  return is_done ? GIR_OK : for_each_band(job, &(band){&a}, attend_band);
+}
+
+gir_status gir_cuda_attention_grad(gir_cuda_job *job) {
+  enum { Y = 3, LOG_SUM, DY, MASK };
+  gir_attention a = attention_of(job, MASK);
+  a.y = &job->operands[Y];
+  a.log_sum = &job->operands[LOG_SUM];
+  a.dy = &job->operands[DY];
+  a.dq = &job->results[0];
+  a.dk = &job->results[1];
+  a.dv = &job->results[2];
+  a.dscores = gir_cuda_result(job, 3);
+  bool is_done = false;
+  GIR_TRY(gir_dnn_attend(&is_done, job, &a));
+  if (is_done)
+    return GIR_OK;
+  band b = {&a};
+  GIR_TRY(gir_cuda_stand_in(&b.dk, job, a.dk, GIR_F32));
+  GIR_TRY(gir_cuda_stand_in(&b.dv, job, a.dv, GIR_F32));
+  GIR_TRY(for_each_band(job, &b, differentiate_band));
+  GIR_TRY(gir_cuda_deliver(job, a.dk, &b.dk));
+  return gir_cuda_deliver(job, a.dv, &b.dv);
+}

@@ -1,0 +1,191 @@
+/* cuBLASLt is column-major, and so sees each row-major matrix transposed. It is therefore asked for
+ * c' = b' a', and its A is b. Sums are kept in f32, and f32 is never rounded to TF32. */
+#include "kernels/cuda/cublas.h"
+
+#include <cublasLt.h>
+
+/* What NVIDIA recommends for Hopper, whose kernels want the most. */
+enum { MAX_WORKSPACE_BYTES = 32 << 20 };
+
+#define FUNCTIONS(X)                                                                               \
+  X(cublasLtCreate)                                                                                \
+  X(cublasLtDestroy)                                                                               \
+  X(cublasLtGetVersion)                                                                            \
+  X(cublasLtGetStatusString)                                                                       \
+  X(cublasLtMatrixLayoutCreate)                                                                    \
+  X(cublasLtMatrixLayoutSetAttribute)                                                              \
+  X(cublasLtMatrixLayoutDestroy)                                                                   \
+  X(cublasLtMatmulDescCreate)                                                                      \
+  X(cublasLtMatmulDescSetAttribute)                                                                \
+  X(cublasLtMatmulDescDestroy)                                                                     \
+  X(cublasLtMatmulPreferenceCreate)                                                                \
+  X(cublasLtMatmulPreferenceSetAttribute)                                                          \
+  X(cublasLtMatmulPreferenceDestroy)                                                               \
+  X(cublasLtMatmulAlgoGetHeuristic)                                                                \
+  X(cublasLtMatmul)
+
+typedef struct gir_cublas {
+  FUNCTIONS(GIR_CUDA_POINTER)
+  cublasLtHandle_t handle;
+} gir_cublas;
+
+static gir_status check(gir_cuda_job *job, const char *name, cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_SUCCESS)
+    return GIR_OK;
+  return gir_cuda_error(job, "%s failed: %s", name,
+                        job->gpu->cublas->cublasLtGetStatusString(status));
+}
+
+#define CALL(job, name, ...) GIR_TRY(check(job, #name, (job)->gpu->cublas->name(__VA_ARGS__)))
+/* Each attribute has one exact type, which the header gives. */
+#define SET(job, kind, object, attribute, Type, value)                                             \
+  CALL(job, cublasLt##kind##SetAttribute, object, attribute, &(Type){value}, sizeof(Type))
+
+/* Gives NULL, or else what went wrong. */
+static const char *load(gir_cuda *gpu) {
+  static const char *const names[] = {FUNCTIONS(GIR_CUDA_NAME) NULL};
+  if (gpu->cublas)
+    return NULL;
+  gir_cublas loaded = {0};
+  const char *problem = gir_cuda_load_library(&loaded, "cublasLt", CUBLAS_VER_MAJOR, names);
+  if (problem)
+    return problem;
+  gpu->cublas = malloc(sizeof loaded);
+  if (!gpu->cublas)
+    return "out of memory";
+  *gpu->cublas = loaded;
+  return NULL;
+}
+
+size_t gir_cublas_version(gir_cuda *gpu) {
+  return load(gpu) ? 0 : gpu->cublas->cublasLtGetVersion();
+}
+
+void gir_cublas_close(gir_cuda *gpu) {
+  if (gpu->cublas && gpu->cublas->handle)
+    gpu->cublas->cublasLtDestroy(gpu->cublas->handle);
+  free(gpu->cublas);
+}
+
+typedef struct plan {
+  cublasLtMatmulDesc_t operation;
+  cublasLtMatrixLayout_t a, b, c;
+  cublasLtMatmulPreference_t preference;
+  cublasLtMatmulHeuristicResult_t choice;
+} plan;
+
+static void drop_plan(gir_cuda *gpu, void *thing) {
+  plan *p = thing;
+  cublasLtMatrixLayout_t layouts[] = {p->a, p->b, p->c};
+  for (size_t i = 0; i < GIR_COUNT_OF(layouts); i++)
+    if (layouts[i])
+      gpu->cublas->cublasLtMatrixLayoutDestroy(layouts[i]);
+  if (p->operation)
+    gpu->cublas->cublasLtMatmulDescDestroy(p->operation);
+  if (p->preference)
+    gpu->cublas->cublasLtMatmulPreferenceDestroy(p->preference);
+  free(p);
+}
+
+/* A layout describes the memory, before any transposition. */
+static gir_status describe_matrices(cublasLtMatrixLayout_t *out, gir_cuda_job *job,
+                                    const gir_gemm *gemm, const gir_matrices *m) {
+  cudaDataType type = gemm->dtype == GIR_F32   ? CUDA_R_32F
+                      : gemm->dtype == GIR_F16 ? CUDA_R_16F
+                                               : CUDA_R_16BF;
+  int64_t contiguous = m->is_transposed ? m->rows : m->columns;
+  int64_t other = m->is_transposed ? m->columns : m->rows;
+  if (gir_max_i64(gir_max_i64(m->leading, other), gemm->batch) > INT32_MAX)
+    return gir_cuda_error(job, "cuBLASLt takes no dim or batch larger than %d", INT32_MAX);
+  CALL(job, cublasLtMatrixLayoutCreate, out, type, (uint64_t)contiguous, (uint64_t)other,
+       m->leading);
+  if (gemm->batch == 1)
+    return GIR_OK;
+  SET(job, MatrixLayout, *out, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, int32_t, (int32_t)gemm->batch);
+  SET(job, MatrixLayout, *out, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, int64_t, m->batch_step);
+  return GIR_OK;
+}
+
+static gir_status set_bias(gir_cuda_job *job, const plan *p, const gir_gemm *gemm) {
+  if (gemm->bias)
+    SET(job, MatmulDesc, p->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, const void *, gemm->bias);
+  return GIR_OK;
+}
+
+static gir_status describe_operation(plan *p, gir_cuda_job *job, const gir_gemm *gemm) {
+  CALL(job, cublasLtMatmulDescCreate, &p->operation, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+  SET(job, MatmulDesc, p->operation, CUBLASLT_MATMUL_DESC_TRANSA, int32_t,
+      gemm->b.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  SET(job, MatmulDesc, p->operation, CUBLASLT_MATMUL_DESC_TRANSB, int32_t,
+      gemm->a.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  SET(job, MatmulDesc, p->operation, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t,
+      gemm->bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT);
+  return set_bias(job, p, gemm); /* The heuristic looks at its alignment. */
+}
+
+/* Of every row of every matrix. It promises no more than a vector, as the tensors may move. */
+static uint32_t alignment_of(const gir_matrices *m, gir_dtype dtype) {
+  uint64_t steps = (uint64_t)(m->leading | m->batch_step) * (uint64_t)gir_dtype_size(dtype);
+  uint64_t bits = (uintptr_t)m->data | steps | GIR_CUDA_VECTOR_BYTES;
+  return (uint32_t)(bits & -bits);
+}
+
+static gir_status describe_preference(plan *p, gir_cuda_job *job, const gir_gemm *gemm) {
+  const struct {
+    cublasLtMatmulPreferenceAttributes_t name;
+    uint32_t value;
+  } limits[] = {
+      {CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE},
+      {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(&gemm->b, gemm->dtype)},
+      {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(&gemm->a, gemm->dtype)},
+      {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(&gemm->c, gemm->dtype)},
+      {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(&gemm->c, gemm->dtype)}};
+  CALL(job, cublasLtMatmulPreferenceCreate, &p->preference);
+  SET(job, MatmulPreference, p->preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t,
+      MAX_WORKSPACE_BYTES);
+  for (size_t i = 0; i < GIR_COUNT_OF(limits); i++)
+    SET(job, MatmulPreference, p->preference, limits[i].name, uint32_t, limits[i].value);
+  return GIR_OK;
+}
+
+static gir_status keep_plan(gir_cuda_job *job, const gir_gemm *gemm) {
+  const char *problem = load(job->gpu);
+  if (problem)
+    return gir_cuda_error(job, "it needs cuBLASLt: %s", problem);
+  gir_cublas *cublas = job->gpu->cublas;
+  if (!cublas->handle)
+    CALL(job, cublasLtCreate, &cublas->handle);
+  plan *p = calloc(1, sizeof *p);
+  if (!p)
+    return gir_out_of_memory(job->diags);
+  GIR_TRY(gir_cuda_keep(job, (gir_cuda_kept){p, drop_plan}));
+  GIR_TRY(describe_matrices(&p->a, job, gemm, &gemm->a));
+  GIR_TRY(describe_matrices(&p->b, job, gemm, &gemm->b));
+  GIR_TRY(describe_matrices(&p->c, job, gemm, &gemm->c));
+  GIR_TRY(describe_operation(p, job, gemm));
+  GIR_TRY(describe_preference(p, job, gemm));
+  int count = 0;
+  CALL(job, cublasLtMatmulAlgoGetHeuristic, cublas->handle, p->operation, p->b, p->a, p->c, p->c,
+       p->preference, 1, &p->choice, &count);
+  if (count == 0 || p->choice.state != CUBLAS_STATUS_SUCCESS)
+    return gir_cuda_error(job, "cuBLASLt has no algorithm for these shapes");
+  return GIR_OK;
+}
+
+gir_status gir_cublas_multiply(gir_cuda_job *job, const gir_gemm *gemm) {
+  if (job->is_preparing)
+    GIR_TRY(keep_plan(job, gemm));
+  const plan *p = gir_cuda_recall(job);
+  size_t workspace_bytes = p->choice.workspaceSize;
+  gir_tensor workspace = {0};
+  if (workspace_bytes > 0)
+    GIR_TRY(gir_cuda_temporary(&workspace, job, GIR_U8, GIR_DIMS((int64_t)workspace_bytes)));
+  if (job->is_preparing)
+    return GIR_OK;
+  float alpha = 1, beta = gemm->adds_to_c;
+  GIR_TRY(set_bias(job, p, gemm));
+  CALL(job, cublasLtMatmul, job->gpu->cublas->handle, p->operation, &alpha, gemm->b.data, p->b,
+       gemm->a.data, p->a, &beta, gemm->c.data, p->c, gemm->c.data, p->c, &p->choice.algo,
+       workspace.data, workspace_bytes, job->gpu->stream);
+  return GIR_OK;
+}

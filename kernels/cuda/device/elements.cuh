@@ -1,0 +1,135 @@
+/* Element types, conversions that agree with the CPU's, and where an element lies. */
+
+#define DEVICE static __device__ __forceinline__
+
+typedef signed char i8;
+typedef unsigned char u8;
+typedef short i16;
+typedef unsigned short u16;
+typedef int i32;
+typedef unsigned u32;
+typedef long long i64;
+typedef unsigned long long u64;
+typedef float f32;
+typedef double f64;
+/* These three are only stored. Any byte but 0 is true. */
+struct boolean {
+  u8 bits;
+};
+struct f16 {
+  u16 bits;
+};
+struct bf16 {
+  u16 bits;
+};
+
+template <class A, class B> constexpr bool is_same = false;
+template <class A> constexpr bool is_same<A, A> = true;
+template <class T> constexpr bool is_half = is_same<T, f16> || is_same<T, bf16>;
+template <class T> constexpr bool is_real = is_same<T, f32> || is_same<T, f64>;
+
+#define INFINITE __int_as_float(0x7f800000)
+constexpr i64 HIGHEST = 0x7fffffffffffffff, LOWEST = -HIGHEST - 1;
+
+/* A host that runs this source supplies these for itself. */
+#ifdef __CUDACC__
+#define KERNEL(name, Params)                                                                       \
+  extern "C" __global__ void __launch_bounds__(GIR_CUDA_THREADS, 1)                                \
+      name(const __grid_constant__ Params p)
+
+DEVICE f32 widen_f16(u16 bits) {
+  f32 value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+DEVICE u16 narrow_f16(f32 value) {
+  u16 bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+DEVICE u16 narrow_bf16(f32 value) {
+  u16 bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+#endif
+
+/* An odd last bit stands for whatever was cut off, so a second rounding comes out as one would. */
+DEVICE f32 round_to_odd(f64 value) {
+  f32 cut = __double2float_rz(value);
+  return __int_as_float(__float_as_int(cut) | ((f64)cut != value));
+}
+
+/* It saturates at 64 bits, and then wraps. */
+template <class To, class From> DEVICE To truncate(From x) {
+  if (is_same<To, u64> && x >= From(0x1p63))
+    return To(x >= From(0x1p64) ? ~0ull : u64(x));
+  return To(x != x ? 0 : x >= From(0x1p63) ? HIGHEST : x < From(-0x1p63) ? LOWEST : i64(x));
+}
+
+template <class To, class From> DEVICE To convert(From x) {
+  if constexpr (is_same<To, From>)
+    return x;
+  else if constexpr (is_same<From, boolean>)
+    return convert<To>(x.bits != 0);
+  else if constexpr (is_same<From, f16>)
+    return convert<To>(widen_f16(x.bits));
+  else if constexpr (is_same<From, bf16>)
+    return convert<To>(__int_as_float(i32(u32(x.bits) << 16)));
+  else if constexpr (is_same<To, boolean>)
+    return To{x != 0};
+  else if constexpr (is_half<To> && !is_same<From, f32>)
+    return convert<To>(round_to_odd(f64(x)));
+  else if constexpr (is_half<To>)
+    return To{is_same<To, f16> ? narrow_f16(x) : narrow_bf16(x)};
+  else if constexpr (is_real<From> && !is_real<To> && !is_same<To, bool>)
+    return truncate<To>(x);
+  else
+    return To(x);
+}
+
+/* Elements that one instruction can move. */
+template <class T, int N>
+struct alignas(sizeof(T) * N < GIR_CUDA_VECTOR_BYTES ? sizeof(T) * N
+                                                     : GIR_CUDA_VECTOR_BYTES) Vector {
+  T items[N];
+};
+
+template <class T> constexpr int per_vector = GIR_CUDA_VECTOR_BYTES / sizeof(T);
+
+template <class V> DEVICE bool is_aligned_for(const void *address) {
+  return u64(address) % alignof(V) == 0;
+}
+
+struct Axes {
+  const gir_cuda_axis *items;
+  int count;
+};
+
+/* An element's offset, and how many from there on lie `step` apart. */
+struct Run {
+  i64 offset, step, length;
+};
+
+DEVICE Run locate(Axes axes, i64 position) {
+  gir_cuda_axis last = axes.items[axes.count - 1];
+  if (axes.count == 1)
+    return {position * last.step, last.step, last.dim - position};
+  i64 rest = position / last.dim, index = position - rest * last.dim, offset = index * last.step;
+#pragma unroll 1
+  for (int a = axes.count - 2; a > 0; a--) {
+    i64 outer = rest / axes.items[a].dim;
+    offset += (rest - outer * axes.items[a].dim) * axes.items[a].step;
+    rest = outer;
+  }
+  return {offset + rest * axes.items[0].step, last.step, last.dim - index};
+}
+
+template <class T> DEVICE bool holds_vector(const T *data, Run run) {
+  return run.step == 1 && run.length >= per_vector<T> &&
+         is_aligned_for<Vector<T, per_vector<T>>>(data + run.offset);
+}
+
+DEVICE i64 lesser(i64 a, i64 b) { return a < b ? a : b; }
+
+DEVICE i64 thread_number() { return i64(blockIdx.x) * GIR_CUDA_THREADS + threadIdx.x; }

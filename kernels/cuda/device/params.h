@@ -1,0 +1,178 @@
+/* The parameter block of each kernel, as both the host and the GPU see it. This text also starts
+ * every generated kernel, so it includes nothing. */
+#ifndef GIR_KERNELS_CUDA_PARAMS_H
+#define GIR_KERNELS_CUDA_PARAMS_H
+
+typedef long long gir_index;
+
+enum {
+  GIR_CUDA_THREADS = 256, /* In every block. */
+  GIR_CUDA_VECTOR_BYTES = 16,
+  GIR_CUDA_MAX_RANK = 16,
+  GIR_CUDA_ROW_CHUNK = 8,      /* The elements that a thread takes from a row at a time. */
+  GIR_CUDA_SCATTER_CHUNKS = 4, /* The vectors that a thread of a scatter has in flight. */
+  GIR_CUDA_SCATTER_BYTES = 4096,
+  GIR_CUDA_SPATIAL_AXES = 3
+};
+
+/* In the order of gir_dtype. */
+enum gir_cuda_dtype {
+  GIR_CUDA_BOOL,
+  GIR_CUDA_I8,
+  GIR_CUDA_U8,
+  GIR_CUDA_I16,
+  GIR_CUDA_U16,
+  GIR_CUDA_I32,
+  GIR_CUDA_U32,
+  GIR_CUDA_I64,
+  GIR_CUDA_U64,
+  GIR_CUDA_F16,
+  GIR_CUDA_BF16,
+  GIR_CUDA_F32
+};
+
+typedef enum gir_cuda_fold { GIR_CUDA_ADD, GIR_CUDA_MUL, GIR_CUDA_MIN, GIR_CUDA_MAX } gir_cuda_fold;
+
+typedef struct gir_cuda_axis {
+  gir_index dim, step;
+} gir_cuda_axis;
+
+/* A tensor as rows and columns, each numbered in row-major order over one or more axes. A zeroed
+ * one is absent. */
+typedef struct gir_cuda_matrix {
+  char *data;
+  int dtype, element_bytes;
+  int row_axes, column_axes;
+  gir_cuda_axis axes[GIR_CUDA_MAX_RANK + 1];
+} gir_cuda_matrix;
+
+/* Each row is cut into parts, and a team of threads takes each part. */
+typedef struct gir_cuda_teams {
+  gir_index rows, length, parts, part_length;
+  int size; /* A power of two, within a block. */
+} gir_cuda_teams;
+
+/* What an elementwise kernel starts with. Its dims and tensors follow; see Map. */
+typedef struct gir_cuda_map_header {
+  gir_index chunks, chunks_per_row, rank;
+  gir_index integer; /* For formulas to use. */
+  float reals[2];
+} gir_cuda_map_header;
+
+/* One input of a scatter: `width` columns of each row, from `column` on. Its axes follow it. */
+typedef struct gir_cuda_part {
+  const char *data;
+  gir_index first_block, column, width, rank;
+} gir_cuda_part;
+
+typedef struct gir_cuda_scatter_header {
+  char *data;
+  gir_index rank, rows, row_length, part_count, part_words;
+  gir_cuda_axis axes[GIR_CUDA_MAX_RANK];
+} gir_cuda_scatter_header;
+
+typedef struct gir_cuda_scatter_params {
+  gir_cuda_scatter_header result;
+  gir_index parts[(GIR_CUDA_SCATTER_BYTES - sizeof(gir_cuda_scatter_header)) / sizeof(gir_index)];
+} gir_cuda_scatter_params;
+
+/* The first index out of range that any kernel met. */
+typedef struct gir_cuda_fault {
+  unsigned launch; /* From 1; 0 if there was none. */
+  int axis;
+  gir_index index, size;
+} gir_cuda_fault;
+
+/* Row r of `packed` is row r of `data`, moved along `width` axes by the indices in row r. */
+typedef struct gir_cuda_pick_params {
+  gir_cuda_matrix data, indices, packed;
+  gir_cuda_axis indexed[GIR_CUDA_MAX_RANK];
+  gir_index rows, length, chunks_per_row;
+  gir_cuda_fault *fault;
+  unsigned launch;
+  int first_axis, width;
+  gir_cuda_fold fold;
+} gir_cuda_pick_params;
+
+/* An element comes from sources[axis][index] on each axis, unless one of those is negative. */
+typedef struct gir_cuda_remap_params {
+  gir_cuda_matrix result, x, filler;
+  const gir_index *sources[GIR_CUDA_MAX_RANK];
+  gir_cuda_axis axes[GIR_CUDA_MAX_RANK]; /* The result's dims, with x's steps. */
+  gir_index rank, elements, filler_bits;
+} gir_cuda_remap_params;
+
+typedef struct gir_cuda_term {
+  gir_index source;
+  float weight;
+} gir_cuda_term;
+
+/* Column c of the result sums the terms from starts[c] up to starts[c + 1]. */
+typedef struct gir_cuda_blend_params {
+  gir_cuda_matrix result, x;
+  const gir_index *starts;
+  const gir_cuda_term *terms;
+  gir_index elements, length, inner;
+  gir_index lowest, highest; /* Of an integer result. */
+  float outside;
+} gir_cuda_blend_params;
+
+/* The result has a column for each part. */
+typedef struct gir_cuda_reduce_params {
+  gir_cuda_teams teams;
+  gir_cuda_matrix result, x;
+  gir_index divisor, integer_identity;
+  float real_identity;
+  gir_cuda_fold fold;
+} gir_cuda_reduce_params;
+
+typedef struct gir_cuda_scan_params {
+  gir_cuda_teams teams;
+  gir_cuda_matrix result, x;
+  int is_exclusive, is_reversed;
+} gir_cuda_scan_params;
+
+typedef struct gir_cuda_select_params {
+  gir_cuda_teams teams;
+  gir_cuda_matrix values, positions, x;
+  gir_index count;
+  int is_smallest, prefers_last, prefers_nan;
+} gir_cuda_select_params;
+
+/* With `log_sum`, a row that is all -inf gives zeros, as attention wants. */
+typedef struct gir_cuda_softmax_params {
+  gir_cuda_teams teams;
+  gir_cuda_matrix result, x, dy, log_sum;
+  int is_logarithmic;
+} gir_cuda_softmax_params;
+
+/* Every operand is repeated to the shape of x. `partials` holds two sums for each part of a row. */
+typedef struct gir_cuda_norm_params {
+  gir_cuda_teams teams;
+  gir_cuda_matrix result, x, dy, scale, bias, mean, rstd, given_mean, given_variance;
+  float *partials[2];
+  float eps;
+  int is_centred, has_own_statistics;
+} gir_cuda_norm_params;
+
+typedef struct gir_cuda_window_axis {
+  gir_index size, positions, kernel, stride, dilation, pad_before, pad_after;
+} gir_cuda_window_axis;
+
+/* A row is one channel of one sample, or for the weights one channel of one filter. */
+typedef struct gir_cuda_window_params {
+  gir_cuda_matrix planes, features, weights, indices;
+  gir_cuda_window_axis axes[GIR_CUDA_SPATIAL_AXES];
+  gir_index rows, length;                       /* Of the result. */
+  gir_index samples, groups, channels, filters; /* The last two are per group. */
+  gir_index lowest_bits;
+  int counts_pads;
+} gir_cuda_window_params;
+
+/* Each element of the result has a row in all four, and those of a and b are `depth` long. */
+typedef struct gir_cuda_product_params {
+  gir_cuda_matrix result, a, b, addend;
+  gir_index elements, depth;
+} gir_cuda_product_params;
+
+#endif

@@ -1,0 +1,28 @@
+/* NVIDIA's libraries take long to load and most runs need none, so they are not linked. */
+#include "kernels/cuda/gpu.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+
+/* The loader's own search comes first, and then the toolkit that gir was built with. A library is
+ * never unloaded, since NVIDIA's leave threads and exit handlers behind. */
+static void *open_library(const char *stem, int major) {
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/lib%s.so.%d", GIR_CUDA_LIBRARY_DIR, stem, major);
+  void *library = dlopen(strrchr(path, '/') + 1, RTLD_NOW | RTLD_LOCAL);
+  return library ? library : dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+const char *gir_cuda_load_library(void *pointers, const char *stem, int major,
+                                  const char *const *names) {
+  void *library = open_library(stem, major), *function = library;
+  for (size_t i = 0; function && names[i]; i++) {
+    function = dlsym(library, names[i]);
+    memcpy((char *)pointers + i * sizeof function, &function, sizeof function);
+  }
+  if (function)
+    return NULL;
+  const char *problem = dlerror();
+  return problem ? problem : "it cannot be loaded";
+}

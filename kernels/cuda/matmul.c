@@ -1,0 +1,94 @@
+/* Batched matrix products. A tensor whose strides cuBLASLt cannot express is copied first. */
+#include "kernels/cuda/cublas.h"
+#include "kernels/cuda/ops.h"
+
+/* False if the strides do not allow it. The step of an axis of one element does not matter. */
+static bool as_matrices(gir_matrices *out, const gir_tensor *t) {
+  gir_tensor batch = *t;
+  batch.rank -= 2;
+  batch = gir_tensor_coalesce(&batch);
+  int64_t rows = t->dims[t->rank - 2], columns = t->dims[t->rank - 1];
+  int64_t row_step = t->steps[t->rank - 2], column_step = t->steps[t->rank - 1];
+  *out = (gir_matrices){t->data, rows, columns, rows > 1 ? row_step : columns,
+                        batch.dims[0] > 1 ? batch.steps[0] : 0};
+  if (batch.rank > 1 || out->batch_step < 0)
+    return false;
+  if ((columns == 1 || column_step == 1) && out->leading >= columns)
+    return out->leading <= INT32_MAX;
+  out->is_transposed = true;
+  out->leading = columns > 1 ? column_step : rows;
+  return (rows == 1 || row_step == 1) && out->leading >= rows && out->leading <= INT32_MAX;
+}
+
+static gir_status stage_matrices(gir_matrices *out, gir_cuda_job *job, const gir_tensor *tensor) {
+  gir_tensor copy;
+  if (as_matrices(out, tensor))
+    return GIR_OK;
+  GIR_TRY(gir_cuda_stage(&copy, job, tensor, tensor->dtype));
+  as_matrices(out, &copy);
+  return GIR_OK;
+}
+
+/* Whether cuBLASLt can add it as it writes the result. Few of its kernels can for a vector, or in a
+ * batch. */
+static bool is_row_bias(const gir_tensor *addend, const gir_gemm *gemm) {
+  return gemm->batch == 1 && gemm->c.rows > 1 && gemm->c.columns > 1 &&
+         addend->steps[addend->rank - 2] == 0 && addend->steps[addend->rank - 1] == 1 &&
+         gir_cuda_is_aligned(addend->data) && gir_cuda_is_aligned(gemm->c.data);
+}
+
+gir_status gir_cuda_multiply(gir_cuda_job *job, const gir_product *product, bool adds_to_c) {
+  const gir_tensor *addend = adds_to_c              ? &product->c
+                             : product->addend.rank ? &product->addend
+                                                    : NULL;
+  gir_tensor c = product->c;
+  if (gir_tensor_elements(&c) == 0 || (adds_to_c && gir_tensor_elements(&product->a) == 0))
+    return GIR_OK;
+  if (gir_tensor_elements(&product->a) == 0)
+    return addend ? gir_cuda_copy(job, &c, addend) : gir_cuda_fill(job, &c, 0);
+
+  size_t used = job->used;
+  gir_gemm gemm = {.batch = gir_tensor_extent(&c, 0, c.rank - 2), .dtype = c.dtype};
+  GIR_TRY(stage_matrices(&gemm.a, job, &product->a));
+  GIR_TRY(stage_matrices(&gemm.b, job, &product->b));
+  bool is_in_place = as_matrices(&gemm.c, &c) && !gemm.c.is_transposed;
+  if (!is_in_place) {
+    GIR_TRY(gir_cuda_temporary(&c, job, c.dtype, gir_tensor_dims(&product->c)));
+    as_matrices(&gemm.c, &c);
+  }
+  gemm.bias = addend && is_row_bias(addend, &gemm) ? addend->data : NULL;
+  gemm.adds_to_c = addend && !gemm.bias;
+  if (gemm.adds_to_c && !(adds_to_c && is_in_place))
+    GIR_TRY(gir_cuda_copy(job, &c, addend));
+  GIR_TRY(gir_cublas_multiply(job, &gemm));
+  job->used = used;
+  return is_in_place ? GIR_OK : gir_cuda_copy(job, &product->c, &c);
+}
+
+/* One factor, with the axes of the result and then the one that is summed over. */
+static gir_cuda_matrix factor_rows(const gir_tensor *factor, const gir_tensor *c, size_t summed) {
+  gir_tensor repeated = *factor;
+  repeated.dims[summed] = c->dims[summed];
+  repeated.steps[summed] = 0;
+  gir_cuda_matrix rows = gir_cuda_matrix_of(&repeated, 0);
+  rows.axes[rows.row_axes] = (gir_cuda_axis){factor->dims[summed], factor->steps[summed]};
+  return rows;
+}
+
+static gir_status multiply_integers(gir_cuda_job *job, const gir_product *p) {
+  size_t last = p->c.rank - 1;
+  gir_cuda_product_params params = {.result = gir_cuda_matrix_of(&p->c, 0),
+                                    .a = factor_rows(&p->a, &p->c, last),
+                                    .b = factor_rows(&p->b, &p->c, last - 1),
+                                    .addend =
+                                        gir_cuda_matrix_of(p->addend.rank ? &p->addend : NULL, 0),
+                                    .elements = gir_tensor_elements(&p->c),
+                                    .depth = p->a.dims[last]};
+  return gir_cuda_launch(job, "gir_multiply_integers", params.elements, &params);
+}
+
+gir_status gir_cuda_matmul(gir_cuda_job *job) {
+  gir_product product = gir_matmul_product(job->op, job->operands, job->results);
+  return gir_dtype_is_float(product.c.dtype) ? gir_cuda_multiply(job, &product, false)
+                                             : multiply_integers(job, &product);
+}

@@ -1,0 +1,132 @@
+/* Reductions, running sums and searches along axes, and how threads share rows. */
+#include "kernels/common/constants.h"
+#include "kernels/cuda/ops.h"
+
+#include <math.h>
+
+enum {
+  WARP = 32,
+  ELEMENTS_PER_THREAD = 4 * GIR_CUDA_ROW_CHUNK,
+  /* A GPU is taken to be busy enough with this share of the threads that it can hold. */
+  BUSY_SHARE = 16,
+  MOST_PARTS = 1024
+};
+
+static int64_t extent_of(const gir_cuda_axis *axes, int count) {
+  int64_t product = 1;
+  for (int a = 0; a < count; a++)
+    product *= axes[a].dim;
+  return product;
+}
+
+gir_cuda_teams gir_cuda_teams_for(const gir_cuda_job *job, const gir_cuda_matrix *x,
+                                  int64_t most_parts) {
+  const gir_cuda_axis *columns = x->axes + x->row_axes;
+  int64_t rows = extent_of(x->axes, x->row_axes), length = extent_of(columns, x->column_axes);
+  int64_t threads = job->gpu->resident_threads;
+  /* Where neighbours in memory are in different rows, a thread for each row reads them together. */
+  bool is_across = llabs(columns[-1].step) < llabs(columns[x->column_axes - 1].step) &&
+                   rows >= WARP && rows * most_parts >= threads / BUSY_SHARE;
+  int64_t size = 1;
+  while (!is_across && size < GIR_CUDA_THREADS && size * ELEMENTS_PER_THREAD < length)
+    size *= 2;
+  int64_t parts =
+      gir_min_i64(threads / gir_max_i64(rows * size, 1), length / (size * ELEMENTS_PER_THREAD));
+  parts = gir_max_i64(1, gir_min_i64(parts, most_parts));
+  int64_t part_length =
+      GIR_CUDA_ROW_CHUNK * gir_max_i64(1, gir_ceil_div(length, parts * GIR_CUDA_ROW_CHUNK));
+  return (gir_cuda_teams){rows, length, gir_max_i64(1, gir_ceil_div(length, part_length)),
+                          part_length, (int)size};
+}
+
+static gir_status launch_fold(gir_cuda_job *job, gir_cuda_reduce_params *params) {
+  bool is_float = gir_dtype_is_float((gir_dtype)params->x.dtype);
+  return gir_cuda_launch(job, is_float ? "gir_reduce_floats" : "gir_reduce_integers",
+                         gir_cuda_team_threads(params->teams), params);
+}
+
+/* Rows that are cut into parts take a second launch, over the parts' totals. */
+static gir_status fold_rows(gir_cuda_job *job, const gir_tensor *result, const gir_tensor *x,
+                            gir_axes columns, gir_cuda_fold fold, bool is_mean) {
+  static const float identities[] = {
+      [GIR_CUDA_MUL] = 1, [GIR_CUDA_MIN] = INFINITY, [GIR_CUDA_MAX] = -INFINITY};
+  bool is_float = gir_dtype_is_float(x->dtype);
+  gir_cuda_reduce_params params = {.x = gir_cuda_matrix_of(x, columns),
+                                   .divisor = 1,
+                                   .integer_identity =
+                                       is_float ? 0 : gir_saturate(identities[fold], x->dtype),
+                                   .real_identity = identities[fold],
+                                   .fold = fold};
+  gir_cuda_teams teams = params.teams = gir_cuda_teams_for(job, &params.x, MOST_PARTS);
+  if (teams.parts > 1) {
+    gir_tensor totals;
+    GIR_TRY(gir_cuda_temporary(&totals, job, is_float ? GIR_F32 : GIR_I64,
+                               GIR_DIMS(teams.parts, teams.rows)));
+    params.result = gir_cuda_matrix_of(&totals, gir_only_axis(0));
+    GIR_TRY(launch_fold(job, &params));
+    params.x = params.result;
+    params.teams = gir_cuda_teams_for(job, &params.x, 1);
+  }
+  params.result = gir_cuda_matrix_of(result, 0);
+  params.divisor = is_mean ? teams.length : 1;
+  return launch_fold(job, &params);
+}
+
+gir_status gir_cuda_sum(gir_cuda_job *job, const gir_tensor *result, const gir_tensor *x,
+                        gir_axes columns) {
+  return fold_rows(job, result, x, columns, GIR_CUDA_ADD, false);
+}
+
+gir_status gir_cuda_reduce(gir_cuda_job *job) {
+  const gir_op *op = job->op;
+  gir_dims dims = gir_op_dims(op, "dims");
+  gir_axes columns = 0;
+  for (size_t i = 0; i < dims.count; i++)
+    columns |= gir_only_axis(gir_axis(dims.items[i], job->operands->rank));
+  gir_cuda_fold fold = gir_op_is(op, &gir_op_reduce_prod)  ? GIR_CUDA_MUL
+                       : gir_op_is(op, &gir_op_reduce_min) ? GIR_CUDA_MIN
+                       : gir_op_is(op, &gir_op_reduce_max) ? GIR_CUDA_MAX
+                                                           : GIR_CUDA_ADD;
+  return fold_rows(job, job->results, job->operands, columns, fold,
+                   gir_op_is(op, &gir_op_reduce_mean));
+}
+
+gir_status gir_cuda_cumsum(gir_cuda_job *job) {
+  gir_axes columns = gir_only_axis(gir_cuda_dim(job));
+  gir_cuda_scan_params params = {.result = gir_cuda_matrix_of(job->results, columns),
+                                 .x = gir_cuda_matrix_of(job->operands, columns),
+                                 .is_exclusive = gir_op_bool(job->op, "exclusive"),
+                                 .is_reversed = gir_op_bool(job->op, "reverse")};
+  params.teams = gir_cuda_teams_for(job, &params.x, 1);
+  bool is_float = gir_dtype_is_float(job->operands->dtype);
+  return gir_cuda_launch(job, is_float ? "gir_scan_floats" : "gir_scan_integers",
+                         gir_cuda_team_threads(params.teams), &params);
+}
+
+static gir_status select_in_rows(gir_cuda_job *job, gir_cuda_select_params *params) {
+  size_t axis = gir_cuda_dim(job);
+  if (job->operands->dims[axis] == 0)
+    return gir_cuda_error(job, "axis %zu is empty, so it has no extreme", axis);
+  params->x = gir_cuda_matrix_of(job->operands, gir_only_axis(axis));
+  params->teams = gir_cuda_teams_for(job, &params->x, 1);
+  return gir_cuda_launch(job, "gir_select", gir_cuda_team_threads(params->teams), params);
+}
+
+gir_status gir_cuda_arg_extreme(gir_cuda_job *job) {
+  gir_cuda_select_params params = {.positions = gir_cuda_matrix_of(job->results, 0),
+                                   .count = 1,
+                                   .is_smallest = gir_op_is(job->op, &gir_op_arg_min),
+                                   .prefers_last = gir_op_bool(job->op, "last"),
+                                   .prefers_nan = gir_dtype_is_float(job->operands->dtype)};
+  return select_in_rows(job, &params);
+}
+
+gir_status gir_cuda_top_k(gir_cuda_job *job) {
+  size_t axis = gir_cuda_dim(job);
+  gir_cuda_select_params params = {
+      .values = gir_cuda_matrix_of(&job->results[0], gir_only_axis(axis)),
+      .positions = gir_cuda_matrix_of(&job->results[1], gir_only_axis(axis)),
+      .count = job->results->dims[axis],
+      .is_smallest = !gir_op_bool(job->op, "largest")};
+  return select_in_rows(job, &params);
+}

@@ -1,0 +1,112 @@
+/* Which function runs each op, and what the GPU refuses. */
+#include "kernels/cuda/ops.h"
+
+typedef struct entry {
+  const gir_op_def *def;
+  gir_cuda_op *run;
+  enum { COMPUTES, TAKES_ANY_DTYPE } dtypes;
+} entry;
+
+static const entry entries[] = {
+    {&gir_op_const, gir_cuda_const, TAKES_ANY_DTYPE},
+    {&gir_op_iota, gir_cuda_iota, TAKES_ANY_DTYPE},
+    {&gir_op_fused_elementwise, gir_cuda_elementwise, TAKES_ANY_DTYPE},
+    {&gir_op_cast, gir_cuda_identity, TAKES_ANY_DTYPE},
+    {&gir_op_copy, gir_cuda_identity, TAKES_ANY_DTYPE},
+    {&gir_op_slice, gir_cuda_identity, TAKES_ANY_DTYPE},
+    {&gir_op_expand, gir_cuda_identity, TAKES_ANY_DTYPE},
+    {&gir_op_hold, gir_cuda_identity, TAKES_ANY_DTYPE},
+    {&gir_op_transpose, gir_cuda_transpose, TAKES_ANY_DTYPE},
+    {&gir_op_reshape, gir_cuda_reshape, TAKES_ANY_DTYPE},
+    {&gir_op_concat, gir_cuda_concat, TAKES_ANY_DTYPE},
+    {&gir_op_join, gir_cuda_concat, TAKES_ANY_DTYPE},
+    {&gir_op_slice_scatter, gir_cuda_slice_scatter, TAKES_ANY_DTYPE},
+    {&gir_op_slice_reshape_scatter, gir_cuda_slice_scatter, TAKES_ANY_DTYPE},
+    {&gir_op_gather, gir_cuda_gather, TAKES_ANY_DTYPE},
+    {&gir_op_gather_elements, gir_cuda_gather_elements, TAKES_ANY_DTYPE},
+    {&gir_op_gather_nd, gir_cuda_gather_nd, TAKES_ANY_DTYPE},
+    {&gir_op_pad, gir_cuda_pad, TAKES_ANY_DTYPE},
+    /* These three check for themselves, when their attributes make them compute. */
+    {&gir_op_scatter_elements, gir_cuda_scatter_elements, TAKES_ANY_DTYPE},
+    {&gir_op_scatter_nd, gir_cuda_scatter_nd, TAKES_ANY_DTYPE},
+    {&gir_op_resize, gir_cuda_resize, TAKES_ANY_DTYPE},
+    /* Within a group of one device, a collective has nothing to exchange. */
+    {&gir_op_all_reduce, gir_cuda_identity, TAKES_ANY_DTYPE},
+    {&gir_op_all_gather, gir_cuda_identity, TAKES_ANY_DTYPE},
+    {&gir_op_reduce_scatter, gir_cuda_identity, TAKES_ANY_DTYPE},
+    {&gir_op_all_to_all, gir_cuda_identity, TAKES_ANY_DTYPE},
+
+    {&gir_op_dropout, gir_cuda_dropout},
+    {&gir_op_resize_grad, gir_cuda_interpolate},
+    {&gir_op_reduce_sum, gir_cuda_reduce},
+    {&gir_op_reduce_mean, gir_cuda_reduce},
+    {&gir_op_reduce_prod, gir_cuda_reduce},
+    {&gir_op_reduce_min, gir_cuda_reduce},
+    {&gir_op_reduce_max, gir_cuda_reduce},
+    {&gir_op_arg_min, gir_cuda_arg_extreme},
+    {&gir_op_arg_max, gir_cuda_arg_extreme},
+    {&gir_op_cumsum, gir_cuda_cumsum},
+    {&gir_op_top_k, gir_cuda_top_k},
+    {&gir_op_softmax, gir_cuda_softmax},
+    {&gir_op_log_softmax, gir_cuda_softmax},
+    {&gir_op_softmax_grad, gir_cuda_softmax_grad},
+    {&gir_op_layer_norm, gir_cuda_norm},
+    {&gir_op_rms_norm, gir_cuda_norm},
+    {&gir_op_group_norm, gir_cuda_norm},
+    {&gir_op_batch_norm, gir_cuda_norm},
+    {&gir_op_layer_norm_grad, gir_cuda_norm_grad},
+    {&gir_op_rms_norm_grad, gir_cuda_norm_grad},
+    {&gir_op_group_norm_grad, gir_cuda_norm_grad},
+    {&gir_op_batch_norm_grad, gir_cuda_norm_grad},
+    {&gir_op_max_pool, gir_cuda_max_pool},
+    {&gir_op_avg_pool, gir_cuda_avg_pool},
+    {&gir_op_avg_pool_grad, gir_cuda_avg_pool_grad},
+    {&gir_op_conv, gir_cuda_conv},
+    {&gir_op_conv_transpose, gir_cuda_conv_transpose},
+    {&gir_op_conv_weight_grad, gir_cuda_conv_weight_grad},
+    {&gir_op_matmul, gir_cuda_matmul},
+    {&gir_op_attention, gir_cuda_attention},
+    {&gir_op_attention_grad, gir_cuda_attention_grad},
+};
+
+static const entry *find_entry(const gir_op *op) {
+  static const entry elementwise = {NULL, gir_cuda_elementwise, TAKES_ANY_DTYPE};
+  for (size_t i = 0; i < GIR_COUNT_OF(entries); i++)
+    if (entries[i].def == op->def)
+      return &entries[i];
+  return gir_op_has_trait(op, GIR_ELEMENTWISE) ? &elementwise : NULL;
+}
+
+gir_status gir_cuda_check_lanes(gir_cuda_job *job) {
+  for (size_t i = 0; i < job->op->operand_count; i++) {
+    gir_dtype dtype = job->operands[i].dtype;
+    if (dtype == GIR_F64 || dtype == GIR_U64)
+      return gir_cuda_error(job, "the GPU has no %s kernel for it; cast to %s, or run on the CPU",
+                            gir_dtype_name(dtype), dtype == GIR_F64 ? "f32" : "i64");
+  }
+  return GIR_OK;
+}
+
+static gir_status do_nothing(gir_cuda_job *job) {
+  (void)job;
+  return GIR_OK;
+}
+
+gir_status gir_cuda_choose(gir_cuda_op **out, gir_cuda_job *job) {
+  const gir_op *op = job->op;
+  const entry *found = find_entry(op);
+  if (gir_op_is(op, &gir_op_opaque))
+    return gir_cuda_error(job, "it is an opaque op, of which gir knows only the types");
+  if (!found)
+    return gir_cuda_error(job, "the GPU has no kernel for it");
+  if (gir_op_has_trait(op, GIR_COLLECTIVE) && gir_op_dim(op, "devices") > 1)
+    return gir_cuda_error(job, "it needs %" PRId64 " devices, and a graph runs on one",
+                          gir_op_dim(op, "devices"));
+  if (found->dtypes == COMPUTES)
+    GIR_TRY(gir_cuda_check_lanes(job));
+  *out = do_nothing;
+  for (size_t i = 0; i < op->result_count; i++)
+    if (gir_tensor_elements(&job->results[i]) > 0)
+      *out = found->run;
+  return GIR_OK;
+}

@@ -1,0 +1,57 @@
+/* What the kernels' source needs in order to compile as C++ for the host. It includes no standard
+ * header, since a kernel is compiled afresh for every generated one. */
+extern "C" {
+#include "grid.h"
+unsigned short gir_f16_from_double(double), gir_bf16_from_double(double);
+float gir_f16_to_float(unsigned short);
+}
+
+#define __device__
+#define __forceinline__ inline
+#define __noinline__
+#define __shared__ static
+#define __syncthreads() grid_barrier(__LINE__)
+#define KERNEL(name, Params)                                                                       \
+  static void name##_body(const Params &p);                                                        \
+  extern "C" const grid_kernel name = {[](const void *p) { name##_body(*(const Params *)p); },     \
+                                       sizeof(Params)};                                            \
+  static void name##_body(const Params &p)
+
+#define widen_f16 gir_f16_to_float
+#define narrow_f16 gir_f16_from_double
+#define narrow_bf16 gir_bf16_from_double
+
+inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
+inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+inline float __double2float_rz(double value) {
+  float nearest = float(value);
+  return __builtin_fabs(nearest) > __builtin_fabs(value) ? __builtin_nextafterf(nearest, 0)
+                                                         : nearest;
+}
+
+template <class T> T __shfl_xor_sync(unsigned, T own, int distance) {
+  unsigned long long bits = 0;
+  __builtin_memcpy(&bits, &own, sizeof own);
+  bits = grid_shuffle_xor(bits, distance);
+  __builtin_memcpy(&own, &bits, sizeof own);
+  return own;
+}
+
+/* Only one thread runs at a time. */
+inline void atomicAdd(float *address, float value) { *address += value; }
+template <class T> T atomicCAS(T *address, T expected, T value) {
+  T old = *address;
+  *address = old == expected ? value : old;
+  return old;
+}
+
+#define MATH(name)                                                                                 \
+  template <class... T> float name(float x, T... y) { return __builtin_##name##f(x, y...); }       \
+  template <class... T> double name(double x, T... y) { return __builtin_##name(x, y...); }
+// clang-format off
+MATH(exp) MATH(expm1) MATH(log) MATH(log1p) MATH(sqrt) MATH(pow) MATH(erf) MATH(erfc)
+MATH(sin) MATH(cos) MATH(tan) MATH(asin) MATH(acos) MATH(atan)
+MATH(sinh) MATH(cosh) MATH(tanh) MATH(asinh) MATH(acosh) MATH(atanh)
+MATH(floor) MATH(ceil) MATH(rint) MATH(fabs) MATH(fmax) MATH(fmod) MATH(copysign)
+    // clang-format on
