@@ -14,5 +14,6 @@
 #include <gir/measure.h>
 #include <gir/pipeline.h>
 #include <gir/run.h>
+#include <gir/trace.h>
 
 #endif
