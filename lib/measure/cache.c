@@ -1,8 +1,9 @@
 #include "measure/cache.h"
 
+#include "support/cache_folder.h"
+
 #include <sqlite3.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #define APPLICATION_ID "1734963789" /* "girM" */
 #define FORMAT_VERSION "1"
@@ -32,19 +33,8 @@ static gir_status fail(gir_cache *cache, gir_diags *diags) {
 }
 
 static char *default_path(void) {
-  const char *cache_home = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
   gir_buffer path = {0};
-  if (cache_home && *cache_home)
-    gir_buffer_string(&path, cache_home);
-  else if (home && *home)
-    gir_buffer_format(&path, "%s/.cache", home);
-  else
-    return strdup("none");
-  /* If these fail, so does opening the file, with a message. */
-  mkdir(gir_buffer_c_string(&path), 0700);
-  gir_buffer_string(&path, "/gir");
-  mkdir(gir_buffer_c_string(&path), 0700);
-  gir_buffer_string(&path, "/measurements.db");
+  gir_buffer_string(&path, gir_cache_folder(&path, "gir") ? "/measurements.db" : "none");
   return gir_buffer_take(&path);
 }
 
