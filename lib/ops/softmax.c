@@ -19,9 +19,25 @@ static gir_counts count_softmax(const gir_graph *graph, const gir_op *op) {
   return (gir_counts){.flops = SOFTMAX_FLOPS * gir_result_elements(graph, op)};
 }
 
+/* Exporters write PyTorch's safe softmax as where(is_nan(y), 0, y). Its gradient reads that, and so
+ * is zero in a row with every score masked, where y would make it NaN. */
+static gir_value saved_result(gir_backward *g) {
+  gir_builder *b = g->builder;
+  gir_value y = g->op->first_result;
+  const gir_op *guard = gir_builder_producer(b, g->dy[0]);
+  if (g->op->def != &gir_op_softmax || !gir_op_is(guard, &gir_op_where))
+    return y;
+  gir_value is_empty = guard->operands[0];
+  const gir_op *test = gir_builder_producer(b, is_empty);
+  if (!gir_op_is(test, &gir_op_is_nan) || test->operands[0] != y)
+    return y;
+  return gir_where(b, is_empty, gir_scalar_like(b, y, 0), y);
+}
+
 static void softmax_gradient(gir_backward *g) {
+  gir_value y = saved_result(g);
   g->dx[0] =
-      gir_emit_like_forward(g, &gir_op_softmax_grad, GIR_VALUES(g->dy[0], g->op->first_result),
+      gir_emit_like_forward(g, &gir_op_softmax_grad, GIR_VALUES(g->dy[0], y),
                             GIR_ATTRS(gir_attr_bool("log", g->op->def == &gir_op_log_softmax)));
 }
 

@@ -82,9 +82,11 @@ static gir_value undo_view(gir_builder *b, gir_value gradient, gir_view view,
       gradient =
           gir_slice_axis(b, gradient, (int64_t)axis, (gir_range){GIR_DIM_NONE, GIR_DIM_NONE, -1});
       gir_dim travel = gir_dim_mul(context, gir_dim_sub(context, span.extent, 1), span.step);
-      span.first = gir_dim_min(context, gir_dim_add(context, span.first, travel), length);
+      span.first = gir_dim_add(context, span.first, travel);
       span.step = gir_dim_sub(context, 0, span.step);
     }
+    /* A view that is empty once its symbols are bound may start outside the axis. */
+    span.first = gir_dim_min(context, gir_dim_max(context, span.first, 0), length);
     if (span.step != 1)
       gradient = spread_out(b, gradient, axis, span.step);
     gir_dim end = gir_dim_add(context, span.first, gir_dim_mul(context, span.extent, span.step));

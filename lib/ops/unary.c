@@ -40,7 +40,24 @@ SMOOTH_OP(exp, "e to the power x.");
 GIR_SLOPE_AT_OPERAND(log, inverse(b, x))
 SMOOTH_OP(log, "The natural logarithm.");
 
-GIR_SLOPE_AT_RESULT(sqrt, inverse(b, gir_add(b, y, y)))
+GIR_SLOPE_AT_RESULT(root, inverse(b, gir_add(b, y, y)))
+GIR_SLOPE_AT_RESULT(length,
+                    gir_masked(b, gir_with_number(b, &gir_op_ne, y, 0), root_slope(b, op, y)))
+
+static bool is_sum_of_squares(gir_builder *b, gir_value value) {
+  const gir_op *sum = gir_builder_producer(b, value);
+  const gir_op *square =
+      gir_op_is(sum, &gir_op_reduce_sum) ? gir_builder_producer(b, sum->operands[0]) : NULL;
+  return gir_op_is(square, &gir_op_mul) && square->operands[0] == square->operands[1];
+}
+
+/* The length of a zero vector has a gradient of zero, as torch.norm's has, and not NaN. */
+static void sqrt_gradient(gir_backward *g) {
+  if (is_sum_of_squares(g->builder, g->op->operands[0]))
+    length_gradient(g);
+  else
+    root_gradient(g);
+}
 SMOOTH_OP(sqrt, "The square root.");
 
 GIR_SLOPE_AT_RESULT(rsqrt, gir_mul(b, gir_times(b, y, -0.5), gir_square(b, y)))

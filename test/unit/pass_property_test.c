@@ -8,6 +8,7 @@
 #include "passes/launch.h"
 #include "passes/passes.h"
 #include "passes/scatter.h"
+#include "passes/training/training.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -119,15 +120,39 @@ static void replace(gir_graph **graph, trial *t, const gir_pass_def *pass) {
   *graph = result;
 }
 
-/* The training passes are tested against gradients instead. */
-static bool is_tested(const gir_pass_entry *pass) {
-  return !pass->changes_results && strcmp(pass->def->name, "checkpoint") != 0;
-}
+/* Those that change results are tested against gradients instead. */
+static bool is_tested(const gir_pass_entry *pass) { return !pass->changes_results; }
 
 static void try_each_pass(trial *t, const gir_graph *graph, size_t *changes) {
   for (size_t i = 0; gir_pass_at(i); i++)
     if (is_tested(gir_pass_at(i)))
       gir_graph_free(apply(t, gir_pass_at(i)->def, graph, &changes[i]));
+}
+
+static void expect_results_of(trial *t, const gir_graph *graph) {
+  gir_graph *fixed = bound(t, graph);
+  gir_snapshot_free(&t->expected);
+  t->expected = (gir_snapshot){0};
+  bool ran =
+      fixed && gir_snapshot_outputs(&t->expected, fixed, t->device, &t->feed, &t->diags) == GIR_OK;
+  if (!ran)
+    fprintf(stderr, "seed %" PRIu64 " does not run at n = %" PRId64 "\n%s", t->seed,
+            t->binding.value, gir_diags_text(&t->diags));
+  CU_ASSERT_FATAL(ran);
+  gir_graph_free(fixed);
+}
+
+/* It has work to do only once there is a backward pass. */
+static void try_checkpoint(trial *t, const gir_graph *graph, size_t *changes) {
+  size_t index = 0;
+  while (gir_pass_at(index)->def != &gir_pass_checkpoint)
+    index++;
+  gir_graph *step = NULL;
+  t->options.max_param_bytes = GIR_DEFAULT_PASS_OPTIONS.max_param_bytes;
+  CU_ASSERT_FATAL(gir_pass_run(&step, &gir_pass_grad, graph, &t->options, &t->diags) == GIR_OK);
+  expect_results_of(t, step);
+  gir_graph_free(apply(t, &gir_pass_checkpoint, step, &changes[index]));
+  gir_graph_free(step);
 }
 
 static void try_graph(gir_device *device, uint64_t seed, size_t *changes) {
@@ -141,8 +166,8 @@ static void try_graph(gir_device *device, uint64_t seed, size_t *changes) {
   gir_graph *fixed = bound(&t, graph);
   CU_ASSERT_PTR_NOT_NULL_FATAL(fixed);
   draw_inputs(&t, fixed, &random);
-  CU_ASSERT_FATAL(gir_snapshot_outputs(&t.expected, fixed, device, &t.feed, &t.diags) == GIR_OK);
   gir_graph_free(fixed);
+  expect_results_of(&t, graph);
 
   /* Without its dead ops, so that only a pass's own work counts as a change. */
   replace(&graph, &t, &gir_pass_dce);
@@ -150,9 +175,12 @@ static void try_graph(gir_device *device, uint64_t seed, size_t *changes) {
   gir_graph *fused = apply(&t, &gir_pass_fuse_slice_scatter, graph, &(size_t){0});
   replace(&fused, &t, &gir_pass_fuse_elementwise);
   try_each_pass(&t, fused, changes);
-  for (const gir_pass_def *const *pass = gir_optimizations; *pass; pass++)
-    replace(&graph, &t, *pass);
+  gir_graph *optimized = apply(&t, gir_optimizations[0], graph, &(size_t){0});
+  for (const gir_pass_def *const *pass = gir_optimizations + 1; *pass; pass++)
+    replace(&optimized, &t, *pass);
+  try_checkpoint(&t, seed % 4 < 2 ? graph : fused, changes);
 
+  gir_graph_free(optimized);
   gir_graph_free(fused);
   gir_graph_free(graph);
   gir_snapshot_free(&t.expected);

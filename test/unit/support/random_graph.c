@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { STEPS = 24, MAX_ELEMENTS = 400, MAX_PARTS = 8 };
+enum { STEPS = 24, STEPS_PER_LAYER = 6, MAX_ELEMENTS = 400, MAX_PARTS = 8 };
 
 typedef struct generator {
   unit_random *random;
@@ -142,6 +142,46 @@ static gir_value spelled_out(generator *g, gir_value x) {
   gir_value mean = gir_reduce(b, &gir_op_reduce_mean, gir_mul(b, y, y), GIR_DIMS(-1), true);
   gir_value root = gir_unary(b, &gir_op_sqrt, gir_add(b, mean, gir_scalar(b, GIR_F32, 0.125)));
   output(g, RANDOM_ROUNDED_PREFIX, gir_div(b, y, root));
+  return x;
+}
+
+static gir_value bounded_input(generator *g, gir_dims dims) {
+  gir_value x = input(g, dims, GIR_ROLE_PARAM, NULL);
+  return gir_where(g->b, gir_unary(g->b, &gir_op_is_nan, x), gir_scalar(g->b, GIR_F32, 0.5),
+                   gir_unary(g->b, &gir_op_tanh, x));
+}
+
+/* Masks broadcast in any way, and so often hide a whole row. */
+static gir_value masked_scores(generator *g, gir_value scores) {
+  gir_builder *b = g->b;
+  gir_value mask = gir_binary(b, &gir_op_lt, partner(g, scores), gir_scalar(b, GIR_F32, 1));
+  gir_value hidden = gir_scalar(b, GIR_F32, -INFINITY);
+  switch (below(g, 4)) {
+  case 0:
+    return gir_where(b, mask, scores, hidden);
+  case 1:
+    return gir_where(b, mask, hidden, scores);
+  case 2:
+    return gir_add(b, gir_where(b, mask, gir_scalar(b, GIR_F32, 0), hidden), scores);
+  default:
+    return scores;
+  }
+}
+
+static gir_value spelled_out_attention(generator *g, gir_value x) {
+  gir_builder *b = g->b;
+  gir_dim batch = shape_of(g, x).dims[0], heads = between(g, 1, 2);
+  gir_dim queries = between(g, 0, 3), keys = between(g, 1, 3), key_heads = one_in(g, 4) ? 1 : heads;
+  size_t dropped = below(g, 2);
+  gir_dim q_dims[] = {batch, heads, queries, 2}, k_dims[] = {batch, key_heads, keys, 2};
+  gir_value q = bounded_input(g, (gir_dims){q_dims + dropped, 4 - dropped});
+  gir_value k = bounded_input(g, (gir_dims){k_dims + dropped, 4 - dropped});
+  gir_value scores = gir_matmul(b, q, gir_swap_axes(b, k, -2, -1));
+  scores = one_in(g, 2) ? gir_div(b, scores, gir_scalar(b, GIR_F32, 3)) : scores;
+  gir_value weights = gir_unary(b, &gir_op_softmax, masked_scores(g, scores));
+  gir_value is_empty = gir_unary(b, &gir_op_is_nan, weights);
+  weights = gir_where(b, is_empty, gir_scalar(b, GIR_F32, 0), weights);
+  output(g, RANDOM_ROUNDED_PREFIX, gir_matmul(b, weights, k));
   return x;
 }
 
@@ -338,16 +378,18 @@ static bool is_small(generator *g, gir_value x) {
 }
 
 static void add_steps(generator *g) {
-  static gir_value (*const steps[])(generator *,
-                                    gir_value) = {unary,           unary,       binary,
-                                                  binary,          binary,      binary,
-                                                  choose,          casts,       slices,
-                                                  reshape,         transpose,   there_and_back,
-                                                  cut_and_concat,  nest,        stack,
-                                                  repeat,          repeat,      barrier,
-                                                  fresh_weight,    projections, normalized_layer,
-                                                  near_identities, spelled_out};
+  static gir_value (*const steps[])(generator *, gir_value) = {
+      unary,           unary,       binary,
+      binary,          binary,      binary,
+      choose,          casts,       slices,
+      reshape,         transpose,   there_and_back,
+      cut_and_concat,  nest,        stack,
+      repeat,          repeat,      barrier,
+      fresh_weight,    projections, normalized_layer,
+      near_identities, spelled_out, spelled_out_attention};
   for (size_t i = 0; i < STEPS && g->b->status == GIR_OK; i++) {
+    const char *scope = gir_name_format(g->b->context, "layers.%zu", i / STEPS_PER_LAYER);
+    gir_builder_set_tags(g->b, scope, GIR_PHASE_FORWARD, NULL);
     gir_value x = g->pool[one_in(g, 2) ? g->pool_count - 1 : below(g, g->pool_count)];
     gir_value y = ONE_OF(g, steps)(g, x);
     if (is_small(g, y))
