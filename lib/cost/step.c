@@ -1,5 +1,6 @@
 #include "cost/step.h"
 
+#include "passes/passes.h"
 #include "passes/recognize/recognize.h"
 #include "passes/training/training.h"
 
@@ -42,6 +43,9 @@ static gir_status build_forward(stepper *s, const gir_cost_options *options) {
   /* What is saved for the backward pass depends on the ops that PyTorch ran. */
   if (s->source->context->is_imported && (options->train || options->chose_attention))
     GIR_TRY(advance(s, &gir_pass_recognize_exported));
+  /* A linear layer is one kernel there, which exporters write as a matmul and an add. */
+  if (s->source->context->is_imported && options->train)
+    GIR_TRY(advance(s, &gir_pass_fuse_bias));
   if (s->options.training.converts_floats)
     GIR_TRY(advance(s, &gir_pass_convert_floats));
   s->options.training.converts_floats = false;

@@ -6,6 +6,7 @@ import unittest
 from pathlib import Path
 
 import harness
+import onnx_writer as onnx
 
 np = harness.peer("numpy")
 ONNX = harness.shared("onnx")
@@ -46,6 +47,41 @@ class Gradients(unittest.TestCase):
                 for passes in [], ["-checkpoint"]:
                     with self.subTest(model=folder.name, file=file, passes=passes):
                         self.check_gradients(folder / file, expected, *passes)
+
+
+class Kernels(unittest.TestCase):
+    """What PyTorch runs as one kernel is one op, however the exporter wrote it."""
+
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        self.model = self.folder / "model.onnx"
+        body = [
+            "h = MatMul x, fc.weight",
+            "qkv = Add fc.bias, h",
+            onnx.node("q, k, v = Split qkv, sizes", axis=-1),
+            "y = Mul q, v",
+        ]
+        weights = [
+            onnx.tensor("fc.weight", [1, 4]),
+            onnx.tensor("fc.bias", [4]),
+            onnx.integers("sizes", [1, 2, 1]),
+        ]
+        inputs = [onnx.value("x", ["batch", 1, 1])]
+        self.model.write_bytes(onnx.model(body, inputs, ["y", "k"], weights))
+
+    def test_the_gradient_of_a_split_is_one_concat(self):
+        step = harness.run("gopt", "-grad", "--loss=y", self.model).stdout
+        self.assertEqual((step.count("= concat "), step.count("= pad ")), (1, 0))
+        np.save(self.folder / "x.npy", np.ones((1, 1, 1), np.float32))
+        harness.run("grun", "-", f"--input=x={self.folder}/x.npy", "-o", self.folder, stdin=step)
+        # qkv is [2, 4, 6, 8], and k is no part of the loss.
+        self.assertEqual(np.load(self.folder / "fc.bias.grad.npy").tolist(), [8, 0, 0, 2])
+
+    def test_a_linear_layer_is_trained_as_one_op(self):
+        ops = harness.cost(self.model, "--train")["ops"]
+        self.assertEqual([op["op"] for op in ops if op["fwd"]["flops"]], ["matmul", "mul"])
 
 
 class Flops(unittest.TestCase):

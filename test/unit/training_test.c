@@ -165,7 +165,19 @@ static void patterns_prefer_whole_parts_of_a_name(void) {
   check_trained("h.1", "ret %y, %h.10.w.grad, %embedding.w.grad\n");
   check_trained("h.1*", "ret %y, %embedding.w.grad\n");
   check_trained("embed", "ret %y, %h.1.w.grad, %h.10.w.grad\n");
-  check_trained("w", "ret %y\n");
+}
+
+static void freezing_everything_warns(void) {
+  const char *pattern = "w";
+  gir_graph *forward = unit_parse(named_params), *step;
+  gir_diags diags = {0};
+  gir_training_options options = {.frozen = &pattern, .frozen_count = 1};
+  CU_ASSERT_FATAL(gir_training_step(&step, forward, &options, &diags) == GIR_OK);
+  CU_ASSERT_EQUAL(step->outputs.count, 1);
+  ASSERT_CONTAINS(gir_diags_text(&diags), "the loss depends on no trained param");
+  gir_diags_clear(&diags);
+  gir_graph_free(step);
+  gir_graph_free(forward);
 }
 
 static void a_pattern_must_match(void) {
@@ -185,5 +197,6 @@ CU_TestInfo unit_tests[] = {UNIT_TEST(checkpointing_keeps_the_gradients_through_
                             UNIT_TEST(mixed_precision_updates_an_f32_master),
                             UNIT_TEST(train_mode_is_asked_for),
                             UNIT_TEST(patterns_prefer_whole_parts_of_a_name),
+                            UNIT_TEST(freezing_everything_warns),
                             UNIT_TEST(a_pattern_must_match),
                             CU_TEST_INFO_NULL};

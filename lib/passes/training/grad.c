@@ -3,6 +3,7 @@
 #include "passes/launch.h"
 #include "passes/rewriter.h"
 #include "passes/training/freeze.h"
+#include "passes/training/split.h"
 #include "passes/training/training.h"
 
 typedef struct grad_state {
@@ -15,14 +16,19 @@ static bool is_loss(const gir_rewriter *rw, const gir_output *output) {
          (!loss || strcmp(loss, output->name) == 0);
 }
 
-static gir_status check_loss(gir_rewriter *rw) {
+static bool has_loss(const gir_rewriter *rw) {
+  for (size_t i = 0; i < rw->old->outputs.count; i++)
+    if (is_loss(rw, &rw->old->outputs.items[i]))
+      return true;
+  return false;
+}
+
+static gir_status refuse_loss(gir_rewriter *rw) {
   enum { MOST_NAMES_SHOWN = 8 };
   const char *loss = rw->options->training.loss, *names = "";
   size_t floats = 0;
   for (size_t i = 0; i < rw->old->outputs.count && names; i++) {
     const gir_output *output = &rw->old->outputs.items[i];
-    if (is_loss(rw, output))
-      return GIR_OK;
     if (gir_dtype_is_float(gir_value_type(rw->old, output->value)->dtype) &&
         floats++ < MOST_NAMES_SHOWN)
       names = gir_arena_format(&rw->scratch, "%s%s'%s'", names, *names ? ", " : "", output->name);
@@ -36,15 +42,28 @@ static gir_status check_loss(gir_rewriter *rw) {
                    names, floats > MOST_NAMES_SHOWN ? " and more" : "");
 }
 
+/* Otherwise the forward pass's figures would pass for those of training. */
+static void warn_if_idle(gir_rewriter *rw, const bool *active) {
+  for (size_t i = 0; i < rw->old->outputs.count; i++)
+    if (is_loss(rw, &rw->old->outputs.items[i]) && active[rw->old->outputs.items[i].value])
+      return;
+  gir_warning(rw->diags, gir_context_location(rw->context, 0), "there is no backward pass: %s",
+              has_loss(rw) ? "the loss depends on no trained param" : "no output is a float");
+}
+
 static gir_status prepare(gir_rewriter *rw) {
   grad_state *state = rw->state;
   state->active = GIR_ARENA_NEW(&rw->scratch, bool, rw->old->values.count);
   if (!state->active)
     return gir_out_of_memory(rw->diags);
-  GIR_TRY(check_loss(rw));
-  GIR_TRY(gir_mark_trained(state->active, rw->old, &rw->options->training, rw->diags));
+  /* A step that is only costed needs no loss: its ops still have their records. */
+  const gir_training_options *options = &rw->options->training;
+  if (!has_loss(rw) && (options->loss || !options->returns_loss))
+    return refuse_loss(rw);
+  GIR_TRY(gir_mark_trained(state->active, rw->old, options, rw->diags));
   gir_spread_activity(state->active, rw->old);
-  rw->skips_outputs = rw->options->training.returns_loss;
+  warn_if_idle(rw, state->active);
+  rw->skips_outputs = options->returns_loss && has_loss(rw);
   return GIR_OK;
 }
 
@@ -131,19 +150,32 @@ static void seed_gradients(gir_rewriter *rw, gir_tape *tape) {
   }
 }
 
+/* Makes the ops that follow serve this one. False if no gradient has reached it. */
+static bool turn_to(gir_rewriter *rw, gir_tape *tape, size_t index) {
+  gir_builder *b = rw->builder;
+  const gir_op *op = &b->graph->ops.items[index];
+  if (!gir_tape_reaches(tape, op))
+    return false;
+  const char *name = b->graph->values.items[op->first_result].name;
+  name_after(b, tape->gradients[op->first_result], name, GIR_GRADIENT_SUFFIX);
+  gir_builder_set_tags(b, op->tags->scope, GIR_PHASE_BACKWARD, name);
+  b->position = op->position;
+  tape->launch_capacity =
+      gir_launch_capacity(rw->options, gir_op_result_type(b->graph, op, 0)->rank);
+  return true;
+}
+
 static void run_backwards(gir_rewriter *rw, gir_tape *tape) {
   gir_builder *b = rw->builder;
-  for (size_t index = tape->op_count; index-- > 0 && b->status == GIR_OK;) {
-    const gir_op *op = &b->graph->ops.items[index];
-    if (!gir_tape_reaches(tape, op))
-      continue;
-    const char *name = b->graph->values.items[op->first_result].name;
-    name_after(b, tape->gradients[op->first_result], name, GIR_GRADIENT_SUFFIX);
-    gir_builder_set_tags(b, op->tags->scope, GIR_PHASE_BACKWARD, name);
-    b->position = op->position;
-    tape->launch_capacity =
-        gir_launch_capacity(rw->options, gir_op_result_type(b->graph, op, 0)->rank);
-    gir_tape_step(tape, index);
+  for (size_t end = tape->op_count; end > 0 && b->status == GIR_OK;) {
+    gir_split split;
+    bool is_split = gir_find_split(&split, b->graph, end - 1), is_reached = false;
+    for (size_t first = is_split ? split.first_op : end - 1; end > first;)
+      is_reached |= turn_to(rw, tape, --end);
+    if (is_reached && is_split)
+      gir_tape_step_split(tape, split, &rw->scratch);
+    else if (is_reached)
+      gir_tape_step(tape, end);
   }
 }
 
@@ -189,7 +221,7 @@ static gir_status finish(gir_rewriter *rw) {
     return b->status;
   for (gir_value old = 0; old < rw->old->values.count; old++)
     tape.active[gir_rewriter_value(rw, old)] = state->active[old];
-  if (rw->options->training.returns_loss)
+  if (rw->skips_outputs)
     return_loss(rw);
   seed_gradients(rw, &tape);
   run_backwards(rw, &tape);
