@@ -9,7 +9,6 @@ all. With --keep, the weights and the peers' results stay in that folder for the
 import argparse
 import json
 import resource
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -105,14 +104,14 @@ def draw_inputs(session, binding):
 
 
 def time_in_turns(sessions, inputs):
-    """Median CPU seconds of a run. Taking turns spreads any drift over all of them."""
+    """CPU seconds of the fastest run. Taking turns spreads any drift over all of them."""
     times = {name: [] for name in sessions}
     while sum(map(sum, times.values())) < SECONDS_PER_FILE * len(sessions):
         for name, session in sessions.items():
             start = time.process_time()
             session.run(None, inputs)
             times[name].append(time.process_time() - start)
-    return {name: statistics.median(runs) for name, runs in times.items()}
+    return {name: min(runs) for name, runs in times.items()}
 
 
 def compare(name, folder):
