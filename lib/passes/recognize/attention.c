@@ -5,10 +5,13 @@
 
 #include <math.h>
 
+enum { MAX_MASK_DEPTH = 8 };
+
 typedef struct attention {
   gir_value q, transposed_k, v;
   gir_value mask;  /* May be GIR_NO_VALUE. */
   bool mask_hides; /* A bool mask that is true where a score is dropped. */
+  bool is_guarded; /* A row with nothing kept gives zeros, not NaN. */
   double scale;
 } attention;
 
@@ -22,9 +25,10 @@ static gir_value uncast(const gir_matcher *m, gir_value value) {
 
 /* The softmax behind the weights. Exporters add where(is_nan(p), 0, p), so that a row with nothing
  * to attend to gives zeros, as the attention op does. */
-static const gir_op *match_softmax(const gir_matcher *m, gir_value weights) {
+static const gir_op *match_softmax(bool *is_guarded, const gir_matcher *m, gir_value weights) {
   weights = uncast(m, weights);
   const gir_op *guard = gir_match_op(m, weights, &gir_op_where);
+  *is_guarded = guard != NULL;
   if (!guard)
     return gir_match_op(m, weights, &gir_op_softmax);
   gir_value guarded = guard->operands[2];
@@ -152,14 +156,35 @@ static gir_attr scale_attr(const gir_type *q, double scale) {
   return gir_attr_float("scale", q->dtype == GIR_F64 ? scale : gir_widen_decimal((float)scale));
 }
 
+/* Whether a mask is bool, or is chosen from a constant -inf. */
+static bool can_hide_a_row(const gir_matcher *m, gir_value mask) {
+  const gir_op *op = gir_value_producer(m->graph, mask);
+  for (int depth = 0; depth < MAX_MASK_DEPTH && op && (op->def->alias || op->def == &gir_op_cast);
+       depth++)
+    op = gir_value_producer(m->graph, op->operands[0]);
+  return gir_value_type(m->graph, mask)->dtype == GIR_BOOL ||
+         (gir_op_is(op, &gir_op_where) && (gir_match_constant(m, op->operands[1], -INFINITY) ||
+                                           gir_match_constant(m, op->operands[2], -INFINITY)));
+}
+
+/* A bare softmax gives NaN for a row with nothing kept, where attention gives zeros. */
+static gir_value restore_nan_rows(gir_builder *b, gir_value result, gir_value mask) {
+  gir_value kept = mask;
+  if (gir_builder_type_of(b, mask)->rank > 0)
+    kept = gir_reduce(b, &gir_op_reduce_max, mask, GIR_DIMS(-1), true);
+  if (gir_builder_type_of(b, mask)->dtype != GIR_BOOL)
+    kept = gir_binary(b, &gir_op_ne, kept, gir_scalar_like(b, kept, -INFINITY));
+  return gir_where(b, kept, result, gir_scalar_like(b, result, NAN));
+}
+
 gir_value gir_recognize_attention(const gir_matcher *m, const gir_op *op) {
-  const gir_op *softmax = op->def == &gir_op_matmul && op->operand_count == 2
-                              ? match_softmax(m, op->operands[0])
-                              : NULL;
+  if (op->def != &gir_op_matmul || op->operand_count != 2)
+    return GIR_NO_VALUE;
+  attention found = {.v = op->operands[1], .mask = GIR_NO_VALUE};
+  const gir_op *softmax = match_softmax(&found.is_guarded, m, op->operands[0]);
   if (!softmax)
     return GIR_NO_VALUE;
   const gir_type *weights = gir_op_result_type(m->graph, softmax, 0);
-  attention found = {.v = op->operands[1], .mask = GIR_NO_VALUE};
   if (gir_axis(gir_op_dim(softmax, "dim"), weights->rank) != weights->rank - 1 ||
       !gir_type_same_shape(weights, gir_op_operand_type(m->graph, op, 0)) ||
       !match_masked_scores(&found, m, uncast(m, softmax->operands[0])) ||
@@ -177,5 +202,7 @@ gir_value gir_recognize_attention(const gir_matcher *m, const gir_op *op) {
   gir_value result =
       gir_emit(b, &gir_op_attention, (gir_values){operands, count},
                GIR_ATTRS(scale_attr(gir_value_type(m->graph, found.q), found.scale)));
+  if (count == 4 && !found.is_guarded && !m->exported_only && can_hide_a_row(m, found.mask))
+    result = restore_nan_rows(b, result, operands[3]);
   return gir_reshape(b, result, gir_type_dims(gir_op_result_type(m->graph, op, 0)));
 }
