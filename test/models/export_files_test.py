@@ -219,6 +219,14 @@ class Contents(InFolder):
         expected = "Reshape Reshape Shape Gather Concat Reshape Neg Reshape Add"
         self.assert_nodes("%x: f32[n,s,6]", lines, expected)
 
+    def test_a_dim_may_be_empty_at_run_time(self):
+        lines = ["%y = reshape %x {shape = [n, 4, s, 2]}"]
+        self.assert_nodes("%x: f32[n,s,8]", lines, "Shape Gather Gather Concat Reshape")
+        session = onnx_peer.session(self.target)
+        for n, s in [(0, 3), (3, 0)]:
+            y = onnx_peer.run(session, {"x": np.zeros((n, s, 8), np.float32)})["y"]
+            self.assertEqual(y.shape, (n, 4, s, 2))
+
     def test_slices_that_tile_are_a_split_and_a_split_scatter_is_a_concat(self):
         lines = [
             "%a = slice_scatter %x[:, 4:6], %x[:, 0:1] {dim = 1}",

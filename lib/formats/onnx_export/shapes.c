@@ -23,28 +23,22 @@ static bool find_added_ones(gir_shape *axes, gir_dims shorter, gir_dims longer) 
   return matched == shorter.count;
 }
 
-static bool are_positive(gir_context *context, gir_dims dims, size_t except) {
-  for (size_t i = 0; i < dims.count; i++)
-    if (i != except && !gir_dim_known_at_least(context, dims.items[i], 1))
-      return false;
-  return true;
-}
-
-/* Replaces symbolic dims by Reshape's 0 (as in the input) and -1 (the rest). With `keeps_symbols`,
- * only those that would take arithmetic: a plain list of symbols is shared more often. */
-static gir_shape abbreviate(gir_context *context, gir_dims from, gir_dims to, bool keeps_symbols) {
+/* Replaces symbolic dims by Reshape's 0 (as in the input) or -1 (the rest). The rest is ambiguous
+ * beside a dim that may be empty, as a KV cache is at first, so it must be the only symbolic one.
+ */
+static gir_shape abbreviate(gir_dims from, gir_dims to) {
+  size_t symbolic = 0;
+  for (size_t i = 0; i < to.count; i++)
+    symbolic += !gir_dim_is_static(to.items[i]);
   gir_shape shape = {to.count};
-  bool has_rest = false;
   for (size_t i = 0; i < to.count; i++) {
     gir_dim dim = shape.dims[i] = to.items[i];
-    if (gir_dim_is_static(dim) || (keeps_symbols && gir_dim_symbol_name(context, dim)))
+    if (gir_dim_is_static(dim))
       continue;
-    if (i < from.count && from.items[i] == dim) {
+    if (i < from.count && from.items[i] == dim)
       shape.dims[i] = 0;
-    } else if (!has_rest && are_positive(context, to, i)) {
+    else if (symbolic == 1)
       shape.dims[i] = -1;
-      has_rest = true;
-    }
   }
   return shape;
 }
@@ -56,10 +50,17 @@ static gir_edge reshape_symbolically(gir_model *m, gir_edge x, gir_dims from, gi
             to.items[1])
       return gir_model_op(m, "Flatten", GIR_EDGES(x),
                           GIR_ATTRS(gir_attr_dim("axis", (gir_dim)axis)));
-  if (m->opset >= 14 && !are_positive(m->context, to, SIZE_MAX))
+  if (m->opset >= 14)
     return gir_model_op(m, "Reshape", GIR_EDGES(x, gir_model_dims(m, to)),
                         GIR_ATTRS(gir_attr_bool("allowzero", true)));
-  gir_shape shape = abbreviate(m->context, from, to, true);
+  /* Here a computed 0 would mean "unchanged", so the dim that is likely to be 0 is the rest. */
+  gir_shape shape = abbreviate(from, to);
+  for (size_t i = 0; i < shape.rank; i++) {
+    if (!gir_dim_is_static(shape.dims[i]) && !gir_dim_known_at_least(m->context, to.items[i], 1)) {
+      shape.dims[i] = -1;
+      break;
+    }
+  }
   return gir_model_binary(m, "Reshape", x, gir_model_dims(m, gir_shape_dims(&shape)));
 }
 
@@ -79,7 +80,7 @@ gir_edge gir_model_reshape(gir_model *m, gir_edge x, gir_dims from, gir_dims to)
   for (size_t i = 0; i < to.count; i++)
     if (to.items[i] == 0) /* Which Reshape would read as "unchanged". */
       return gir_model_fill(m, gir_model_scalar_like(m, x, 0), to);
-  gir_shape shape = abbreviate(m->context, from, to, false);
+  gir_shape shape = abbreviate(from, to);
   if (!gir_dims_are_static(gir_shape_dims(&shape)))
     return reshape_symbolically(m, x, from, to);
   return gir_model_binary(m, "Reshape", x, gir_model_integers(m, gir_shape_dims(&shape)));
