@@ -197,10 +197,9 @@ gir_status gir_cuda_const(gir_cuda_job *job) {
 }
 
 gir_status gir_cuda_dropout(gir_cuda_job *job) {
-  const gir_tensor *mask = gir_cuda_result(job, 1);
   if (!gir_op_bool(job->op, "training")) {
-    if (mask)
-      GIR_TRY(gir_cuda_fill(job, mask, true));
+    if (job->op->result_count > 1)
+      GIR_TRY(gir_cuda_fill(job, &job->results[1], true));
     return gir_cuda_identity(job);
   }
   /* Draws are multiples of 2^-24, so p rounded up to one keeps the same elements as p itself. */

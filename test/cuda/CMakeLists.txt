@@ -2,6 +2,7 @@
 if(NOT TARGET gir_cuda)
   return()
 endif()
+find_package(CUDAToolkit REQUIRED QUIET)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(internal_headers ${gir_SOURCE_DIR}/lib ${gir_SOURCE_DIR})
 get_target_property(cuda_headers gir_cuda INTERFACE_INCLUDE_DIRECTORIES)
@@ -34,8 +35,10 @@ add_custom_command(OUTPUT ${kernels} DEPENDS ${device_sources} emulator/host.cuh
 file(GLOB emulator_sources CONFIGURE_DEPENDS emulator/*.c)
 add_library(gir_emulator OBJECT ${emulator_sources} ${kernels})
 if(GIR_CUDNN_INCLUDE_DIR)
-  target_sources(gir_emulator PRIVATE emulator/dnn/backend.c emulator/dnn/operations.c)
-  target_compile_definitions(gir_emulator PUBLIC EMULATOR_HAS_CUDNN)
+  target_sources(gir_emulator PRIVATE emulator/dnn/backend.c emulator/dnn/heuristic.c
+                                      emulator/dnn/operations.c)
+  target_compile_definitions(gir_emulator PUBLIC EMULATOR_HAS_CUDNN
+                             PRIVATE EMULATOR_DRIVER_STUB="${CUDAToolkit_LIBRARY_DIR}/stubs/libcuda.so")
 else()
   set(without_cudnn --quiet)
 endif()
@@ -46,8 +49,9 @@ target_include_directories(gir_emulator PUBLIC ${internal_headers})
 target_include_directories(gir_emulator SYSTEM PUBLIC ${cuda_headers})
 target_link_libraries(gir_emulator PUBLIC gir)
 target_link_options(gir_emulator INTERFACE -rdynamic -Wl,--wrap=dlsym)
+# At -O2, GCC keeps values in scratch registers across a switch of fibers.
 set_source_files_properties(emulator/grid.c PROPERTIES COMPILE_OPTIONS
-                            "-fno-sanitize=all;-fcf-protection=none")
+                            "-O1;-fno-sanitize=all;-fcf-protection=none")
 
 add_executable(emulated-compare)
 target_link_libraries(emulated-compare PRIVATE gir_emulator gir_comparison)

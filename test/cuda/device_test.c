@@ -122,6 +122,12 @@ static void compiles_once_into_vector_loads(void) {
   free(usual);
 }
 
+static void *allocate(gir_device *device, size_t size) {
+  void *memory;
+  REQUIRE(gir_device_allocate(&memory, device, size, NULL) == GIR_OK);
+  return memory;
+}
+
 /* Runs the last blocks of one op whose tensors are f16[rows, ROW]. The last row of each operand is
  * 1, 2, 3, ..., and the others are never touched. */
 enum { ROW = 24 };
@@ -134,11 +140,9 @@ static void run_last_row(uint16_t *out, const char *device_name, int64_t rows, c
   gir_graph *graph = unit_parse(text);
   gir_device *device;
   CU_ASSERT_FATAL(gir_device_open(&device, device_name, 1, NULL) == GIR_OK);
-  void *x, *y, *indices;
   size_t size = (size_t)rows * ROW * sizeof *out;
-  CU_ASSERT_FATAL(!gir_device_allocate(&x, device, size, NULL) &&
-                  !gir_device_allocate(&y, device, size, NULL) &&
-                  !gir_device_allocate(&indices, device, ROW * sizeof(int64_t), NULL));
+  void *x = allocate(device, size), *y = allocate(device, size);
+  void *indices = allocate(device, ROW * sizeof(int64_t));
   size_t last = (size_t)(rows - 1) * ROW;
   for (size_t i = 0; i < ROW; i++) {
     gir_store_float(GIR_F16, x, last + i, (double)i + 1);

@@ -18,10 +18,14 @@ enum {
 enum { Q, K, V, Y, DY, DQ, DK, DV, MASK, LOG_SUM, DQ_SUM, DK_BY_HEAD, DV_BY_HEAD, ROW_DOT };
 enum { SCALE = ROW_DOT + 1, ONE, MINUS_INFINITY, ARGUMENT_COUNT };
 
+typedef struct variant {
+  bool has_mask, is_causal, has_log_sum, shares_heads;
+} variant;
+
 typedef struct fused {
   const gir_attention *op;
+  variant variant;
   gir_tensor arguments[ARGUMENT_COUNT];
-  bool has_log_sum;
 } fused;
 
 typedef gir_dnn_value value;
@@ -121,15 +125,15 @@ static value index_along(gir_dnn_graph *g, value x, int64_t axis) {
                     (pointwise){CUDNN_POINTWISE_GEN_INDEX, x, .axis = axis});
 }
 
-static value score(gir_dnn_graph *g, const fused *f, value q, value k, value scale) {
+static value score(gir_dnn_graph *g, const variant *kind, value q, value k, value scale) {
   value s = apply(g, CUDNN_POINTWISE_MUL, multiply(g, q, k), scale);
-  if (f->op->mask)
+  if (kind->has_mask)
     s = apply(g, CUDNN_POINTWISE_ADD, s, gir_dnn_argument(g, MASK));
   return s;
 }
 
-static value hide_future(gir_dnn_graph *g, const fused *f, value s) {
-  if (!f->op->is_causal)
+static value hide_future(gir_dnn_graph *g, const variant *kind, value s) {
+  if (!kind->is_causal)
     return s;
   value query = index_along(g, s, SEQ), key = index_along(g, s, DIM);
   value seen = apply_into(g, like(g, s, GIR_BOOL), (pointwise){CUDNN_POINTWISE_CMP_GE, query, key});
@@ -139,14 +143,14 @@ static value hide_future(gir_dnn_graph *g, const fused *f, value s) {
 }
 
 static void describe_forward(gir_dnn_graph *g, const void *state) {
-  const fused *f = state;
+  const variant *kind = state;
   value q = gir_dnn_argument(g, Q), k = gir_dnn_argument(g, K), v = gir_dnn_argument(g, V);
-  value s = hide_future(g, f, score(g, f, q, k, gir_dnn_argument(g, SCALE)));
+  value s = hide_future(g, kind, score(g, kind, q, k, gir_dnn_argument(g, SCALE)));
   value most = reduce_into(g, per_row(g, s), CUDNN_REDUCE_TENSOR_MAX, s);
   value powers = apply(g, CUDNN_POINTWISE_EXP, apply(g, CUDNN_POINTWISE_SUB, s, most), NO_VALUE);
   value sum = reduce_into(g, per_row(g, s), CUDNN_REDUCE_TENSOR_ADD, powers);
   value logarithm = apply(g, CUDNN_POINTWISE_LOG, sum, NO_VALUE);
-  apply_into(g, f->has_log_sum ? gir_dnn_argument(g, LOG_SUM) : per_row(g, s),
+  apply_into(g, kind->has_log_sum ? gir_dnn_argument(g, LOG_SUM) : per_row(g, s),
              (pointwise){CUDNN_POINTWISE_ADD, most, logarithm});
   value weights =
       apply_into(g, like(g, s, q.shape.dtype), (pointwise){CUDNN_POINTWISE_DIV, powers, sum});
@@ -154,10 +158,10 @@ static void describe_forward(gir_dnn_graph *g, const void *state) {
 }
 
 /* The gradient of k or v. Heads that share them are computed apart, and then summed. */
-static void multiply_by_key(gir_dnn_graph *g, const fused *f, size_t result, size_t by_head,
+static void multiply_by_key(gir_dnn_graph *g, const variant *kind, size_t result, size_t by_head,
                             value scores, value rows) {
   value left = transpose(g, scores, rows.shape.dtype), sum = gir_dnn_argument(g, result);
-  if (!f->arguments[by_head].data)
+  if (!kind->shares_heads)
     multiply_into(g, sum, left, rows);
   else
     reduce_into(g, sum, CUDNN_REDUCE_TENSOR_ADD,
@@ -165,7 +169,7 @@ static void multiply_by_key(gir_dnn_graph *g, const fused *f, size_t result, siz
 }
 
 static void describe_backward(gir_dnn_graph *g, const void *state) {
-  const fused *f = state;
+  const variant *kind = state;
   value q = gir_dnn_argument(g, Q), k = gir_dnn_argument(g, K), v = gir_dnn_argument(g, V);
   value dy = gir_dnn_argument(g, DY), scale = gir_dnn_argument(g, SCALE);
   value terms = apply(g, CUDNN_POINTWISE_MUL, dy, gir_dnn_argument(g, Y));
@@ -173,14 +177,14 @@ static void describe_backward(gir_dnn_graph *g, const void *state) {
   value one = gir_dnn_argument(g, ONE);
   dot = apply_into(g, gir_dnn_argument(g, ROW_DOT), (pointwise){CUDNN_POINTWISE_MUL, dot, one});
 
-  value s = score(g, f, q, k, scale);
-  s = hide_future(g, f, apply(g, CUDNN_POINTWISE_SUB, s, gir_dnn_argument(g, LOG_SUM)));
+  value s = score(g, kind, q, k, scale);
+  s = hide_future(g, kind, apply(g, CUDNN_POINTWISE_SUB, s, gir_dnn_argument(g, LOG_SUM)));
   value weights = apply(g, CUDNN_POINTWISE_EXP, s, NO_VALUE);
-  multiply_by_key(g, f, DV, DV_BY_HEAD, weights, dy);
+  multiply_by_key(g, kind, DV, DV_BY_HEAD, weights, dy);
 
   value d = apply(g, CUDNN_POINTWISE_SUB, multiply(g, dy, v), dot);
   d = apply(g, CUDNN_POINTWISE_MUL, apply(g, CUDNN_POINTWISE_MUL, d, weights), scale);
-  multiply_by_key(g, f, DK, DK_BY_HEAD, d, q);
+  multiply_by_key(g, kind, DK, DK_BY_HEAD, d, q);
   value keys = transpose(g, k, k.shape.dtype);
   value sum = multiply_into(g, gir_dnn_argument(g, DQ_SUM), d, keys);
   apply_into(g, gir_dnn_argument(g, DQ), (pointwise){CUDNN_POINTWISE_IDENTITY, sum});
@@ -245,14 +249,20 @@ static gir_tensor as_column(const gir_tensor *log_sum) {
   return column;
 }
 
+static gir_status run(bool *is_done, gir_cuda_job *job, const fused *f,
+                      void (*describe)(gir_dnn_graph *, const void *)) {
+  gir_dnn_request request = {
+      {f->arguments, ARGUMENT_COUNT}, describe, &f->variant, sizeof f->variant};
+  return gir_dnn_run(is_done, job, request);
+}
+
 /* cuDNN promises nothing for a row that a mask hides whole, but its log-sum-exp gives it away. */
 static gir_status attend(bool *is_done, gir_cuda_job *job, fused *f) {
   const gir_attention *a = f->op;
   gir_tensor *t = f->arguments;
-  f->has_log_sum = a->log_sum || a->mask;
   GIR_TRY(stage_result(&t[Y], job, a->y));
   GIR_TRY(take_rows(&t[LOG_SUM], job, a->q, 1));
-  GIR_TRY(gir_dnn_run(is_done, job, (gir_tensors){t, ARGUMENT_COUNT}, describe_forward, f));
+  GIR_TRY(run(is_done, job, f, describe_forward));
   if (!*is_done)
     return GIR_OK;
   if (a->log_sum)
@@ -274,7 +284,7 @@ static gir_status stage_gradients(gir_cuda_job *job, fused *f) {
   GIR_TRY(stage_result(&t[DV], job, a->dv));
   GIR_TRY(take_rows(&t[ROW_DOT], job, a->q, 1));
   GIR_TRY(take_rows(&t[DQ_SUM], job, a->q, a->q->dims[DIM]));
-  for (size_t i = 0; a->k->dims[HEADS] != a->q->dims[HEADS] && i < 2; i++) {
+  for (size_t i = 0; f->variant.shares_heads && i < 2; i++) {
     gir_tensor shape = t[DK + i];
     shape.dims[HEADS] = a->q->dims[HEADS];
     GIR_TRY(gir_cuda_temporary(&t[DK_BY_HEAD + i], job, shape.dtype, gir_tensor_dims(&shape)));
@@ -293,7 +303,7 @@ static gir_status differentiate(bool *is_done, gir_cuda_job *job, fused *f) {
   GIR_TRY(gir_cuda_compute(job, GIR_TENSORS(t[LOG_SUM]), GIR_TENSORS(as_column(a->log_sum)),
                            (gir_cuda_formula){{"x0 == -INFINITE ? 0 : x0"}}));
   GIR_TRY(stage_gradients(job, f));
-  GIR_TRY(gir_dnn_run(is_done, job, (gir_tensors){t, ARGUMENT_COUNT}, describe_backward, f));
+  GIR_TRY(run(is_done, job, f, describe_backward));
   if (!*is_done)
     return GIR_OK;
   GIR_TRY(deliver(job, a->dq, &t[DQ]));
@@ -310,7 +320,11 @@ gir_status gir_dnn_attend(bool *is_done, gir_cuda_job *job, const gir_attention 
     return GIR_OK;
   }
   const float scalars[] = {attention->scale, 1, -INFINITY};
-  fused f = {attention};
+  fused f = {attention,
+             {.has_mask = attention->mask != NULL,
+              .is_causal = attention->is_causal,
+              .has_log_sum = attention->log_sum || attention->mask,
+              .shares_heads = attention->k->dims[HEADS] != attention->q->dims[HEADS]}};
   for (size_t i = 0; i < GIR_COUNT_OF(scalars); i++)
     f.arguments[SCALE + i] = gir_tensor_dense(&scalars[i], GIR_F32, (gir_dims){0});
   size_t used = job->used;

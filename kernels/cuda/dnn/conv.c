@@ -7,8 +7,7 @@
 enum { FEWEST_AXES = 2 };
 
 typedef struct slide {
-  gir_conv_role result;
-  int64_t rank;
+  int64_t result, rank; /* The first is a role. */
   int64_t pads[GIR_CUDA_SPATIAL_AXES], strides[GIR_CUDA_SPATIAL_AXES],
       dilations[GIR_CUDA_SPATIAL_AXES];
 } slide;
@@ -135,7 +134,8 @@ gir_status gir_dnn_convolve(bool *is_done, gir_cuda_job *job, const gir_convolut
     s.strides[i] = a->stride;
     s.dilations[i] = a->dilation;
   }
-  GIR_TRY(gir_dnn_run(is_done, job, (gir_tensors){arguments, GIR_CONV_ROLES}, describe, &s));
+  GIR_TRY(gir_dnn_run(is_done, job,
+                      (gir_dnn_request){{arguments, GIR_CONV_ROLES}, describe, &s, sizeof s}));
   const staged *result = &tensors[s.result];
   return *is_done && result->is_copy ? gir_cuda_copy(job, job->results, &result->part) : GIR_OK;
 }

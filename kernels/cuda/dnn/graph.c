@@ -23,6 +23,8 @@ enum {
 typedef struct gir_dnn {
   FUNCTIONS(GIR_CUDA_POINTER)
   cudnnHandle_t handle;
+  gir_interner requests;
+  GIR_VEC(gir_dnn_graph *) graphs; /* By request id. */
 } gir_dnn;
 
 struct gir_dnn_graph {
@@ -71,12 +73,6 @@ static const char *start(gir_cuda *gpu) {
 }
 
 size_t gir_dnn_version(gir_cuda *gpu) { return load(gpu) ? 0 : gpu->dnn->cudnnGetVersion(); }
-
-void gir_dnn_close(gir_cuda *gpu) {
-  if (gpu->dnn && gpu->dnn->handle)
-    gpu->dnn->cudnnDestroy(gpu->dnn->handle);
-  free(gpu->dnn);
-}
 
 static bool is_sound(const gir_dnn_graph *g) { return g->status == CUDNN_STATUS_SUCCESS; }
 
@@ -215,35 +211,67 @@ static void find_plan(gir_dnn_graph *g, gir_dtype dtype) {
     try_heuristic(g, operations, CUDNN_HEUR_MODE_FALLBACK, dtype);
 }
 
-static void drop_graph(gir_cuda *gpu, void *thing) {
-  gir_dnn_graph *g = thing;
-  (void)gpu;
-  destroy_objects(g, 0);
-  GIR_VEC_FREE(&g->objects);
-  GIR_VEC_FREE(&g->operations);
-  free(g);
+void gir_dnn_close(gir_cuda *gpu) {
+  gir_dnn *dnn = gpu->dnn;
+  if (!dnn)
+    return;
+  for (size_t i = 0; i < dnn->graphs.count; i++) {
+    gir_dnn_graph *g = dnn->graphs.items[i];
+    if (!g)
+      continue;
+    destroy_objects(g, 0);
+    GIR_VEC_FREE(&g->objects);
+    GIR_VEC_FREE(&g->operations);
+    free(g);
+  }
+  GIR_VEC_FREE(&dnn->graphs);
+  gir_interner_free(&dnn->requests);
+  if (dnn->handle)
+    dnn->cudnnDestroy(dnn->handle);
+  free(dnn);
 }
 
-static gir_status keep_graph(gir_cuda_job *job, gir_tensors arguments,
-                             void (*describe)(gir_dnn_graph *, const void *), const void *state) {
-  gir_dnn_graph *g = calloc(1, sizeof *g);
-  if (!g)
-    return gir_out_of_memory(job->diags);
-  GIR_TRY(gir_cuda_keep(job, (gir_cuda_kept){g, drop_graph}));
+/* The place for the request's graph. NULL if memory is short. */
+static gir_dnn_graph **find_graph(gir_dnn *dnn, const gir_dnn_request *request) {
+  gir_buffer key = {0};
+  gir_buffer_append(&key, &request->describe, sizeof request->describe);
+  gir_buffer_append(&key, request->state, request->state_size);
+  for (size_t i = 0; i < request->arguments.count; i++) {
+    const gir_tensor *t = &request->arguments.items[i];
+    gir_buffer_append(&key, &t->dtype, sizeof t->dtype);
+    gir_buffer_append(&key, &t->rank, sizeof t->rank);
+    gir_buffer_append(&key, t->dims, t->rank * sizeof *t->dims);
+    gir_buffer_append(&key, t->steps, t->rank * sizeof *t->steps);
+  }
+  const void *interned = key.failed ? NULL : gir_intern(&dnn->requests, key.data, key.size);
+  gir_buffer_free(&key);
+  if (!interned || !GIR_VEC_EXTEND(&dnn->graphs, (size_t)gir_intern_id(interned) + 1))
+    return NULL;
+  return &dnn->graphs.items[gir_intern_id(interned)];
+}
+
+/* It keeps NULL if there is no plan. */
+static gir_status keep_graph(gir_cuda_job *job, const gir_dnn_request *request) {
   const char *problem = start(job->gpu);
   if (problem) {
     gir_cuda_lacks_dnn(job, problem);
-    return GIR_OK;
+    return gir_cuda_keep(job, (gir_cuda_kept){0});
   }
-  g->dnn = job->gpu->dnn;
-  g->arguments = arguments.items;
-  describe(g, state);
-  find_plan(g, arguments.items->dtype);
+  gir_dnn *dnn = job->gpu->dnn;
+  gir_dnn_graph **place = find_graph(dnn, request);
+  if (place && !*place && (*place = malloc(sizeof **place))) {
+    **place = (gir_dnn_graph){dnn, .arguments = request->arguments.items};
+    request->describe(*place, request->state);
+    find_plan(*place, request->arguments.items->dtype);
+  }
+  gir_dnn_graph *g = place ? *place : NULL;
+  if (!g)
+    return gir_out_of_memory(job->diags);
   if (!g->plan)
-    gir_cuda_report(
-        job, GIR_SEVERITY_WARNING, "cuDNN has no engine for it (%s), so it will be slow",
-        g->dnn->cudnnGetErrorString(is_sound(g) ? CUDNN_STATUS_NOT_SUPPORTED : g->status));
-  return GIR_OK;
+    gir_cuda_report(job, GIR_SEVERITY_WARNING,
+                    "cuDNN has no engine for it (%s), so it will be slow",
+                    dnn->cudnnGetErrorString(is_sound(g) ? CUDNN_STATUS_NOT_SUPPORTED : g->status));
+  return gir_cuda_keep(job, (gir_cuda_kept){g->plan ? g : NULL});
 }
 
 static gir_status execute(gir_cuda_job *job, gir_dnn_graph *g, gir_tensors arguments,
@@ -267,15 +295,14 @@ static gir_status execute(gir_cuda_job *job, gir_dnn_graph *g, gir_tensors argum
   return GIR_OK;
 }
 
-gir_status gir_dnn_run(bool *is_done, gir_cuda_job *job, gir_tensors arguments,
-                       void (*describe)(gir_dnn_graph *g, const void *state), const void *state) {
+gir_status gir_dnn_run(bool *is_done, gir_cuda_job *job, gir_dnn_request request) {
   if (job->is_preparing)
-    GIR_TRY(keep_graph(job, arguments, describe, state));
+    GIR_TRY(keep_graph(job, &request));
   gir_dnn_graph *g = gir_cuda_recall(job);
-  *is_done = g->plan != NULL;
-  if (!g->plan)
+  *is_done = g != NULL;
+  if (!g)
     return GIR_OK;
   gir_tensor workspace;
   GIR_TRY(gir_cuda_temporary(&workspace, job, GIR_U8, GIR_DIMS(g->workspace_bytes)));
-  return job->is_preparing ? GIR_OK : execute(job, g, arguments, workspace.data);
+  return job->is_preparing ? GIR_OK : execute(job, g, request.arguments, workspace.data);
 }

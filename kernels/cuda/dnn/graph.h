@@ -42,10 +42,16 @@ gir_dnn_value gir_dnn_argument(gir_dnn_graph *g, size_t index);
 /* A value that never reaches memory. Its data is ignored. */
 gir_dnn_value gir_dnn_virtual(gir_dnn_graph *g, gir_tensor shape);
 
-/* The arguments are aligned to a vector, but one of rank 0 is a scalar in the host's memory.
- * `describe` is called only while preparing. If cuDNN has no engine for the graph, nothing is done,
- * and a warning says so. */
-gir_status gir_dnn_run(bool *is_done, gir_cuda_job *job, gir_tensors arguments,
-                       void (*describe)(gir_dnn_graph *g, const void *state), const void *state);
+/* The arguments are aligned to a vector, but one of rank 0 is a scalar in the host's memory. */
+typedef struct gir_dnn_request {
+  gir_tensors arguments;
+  void (*describe)(gir_dnn_graph *g, const void *state);
+  const void *state; /* Without pointers or padding, as its bytes are compared. */
+  size_t state_size;
+} gir_dnn_request;
+
+/* Planning can take seconds, so requests that differ only in addresses share one plan. If cuDNN has
+ * no engine for the graph, nothing is done, and a warning says so. */
+gir_status gir_dnn_run(bool *is_done, gir_cuda_job *job, gir_dnn_request request);
 
 #endif

@@ -1,5 +1,6 @@
 /* cuDNN's backend API. The real library also gets every descriptor that needs no GPU, and must
- * accept it. Two engines are offered for any graph: the first would round f32 to TF32. */
+ * accept it. For a graph that it has engines for, two are offered: the first would round f32 to
+ * TF32. */
 #include "descriptor.h"
 
 #include <stdlib.h>
@@ -85,6 +86,9 @@ static cudnnStatus_t set(cudnnBackendDescriptor_t object, cudnnBackendAttributeN
 static cudnnStatus_t finalize(cudnnBackendDescriptor_t object) {
   descriptor *d = object;
   d->is_final = true;
+  if (d->type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR && emulator.ordinal == 0 &&
+      !descriptor_has_real_engines(d))
+    return CUDNN_STATUS_NOT_SUPPORTED;
   return d->real ? REAL(cudnnBackendFinalize)(d->real) : CUDNN_STATUS_SUCCESS;
 }
 

@@ -30,6 +30,9 @@ const void *descriptor_values(const descriptor *d, cudnnBackendAttributeName_t n
 #define VALUES(Type, d, name) ((Type const *)descriptor_values(d, CUDNN_ATTR_##name))
 #define LINKED(d, name) (*VALUES(descriptor *, d, name))
 
+/* Whether the real library would run the graph both on an H100 and on an A100. */
+bool descriptor_has_real_engines(const descriptor *graph);
+
 /* Runs the operations one at a time, as the documentation defines each. */
 void descriptor_execute(const descriptor *graph, const descriptor *pack);
 

@@ -89,7 +89,7 @@ static void put(const gir_tensor *t, point p, double value) {
 
 static double pointwise_value(cudnnPointwiseMode_t mode, double x, double b, double condition) {
   const double values[] = {
-      x + b, x - b, x * b, x / b, exp(x), log(x), x, x >= b, condition ? x : b};
+      x + b, x - b, x * b, x / b, exp(x), log(x), x, x >= b, condition != 0 ? x : b};
   static const cudnnPointwiseMode_t modes[] = {
       CUDNN_POINTWISE_ADD,      CUDNN_POINTWISE_SUB,    CUDNN_POINTWISE_MUL,
       CUDNN_POINTWISE_DIV,      CUDNN_POINTWISE_EXP,    CUDNN_POINTWISE_LOG,
