@@ -39,6 +39,16 @@ typedef struct gir_nvrtc {
   FUNCTIONS(GIR_CUDA_POINTER)
 } gir_nvrtc;
 
+/* NVRTC looks for this part of itself only on the loader's path, unless it is loaded already. */
+static void load_builtins(const gir_nvrtc *nvrtc) {
+  int major, minor;
+  char file[64];
+  if (nvrtc->nvrtcVersion(&major, &minor) != NVRTC_SUCCESS)
+    return;
+  snprintf(file, sizeof file, "libnvrtc-builtins.so.%d.%d", major, minor);
+  gir_cuda_open_library(file);
+}
+
 static gir_status load_nvrtc(gir_cuda *gpu, gir_diags *diags) {
   static const char *const names[] = {FUNCTIONS(GIR_CUDA_NAME) NULL};
   if (gpu->nvrtc)
@@ -51,6 +61,7 @@ static gir_status load_nvrtc(gir_cuda *gpu, gir_diags *diags) {
   if (!gpu->nvrtc)
     return gir_out_of_memory(diags);
   *gpu->nvrtc = loaded;
+  load_builtins(&loaded);
   return GIR_OK;
 }
 

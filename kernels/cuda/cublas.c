@@ -95,8 +95,8 @@ static gir_status describe_matrices(cublasLtMatrixLayout_t *out, gir_cuda_job *j
                                                : CUDA_R_16BF;
   int64_t contiguous = m->is_transposed ? m->rows : m->columns;
   int64_t other = m->is_transposed ? m->columns : m->rows;
-  if (gir_max_i64(gir_max_i64(m->leading, other), gemm->batch) > INT32_MAX)
-    return gir_cuda_error(job, "cuBLASLt takes no dim or batch larger than %d", INT32_MAX);
+  if (gir_max_i64(m->leading, other) > INT32_MAX)
+    return gir_cuda_error(job, "cuBLASLt takes no dim larger than %d", INT32_MAX);
   CALL(job, cublasLtMatrixLayoutCreate, out, type, (uint64_t)contiguous, (uint64_t)other,
        m->leading);
   if (gemm->batch == 1)

@@ -227,8 +227,9 @@ static gir_status describe(gir_device_info *out, gir_device *device, gir_diags *
                            .cache_bytes = properties.l2CacheSize};
   snprintf(out->name, sizeof out->name, "%.*s", (int)sizeof out->name - 1, properties.name);
   snprintf(out->libraries, sizeof out->libraries,
-           "CUDA %d, driver %d, NVRTC %d, cuBLASLt %zu, cuDNN %zu", CUDART_VERSION, driver,
-           gir_nvrtc_version(gpu), gir_cublas_version(gpu), gir_dnn_version(gpu));
+           "gir %s, CUDA %d, driver %d, NVRTC %d, cuBLASLt %zu, cuDNN %zu", gir_version(),
+           CUDART_VERSION, driver, gir_nvrtc_version(gpu), gir_cublas_version(gpu),
+           gir_dnn_version(gpu));
   return GIR_OK;
 }
 

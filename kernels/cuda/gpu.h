@@ -57,6 +57,8 @@ int gir_nvrtc_version(gir_cuda *gpu);
 size_t gir_cublas_version(gir_cuda *gpu);
 void gir_cublas_close(gir_cuda *gpu);
 
+/* NULL if there is no such file, as "libnvrtc.so.13". */
+void *gir_cuda_open_library(const char *file);
 /* A library's functions are a struct of pointers, which one list of names declares and fills. */
 #define GIR_CUDA_POINTER(name) __typeof__(&name) name;
 #define GIR_CUDA_NAME(name) #name,

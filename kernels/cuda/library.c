@@ -7,16 +7,18 @@
 
 /* The loader's own search comes first, and then the toolkit that gir was built with. A library is
  * never unloaded, since NVIDIA's leave threads and exit handlers behind. */
-static void *open_library(const char *stem, int major) {
+void *gir_cuda_open_library(const char *file) {
   char path[PATH_MAX];
-  snprintf(path, sizeof path, "%s/lib%s.so.%d", GIR_CUDA_LIBRARY_DIR, stem, major);
-  void *library = dlopen(strrchr(path, '/') + 1, RTLD_NOW | RTLD_LOCAL);
+  snprintf(path, sizeof path, "%s/%s", GIR_CUDA_LIBRARY_DIR, file);
+  void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
   return library ? library : dlopen(path, RTLD_NOW | RTLD_LOCAL);
 }
 
 const char *gir_cuda_load_library(void *pointers, const char *stem, int major,
                                   const char *const *names) {
-  void *library = open_library(stem, major), *function = library;
+  char file[NAME_MAX];
+  snprintf(file, sizeof file, "lib%s.so.%d", stem, major);
+  void *library = gir_cuda_open_library(file), *function = library;
   for (size_t i = 0; function && names[i]; i++) {
     function = dlsym(library, names[i]);
     memcpy((char *)pointers + i * sizeof function, &function, sizeof function);

@@ -32,9 +32,23 @@ static gir_status stage_matrices(gir_matrices *out, gir_cuda_job *job, const gir
 /* Whether cuBLASLt can add it as it writes the result. Few of its kernels can for a vector, or in a
  * batch. */
 static bool is_row_bias(const gir_tensor *addend, const gir_gemm *gemm) {
-  return gemm->batch == 1 && gemm->c.rows > 1 && gemm->c.columns > 1 &&
+  return gemm->batch == 1 && gemm->c.rows > 1 && gemm->c.columns > 1 && gemm->a.columns > 1 &&
          addend->steps[addend->rank - 2] == 0 && addend->steps[addend->rank - 1] == 1 &&
          gir_cuda_is_aligned(addend->data) && gir_cuda_is_aligned(gemm->c.data);
+}
+
+/* Some of cuBLASLt's kernels take at most 65,535 matrices. A multiple of 8 keeps the alignment. */
+static gir_status multiply_in_pieces(gir_cuda_job *job, gir_gemm gemm) {
+  enum { PIECE = 65528 };
+  gir_matrices *all[] = {&gemm.a, &gemm.b, &gemm.c};
+  for (int64_t left = gemm.batch;; left -= PIECE) {
+    gemm.batch = gir_min_i64(left, PIECE);
+    GIR_TRY(gir_cublas_multiply(job, &gemm));
+    if (left <= PIECE)
+      return GIR_OK;
+    for (size_t i = 0; !job->is_preparing && i < GIR_COUNT_OF(all); i++)
+      all[i]->data += PIECE * all[i]->batch_step * gir_dtype_size(gemm.dtype);
+  }
 }
 
 gir_status gir_cuda_multiply(gir_cuda_job *job, const gir_product *product, bool adds_to_c) {
@@ -60,7 +74,7 @@ gir_status gir_cuda_multiply(gir_cuda_job *job, const gir_product *product, bool
   gemm.adds_to_c = addend && !gemm.bias;
   if (gemm.adds_to_c && !(adds_to_c && is_in_place))
     GIR_TRY(gir_cuda_copy(job, &c, addend));
-  GIR_TRY(gir_cublas_multiply(job, &gemm));
+  GIR_TRY(multiply_in_pieces(job, gemm));
   job->used = used;
   return is_in_place ? GIR_OK : gir_cuda_copy(job, &product->c, &c);
 }

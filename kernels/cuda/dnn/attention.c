@@ -8,8 +8,11 @@
 
 enum { BATCH, HEADS, SEQ, DIM, RANK };
 enum {
-  /* Earlier versions want the lowest float where later ones want -inf. */
-  OLDEST_VERSION = 91000,
+  /* Earlier versions want the lowest float for -inf, or have wrong gradients. */
+  OLDEST_VERSION = 91002,
+  /* Up to this version, the gradient is right only for whole tiles of keys. */
+  LAST_TILED_VERSION = 91500,
+  KEY_TILE = 128,
   WIDEST_HEAD = 128,
   PER_VECTOR = GIR_CUDA_VECTOR_BYTES / 2
 };
@@ -315,10 +318,13 @@ gir_status gir_dnn_attend(bool *is_done, gir_cuda_job *job, const gir_attention 
   *is_done = false;
   if (!is_offered(attention))
     return GIR_OK;
-  if (gir_dnn_version(job->gpu) < OLDEST_VERSION) {
-    gir_cuda_lacks_dnn(job, "version 9.10 or later was not found");
+  size_t version = gir_dnn_version(job->gpu);
+  if (version < OLDEST_VERSION) {
+    gir_cuda_lacks_dnn(job, "version 9.10.2 or later was not found");
     return GIR_OK;
   }
+  if (attention->dy && version <= LAST_TILED_VERSION && attention->k->dims[SEQ] % KEY_TILE != 0)
+    return GIR_OK;
   const float scalars[] = {attention->scale, 1, -INFINITY};
   fused f = {attention,
              {.has_mask = attention->mask != NULL,

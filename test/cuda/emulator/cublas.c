@@ -29,6 +29,7 @@ static matrix matrix_of(const void *data, cublasLtMatrixLayout_t layout, int32_t
   GET(MatrixLayout, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &m.batch_step);
   REQUIRE(type == CUDA_R_32F || type == CUDA_R_16F || type == CUDA_R_16BF);
   REQUIRE(m.rows > 0 && m.columns > 0 && m.column_step >= m.rows && m.batch_step >= 0);
+  REQUIRE(m.batch <= UINT16_MAX);
   m.dtype = type == CUDA_R_32F ? GIR_F32 : type == CUDA_R_16F ? GIR_F16 : GIR_BF16;
   REQUIRE(emulator_holds(data, 1));
   if (operation == CUBLAS_OP_N)
