@@ -44,7 +44,10 @@ static void describe_memory(gir_device_info *out) {
 static void describe_libraries(gir_device_info *out, gir_blas *blas) {
   char version[32];
   if (!gir_blas_load(blas) && sscanf(blas->config(), "OpenBLAS %31s", version) == 1)
-    snprintf(out->libraries, sizeof out->libraries, "OpenBLAS %s %s", version, blas->core());
+    snprintf(out->libraries, sizeof out->libraries, "gir %s, OpenBLAS %s %s", gir_version(),
+             version, blas->core());
+  else
+    snprintf(out->libraries, sizeof out->libraries, "gir %s", gir_version());
 }
 
 void gir_cpu_describe(gir_device_info *out, int64_t threads, gir_blas *blas) {

@@ -96,7 +96,7 @@ static void warn_of(const gir_meter *meter, gir_outcome outcome, const gir_speci
   gir_location where = gir_op_location(specimen->graph, op);
   if (outcome == GIR_DOES_NOT_FIT) {
     gir_warning(diags, where,
-                "%s is not measured: its tensors take %.3g GiB, and %.3g GiB are free",
+                "%s is not measured: its tensors take %.1f GiB, and %.1f GiB are free",
                 gir_op_name(op), (double)specimen->bytes * 0x1p-30,
                 (double)meter->info.free_bytes * 0x1p-30);
   } else if (outcome == GIR_REFUSED) {
@@ -203,7 +203,7 @@ static bool takes_device_time(const gir_op *op, const gir_work *work) {
 gir_status gir_meter_measure(gir_measurement *out, gir_meter *meter, const gir_layout *layout,
                              const gir_work *work, gir_diags *diags) {
   const gir_graph *graph = layout->graph;
-  size_t total = 0, done = 0;
+  size_t total = 0, done = 0, not_cached = 0;
   for (size_t i = 0; i < graph->ops.count; i++)
     total += takes_device_time(&graph->ops.items[i], &work[i]);
   gir_status status = GIR_OK;
@@ -215,12 +215,17 @@ gir_status gir_meter_measure(gir_measurement *out, gir_meter *meter, const gir_l
     if (meter->options.progress)
       meter->options.progress(meter->options.progress_state, done++, total);
     status = measure_op(&out[i], meter, layout, op, diags, diags);
+    not_cached += out[i].outcome == GIR_NOT_CACHED;
     if (status == GIR_OK && out[i].outcome == GIR_MEASURED)
       status = add_roofline(&out[i], meter, graph, op, &work[i], diags);
   }
   if (meter->options.progress)
     meter->options.progress(meter->options.progress_state, total, total);
-  return status;
+  if (status != GIR_OK || total == 0 || not_cached < total)
+    return status;
+  gir_report(diags, GIR_SEVERITY_ERROR, GIR_IN_FILE(gir_cache_path(meter->cache)),
+             "%s is not here, and none of these ops was measured on it", meter->info.name);
+  return GIR_ERROR_DEVICE;
 }
 
 static gir_status measure_alone(gir_measurement *out, gir_layout *layout, const gir_op *op,

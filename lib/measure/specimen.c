@@ -113,6 +113,9 @@ static bool lay_out(gir_specimen *specimen, const gir_layout *layout, const gir_
     }
     *whole = (stretch){touched.storage, gir_min_i64(whole->first, touched.first),
                        gir_max_i64(whole->end, touched.end)};
+    if (is_operand && op->def->elements_read)
+      specimen->buffers[tensor->buffer].is_table |=
+          op->def->elements_read(layout->graph, op, i) < gir_tensor_elements(&tensor->shape);
     gir_domain *domain = &specimen->buffers[tensor->buffer].domain;
     if (is_operand && (!domain->bound || (domains[i].bound && domains[i].bound < domain->bound)))
       *domain = domains[i];

@@ -11,6 +11,7 @@ typedef struct gir_specimen_buffer {
   gir_dtype dtype;
   int64_t bytes;
   bool is_read;
+  bool is_table; /* The op reads only some of it, where its indices say. */
   gir_domain domain;
 } gir_specimen_buffer;
 

@@ -28,15 +28,22 @@ static void **set_at(const bench *b, size_t set) {
   return b->memory + set * b->specimen->buffer_count;
 }
 
+/* Every set looks into one table, with indices of its own. */
+static bool has_buffer(const bench *b, size_t set, size_t index) {
+  return set == 0 || !b->specimen->buffers[index].is_table;
+}
+
 static gir_status allocate_set(bench *b, gir_diags *diags) {
   void **set = set_at(b, b->set_count);
   for (size_t i = 0; i < b->specimen->buffer_count; i++)
-    GIR_TRY(gir_device_allocate(&set[i], b->device, (size_t)b->specimen->buffers[i].bytes, diags));
+    if (has_buffer(b, b->set_count, i))
+      GIR_TRY(
+          gir_device_allocate(&set[i], b->device, (size_t)b->specimen->buffers[i].bytes, diags));
   b->set_count++;
   return GIR_OK;
 }
 
-/* Repeats one random pattern through the buffer, in each set from `first_set` on. */
+/* Repeats a random pattern through the buffer, in each set from `first_set` on. */
 static gir_status fill_buffer(bench *b, size_t index, size_t first_set, gir_diags *diags) {
   const gir_specimen_buffer *buffer = &b->specimen->buffers[index];
   int64_t bytes = gir_min_i64(buffer->bytes, PATTERN_BYTES);
@@ -46,12 +53,14 @@ static gir_status fill_buffer(bench *b, size_t index, size_t first_set, gir_diag
   void *pattern = malloc((size_t)bytes);
   if (!pattern)
     return gir_out_of_memory(diags);
-  gir_draw_elements(pattern, type, buffer->domain, false, index);
   gir_status status = GIR_OK;
-  for (size_t set = first_set; set < b->set_count; set++)
+  for (size_t set = first_set; set < b->set_count && has_buffer(b, set, index); set++) {
+    if (set == first_set || buffer->domain.bound)
+      gir_draw_elements(pattern, type, buffer->domain, false, index * MAX_SETS + set);
     for (int64_t done = 0; done < buffer->bytes && status == GIR_OK; done += bytes)
       status = b->device->class->copy_in(b->device, (char *)set_at(b, set)[index] + done, pattern,
                                          (size_t)gir_min_i64(bytes, buffer->bytes - done), diags);
+  }
   free(pattern);
   return status;
 }
@@ -64,11 +73,12 @@ static gir_status fill_sets(bench *b, size_t first_set, gir_diags *diags) {
 }
 
 static gir_call next_call(bench *b) {
-  void **set = set_at(b, b->next_set++ % b->set_count);
+  size_t set = b->next_set++ % b->set_count;
   for (size_t i = 0; i < b->specimen->tensor_count; i++) {
     const gir_specimen_tensor *tensor = &b->specimen->tensors[i];
     b->tensors[i] = tensor->shape;
-    b->tensors[i].data = (char *)set[tensor->buffer] + tensor->byte_offset;
+    char *buffer = set_at(b, has_buffer(b, set, tensor->buffer) ? set : 0)[tensor->buffer];
+    b->tensors[i].data = buffer + tensor->byte_offset;
   }
   const gir_op *op = gir_graph_op(b->specimen->graph, 0);
   return (gir_call){b->specimen->graph, op, b->tensors, b->tensors + op->operand_count};
@@ -89,8 +99,10 @@ static gir_status time_launches(double *seconds, bench *b, size_t count, gir_dia
 
 /* Sets that fill the cache twice, as far as memory allows. */
 static gir_status add_sets(bench *b, const gir_device_info *info, gir_diags *diags) {
-  while (b->set_count < MAX_SETS &&
-         b->specimen->bytes * b->set_count < 2 * (gir_int128)info->cache_bytes &&
+  gir_int128 set_bytes = 0;
+  for (size_t i = 0; i < b->specimen->buffer_count; i++)
+    set_bytes += has_buffer(b, 1, i) ? b->specimen->buffers[i].bytes : 0;
+  while (b->set_count < MAX_SETS && set_bytes * b->set_count < 2 * (gir_int128)info->cache_bytes &&
          allocate_set(b, NULL) == GIR_OK)
     continue;
   return fill_sets(b, 1, diags);
@@ -140,7 +152,9 @@ static gir_status run(gir_measurement *out, bench *b, const gir_device_info *inf
 
   double first_launch;
   GIR_TRY(fill_sets(b, 0, diags));
-  GIR_TRY(time_launches(&first_launch, b, 1, diags));
+  /* A library may refuse only now. If the device is past use, waiting for it fails again. */
+  if (time_launches(&first_launch, b, 1, refusal) != GIR_OK)
+    return device->class->synchronize(&first_launch, device, diags);
   out->peak_bytes = device->peak_bytes - held_before;
   out->held_bytes = device->held_bytes - held_before;
   GIR_TRY(add_sets(b, info, diags));

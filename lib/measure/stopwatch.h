@@ -7,7 +7,7 @@
 #include "measure/specimen.h"
 
 /* An op that does not fit, or that the device refuses, is no failure: the outcome says so, and
- * `refusal` gets the cause. A fault while it runs is one, since the device may be unusable. */
+ * `refusal` gets the cause. A fault that leaves the device unusable is one. */
 gir_status gir_time_specimen(gir_measurement *out, gir_device *device, const gir_device_info *info,
                              const gir_specimen *specimen, gir_diags *refusal, gir_diags *diags);
 

@@ -75,7 +75,8 @@ static bool varies_by_row(const gir_cost_options *options, const char *dim) {
 
 static void print_subject(gir_buffer *out, const gir_cost *cost) {
   const gir_cost_options *options = &cost->options;
-  print_name(out, options->train ? "One training step of @" : "Inference of @", cost->graph->name);
+  bool trains = options->train || cost->estimate.totals.time_by_phase[GIR_PHASE_BACKWARD] > 0;
+  print_name(out, trains ? "One training step of @" : "Inference of @", cost->graph->name);
   gir_buffer_format(out, " on %s", cost->target.name);
   for (size_t i = 0; i < cost->dim_count; i++) {
     if (varies_by_row(options, cost->dims[i].name))
