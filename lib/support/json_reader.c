@@ -214,11 +214,28 @@ bool gir_json_skip_value(gir_json_reader *json) {
   return token >= GIR_JSON_STRING || gir_json_skip_rest(json, token);
 }
 
+/* Eight digits at once, in three rounds that each merge neighbours. */
+static bool read_eight_digits(uint64_t *out, const char *text) {
+  const uint64_t bytes = UINT64_MAX / 0xff;
+  uint64_t word;
+  memcpy(&word, text, sizeof word);
+  word -= '0' * bytes;
+  if ((word | (word + (0x7f - 9) * bytes)) & 0x80 * bytes)
+    return false;
+  word = (word * 10 + (word >> 8)) & UINT64_C(0x00ff00ff00ff00ff);
+  word = (word * 100 + (word >> 16)) & UINT64_C(0x0000ffff0000ffff);
+  *out = (word * 10000 + (word >> 32)) & UINT32_MAX;
+  return true;
+}
+
 /* The digits of the last number, without its sign. */
-static bool read_magnitude(uint64_t *out, bool *is_negative, gir_text text) {
+HOT bool read_magnitude(uint64_t *out, bool *is_negative, gir_text text) {
   *is_negative = gir_text_starts_with(text, "-");
   uint64_t value = 0;
-  for (size_t i = *is_negative; i < text.size; i++) {
+  size_t i = *is_negative;
+  if (text.size >= i + 8 && read_eight_digits(&value, text.data + i))
+    i += 8;
+  for (; i < text.size; i++) {
     unsigned digit = (unsigned char)text.data[i] - (unsigned)'0';
     if (digit > 9 || (i > 18 && value > (UINT64_MAX - digit) / 10))
       return false;

@@ -88,19 +88,30 @@ static bool may_follow_value(const gir_json_reader *json, const char *at, const 
   return at == end || *at == ',' || *at == ']' || *at == '{';
 }
 
+/* The next line that starts an object. A repair that ran on into it would swallow a record. */
+static const char *next_record(const char *at, const char *end) {
+  while ((at = memchr(at, '\n', (size_t)(end - at)))) {
+    at = after_space(at, end);
+    if (at < end && *at == '{')
+      return at;
+  }
+  return end;
+}
+
 /* A string that is not valid JSON was written without escaping, so all of it stands for itself. */
 static const char *scan_raw(gir_json_reader *json, const char *start, const char *end) {
   const char *at = memchr(start, '"', (size_t)(end - start));
   if (at && end - at > GIR_JSON_LOOKAHEAD)
     end = at + GIR_JSON_LOOKAHEAD;
-  for (; at; at = memchr(at + 1, '"', (size_t)(end - at - 1))) {
+  const char *limit = next_record(start, end);
+  for (; at && at < limit; at = memchr(at + 1, '"', (size_t)(limit - at - 1))) {
     if (may_follow_value(json, at + 1, end)) {
       json->text = (gir_text){start, (size_t)(at - start)};
       return at + 1;
     }
   }
   json->error = "a string has no end";
-  return end;
+  return limit;
 }
 
 const char *gir_json_scan_string(gir_json_reader *json, const char *at, bool is_key) {

@@ -13,6 +13,12 @@ typedef struct reader {
   size_t kept_uses;
   bool is_known, has_time, is_sound;
 
+  /* The last of each, which the next tensor most often repeats. */
+  gir_text device_name, dtype_name;
+  uint16_t device;
+  uint32_t dtype;
+  int64_t width;
+
   numbers sizes, strides;
   numbers event_numbers; /* Ascending, by event. */
   gir_pair_map names_by_object, instances_by_class;
@@ -29,19 +35,32 @@ static void read_numbers(numbers *out, reader *r, gir_json_reader *json) {
   }
 }
 
-static uint16_t read_device(gir_trace *trace, gir_json_reader *json) {
-  return gir_trace_device_named(trace, gir_json_read_string(json) ? json->text : gir_text_of("?"));
+static uint16_t read_device(reader *r, gir_json_reader *json) {
+  gir_text name = gir_json_read_word(json);
+  r->is_sound &= name.size > 0;
+  if (!gir_text_equal(name, r->device_name)) {
+    r->device = gir_trace_device_named(r->trace, name);
+    r->device_name = gir_text_of(gir_trace_name(r->trace, gir_trace_intern(r->trace, name)));
+  }
+  return r->device;
+}
+
+static void set_dtype(reader *r, gir_text name) {
+  if (gir_text_equal(name, r->dtype_name))
+    return;
+  r->dtype = gir_trace_intern(r->trace, name);
+  r->dtype_name = gir_text_of(gir_trace_name(r->trace, r->dtype));
+  r->width = gir_torch_dtype_size(name);
 }
 
 /* PyTorch's estimate, kept so that the figures agree: the longest reach along any one axis. */
-static int64_t storage_bytes(reader *r, uint32_t dtype) {
+static int64_t storage_bytes(reader *r) {
   int64_t span = r->sizes.count && r->strides.count ? 0 : 1, reach = 0, bytes = 0;
   for (size_t i = 0; i < r->sizes.count && i < r->strides.count; i++) {
     r->is_sound &= gir_checked_mul(&reach, r->sizes.items[i], r->strides.items[i]);
     span = gir_max_i64(span, reach);
   }
-  int64_t width = gir_torch_dtype_size(gir_text_of(gir_trace_name(r->trace, dtype)));
-  r->is_sound &= gir_checked_mul(&bytes, span, width) && gir_is_trace_size(bytes);
+  r->is_sound &= gir_checked_mul(&bytes, span, r->width) && gir_is_trace_size(bytes);
   return bytes;
 }
 
@@ -49,8 +68,7 @@ static int64_t storage_bytes(reader *r, uint32_t dtype) {
 static gir_use read_tensor(reader *r, gir_json_reader *json, gir_use_role role) {
   gir_use use = {.role = (uint8_t)role};
   int64_t impl = 0, address = 0, argument = 0;
-  uint32_t dtype = 0;
-  bool is_strided = true, has_device = false;
+  bool is_strided = true, has_device = false, has_dtype = false;
   r->sizes.count = r->strides.count = 0;
   while (gir_json_next_key(json)) {
     gir_text key = json->text;
@@ -59,9 +77,9 @@ static gir_use read_tensor(reader *r, gir_json_reader *json, gir_use_role role) 
     else if (gir_text_is(key, "ptr"))
       gir_json_read_integer(&address, json);
     else if (gir_text_is(key, "device"))
-      use.device = read_device(r->trace, json), has_device = true;
+      use.device = read_device(r, json), has_device = true;
     else if (gir_text_is(key, "dtype"))
-      dtype = gir_read_name(r->trace, json);
+      set_dtype(r, gir_json_read_word(json)), has_dtype = true;
     else if (gir_text_is(key, "sizes"))
       read_numbers(&r->sizes, r, json);
     else if (gir_text_is(key, "strides"))
@@ -75,12 +93,12 @@ static gir_use read_tensor(reader *r, gir_json_reader *json, gir_use_role role) 
     else
       gir_json_skip_value(json);
   }
-  r->is_sound &= has_device;
+  r->is_sound &= has_device && has_dtype;
   use.impl = (uint64_t)impl;
   use.address = (uint64_t)address;
   use.argument = (uint32_t)argument;
-  use.bytes = is_strided ? storage_bytes(r, dtype) : 0;
-  use.shape = gir_trace_shape_of(r->trace, dtype, r->sizes.items, r->sizes.count);
+  use.bytes = is_strided ? storage_bytes(r) : 0;
+  use.shape = gir_trace_shape_of(r->trace, r->dtype, r->sizes.items, r->sizes.count);
   return use;
 }
 
@@ -188,7 +206,7 @@ static bool parse_line(void *context, gir_json_reader *json) {
     else if (gir_text_is(key, "name"))
       event->name = gir_read_name(r->trace, json);
     else if (gir_text_is(key, "device"))
-      event->device = read_device(r->trace, json), has_device = true;
+      event->device = read_device(r, json), has_device = true;
     else if (gir_text_is(key, "schema"))
       event->is_operator = gir_json_read_true(json);
     else if (gir_text_is(key, "scope"))

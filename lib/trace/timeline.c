@@ -55,14 +55,17 @@ static change estimated_change(const gir_trace *trace, uint32_t index, uint16_t 
 static change recorded_change(const gir_trace *trace, const gir_event *event, uint16_t device) {
   if (event->device != device || (event->kind != GIR_EVENT_ALLOC && event->kind != GIR_EVENT_FREE))
     return (change){0};
-  const gir_level *level = event->level == GIR_NONE ? NULL : &trace->levels.items[event->level];
+  /* The CPU's totals miss older blocks and keep those of earlier profiles. Tensors tell more. */
+  bool is_misleading =
+      gir_trace_has_tensors(trace) && gir_device_is_host(trace->devices.items[device].name);
+  const gir_level *level =
+      event->level == GIR_NONE || is_misleading ? NULL : &trace->levels.items[event->level];
   return event->kind == GIR_EVENT_ALLOC ? (change){event->bytes, 0, level}
                                         : (change){0, event->bytes, level};
 }
 
-/* Sets the counts and the baseline. Gives what to add to the allocator's own totals: the CPU's
- * leave out whatever was allocated before the recording. */
-static int64_t count_events(gir_device_memory *memory, gir_trace *trace) {
+/* Sets the counts and the baseline. */
+static void count_events(gir_device_memory *memory, gir_trace *trace) {
   int64_t seen = 0, lowest = 0, reported = -1;
   for (size_t i = 0; i < trace->allocations.count; i++) {
     const gir_allocation *block = &trace->allocations.items[i];
@@ -86,10 +89,7 @@ static int64_t count_events(gir_device_memory *memory, gir_trace *trace) {
     trace->timeline->lacks_addresses |= event->allocation == GIR_NONE;
     trace->timeline->lacks_totals |= !c.level;
   }
-  bool is_complete =
-      reported >= 0 && (!gir_trace_has_tensors(trace) || !gir_device_is_host(memory->name));
-  memory->baseline = is_complete ? reported : gir_max_i64(gir_max_i64(seen, reported), -lowest);
-  return reported < 0 ? 0 : memory->baseline - reported;
+  memory->baseline = reported >= 0 ? reported : gir_max_i64(seen, -lowest);
 }
 
 typedef struct walk {
@@ -129,8 +129,7 @@ static void reach(walk *w, uint32_t event, int64_t level, const gir_level *repor
 /* PyTorch's own timeline puts the allocs of one instant before its frees. */
 static bool frees_come_last(const gir_trace *trace) { return trace->format == GIR_TRACE_EVENTS; }
 
-static void find_peak(gir_device_memory *memory, const gir_trace *trace, int64_t unreported,
-                      bool *is_counted) {
+static void find_peak(gir_device_memory *memory, const gir_trace *trace, bool *is_counted) {
   const gir_event *events = trace->events.items;
   walk w = {memory, trace->timeline, memory->baseline};
   memory->peak = memory->baseline;
@@ -145,7 +144,7 @@ static void find_peak(gir_device_memory *memory, const gir_trace *trace, int64_t
       continue;
     memory->peak_growth = gir_max_i64(memory->peak_growth, w.growth + c.added);
     w.growth += c.added - c.removed;
-    int64_t high = c.level ? c.level->allocated + unreported : w.level + c.added + just_freed;
+    int64_t high = c.level ? c.level->allocated : w.level + c.added + just_freed;
     w.level = c.level ? high : w.level + c.added - c.removed;
     just_freed += c.removed;
     reach(&w, i, high, c.level);
@@ -202,7 +201,8 @@ static void follow_device(gir_device_memory *memory, gir_trace *trace) {
   bool *is_counted = calloc(trace->allocations.count + 1, sizeof *is_counted);
   if (gir_trace_check_memory(
           trace, is_counted && GIR_VEC_EXTEND(&memory->steps, trace->timeline->steps.count))) {
-    find_peak(memory, trace, count_events(memory, trace), is_counted);
+    count_events(memory, trace);
+    find_peak(memory, trace, is_counted);
     explain_peak(memory, trace);
   }
   free(is_counted);

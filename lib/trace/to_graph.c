@@ -189,6 +189,8 @@ static void store_results(replay *r, const gir_node *node, const gir_value *valu
 
 /* True if that covers the node's children. */
 static bool emit_call(replay *r, const gir_node *node) {
+  if (r->b.status != GIR_OK)
+    return true;
   bool can_open = is_made_by_child(r, node, r->results.items[0]), is_exact = true;
   if (can_open && !gir_aten_has_rule(name_of(r, node)))
     return false;
@@ -227,9 +229,24 @@ static void set_tags(replay *r, const gir_node *node, gir_phase phase) {
   gir_builder_set_tags(&r->b, scope, phase, NULL);
 }
 
+/* Autograd begins an in-place op by cloning what it overwrites, if the backward pass needs that. */
+static const gir_node *saved_original(const replay *r, const gir_node *node) {
+  const gir_node *child = node->first_child == GIR_NONE ? NULL : &r->nodes[node->first_child];
+  if (!child || !child->schema || !IS_ONE_OF(name_of(r, child), "aten::clone") ||
+      child->inputs.tensor_count != 1 || child->outputs.tensor_count != 1)
+    return NULL;
+  const gir_traced_operand *source = find_storage(&node->inputs, child->inputs.tensors->tensor);
+  return source && writes(node, source) && gir_aten_has_rule(name_of(r, node)) ? child : NULL;
+}
+
 static bool replay_node(replay *r, const gir_node *node, gir_phase phase) {
   set_tags(r, node, phase);
   declare_inputs(r, node);
+  const gir_node *clone = saved_original(r, node);
+  if (clone) {
+    list_results(r, clone);
+    emit_call(r, clone);
+  }
   list_results(r, node);
   if (r->results.count == 0 || is_autocast(r, node))
     return false;

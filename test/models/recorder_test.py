@@ -109,7 +109,15 @@ class Recorder(unittest.TestCase):
             y = functional.gelu(y) + functional.gelu(y, approximate="tanh") * functional.silu(y)
             return y.log_softmax(-1) * y.softmax(2)
 
+        def losses(x, table):
+            y = x + x + x
+            y = functional.hardswish(y) + functional.hardsigmoid(y) * functional.relu6(y)
+            y = functional.leaky_relu(y).tril() + functional.embedding(y.argmax(1), table, 0)
+            error = functional.mse_loss(y, x.detach())
+            return functional.cross_entropy(y, x.argmin(1), ignore_index=1) / (error * error).sqrt()
+
         cases = {
+            losses: [(9, 4), (4, 4)],
             views: [(4, 6), (2, 3)],
             windows: [(2, 3, 8, 8), (4, 3, 3, 3), (4,), (4, 2, 2, 2)],
             attention: [(2, 5, 8), (24, 8), (8,)],

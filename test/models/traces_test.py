@@ -87,7 +87,7 @@ class Recorded(unittest.TestCase):
                 self.assertEqual(report(*reversed(pair(name)))["devices"], [cpu])
 
     def test_graphs_have_the_matmul_flops_of_a_step(self):
-        # Two for a multiply-add; three products for a layer, but two where no input gradient is due.
+        # A layer takes three products, or two where its input needs no gradient.
         conv1, conv2 = 8 * 32 * 32 * 16 * 27, 8 * 16 * 16 * 32 * 144
         layer = 128 * 64 * (192 + 64 + 256 + 256) + 2 * 16 * 32 * 32 * 16
         expected = {

@@ -54,8 +54,8 @@ static void errors_have_a_place_and_a_cause(void) {
   expect("{a:1}", "{ at 1 expected a key in quotes");
   expect("{\"a\" 1}", "{ at 5 expected ':'");
   expect("{\"a\":1,}", "{ key:a number:1 at 7 expected a key in quotes");
-  expect("\"\\x\"", "at 2 a string has an unknown escape");
-  expect("\"\\u12g4\"", "at 5 a string has an unknown escape");
+  expect("\"\\x\"", "at 1 a string has an unknown escape");
+  expect("\"\\u12g4\"", "at 1 a string has an unknown escape");
   expect("\"a\tb\"", "at 2 a string has a control character");
   expect("{} x", "{ } at 3 more text follows the value");
 }

@@ -144,13 +144,27 @@ static gir_value threshold_formula(gir_builder *b, gir_aten *a, gir_value dy, gi
   return gir_where(b, passes, dy, slope == 0 ? gir_scalar_like(b, dy, 0) : times(b, dy, slope));
 }
 
-static gir_value hardtanh_formula(gir_builder *b, gir_aten *a, gir_value dy, gir_value x) {
-  gir_value above =
-      gir_binary(b, &gir_op_gt, x, gir_scalar_like(b, x, gir_aten_real(a, "min_val", -1)));
-  gir_value below =
-      gir_binary(b, &gir_op_lt, x, gir_scalar_like(b, x, gir_aten_real(a, "max_val", 1)));
+/* `inside` where x lies between the bounds, and else 0. */
+static gir_value between(gir_builder *b, gir_value x, double low, double high, gir_value inside) {
+  gir_value above = gir_binary(b, &gir_op_gt, x, gir_scalar_like(b, x, low));
+  gir_value below = gir_binary(b, &gir_op_lt, x, gir_scalar_like(b, x, high));
   gir_value passes = gir_binary(b, &gir_op_and, above, below);
-  return gir_where(b, passes, dy, gir_scalar_like(b, dy, 0));
+  return gir_where(b, passes, inside, gir_scalar_like(b, inside, 0));
+}
+
+static gir_value hardtanh_formula(gir_builder *b, gir_aten *a, gir_value dy, gir_value x) {
+  return between(b, x, gir_aten_real(a, "min_val", -1), gir_aten_real(a, "max_val", 1), dy);
+}
+
+static gir_value hardsigmoid_formula(gir_builder *b, gir_aten *a, gir_value dy, gir_value x) {
+  (void)a;
+  return between(b, x, -3, 3, times(b, dy, 1.0 / 6));
+}
+
+static gir_value hardswish_formula(gir_builder *b, gir_aten *a, gir_value dy, gir_value x) {
+  (void)a;
+  gir_value curved = between(b, x, -3, 3, gir_mul(b, dy, plus(b, times(b, x, 1.0 / 3), 0.5)));
+  return gir_where(b, gir_binary(b, &gir_op_ge, x, gir_scalar_like(b, x, 3)), dy, curved);
 }
 
 static gir_value sigmoid_formula(gir_builder *b, gir_aten *a, gir_value dy, gir_value y) {
@@ -187,6 +201,8 @@ static gir_value gelu_formula(gir_builder *b, gir_aten *a, gir_value dy, gir_val
 
 static gir_value threshold_backward(gir_aten *a) { return fuse(a, threshold_formula); }
 static gir_value hardtanh_backward(gir_aten *a) { return fuse(a, hardtanh_formula); }
+static gir_value hardsigmoid_backward(gir_aten *a) { return fuse(a, hardsigmoid_formula); }
+static gir_value hardswish_backward(gir_aten *a) { return fuse(a, hardswish_formula); }
 static gir_value sigmoid_backward(gir_aten *a) { return fuse(a, sigmoid_formula); }
 static gir_value tanh_backward(gir_aten *a) { return fuse(a, tanh_formula); }
 static gir_value silu_backward(gir_aten *a) { return fuse(a, silu_formula); }
@@ -274,6 +290,8 @@ const gir_aten_rule gir_aten_elementwise_rules[] = {
     {"leaky_relu", leaky_relu, &gir_op_leaky_relu},
     {"threshold_backward leaky_relu_backward", threshold_backward},
     {"hardtanh_backward", hardtanh_backward},
+    {"hardsigmoid_backward", hardsigmoid_backward},
+    {"hardswish_backward", hardswish_backward},
     {"sigmoid_backward", sigmoid_backward},
     {"tanh_backward", tanh_backward},
     {"silu_backward", silu_backward},
