@@ -154,21 +154,23 @@ static bool add_items(machine *m, gir_pickled *container, size_t first) {
   if ((!is_dict && container->kind != GIR_PICKLED_LIST) || (is_dict && added % 2) ||
       count > UINT32_MAX)
     return false;
-  if (count > room_for(container->count)) {
+  if (added > 0 && (!container->items || count > room_for(container->count))) {
     gir_pickled **items = GIR_ARENA_NEW(m->arena, gir_pickled *, room_for(count));
     if (!check_memory(m, items))
       return false;
-    for (size_t i = 0; i < container->count; i++)
+    for (size_t i = 0; container->items && i < container->count; i++)
       items[i] = container->items[i];
     container->items = items;
   }
-  for (size_t i = first; i < m->stack.count; i++)
-    container->items[container->count++] = m->stack.items[i];
+  for (size_t i = 0; i < added; i++)
+    container->items[container->count++] = m->stack.items[first + i];
   m->stack.count = first;
   return true;
 }
 
 static bool collect(machine *m, opcode op) {
+  if (!check_memory(m, GIR_VEC_RESERVE(&m->stack, m->stack.count + 1) && m->stack.items))
+    return false;
   size_t floor = m->marks.count ? m->marks.items[m->marks.count - 1] : 0;
   if (op.items == TO_MARK ? m->marks.count == 0 : m->stack.count < floor + (size_t)op.items)
     return false;
@@ -282,10 +284,6 @@ gir_status gir_pickle_read(const gir_pickled **out, bool *is_whole, gir_arena *a
   GIR_VEC_FREE(&m.memo);
   GIR_VEC_FREE(&m.marks);
   return status;
-}
-
-size_t gir_pickled_length(const gir_pickled *list) {
-  return list && list->kind == GIR_PICKLED_LIST ? list->count : 0;
 }
 
 static gir_text text_of(const gir_pickled *value) {

@@ -30,7 +30,9 @@ gir_status gir_pickle_read(const gir_pickled **out, bool *is_whole, gir_arena *a
                            gir_stream *stream, gir_diags *diags);
 
 /* These accept NULL and values of another kind, which have no items and no keys. */
-size_t gir_pickled_length(const gir_pickled *list);
+static inline size_t gir_pickled_length(const gir_pickled *list) {
+  return list && list->kind == GIR_PICKLED_LIST ? list->count : 0;
+}
 const gir_pickled *gir_pickled_get(const gir_pickled *dict, const char *key);
 int64_t gir_pickled_integer(const gir_pickled *dict, const char *key, int64_t otherwise);
 gir_text gir_pickled_text(const gir_pickled *dict, const char *key);

@@ -97,7 +97,7 @@ static void write_work(gir_json_writer *json, const gir_trace *trace) {
   uint32_t *names = gir_rank_kernels(&count, trace);
   json->out->failed |= !names;
   gir_json_begin_object(json, "kernels");
-  for (size_t i = 0; i < count; i++) {
+  for (size_t i = 0; names && i < count; i++) {
     gir_json_begin_object(json, gir_trace_name(trace, names[i]));
     gir_json_write_integer(json, "count", trace->tallies.items[names[i]].kernels);
     gir_json_write_integer(json, "ns", trace->tallies.items[names[i]].kernel_ns);

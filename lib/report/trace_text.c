@@ -171,7 +171,7 @@ static void print_kernels(printer *p) {
     gir_buffer_format(p->out, "\nKernels: %" PRId64 ", measured at %s in all\n", total.kernels,
                       gir_show_time((double)total.kernel_ns / 1000).text);
   gir_text_table table = {.alignment = "rrl"};
-  for (size_t i = 0; i < count && i < TOP_KERNELS && i < p->top; i++) {
+  for (size_t i = 0; names && i < count && i < TOP_KERNELS && i < p->top; i++) {
     gir_name_tally kernel = p->trace->tallies.items[names[i]];
     gir_text_table_cell(&table, gir_show_time((double)kernel.kernel_ns / 1000).text);
     gir_text_table_format(&table, "%" PRId64 " x", kernel.kernels);

@@ -269,10 +269,17 @@ gir_text gir_json_read_word(gir_json_reader *json) {
   return gir_text_of("");
 }
 
+/* Tools that pass JSON through floats write 4096.0. */
+HOT gir_text without_zero_fraction(gir_text number) {
+  bool has_one = number.size > 2 && memcmp(number.data + number.size - 2, ".0", 2) == 0;
+  return (gir_text){number.data, number.size - (has_one ? 2 : 0)};
+}
+
 bool gir_json_read_integer(int64_t *out, gir_json_reader *json) {
   uint64_t bits;
   bool is_negative;
-  if (!expect(json, GIR_JSON_NUMBER) || !read_magnitude(&bits, &is_negative, json->text))
+  if (!expect(json, GIR_JSON_NUMBER) ||
+      !read_magnitude(&bits, &is_negative, without_zero_fraction(json->text)))
     return false;
   *out = (int64_t)bits;
   return true;

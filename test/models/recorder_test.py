@@ -114,7 +114,7 @@ class Recorder(unittest.TestCase):
             y = functional.hardswish(y) + functional.hardsigmoid(y) * functional.relu6(y)
             y = functional.leaky_relu(y).tril() + functional.embedding(y.argmax(1), table, 0)
             error = functional.mse_loss(y, x.detach())
-            return functional.cross_entropy(y, x.argmin(1), ignore_index=1) / (error * error).sqrt()
+            return x * (functional.cross_entropy(y, x.argmin(1), ignore_index=1) / error)
 
         cases = {
             losses: [(9, 4), (4, 4)],
