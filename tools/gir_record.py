@@ -51,7 +51,7 @@ def record(
         with observing, profiler:
             try:
                 yield profiler
-            except Exception as error:
+            except BaseException as error:
                 failure = error
         _write(profiler, events)
     if failure is not None:

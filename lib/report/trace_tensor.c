@@ -46,8 +46,10 @@ static bool belongs(const life *l, uint32_t allocation) {
 
 static uint32_t outermost_operator(const gir_trace *trace, uint32_t event) {
   uint32_t found = event;
-  for (; event != GIR_NONE; event = trace->events.items[event].parent)
+  for (size_t depth = 0; event != GIR_NONE && depth < GIR_MAX_ANCESTORS; depth++) {
     found = trace->events.items[event].is_operator ? event : found;
+    event = trace->events.items[event].parent;
+  }
   return found;
 }
 

@@ -1,7 +1,7 @@
 #include "report/trace_report.h"
 #include "trace/origin.h"
 
-enum { LINE_WIDTH = 96, TOP_KERNELS = 5 };
+enum { LINE_WIDTH = 96, TOP_KERNELS = 5, KERNEL_WIDTH = 72 };
 
 typedef struct printer {
   gir_buffer *out;
@@ -151,15 +151,41 @@ static void print_steps(printer *p, const gir_device_memory *memory) {
   print_steady_growth(p, memory);
 }
 
+/* Such as the CPU's few scalars beside a GPU. */
+static bool is_negligible(const gir_timeline *timeline, const gir_device_memory *memory) {
+  for (size_t i = 0; i < timeline->devices.count; i++)
+    if (memory->peak < timeline->devices.items[i].peak / 1000)
+      return true;
+  return false;
+}
+
 static void print_device(printer *p, const gir_device_memory *memory) {
   print_peak(p, memory);
   print_allocator(p, memory);
+  if (is_negligible(p->trace->timeline, memory))
+    return;
   if (p->trace->dataflow && memory->peak > 0)
     print_categories(p, memory);
   if (memory->at_peak.count > 0 && p->top > 0)
     print_largest(p, memory);
   if (memory->steps.count > 0 && p->top > 0)
     print_steps(p, memory);
+}
+
+/* Without the return type, namespaces and parameters of a C++ kernel. */
+static const char *short_kernel_name(gir_buffer *out, const char *name) {
+  static const char *const noise[] = {"void ", "at::native::", "(anonymous namespace)::"};
+  out->size = 0;
+  while (*name) {
+    size_t skipped = 0;
+    for (size_t i = 0; i < GIR_COUNT_OF(noise); i++)
+      skipped = strncmp(name, noise[i], strlen(noise[i])) == 0 ? strlen(noise[i]) : skipped;
+    if (!skipped && *name == '(' && out->size > 0)
+      break;
+    gir_buffer_append(out, name, !skipped);
+    name += skipped ? skipped : 1;
+  }
+  return gir_buffer_c_string(out);
 }
 
 static void print_kernels(printer *p) {
@@ -170,14 +196,15 @@ static void print_kernels(printer *p) {
   if (count > 0)
     gir_buffer_format(p->out, "\nKernels: %" PRId64 ", measured at %s in all\n", total.kernels,
                       gir_show_time((double)total.kernel_ns / 1000).text);
-  gir_text_table table = {.alignment = "rrl"};
   for (size_t i = 0; names && i < count && i < TOP_KERNELS && i < p->top; i++) {
     gir_name_tally kernel = p->trace->tallies.items[names[i]];
-    gir_text_table_cell(&table, gir_show_time((double)kernel.kernel_ns / 1000).text);
-    gir_text_table_format(&table, "%" PRId64 " x", kernel.kernels);
-    gir_text_table_cell(&table, gir_trace_name(p->trace, names[i]));
+    gir_text name = gir_text_of(short_kernel_name(&p->text, gir_trace_name(p->trace, names[i])));
+    gir_buffer_format(p->out, "  %7s  %6" PRId64 " x  ",
+                      gir_show_time((double)kernel.kernel_ns / 1000).text, kernel.kernels);
+    gir_buffer_printable(
+        p->out, (gir_text){name.data, name.size < KERNEL_WIDTH ? name.size : KERNEL_WIDTH});
+    gir_buffer_string(p->out, name.size > KERNEL_WIDTH ? "...\n" : "\n");
   }
-  gir_text_table_finish(p->out, &table);
   free(names);
 }
 

@@ -27,14 +27,20 @@ HOT bool accept_word(cursor *c, const char *word) {
   return found;
 }
 
+#ifdef __SSE2__
+/* How many of the next 16 bytes lie in the range, up to the first that does not. */
+HOT int run_length(const char *at, char low, char high) {
+  __m128i above = _mm_sub_epi8(_mm_loadu_si128((const __m128i *)at), _mm_set1_epi8(low));
+  __m128i within = _mm_cmpeq_epi8(_mm_min_epu8(above, _mm_set1_epi8((char)(high - low))), above);
+  return __builtin_ctz(~(unsigned)_mm_movemask_epi8(within));
+}
+#endif
+
 /* Runs of indentation and of digits vary in length, so a loop over their bytes would mispredict. */
 HOT void skip_run(cursor *c, char low, char high) {
 #ifdef __SSE2__
-  for (int length = 16; length == 16 && c->end - c->at >= 16; c->at += length) {
-    __m128i above = _mm_sub_epi8(_mm_loadu_si128((const __m128i *)c->at), _mm_set1_epi8(low));
-    __m128i within = _mm_cmpeq_epi8(_mm_min_epu8(above, _mm_set1_epi8((char)(high - low))), above);
-    length = __builtin_ctz(~(unsigned)_mm_movemask_epi8(within));
-  }
+  for (int length = 16; length == 16 && c->end - c->at >= 16; c->at += length)
+    length = run_length(c->at, low, high);
 #endif
   while (peek(c) >= low && peek(c) <= high)
     c->at++;
@@ -137,7 +143,8 @@ HOT gir_json_token read_value(gir_json_reader *json, cursor *c) {
 }
 
 /* The next member of the innermost container, or its end. */
-HOT gir_json_token read_member(gir_json_reader *json, cursor *c, bool in_object) {
+HOT gir_json_token read_member(gir_json_reader *json, cursor *c) {
+  bool in_object = json->in_object[json->depth - 1];
   bool is_first = json->last == GIR_JSON_BEGIN_OBJECT || json->last == GIR_JSON_BEGIN_ARRAY;
   bool has_comma = !is_first && accept(c, ',');
   if (has_comma)
@@ -158,7 +165,7 @@ HOT gir_json_token read_token(gir_json_reader *json, cursor *c) {
   if (json->last == GIR_JSON_END || json->last == GIR_JSON_KEY)
     return json->last = read_value(json, c);
   if (json->depth > 0)
-    return json->last = read_member(json, c, json->in_object[json->depth - 1]);
+    return json->last = read_member(json, c);
   return c->at == c->end ? GIR_JSON_END : fail(json, c, "more text follows the value");
 }
 
@@ -166,7 +173,7 @@ HOT cursor cursor_of(const gir_json_reader *json) {
   return (cursor){json->input.data + json->position, json->input.data + json->input.size};
 }
 
-gir_json_token gir_json_next(gir_json_reader *json) {
+__attribute__((noinline)) gir_json_token gir_json_next(gir_json_reader *json) {
   if (json->error)
     return GIR_JSON_ERROR;
   cursor c = cursor_of(json);
@@ -175,27 +182,72 @@ gir_json_token gir_json_next(gir_json_reader *json) {
   return token;
 }
 
-/* Keys, and the values after them, are most of the tokens. With code of their own, each has its own
- * history in the branch predictor. */
+/* Most tokens of a large file are short keys, and short strings and integers after them. These
+ * shortcuts read those with one check of the bounds, and leave all else to the code above. */
+#ifdef __SSE2__
+enum { SHORTCUT_REACH = 64 };
+
+/* After an opening quote: the closing one, or NULL. */
+HOT const char *short_string_end(const char *at) {
+  unsigned marks = gir_json_string_marks(at);
+  if (!marks)
+    marks = (gir_json_string_marks(at + 16) | 0x8000) << 16;
+  at += __builtin_ctz(marks);
+  return *at == '"' ? at : NULL;
+}
+
+HOT bool take_shortcut(gir_json_reader *json, gir_json_token token, const char *start,
+                       const char *stop, const char *next) {
+  json->text = (gir_text){start, (size_t)(stop - start)};
+  json->position = (size_t)(next - json->input.data);
+  json->last = token;
+  return true;
+}
+
+HOT bool read_short_key(gir_json_reader *json) {
+  const char *at = json->input.data + json->position;
+  if (json->input.size - json->position < SHORTCUT_REACH ||
+      (json->last != GIR_JSON_BEGIN_OBJECT && *at++ != ','))
+    return false;
+  /* Branches, so that the next load need not wait for this one. */
+  if (*at == ' ')
+    at++;
+  else if (memcmp(at, "\n    \"", 6) == 0)
+    at += 5;
+  else if (*at == '\n')
+    at += 1 + run_length(at + 1, ' ', ' ');
+  const char *stop = *at == '"' ? short_string_end(at + 1) : NULL;
+  return stop && stop[1] == ':' && take_shortcut(json, GIR_JSON_KEY, at + 1, stop, stop + 2);
+}
+
+HOT bool read_short_value(gir_json_reader *json) {
+  const char *at = json->input.data + json->position;
+  if (json->input.size - json->position < SHORTCUT_REACH || json->is_lenient)
+    return false;
+  if (*at == ' ')
+    at++;
+  if (*at == '"') {
+    const char *stop = short_string_end(at + 1);
+    return stop && take_shortcut(json, GIR_JSON_STRING, at + 1, stop, stop + 1);
+  }
+  const char *stop = at + run_length(at, '0', '9');
+  bool is_integer = stop > at && (*at != '0' || stop == at + 1);
+  return is_integer && (*stop == ',' || *stop == '\n' || *stop == '}') &&
+         take_shortcut(json, GIR_JSON_NUMBER, at, stop, stop);
+}
+#else
+HOT bool read_short_key(const gir_json_reader *json) { return (void)json, false; }
+HOT bool read_short_value(const gir_json_reader *json) { return (void)json, false; }
+#endif
+
 bool gir_json_next_key(gir_json_reader *json) {
-  if (json->error || json->last == GIR_JSON_KEY || json->depth == 0 ||
-      !json->in_object[json->depth - 1])
-    return gir_json_next(json) == GIR_JSON_KEY;
-  cursor c = cursor_of(json);
-  skip_space(&c);
-  json->last = read_member(json, &c, true);
-  json->position = (size_t)(c.at - json->input.data);
-  return json->last == GIR_JSON_KEY;
+  bool awaits_key = !json->error && json->last != GIR_JSON_KEY && json->depth > 0 &&
+                    json->in_object[json->depth - 1];
+  return (awaits_key && read_short_key(json)) || gir_json_next(json) == GIR_JSON_KEY;
 }
 
 HOT gir_json_token next_value(gir_json_reader *json) {
-  if (json->last != GIR_JSON_KEY)
-    return gir_json_next(json);
-  cursor c = cursor_of(json);
-  skip_space(&c);
-  json->last = read_value(json, &c);
-  json->position = (size_t)(c.at - json->input.data);
-  return json->last;
+  return json->last == GIR_JSON_KEY && read_short_value(json) ? json->last : gir_json_next(json);
 }
 
 bool gir_json_skip_rest(gir_json_reader *json, gir_json_token first) {

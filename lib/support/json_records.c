@@ -167,13 +167,15 @@ bool gir_json_next_record(gir_json_records *records, gir_json_parser *parse, voi
   return has_recovered;
 }
 
-bool gir_json_resume_at_key(gir_json_records *records, const char *key) {
+bool gir_json_resume_at_key(gir_json_records *records, const char *const *keys) {
   gir_json_reader *json = &records->json;
   for (; find_text(records); json->position++) {
     gir_text rest = {json->input.data + json->position, json->input.size - json->position};
-    if (gir_text_starts_with(rest, key)) {
-      json->last = GIR_JSON_BEGIN_OBJECT;
-      return true;
+    for (const char *const *key = keys; *key; key++) {
+      if (gir_text_starts_with(rest, *key)) {
+        json->last = GIR_JSON_BEGIN_OBJECT;
+        return true;
+      }
     }
   }
   return false;

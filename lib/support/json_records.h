@@ -35,9 +35,9 @@ bool gir_json_parse_piece(gir_json_records *records, gir_json_parser *parse, voi
 /* Parses the next good object of the array that the reader is in or, outside any, of a series of
  * objects. The parser starts inside the object. False at the end. */
 bool gir_json_next_record(gir_json_records *records, gir_json_parser *parse, void *context);
-/* Gives up on the outermost object up to the member with this key, which is given with its quotes.
- * False if there is none. */
-bool gir_json_resume_at_key(gir_json_records *records, const char *key);
+/* Gives up on the outermost object up to a member with one of these keys, which have their quotes.
+ * The list ends with NULL. False if there is none. */
+bool gir_json_resume_at_key(gir_json_records *records, const char *const *keys);
 
 /* Warns about whatever was wrong with the input. */
 void gir_json_report_damage(const gir_json_records *records, gir_diags *diags);

@@ -6,17 +6,17 @@
 
 enum { GIR_MAX_WINDOW_BYTES = 256 << 20 };
 
-/* A zeroed stream is safe to close. */
 typedef struct gir_stream {
   const char *name;
   gir_buffer window;
   uint64_t offset; /* Of the window, in the unpacked input. */
   bool has_ended;
   const char *problem; /* Why it ended early, or NULL. What came before is good. */
-  struct gzFile_s *file;
+  int fd;
+  struct gir_unpacker *unpacker; /* NULL for a plain file. */
 } gir_stream;
 
-/* "-" is standard input. The first window is read at once. */
+/* "-" is standard input. The first window is read at once. Close it even after a failure. */
 gir_status gir_stream_open(gir_stream *out, const char *path, gir_diags *diags);
 /* Drops the window's first `used` bytes, and reads at least as many as remain, or to the end. */
 void gir_stream_slide(gir_stream *stream, size_t used);

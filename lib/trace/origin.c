@@ -1,7 +1,7 @@
 #include "trace/origin.h"
 
 /* A path keeps its innermost modules. */
-enum { MAX_PATH_MODULES = 32, MAX_ANCESTORS = 1024 };
+enum { MAX_PATH_MODULES = 32 };
 
 static const char *without_prefix(const char *name, const char *prefix) {
   return name + (gir_text_starts_with(gir_text_of(name), prefix) ? strlen(prefix) : 0);
@@ -11,7 +11,7 @@ gir_origin gir_origin_of_event(gir_buffer *text, const gir_trace *trace, uint32_
   const char *modules[MAX_PATH_MODULES];
   size_t count = 0;
   gir_origin origin = {"", ""};
-  for (size_t depth = 0; event != GIR_NONE && depth < MAX_ANCESTORS; depth++) {
+  for (size_t depth = 0; event != GIR_NONE && depth < GIR_MAX_ANCESTORS; depth++) {
     const gir_event *at = &trace->events.items[event];
     const char *name = gir_trace_name(trace, at->name);
     if (at->kind == GIR_EVENT_MODULE && count < MAX_PATH_MODULES)

@@ -4,6 +4,9 @@
 
 #include "trace/trace.h"
 
+/* How far a search goes through the calls around an event. */
+enum { GIR_MAX_ANCESTORS = 1024 };
+
 /* "" where the file does not tell. */
 typedef struct gir_origin {
   const char *op; /* The outermost operator or, in a snapshot, the line of Python. */

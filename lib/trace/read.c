@@ -100,12 +100,13 @@ static gir_status read_list(outline *o, gir_json_records *records, gir_diags *di
 
 static gir_status read_object(outline *o, gir_json_records *records, gir_diags *diags) {
   gir_trace *trace = o->trace;
+  static const char *const lists[] = {"\"traceEvents\"", "\"nodes\"", NULL};
   gir_trace_format found = 0;
   /* A list that does not end leaves the reader inside it. */
   while (records->json.depth == 1 && !trace->exhausted) {
     if (!gir_json_parse_piece(records, parse_member, o)) {
       size_t faults = records->dropped.count;
-      if (found || faults > 1 || !gir_json_resume_at_key(records, "\"traceEvents\""))
+      if (found || faults > 1 || !gir_json_resume_at_key(records, lists))
         break;
     } else if (o->list) {
       found = o->list;

@@ -60,15 +60,15 @@ static bool parse_microseconds(int64_t *out, gir_text text) {
   return true;
 }
 
-/* Short ids, which are the usual ones, keep every bit. */
+/* An id is a number or a string. */
 static uint64_t read_hash(gir_json_reader *json) {
   gir_text word = gir_json_read_word(json);
-  if (word.size > sizeof(uint64_t))
+  if (word.size < sizeof(uint32_t) || word.size > sizeof(uint64_t))
     return gir_hash_bytes(word.data, word.size);
-  uint64_t bits = 0;
-  for (size_t i = 0; i < word.size; i++)
-    bits = bits << 8 | (unsigned char)word.data[i];
-  return bits;
+  uint32_t head, tail;
+  memcpy(&head, word.data, sizeof head);
+  memcpy(&tail, word.data + word.size - sizeof tail, sizeof tail);
+  return gir_hash_mix(word.size, (uint64_t)head << 32 | tail);
 }
 
 static category category_of(gir_text name) {

@@ -20,6 +20,7 @@ typedef struct reader {
   int64_t width;
 
   numbers sizes, strides;
+  uint32_t range;        /* The latest of the user's ranges that is inside no other call. */
   numbers event_numbers; /* Ascending, by event. */
   gir_pair_map names_by_object, instances_by_class;
 } reader;
@@ -260,10 +261,24 @@ static void identify_object(reader *r) {
   event->name = event->kind == GIR_EVENT_MODULE ? *name : event->name;
 }
 
+/* Python frames keep a user's range from being the parent of what runs in it. Its time still tells.
+ */
+static void adopt_into_range(reader *r, gir_event *event) {
+  const gir_event *events = r->trace->events.items;
+  while (r->range != GIR_NONE && event->time >= events[r->range].time + events[r->range].duration)
+    r->range = events[r->range].parent;
+  event->parent = r->range;
+  if (event->kind == GIR_EVENT_OP && !event->is_operator && !event->is_backward &&
+      !gir_event_starts_with(r->trace, event, "autograd::"))
+    r->range = (uint32_t)r->trace->events.count;
+}
+
 static void keep_line(reader *r) {
   gir_trace *trace = r->trace;
   gir_event *event = &r->event;
   event->parent = event_numbered(r, r->parent);
+  if (event->parent == GIR_NONE)
+    adopt_into_range(r, event);
   if (gir_event_is_block(event)) {
     bool has_level = gir_is_trace_size(r->level.allocated) && gir_is_trace_size(r->level.reserved);
     event->bytes = r->bytes;
@@ -286,7 +301,7 @@ static void keep_line(reader *r) {
 }
 
 void gir_read_event_lines(gir_trace *trace, gir_json_records *records) {
-  reader r = {trace};
+  reader r = {trace, .range = GIR_NONE};
   while (gir_json_next_record(records, parse_line, &r) && !trace->exhausted)
     if (r.is_known)
       keep_line(&r);

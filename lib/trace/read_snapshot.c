@@ -4,6 +4,9 @@
 #include "support/file.h"
 #include "trace/read.h"
 
+/* No Python frame is longer. */
+enum { MAX_FRAME_BYTES = 1024 };
+
 typedef struct reader {
   gir_trace *trace;
   const gir_pickled *segments;
@@ -35,8 +38,10 @@ static int64_t bounded_sum(reader *r, int64_t total, int64_t change) {
 static uint32_t site_of(reader *r, const gir_pickled *entry) {
   const gir_pickled *frames = gir_pickled_get(entry, "frames"), *chosen = NULL;
   for (size_t i = 0; i < gir_pickled_length(frames) && spend(r); i++) {
-    const char *file = gir_pickled_text(frames->items[i], "filename").data;
-    if (!strstr(file, ".py") && *file != '<')
+    gir_text path = gir_pickled_text(frames->items[i], "filename");
+    const char *file = path.data;
+    if (path.size + gir_pickled_text(frames->items[i], "name").size > MAX_FRAME_BYTES ||
+        (!strstr(file, ".py") && *file != '<'))
       continue;
     bool is_torch = strstr(file, "/torch/") || strstr(file, "\\torch\\");
     if (!chosen || !is_torch)

@@ -125,8 +125,10 @@ static bool is_empty(const gir_traced_tensor *tensor) { return gir_traced_span(t
 void gir_storages_declare(gir_storages *s, const gir_traced_tensor *tensor, gir_role role) {
   gir_strided view = layout_of(s, tensor);
   gir_stretch *stretch = is_empty(tensor) ? NULL : stretch_for(s, tensor, &view);
-  if (stretch && !stretch->is_made_here && stretch->role == GIR_ROLE_INPUT)
-    stretch->role = role;
+  if (!stretch || stretch->is_made_here || stretch->role != GIR_ROLE_INPUT)
+    return;
+  stretch->is_used_forward |= s->b->tags->phase == GIR_PHASE_FORWARD;
+  stretch->role = role;
 }
 
 static void make_input(gir_storages *s, gir_stretch *stretch) {
@@ -172,6 +174,10 @@ void gir_storages_write(gir_storages *s, const gir_traced_tensor *tensor, gir_va
   gir_stretch *stretch = is_empty(tensor) ? NULL : stretch_for(s, tensor, &view);
   if (!stretch)
     return;
+  /* What the forward pass reads and the update writes is trained, whatever it is called. */
+  if (stretch->is_used_forward && s->b->tags->phase == GIR_PHASE_UPDATE &&
+      stretch->role == GIR_ROLE_INPUT)
+    stretch->role = GIR_ROLE_PARAM;
   if (gir_strided_is_dense(&view) && view.offset == stretch->layout.offset &&
       gir_strided_end(&view) == gir_strided_end(&stretch->layout)) {
     stretch->layout = view;

@@ -15,7 +15,7 @@ typedef struct gir_stretch {
   uint32_t earlier; /* In the same storage, or GIR_NONE. */
   uint64_t tensor;  /* The first seen in it. */
   gir_role role;
-  bool is_made_here;
+  bool is_made_here, is_used_forward;
 } gir_stretch;
 
 typedef struct gir_stretch_input {

@@ -26,6 +26,31 @@ static void find_steps(gir_trace *trace, bool (*is_range)(const gir_trace *, con
   }
 }
 
+static bool has_backward_pass(const gir_trace *trace, gir_step step) {
+  for (uint32_t i = step.first; i < step.end; i++)
+    if (trace->events.items[i].is_backward ||
+        gir_event_starts_with(trace, &trace->events.items[i], "autograd::engine::"))
+      return true;
+  return false;
+}
+
+/* Several optimizers may follow one backward pass, and that is still one step. */
+static void merge_updates(gir_trace *trace) {
+  gir_timeline *timeline = trace->timeline;
+  size_t count = 0;
+  bool has_trained = false;
+  for (size_t i = 0; i < timeline->steps.count; i++) {
+    gir_step step = timeline->steps.items[i];
+    bool trains = has_backward_pass(trace, step);
+    if (has_trained && !trains)
+      timeline->steps.items[count - 1].end = step.end;
+    else
+      timeline->steps.items[count++] = step;
+    has_trained |= trains;
+  }
+  timeline->steps.count = count;
+}
+
 /* What one event does to a device's memory. */
 typedef struct change {
   int64_t added, removed;
@@ -245,8 +270,10 @@ void gir_trace_build_timeline(gir_trace *trace) {
     if (trace->events.items[i].kind != GIR_EVENT_HELD)
       timeline->start = gir_min_i64(timeline->start, trace->events.items[i].time);
   find_steps(trace, is_profiler_step, true);
-  if (timeline->steps.count == 0)
+  if (timeline->steps.count == 0) {
     find_steps(trace, gir_event_is_update, false);
+    merge_updates(trace);
+  }
   list_devices(trace);
   for (size_t i = 0; i < timeline->devices.count; i++)
     follow_device(&timeline->devices.items[i], trace);

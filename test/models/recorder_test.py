@@ -138,14 +138,28 @@ class Recorder(unittest.TestCase):
         products = [line for line in done.stdout.splitlines() if " = matmul " in line]
         self.assertEqual(Counter("bf16[" in line for line in products), {True: 2})
 
+    def test_two_optimizers_make_one_step(self):
+        weight, shift = (torch.randn(n, 4, requires_grad=True) for n in (3, 1))
+        optimizers = [torch.optim.SGD([weight], lr=0.1), torch.optim.Adam([shift])]
+        with gir_record.record(self.events, execution_trace=self.execution):
+            for _ in range(2):
+                (torch.randn(2, 3) @ weight + shift).sum().backward()
+                for optimizer in optimizers:
+                    optimizer.step()
+        (cpu,) = self.report(self.events, "--top=100")["devices"]
+        self.assertEqual(len(cpu["steps"]), 2)
+        state = {row["module"] for row in cpu["largest"] if row["name"] == "exp_avg"}
+        self.assertEqual(state, {"Optimizer.step#Adam.step"})
+        self.assertEqual(harness.cost("-", stdin=self.graph())["total"]["params"], 16)
+
     def test_a_failed_step_is_written_under_its_rank(self):
         with (
             mock.patch.dict(os.environ, RANK="3"),
-            self.assertRaisesRegex(MemoryError, "too much"),
+            self.assertRaisesRegex(KeyboardInterrupt, "stopped"),
             gir_record.record(self.folder / "rank{rank}.jsonl"),
         ):
             kept = torch.ones(1000)
-            raise MemoryError(f"too much after {kept.shape}")
+            raise KeyboardInterrupt(f"stopped after {kept.shape}")
         (row,) = self.report(self.folder)["ranks"]
         self.assertEqual((row["file"], row["rank"], row["peak_bytes"]), ("rank3.jsonl", 3, 4000))
 

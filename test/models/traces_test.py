@@ -181,6 +181,20 @@ class Damage(unittest.TestCase):
                     (part,) = json.loads(done.stdout)["devices"]
                     self.assertTrue(0 < part["allocations"] < whole["allocations"])
 
+    def test_gzip_members_and_a_bad_checksum_lose_nothing(self):
+        plain = gzip.decompress(events("mlp_sgd").read_bytes())
+        packed = gzip.compress(plain[:999]) + gzip.compress(plain[999:])
+        for data, warns in ((packed + bytes(9), False), (packed[:-8] + bytes(8), True)):
+            self.path.write_bytes(data)
+            done = harness.run("gtensorid", "--json", self.path)
+            self.assertEqual(json.loads(done.stdout), report(events("mlp_sgd")))
+            self.assertEqual("the gzip data is damaged" in done.stderr, warns)
+
+    def test_a_damaged_header_loses_no_node(self):
+        plain = gzip.decompress(pair("mlp_sgd")[1].read_bytes())
+        self.path.write_bytes(plain.replace(b'"pid":', b"[pid", 1))
+        self.assertEqual(report(self.path), report(pair("mlp_sgd")[1]))
+
     def test_random_damage_never_crashes(self):
         generator = random.Random(6)
         for name in self.FILES:

@@ -53,6 +53,11 @@ static gir_value biased_product(gir_aten *a) {
   return gir_emit(b, &gir_op_matmul, GIR_VALUES(x, y, bias), GIR_NO_ATTRS);
 }
 
+static gir_value activated_product(gir_aten *a) {
+  const gir_op_def *activation = gir_aten_integer(a, "use_gelu", 0) ? &gir_op_gelu : &gir_op_relu;
+  return gir_unary(a->b, activation, biased_product(a));
+}
+
 typedef struct window {
   size_t axes;
   gir_shape kernel, strides, dilations;
@@ -360,6 +365,7 @@ static gir_value attention_backward(gir_aten *a) {
 const gir_aten_rule gir_aten_layer_rules[] = {
     {"mm bmm mv dot", product},
     {"addmm baddbmm addmv", biased_product},
+    {"_addmm_activation", activated_product},
     {"convolution _convolution", convolution},
     {"convolution_backward", convolution_backward},
     {"max_pool2d_with_indices max_pool3d_with_indices", max_pool, &gir_op_max_pool},
