@@ -71,18 +71,35 @@ static int compare_ids(const void *a, const void *b) {
   return (first > second) - (first < second);
 }
 
+/* An op that ends in an exception, as checkpointing has them do, is never written or taken off
+ * PyTorch's stack. Later calls then name it as their parent, or a call that has ended. The order of
+ * the file still tells which calls were running. */
+static uint32_t running_call(const gir_node *nodes, uint32_t index) {
+  const gir_node *node = &nodes[index];
+  uint32_t call = index > 0 && nodes[index - 1].thread == node->thread ? index - 1 : node->parent;
+  while (call != GIR_NONE && nodes[call].place < node->place)
+    call = nodes[call].parent;
+  return call != GIR_NONE && nodes[call].is_marker ? GIR_NONE : call;
+}
+
 static void link_nodes(gir_execution *execution) {
   gir_node *nodes = execution->nodes.items;
-  for (size_t i = 0; i < execution->nodes.count; i++)
-    nodes[i].first_child = nodes[i].next_sibling = nodes[i].event = GIR_NONE;
+  bool is_in_order_of_ending = false; /* A tool may have sorted the file. */
+  for (uint32_t i = 0; i < execution->nodes.count; i++) {
+    gir_node *node = &nodes[i], key = {.id = node->parent_id};
+    const gir_node *parent = bsearch(&key, nodes, i, sizeof key, compare_ids);
+    node->first_child = node->next_sibling = node->event = GIR_NONE;
+    node->parent = parent && !parent->is_marker ? (uint32_t)(parent - nodes) : GIR_NONE;
+    is_in_order_of_ending |= node->parent != GIR_NONE && nodes[node->parent].place > node->place;
+    if (is_in_order_of_ending && !node->is_marker &&
+        (!parent || (!parent->is_marker && parent->place < node->place)))
+      node->parent = running_call(nodes, i);
+  }
   for (size_t i = execution->nodes.count; i-- > 0;) {
-    gir_node key = {.id = nodes[i].parent_id};
-    gir_node *parent = bsearch(&key, nodes, i, sizeof key, compare_ids);
-    nodes[i].parent = parent && !parent->is_marker ? (uint32_t)(parent - nodes) : GIR_NONE;
     if (nodes[i].parent == GIR_NONE)
       continue;
-    nodes[i].next_sibling = parent->first_child;
-    parent->first_child = (uint32_t)i;
+    nodes[i].next_sibling = nodes[nodes[i].parent].first_child;
+    nodes[nodes[i].parent].first_child = (uint32_t)i;
   }
 }
 

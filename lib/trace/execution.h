@@ -59,8 +59,9 @@ typedef struct gir_schema {
 } gir_schema;
 
 typedef struct gir_node {
-  int64_t id, parent_id;
+  int64_t id, parent_id, thread;
   uint32_t name, record_id;
+  uint32_t place;           /* In the file, where PyTorch writes a call when it ends. */
   const gir_schema *schema; /* NULL unless it is an operator. */
   bool is_backward;
   bool is_marker; /* It stands for the process or a thread. */

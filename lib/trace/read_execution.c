@@ -107,6 +107,8 @@ static void set_attribute(reader *r, const char *name, gir_argument value) {
     r->node.id = value.integer;
   else if (strcmp(name, "parent") == 0 || strcmp(name, "ctrl_deps") == 0)
     r->node.parent_id = value.integer;
+  else if (strcmp(name, "tid") == 0)
+    r->node.thread = value.integer;
   else if (strcmp(name, "rf_id") == 0)
     r->node.record_id = (uint32_t)value.integer;
   else if (strcmp(name, "scope") == 0)
@@ -289,6 +291,7 @@ void gir_read_execution_nodes(gir_trace *trace, gir_json_records *records) {
     return;
   reader r = {trace};
   while (gir_json_next_record(records, parse_node, &r) && !trace->exhausted) {
+    r.node.place = (uint32_t)execution->nodes.count;
     r.node.inputs = finish_side(&r, r.inputs);
     r.node.outputs = finish_side(&r, r.outputs);
     r.node.is_marker =

@@ -152,6 +152,17 @@ class Recorder(unittest.TestCase):
         self.assertEqual(state, {"Optimizer.step#Adam.step"})
         self.assertEqual(harness.cost("-", stdin=self.graph())["total"]["params"], 16)
 
+    def test_checkpointing_does_not_derail_later_steps(self):
+        model = nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        checkpoint = harness.peer("torch.utils.checkpoint").checkpoint
+        with gir_record.record(self.events, execution_trace=self.execution):
+            for _ in range(2):
+                checkpoint(model, torch.randn(4, 8), use_reentrant=False).sum().backward()
+                optimizer.step()
+        products = [line for line in self.graph().splitlines() if " = matmul " in line]
+        self.assertEqual(["backward" in line for line in products], [False] * 2 + [True] * 4)
+
     def test_a_failed_step_is_written_under_its_rank(self):
         with (
             mock.patch.dict(os.environ, RANK="3"),
