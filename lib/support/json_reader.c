@@ -220,6 +220,16 @@ HOT bool read_short_key(gir_json_reader *json) {
   return stop && stop[1] == ':' && take_shortcut(json, GIR_JSON_KEY, at + 1, stop, stop + 2);
 }
 
+HOT bool read_short_object_end(gir_json_reader *json) {
+  const char *at = json->input.data + json->position;
+  if (json->input.size - json->position < SHORTCUT_REACH)
+    return false;
+  if (*at == '\n')
+    at += 1 + run_length(at + 1, ' ', ' ');
+  json->depth -= *at == '}';
+  return *at == '}' && take_shortcut(json, GIR_JSON_END_OBJECT, at, at, at + 1);
+}
+
 HOT bool read_short_value(gir_json_reader *json) {
   const char *at = json->input.data + json->position;
   if (json->input.size - json->position < SHORTCUT_REACH || json->is_lenient)
@@ -237,13 +247,16 @@ HOT bool read_short_value(gir_json_reader *json) {
 }
 #else
 HOT bool read_short_key(const gir_json_reader *json) { return (void)json, false; }
+HOT bool read_short_object_end(const gir_json_reader *json) { return (void)json, false; }
 HOT bool read_short_value(const gir_json_reader *json) { return (void)json, false; }
 #endif
 
 bool gir_json_next_key(gir_json_reader *json) {
   bool awaits_key = !json->error && json->last != GIR_JSON_KEY && json->depth > 0 &&
                     json->in_object[json->depth - 1];
-  return (awaits_key && read_short_key(json)) || gir_json_next(json) == GIR_JSON_KEY;
+  if (awaits_key && read_short_key(json))
+    return true;
+  return !(awaits_key && read_short_object_end(json)) && gir_json_next(json) == GIR_JSON_KEY;
 }
 
 HOT gir_json_token next_value(gir_json_reader *json) {
@@ -266,26 +279,12 @@ bool gir_json_skip_value(gir_json_reader *json) {
   return token >= GIR_JSON_STRING || gir_json_skip_rest(json, token);
 }
 
-/* Eight digits at once, in three rounds that each merge neighbours. */
-static bool read_eight_digits(uint64_t *out, const char *text) {
-  const uint64_t bytes = UINT64_MAX / 0xff;
-  uint64_t word;
-  memcpy(&word, text, sizeof word);
-  word -= '0' * bytes;
-  if ((word | (word + (0x7f - 9) * bytes)) & 0x80 * bytes)
-    return false;
-  word = (word * 10 + (word >> 8)) & UINT64_C(0x00ff00ff00ff00ff);
-  word = (word * 100 + (word >> 16)) & UINT64_C(0x0000ffff0000ffff);
-  *out = (word * 10000 + (word >> 32)) & UINT32_MAX;
-  return true;
-}
-
 /* The digits of the last number, without its sign. */
 HOT bool read_magnitude(uint64_t *out, bool *is_negative, gir_text text) {
   *is_negative = gir_text_starts_with(text, "-");
   uint64_t value = 0;
   size_t i = *is_negative;
-  if (text.size >= i + 8 && read_eight_digits(&value, text.data + i))
+  if (text.size >= i + 8 && gir_eight_digits(&value, text.data + i))
     i += 8;
   for (; i < text.size; i++) {
     unsigned digit = (unsigned char)text.data[i] - (unsigned)'0';

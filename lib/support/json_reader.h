@@ -69,6 +69,18 @@ gir_text gir_json_read_word(gir_json_reader *json);
 bool gir_json_enter(gir_json_reader *json, gir_json_token begin);
 /* In an object: false at its end, or after an error. */
 bool gir_json_next_key(gir_json_reader *json);
+/* A faster way past a key that the caller foresees, where a key is due. `written` is all of the
+ * text up to the colon, with any comma before it: ", \"name\":". False, and nothing read, if it
+ * differs. */
+static inline bool gir_json_take_key(gir_json_reader *json, const char *written) {
+  gir_text rest = {json->input.data + json->position, json->input.size - json->position};
+  if (json->error || (json->last == GIR_JSON_BEGIN_OBJECT) == (*written == ',') ||
+      !gir_text_starts_with(rest, written))
+    return false;
+  json->position += strlen(written);
+  json->last = GIR_JSON_KEY;
+  return true;
+}
 /* In an array: the first token of the next item. False at its end, or after an error. */
 static inline bool gir_json_next_item(gir_json_token *out, gir_json_reader *json) {
   *out = gir_json_next(json);
@@ -76,6 +88,20 @@ static inline bool gir_json_next_item(gir_json_token *out, gir_json_reader *json
 }
 /* In an array: enters the next item that is an object. */
 bool gir_json_next_object(gir_json_reader *json);
+
+/* Eight digits at once, in three rounds that each merge neighbours. */
+static inline bool gir_eight_digits(uint64_t *out, const char *text) {
+  const uint64_t bytes = UINT64_MAX / 0xff;
+  uint64_t word;
+  memcpy(&word, text, sizeof word);
+  word -= '0' * bytes;
+  if ((word | (word + (0x7f - 9) * bytes)) & 0x80 * bytes)
+    return false;
+  word = (word * 10 + (word >> 8)) & UINT64_C(0x00ff00ff00ff00ff);
+  word = (word * 100 + (word >> 16)) & UINT64_C(0x0000ffff0000ffff);
+  *out = (word * 10000 + (word >> 32)) & UINT32_MAX;
+  return true;
+}
 
 static inline bool gir_json_is_space(char c) {
   return c == ' ' || c == '\n' || c == '\r' || c == '\t';

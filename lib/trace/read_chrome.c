@@ -41,8 +41,12 @@ static bool parse_rounded(int64_t *out, gir_text text) {
 
 /* Microseconds since 1970 with three decimals do not fit a double, so they are read as digits. */
 static bool parse_microseconds(int64_t *out, gir_text text) {
-  uint64_t value = 0;
+  uint64_t value = 0, eight;
   size_t at = 0;
+  while (at + 8 <= text.size && gir_eight_digits(&eight, text.data + at)) {
+    value = value * 100000000 + eight;
+    at += 8;
+  }
   for (; at < text.size && (unsigned)(text.data[at] - '0') <= 9; at++)
     value = value * 10 + (unsigned)(text.data[at] - '0');
   if (at == 0 || at > 16)
@@ -115,11 +119,33 @@ static void read_name(reader *r, gir_json_reader *json) {
   r->name = gir_text_of(gir_buffer_c_string(&r->unescaped_name));
 }
 
+/* PyTorch writes most events in one layout. Foreseeing its keys saves searching for their ends. */
+static void read_usual_members(reader *r, gir_json_reader *json) {
+  fields *f = &r->f;
+  if (gir_json_take_key(json, "\n    \"ph\":"))
+    f->has_phase = gir_json_skip_value(json);
+  if (gir_json_take_key(json, ", \"cat\":"))
+    f->category = category_of(gir_json_read_word(json));
+  if (gir_json_take_key(json, ", \"name\":"))
+    read_name(r, json);
+  if (gir_json_take_key(json, ", \"pid\":") || gir_json_take_key(json, ",\n    \"pid\":"))
+    f->process = read_hash(json);
+  if (gir_json_take_key(json, ", \"tid\":"))
+    f->thread = read_hash(json);
+  if (gir_json_take_key(json, ",\n    \"ts\":"))
+    parse_microseconds(&f->time, gir_json_read_word(json));
+  if (gir_json_take_key(json, ", \"dur\":"))
+    parse_microseconds(&f->duration, gir_json_read_word(json));
+  if (gir_json_take_key(json, ",\n    \"args\":") && gir_json_enter(json, GIR_JSON_BEGIN_OBJECT))
+    read_arguments(f, json);
+}
+
 static bool parse_event(void *context, gir_json_reader *json) {
   reader *r = context;
   fields *f = &r->f;
   *f = (fields){.time = ABSENT, .bytes = ABSENT, .device_index = -1, .level = {-1, -1}};
   r->name = gir_text_of("");
+  read_usual_members(r, json);
   while (gir_json_next_key(json)) {
     gir_text key = json->text;
     if (gir_text_is(key, "ph"))
