@@ -70,6 +70,7 @@ static gir_dtype common_dtype(gir_dtype first, gir_dtype second) {
 
 static size_t add_op(program *p, const gir_op_def *def, const gir_op *op, const size_t *operands,
                      size_t count, gir_dtype result) {
+  assert(count <= GIR_ROW_MAX_OPERANDS);
   const gir_row_op *row = gir_row_op_find(def);
   if (!row) {
     assert(def == &gir_op_cast || def == &gir_op_copy);
