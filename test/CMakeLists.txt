@@ -61,6 +61,11 @@ foreach(driver ${drivers})
                        "GIR_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};GIR_SHARED=${GIR_SHARED_DIR}")
 endforeach()
 
+# CTest lists skipped tests without their output, so the reasons are printed at the end.
+file(WRITE ${gir_BINARY_DIR}/CTestCustom.cmake [[
+set(CTEST_CUSTOM_POST_TEST "sh -c \"cat Testing/Temporary/LastTest.log.tmp* | grep -a ^SKIPPED: | sort -u\"")
+]])
+
 file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.c)
 foreach(source ${benchmarks})
   get_filename_component(name ${source} NAME_WE)
