@@ -5,9 +5,6 @@
 #include "ir/naming.h"
 #include "ir/polynomial.h"
 
-/* Assumptions and metadata are short lists, searched from the start. */
-enum { MAX_HEADER_ENTRIES = 8192 };
-
 /* Stands in for a type after an error. It is laid out as an interned f32[], with room for dims. */
 static const struct {
   gir_intern_header header;
@@ -160,8 +157,8 @@ void gir_builder_set_metadata(gir_builder *b, gir_text key, gir_text value) {
       return;
     }
   }
-  if (b->graph->metadata.count == MAX_HEADER_ENTRIES)
-    gir_builder_fail(b, "a graph is limited to %d entries of metadata", MAX_HEADER_ENTRIES);
+  if (b->graph->metadata.count == GIR_MAX_HEADER_ENTRIES)
+    gir_builder_fail(b, "a graph is limited to %d entries of metadata", GIR_MAX_HEADER_ENTRIES);
   else
     gir_builder_check_memory(b, GIR_VEC_PUSH(&b->graph->metadata, entry));
 }
@@ -175,8 +172,8 @@ void gir_builder_record_assumption(gir_builder *b, gir_assumption assumption) {
       range = &b->graph->assumptions.items[i].range;
   if (range)
     assumption.range = *range = gir_interval_intersect(*range, assumption.range);
-  else if (b->graph->assumptions.count == MAX_HEADER_ENTRIES)
-    gir_builder_fail(b, "a graph is limited to %d assumptions", MAX_HEADER_ENTRIES);
+  else if (b->graph->assumptions.count == GIR_MAX_HEADER_ENTRIES)
+    gir_builder_fail(b, "a graph is limited to %d assumptions", GIR_MAX_HEADER_ENTRIES);
   else
     gir_builder_check_memory(b, GIR_VEC_PUSH(&b->graph->assumptions, assumption));
   if (assumption.range.min > assumption.range.max)

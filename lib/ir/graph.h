@@ -93,6 +93,9 @@ typedef struct gir_metadata {
   const char *key, *value;
 } gir_metadata;
 
+/* Assumptions and metadata are short lists, searched from the start. */
+enum { GIR_MAX_HEADER_ENTRIES = 8192 };
+
 struct gir_graph {
   gir_context *context;
   const char *name;

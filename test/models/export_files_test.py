@@ -177,6 +177,15 @@ class Contents(InFolder):
                 each.graph.ClearField(field)
         self.assertEqual(written, model)
 
+    def test_an_outputs_dims_keep_their_names(self):
+        header = '<ir_version: 8, opset_import: ["": 17]>'
+        ports = "(float[n,m] x) => (float[rows,m] y)"
+        onnx.save(parse(f"{header} g {ports} {{ y = Relu(x) }}"), self.source)
+        for flags, expected in ([], ["rows", "m"]), (["--dim=n=3"], [3, "m"]):
+            harness.run("gopt", self.source, "-O", *flags, "-o", self.target)
+            dims = onnx.load(self.target).graph.output[0].type.tensor_type.shape.dim
+            self.assertEqual([dim.dim_param or dim.dim_value for dim in dims], expected)
+
     def test_unknown_ops_and_subgraphs_are_written_back(self):
         text = """<ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]>
             g (float[n] x, bool c) => (float[n] y, float[m] z) <float[n] quick> {

@@ -143,8 +143,10 @@ static void add_outputs(gir_onnx_importer *im) {
     if (gir_onnx_is_sequence(value))
       gir_builder_fail(b, "it is a sequence, and gir's outputs are tensors");
     const char *interned = gir_name(im->context, name.size ? name : gir_text_of(""));
-    if (gir_builder_check_memory(b, interned))
-      gir_build_output(b, interned, value, GIR_NO_VALUE);
+    if (!gir_builder_check_memory(b, interned))
+      return;
+    gir_build_output(b, interned, value, GIR_NO_VALUE);
+    gir_onnx_keep_dim_names(im, interned, field.bytes, value);
   }
   b->position = 0;
   if (b->status == GIR_OK && b->graph->outputs.count == 0)

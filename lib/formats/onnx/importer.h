@@ -187,6 +187,9 @@ const gir_type *gir_onnx_declared_type(const char **problem, gir_onnx_importer *
                                        gir_text declaration);
 /* A symbol for an axis of the named tensor. */
 gir_dim gir_onnx_fresh_symbol(gir_onnx_importer *im, gir_text tensor, size_t axis);
+/* Keeps the names that an output's dynamic dims have in the file, where gir's differ. */
+void gir_onnx_keep_dim_names(gir_onnx_importer *im, const char *output, gir_text declaration,
+                             gir_value value);
 /* Adds the main graph's inputs, but for those that have an initializer. */
 void gir_onnx_add_inputs(gir_onnx_importer *im);
 

@@ -111,6 +111,8 @@ enum {
 #define GIR_ONNX_KEY_MODEL_VERSION "onnx.model_version"
 #define GIR_ONNX_KEY_DOC_STRING "onnx.doc_string"
 #define GIR_ONNX_KEY_GRAPH_DOC_STRING "onnx.graph.doc_string"
+/* Takes an output's name and an axis. Its value is what the file called that dim. */
+#define GIR_ONNX_KEY_OUTPUT_DIM "onnx.output_dim.%s.%zu"
 #define GIR_ONNX_KEY_PROPERTY "onnx.metadata." /* Followed by a key of metadata_props. */
 
 /* An opaque op is named "DOMAIN.OpType", with this for the default domain. */

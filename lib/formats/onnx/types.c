@@ -90,6 +90,23 @@ static gir_dim resolve_dim(gir_onnx_importer *im, const declared_type *type, siz
                                    : remember(im, dim.name, gir_dim_symbol(im->context, dim.name));
 }
 
+void gir_onnx_keep_dim_names(gir_onnx_importer *im, const char *output, gir_text declaration,
+                             gir_value value) {
+  gir_builder *b = &im->draft;
+  declared_type declared = decode_type(im, declaration);
+  const gir_type *type = gir_builder_type_of(b, value);
+  for (size_t axis = 0; declared.rank == type->rank && axis < type->rank; axis++) {
+    gir_text name = declared.dims[axis].name;
+    if (name.size == 0 || gir_dim_is_static(type->dims[axis]) ||
+        gir_text_is(name, gir_dim_text(im->context, type->dims[axis])) ||
+        b->graph->metadata.count >= GIR_MAX_HEADER_ENTRIES)
+      continue;
+    const char *key = gir_name_format(im->context, GIR_ONNX_KEY_OUTPUT_DIM, output, axis);
+    if (gir_builder_check_memory(b, key))
+      gir_builder_set_metadata(b, gir_name_text(key), name);
+  }
+}
+
 /* NULL if gir has such a type. */
 static const char *problem_with(gir_dtype *dtype, gir_onnx_importer *im,
                                 const declared_type *type) {

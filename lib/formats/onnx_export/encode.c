@@ -76,13 +76,19 @@ static void encode_node(gir_buffer *out, const gir_model *m, const gir_node *nod
   gir_proto_end(out, message, 0);
 }
 
-/* An expression is named in Python's syntax, as exporters do. */
-static void encode_dim(gir_buffer *out, gir_context *context, gir_dim dim) {
+/* What the source called an output's dim, or NULL. */
+static const char *source_dim_name(const gir_model *m, const char *output, size_t axis) {
+  const char *key = gir_name_format(m->context, GIR_ONNX_KEY_OUTPUT_DIM, output, axis);
+  return key ? gir_graph_metadata(m->graph, key) : NULL;
+}
+
+/* Without a `label`, an expression is named in Python's syntax, as exporters do. */
+static void encode_dim(gir_buffer *out, gir_context *context, gir_dim dim, const char *label) {
   gir_proto_message message = gir_proto_begin(out, ONNX_SHAPE_DIM);
   if (gir_dim_is_static(dim)) {
     gir_proto_integer(out, ONNX_DIM_VALUE, dim);
-  } else if (gir_dim_symbol_name(context, dim)) {
-    gir_proto_string(out, ONNX_DIM_PARAM, gir_dim_symbol_name(context, dim));
+  } else if (label || gir_dim_symbol_name(context, dim)) {
+    gir_proto_string(out, ONNX_DIM_PARAM, label ? label : gir_dim_symbol_name(context, dim));
   } else {
     gir_proto_message name = gir_proto_begin(out, ONNX_DIM_PARAM);
     for (const char *c = gir_dim_text(context, dim); *c; c++)
@@ -101,7 +107,8 @@ static void encode_value_info(gir_buffer *out, uint32_t field, const gir_model *
   gir_proto_integer(out, ONNX_TENSOR_TYPE_ELEM_TYPE, gir_onnx_data_type(info->dtype));
   gir_proto_message shape = gir_proto_begin(out, ONNX_TENSOR_TYPE_SHAPE);
   for (size_t axis = 0; axis < info->type->rank; axis++)
-    encode_dim(out, m->context, info->type->dims[axis]);
+    encode_dim(out, m->context, info->type->dims[axis],
+               field == ONNX_GRAPH_OUTPUT ? source_dim_name(m, info->name, axis) : NULL);
   gir_proto_end(out, shape, 0);
   gir_proto_end(out, tensor, 0);
   gir_proto_end(out, type, 0);
