@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { LINE_SIZE = 256, USUAL_CACHE_BYTES = 1 << 20 };
+enum { LINE_SIZE = 256, MOST_CACHE_BYTES = 32 << 20 };
 
 /* What follows the key and a colon on the first line that starts with it. NULL if there is none. */
 static const char *read_field(char line[LINE_SIZE], const char *path, const char *key) {
@@ -53,8 +53,10 @@ static void describe_libraries(gir_device_info *out, gir_blas *blas) {
 void gir_cpu_describe(gir_device_info *out, int64_t threads, gir_blas *blas) {
   char line[LINE_SIZE];
   const char *model = read_field(line, "/proc/cpuinfo", "model name");
-  int64_t cache = read_number("/sys/devices/system/cpu/cpu0/cache/index2/size", "") * 1024;
-  *out = (gir_device_info){.cache_bytes = threads * (cache > 0 ? cache : USUAL_CACHE_BYTES)};
+  /* A server's last cache is shared by many cores, and one program gets only a part of it. */
+  int64_t cache = read_number("/sys/devices/system/cpu/cpu0/cache/index3/size", "") * 1024;
+  *out = (gir_device_info){.cache_bytes =
+                               cache > 0 ? gir_min_i64(cache, MOST_CACHE_BYTES) : MOST_CACHE_BYTES};
   snprintf(out->name, sizeof out->name, "%.96s, %d thread%s", model ? model : "CPU", (int)threads,
            threads == 1 ? "" : "s");
   describe_memory(out);

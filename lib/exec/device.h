@@ -23,7 +23,7 @@ typedef struct gir_device_info {
   char name[128];      /* "NVIDIA H100 80GB HBM3"; for the CPU, its model and how many threads. */
   char libraries[256]; /* All else that decides its speed: "OpenBLAS 0.3.21 SkylakeX". */
   int64_t memory_bytes, free_bytes;
-  int64_t cache_bytes; /* The second level: for the CPU, of the cores in use. */
+  int64_t cache_bytes; /* A GPU's L2; a CPU's L3, up to 32 MiB. */
 } gir_device_info;
 
 typedef struct gir_device_class {

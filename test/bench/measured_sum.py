@@ -14,7 +14,7 @@ from pathlib import Path
 from measure import BIN, SHARED, report
 
 MODELS = {"resnet50.legacy": ["batch=2"], "bert-base.legacy": ["batch=1", "seq=128"]}
-TURNS = 3
+TURNS = 5
 
 
 def output_of(tool, *arguments):
@@ -23,7 +23,7 @@ def output_of(tool, *arguments):
 
 def write_step(path, model, dims):
     """The graph that gcost --train costs, in which batch norm uses the batch's statistics."""
-    forward = output_of("gopt", model, *dims, "-recognize")
+    forward = output_of("gopt", model, *dims, "-recognize", "-fuse-bias")
     forward = re.sub(r"(= batch_norm [^{]*\{)", r"\1training = true, ", forward)
     path.write_text(forward)
     path.write_text(output_of("gopt", path, "-grad"))
