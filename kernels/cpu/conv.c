@@ -8,8 +8,12 @@ enum {
   TILE_ELEMENTS = 128 << 10,
   /* BLAS copies the weights for each tile, which a narrower one would not repay. */
   NARROWEST_TILE = 256,
+  /* A tile is whole vectors. A coarser step would leave threads with unequal shares. */
+  TILE_STEP = 16,
   /* A thread takes at least this many. */
-  FEWEST_FILTERS = 16
+  FEWEST_FILTERS = 16,
+  /* With more for each thread, uneven shares cost less than unfolding each tile twice. */
+  FEW_TILES = 3
 };
 
 /* Row-major tensors of one lane. Filters slide over `planes` and give `features`, whichever way the
@@ -252,8 +256,7 @@ static gir_status cut_into_tiles(convolution *c, const gir_job *job, int64_t par
   int64_t widest = gir_max_i64(NARROWEST_TILE, TILE_ELEMENTS / depth);
   int64_t tiles = gir_ceil_div(gir_ceil_div(positions, widest), parts) * parts;
   return gir_window_list(&c->window, job,
-                         gir_ceil_div(gir_ceil_div(positions, tiles), GIR_PANEL_COLUMNS) *
-                             GIR_PANEL_COLUMNS);
+                         gir_ceil_div(gir_ceil_div(positions, tiles), TILE_STEP) * TILE_STEP);
 }
 
 /* For when the three tensors are in place. */
@@ -278,7 +281,7 @@ gir_status gir_cpu_conv(const gir_job *job) {
   int64_t parts = c.planes.dims[0] * c.groups;
   int64_t cuts = gir_ceil_div(gir_pool_size(job->pool), parts);
   GIR_TRY(cut_into_tiles(&c, job, c.window.positions > c.filters ? cuts : 1));
-  if (c.window.tiles % cuts != 0)
+  if (c.window.tiles % cuts != 0 && c.window.tiles < FEW_TILES * cuts)
     c.filter_parts = gir_min_i64(cuts, gir_ceil_div(c.filters, FEWEST_FILTERS));
   double time = gir_product_nanoseconds(c.filters / c.filter_parts, c.window.tile,
                                         c.channels * c.window.taps);
