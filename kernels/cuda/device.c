@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/dnn/dnn.h"
 #include "kernels/cuda/elementwise.h"
+#include "kernels/cuda/ops.h"
 
 #include <stdio.h>
 
@@ -114,10 +115,6 @@ static gir_status run_plan(gir_cuda *gpu, gir_cuda_plan *plan, const gir_call *c
   return plan->run(&job);
 }
 
-static gir_status copy_operand(gir_cuda_job *job) {
-  return gir_cuda_copy(job, job->results, job->operands);
-}
-
 static gir_status copy_out(gir_device *device, void *host, const gir_tensor *from,
                            gir_diags *diags) {
   gir_cuda *gpu = gpu_of(device);
@@ -128,7 +125,7 @@ static gir_status copy_out(gir_device *device, void *host, const gir_tensor *fro
   void *memory;
   GIR_TRY(allocate(&memory, device, size, diags));
   gir_tensor dense = gir_tensor_dense(memory, from->dtype, gir_tensor_dims(from));
-  gir_cuda_plan plan = {copy_operand, .alignments = UINT64_MAX};
+  gir_cuda_plan plan = {gir_cuda_identity, .alignments = UINT64_MAX};
   gir_status status = run_plan(gpu, &plan, &(gir_call){.operands = from, .results = &dense}, diags);
   if (status == GIR_OK)
     status = transfer(gpu, host, memory, size, cudaMemcpyDeviceToHost, diags);

@@ -188,8 +188,7 @@ gir_status gir_run_summarize(char **out, const gir_run *run, gir_diags *diags) {
     gir_array_summarize(&text, &run->outputs[i]);
     gir_buffer_char(&text, '\n');
   }
-  *out = gir_buffer_take(&text);
-  return *out ? GIR_OK : gir_out_of_memory(diags);
+  return gir_hand_over(out, &text, diags);
 }
 
 /* Interns each output's path, so that a path's id is its output's index. */

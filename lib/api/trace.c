@@ -36,22 +36,17 @@ int64_t gir_trace_peak_bytes(const gir_trace *trace, size_t device) {
   return trace->timeline->devices.items[device].peak;
 }
 
-static gir_status hand_over(char **out, gir_buffer *text, gir_diags *diags) {
-  *out = gir_buffer_take(text);
-  return *out ? GIR_OK : gir_out_of_memory(diags);
-}
-
 gir_status gir_trace_print(char **out, const gir_trace *trace, gir_report_style style, size_t top,
                            gir_diags *diags) {
   gir_buffer text = {0};
   (style == GIR_REPORT_JSON ? gir_report_trace_json : gir_report_trace_text)(&text, trace, top);
-  return hand_over(out, &text, diags);
+  return gir_hand_over(out, &text, diags);
 }
 
 gir_status gir_trace_print_ids(char **out, const gir_trace *trace, gir_diags *diags) {
   gir_buffer text = {0};
   gir_report_trace_ids(&text, trace);
-  return hand_over(out, &text, diags);
+  return gir_hand_over(out, &text, diags);
 }
 
 gir_status gir_trace_print_tensor(char **out, const gir_trace *trace, int64_t id,
@@ -66,7 +61,7 @@ gir_status gir_trace_print_tensor(char **out, const gir_trace *trace, int64_t id
                      trace->tensor_count - 1);
   gir_buffer text = {0};
   gir_report_tensor(&text, trace, (uint32_t)id, style);
-  return hand_over(out, &text, diags);
+  return gir_hand_over(out, &text, diags);
 }
 
 gir_status gir_trace_print_diff(char **out, const gir_trace *before, const gir_trace *after,
@@ -76,7 +71,7 @@ gir_status gir_trace_print_diff(char **out, const gir_trace *before, const gir_t
                 "the traces are of different formats, which count memory differently");
   gir_buffer text = {0};
   gir_report_trace_diff(&text, before, after, style, top);
-  return hand_over(out, &text, diags);
+  return gir_hand_over(out, &text, diags);
 }
 
 typedef struct rank_table {
@@ -141,7 +136,7 @@ gir_status gir_trace_print_ranks(char **out, const char *folder, gir_id_rule rul
   if (status == GIR_OK) {
     gir_buffer text = {0};
     gir_report_ranks(&text, table.rows.items, table.rows.count, style);
-    status = hand_over(out, &text, diags);
+    status = gir_hand_over(out, &text, diags);
   }
   GIR_VEC_FREE(&table.rows);
   gir_arena_free(&table.arena);

@@ -282,6 +282,5 @@ void gir_print_graph(gir_buffer *out, const gir_graph *graph, gir_print_options 
 gir_status gir_graph_print(char **out, const gir_graph *graph, gir_diags *diags) {
   gir_buffer text = {0};
   gir_print_graph(&text, graph, (gir_print_options){0});
-  *out = gir_buffer_take(&text);
-  return *out ? GIR_OK : gir_out_of_memory(diags);
+  return gir_hand_over(out, &text, diags);
 }

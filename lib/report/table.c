@@ -1,13 +1,13 @@
 #include "report/table.h"
 
-enum { MAX_CELL_BYTES = 44 };
+#include "support/utf8.h"
 
-static bool continues_character(char c) { return ((unsigned char)c & 0xc0) == 0x80; }
+enum { MAX_CELL_BYTES = 44 };
 
 static size_t width_of(const char *text, size_t size) {
   size_t width = 0;
   for (size_t i = 0; i < size; i++)
-    width += !continues_character(text[i]);
+    width += !gir_utf8_continues(text[i]);
   return width;
 }
 
@@ -16,9 +16,9 @@ static void append_shortened(gir_buffer *out, const char *text) {
   if (size > MAX_CELL_BYTES) {
     head = MAX_CELL_BYTES / 3;
     tail = size - (MAX_CELL_BYTES - head - strlen("..."));
-    while (head > 0 && continues_character(text[head]))
+    while (head > 0 && gir_utf8_continues(text[head]))
       head--;
-    while (continues_character(text[tail]))
+    while (gir_utf8_continues(text[tail]))
       tail++;
   }
   gir_buffer_printable(out, (gir_text){text, head});

@@ -1,5 +1,7 @@
 #include "support/diag.h"
 
+#include "support/utf8.h"
+
 /* A longer line is shown only around the caret. */
 enum { EXCERPT_BEFORE = 100, EXCERPT_AFTER = 60 };
 
@@ -42,8 +44,6 @@ gir_position gir_source_add_place(gir_source *source, gir_text kind, gir_text na
   return (gir_position)source->places.count;
 }
 
-static bool continues_character(char c) { return ((unsigned char)c & 0xc0) == 0x80; }
-
 /* Counts on from the last message, so that a remark on every op stays linear. */
 static gir_line find_line(gir_source *source, size_t offset) {
   const char *text = source->text.data;
@@ -61,17 +61,17 @@ static gir_line find_line(gir_source *source, size_t offset) {
 static size_t column_of(gir_text text, gir_line line, size_t offset) {
   size_t column = 1;
   for (size_t i = line.start; i < offset; i++)
-    column += !continues_character(text.data[i]);
+    column += !gir_utf8_continues(text.data[i]);
   return column;
 }
 
 static void print_excerpt(gir_buffer *out, gir_text text, gir_line line, size_t offset) {
   size_t start = offset - line.start > EXCERPT_BEFORE ? offset - EXCERPT_BEFORE : line.start;
-  while (start < offset && continues_character(text.data[start]))
+  while (start < offset && gir_utf8_continues(text.data[start]))
     start++;
   size_t end = offset;
   while (end < text.size && text.data[end] != '\n' && text.data[end] != '\r' &&
-         (end - start < EXCERPT_BEFORE + EXCERPT_AFTER || continues_character(text.data[end])))
+         (end - start < EXCERPT_BEFORE + EXCERPT_AFTER || gir_utf8_continues(text.data[end])))
     end++;
 
   for (size_t i = start; i < end; i++) {
@@ -80,7 +80,7 @@ static void print_excerpt(gir_buffer *out, gir_text text, gir_line line, size_t 
   }
   gir_buffer_char(out, '\n');
   for (size_t i = start; i < offset; i++)
-    if (!continues_character(text.data[i]))
+    if (!gir_utf8_continues(text.data[i]))
       gir_buffer_char(out, text.data[i] == '\t' ? '\t' : ' ');
   gir_buffer_string(out, "^\n");
 }

@@ -68,4 +68,10 @@ void gir_diags_move(gir_diags *to, gir_diags *from);
 #define gir_warning(diags, ...) gir_report(diags, GIR_SEVERITY_WARNING, __VA_ARGS__)
 #define gir_remark(diags, ...) gir_report(diags, GIR_SEVERITY_REMARK, __VA_ARGS__)
 
+/* Gives a buffer's text to the caller of the public API, for gir_string_free. */
+static inline gir_status gir_hand_over(char **out, gir_buffer *text, gir_diags *diags) {
+  *out = gir_buffer_take(text);
+  return *out ? GIR_OK : gir_out_of_memory(diags);
+}
+
 #endif

@@ -4,6 +4,8 @@
 
 #include "support/buffer.h"
 
+/* Whether a byte is other than the first of its character. */
+static inline bool gir_utf8_continues(char byte) { return ((unsigned char)byte & 0xc0) == 0x80; }
 /* The bytes in the first character of a text that is not empty, or 0 if it is not valid UTF-8. */
 size_t gir_utf8_length(gir_text text);
 void gir_utf8_append(gir_buffer *out, uint32_t code_point);

@@ -1,4 +1,5 @@
 #include "formats/aten/rules.h"
+#include "ops/formula.h"
 
 #include <math.h>
 
@@ -127,21 +128,11 @@ static gir_value fuse(gir_aten *a, backward_formula *formula) {
                                         .body = gir_builder_finish_body(&body, a->b)});
 }
 
-static gir_value times(gir_builder *b, gir_value x, double factor) {
-  return gir_mul(b, x, gir_scalar_like(b, x, factor));
-}
-static gir_value plus(gir_builder *b, gir_value x, double term) {
-  return gir_add(b, x, gir_scalar_like(b, x, term));
-}
-static gir_value one_minus(gir_builder *b, gir_value x) {
-  return gir_sub(b, gir_scalar_like(b, x, 1), x);
-}
-
 static gir_value threshold_formula(gir_builder *b, gir_aten *a, gir_value dy, gir_value x) {
   gir_value passes =
       gir_binary(b, &gir_op_gt, x, gir_scalar_like(b, x, gir_aten_real(a, "threshold", 0)));
   double slope = gir_aten_real(a, "negative_slope", 0);
-  return gir_where(b, passes, dy, slope == 0 ? gir_scalar_like(b, dy, 0) : times(b, dy, slope));
+  return gir_where(b, passes, dy, slope == 0 ? gir_scalar_like(b, dy, 0) : gir_times(b, dy, slope));
 }
 
 /* `inside` where x lies between the bounds, and else 0. */
@@ -158,29 +149,30 @@ static gir_value hardtanh_formula(gir_builder *b, gir_aten *a, gir_value dy, gir
 
 static gir_value hardsigmoid_formula(gir_builder *b, gir_aten *a, gir_value dy, gir_value x) {
   (void)a;
-  return between(b, x, -3, 3, times(b, dy, 1.0 / 6));
+  return between(b, x, -3, 3, gir_times(b, dy, 1.0 / 6));
 }
 
 static gir_value hardswish_formula(gir_builder *b, gir_aten *a, gir_value dy, gir_value x) {
   (void)a;
-  gir_value curved = between(b, x, -3, 3, gir_mul(b, dy, plus(b, times(b, x, 1.0 / 3), 0.5)));
+  gir_value curved =
+      between(b, x, -3, 3, gir_mul(b, dy, gir_plus(b, gir_times(b, x, 1.0 / 3), 0.5)));
   return gir_where(b, gir_binary(b, &gir_op_ge, x, gir_scalar_like(b, x, 3)), dy, curved);
 }
 
 static gir_value sigmoid_formula(gir_builder *b, gir_aten *a, gir_value dy, gir_value y) {
   (void)a;
-  return gir_mul(b, dy, gir_mul(b, y, one_minus(b, y)));
+  return gir_mul(b, dy, gir_mul(b, y, gir_one_minus(b, y)));
 }
 
 static gir_value tanh_formula(gir_builder *b, gir_aten *a, gir_value dy, gir_value y) {
   (void)a;
-  return gir_mul(b, dy, one_minus(b, gir_mul(b, y, y)));
+  return gir_mul(b, dy, gir_one_minus(b, gir_mul(b, y, y)));
 }
 
 static gir_value silu_formula(gir_builder *b, gir_aten *a, gir_value dy, gir_value x) {
   (void)a;
   gir_value s = gir_unary(b, &gir_op_sigmoid, x);
-  return gir_mul(b, dy, gir_mul(b, s, plus(b, gir_mul(b, x, one_minus(b, s)), 1)));
+  return gir_mul(b, dy, gir_mul(b, s, gir_plus(b, gir_mul(b, x, gir_one_minus(b, s)), 1)));
 }
 
 /* gelu(x) is x F(x), so its slope is F(x) + x F'(x). */
@@ -188,14 +180,15 @@ static gir_value gelu_formula(gir_builder *b, gir_aten *a, gir_value dy, gir_val
   const double cubic = 0.044715, root = M_2_SQRTPI * M_SQRT1_2; /* sqrt(2 / pi) */
   gir_value square = gir_mul(b, x, x), odd, density;
   if (gir_aten_string_is(a, "approximate", "tanh")) {
-    odd = gir_unary(b, &gir_op_tanh, gir_mul(b, x, plus(b, times(b, square, root * cubic), root)));
-    gir_value inner = plus(b, times(b, square, 1.5 * root * cubic), root / 2);
-    density = gir_mul(b, inner, one_minus(b, gir_mul(b, odd, odd)));
+    odd = gir_unary(b, &gir_op_tanh,
+                    gir_mul(b, x, gir_plus(b, gir_times(b, square, root * cubic), root)));
+    gir_value inner = gir_plus(b, gir_times(b, square, 1.5 * root * cubic), root / 2);
+    density = gir_mul(b, inner, gir_one_minus(b, gir_mul(b, odd, odd)));
   } else {
-    odd = gir_unary(b, &gir_op_erf, times(b, x, M_SQRT1_2));
-    density = times(b, gir_unary(b, &gir_op_exp, times(b, square, -0.5)), root / 2);
+    odd = gir_unary(b, &gir_op_erf, gir_times(b, x, M_SQRT1_2));
+    density = gir_times(b, gir_unary(b, &gir_op_exp, gir_times(b, square, -0.5)), root / 2);
   }
-  gir_value distribution = plus(b, times(b, odd, 0.5), 0.5);
+  gir_value distribution = gir_plus(b, gir_times(b, odd, 0.5), 0.5);
   return gir_mul(b, dy, gir_add(b, distribution, gir_mul(b, x, density)));
 }
 

@@ -58,10 +58,6 @@ gir_text gir_onnx_property(gir_onnx_importer *im, gir_text message, uint32_t num
   return (gir_text){0};
 }
 
-static bool is_default_domain(gir_text domain) {
-  return domain.size == 0 || gir_text_is(domain, GIR_ONNX_DEFAULT_DOMAIN);
-}
-
 static int64_t opset_version(gir_onnx_importer *im, gir_text opset) {
   gir_wire_reader reader = gir_onnx_read(im, opset);
   gir_wire_field version;
@@ -71,7 +67,7 @@ static int64_t opset_version(gir_onnx_importer *im, gir_text opset) {
 int64_t gir_onnx_default_opset(gir_onnx_importer *im, gir_text message, uint32_t number) {
   gir_wire_reader reader = gir_onnx_read(im, message);
   for (gir_wire_field opset; gir_wire_find(&opset, &reader, number);)
-    if (is_default_domain(gir_onnx_field(im, opset.bytes, ONNX_OPSET_DOMAIN)))
+    if (gir_onnx_is_default_domain(gir_onnx_field(im, opset.bytes, ONNX_OPSET_DOMAIN)))
       return opset_version(im, opset.bytes);
   return 0;
 }
@@ -104,7 +100,7 @@ static void read_model_field(gir_onnx_importer *im, const gir_wire_field *field)
     keep_text(im, key, none, field->bytes);
   } else if (field->number == ONNX_MODEL_OPSET_IMPORT) {
     gir_text domain = gir_onnx_field(im, field->bytes, ONNX_OPSET_DOMAIN);
-    bool is_default = is_default_domain(domain);
+    bool is_default = gir_onnx_is_default_domain(domain);
     keep_number(im, is_default ? GIR_ONNX_KEY_OPSET : GIR_ONNX_KEY_OPSET ".",
                 is_default ? none : domain, opset_version(im, field->bytes));
   } else if (field->number == ONNX_MODEL_METADATA_PROPS) {

@@ -117,6 +117,11 @@ enum {
 
 /* An opaque op is named "DOMAIN.OpType", with this for the default domain. */
 #define GIR_ONNX_DEFAULT_DOMAIN "ai.onnx"
+
+static inline bool gir_onnx_is_default_domain(gir_text domain) {
+  return domain.size == 0 || gir_text_is(domain, GIR_ONNX_DEFAULT_DOMAIN);
+}
+
 /* An opaque op's attribute that lists the positions of the optional inputs left out before the
  * last one given. */
 #define GIR_ONNX_ABSENT_INPUTS "absent_inputs"

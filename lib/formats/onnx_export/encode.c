@@ -44,10 +44,6 @@ static void encode_metadata(gir_buffer *out, uint32_t field, const gir_model *m,
     gir_proto_string(out, field, value);
 }
 
-static bool is_default_domain(gir_text domain) {
-  return domain.size == 0 || gir_text_is(domain, GIR_ONNX_DEFAULT_DOMAIN);
-}
-
 /* The name carries the op's scope, as PyTorch's exporter writes it. */
 static void encode_node_name(gir_buffer *out, const gir_node *node, size_t number) {
   gir_proto_message name = gir_proto_begin(out, ONNX_NODE_NAME);
@@ -71,7 +67,7 @@ static void encode_node(gir_buffer *out, const gir_model *m, const gir_node *nod
   encode_node_name(out, node, number);
   gir_proto_string(out, ONNX_NODE_OP_TYPE, node->type);
   gir_buffer_append(out, node->attributes.data, node->attributes.size);
-  if (!is_default_domain(node->domain))
+  if (!gir_onnx_is_default_domain(node->domain))
     gir_proto_bytes(out, ONNX_NODE_DOMAIN, node->domain);
   gir_proto_end(out, message, 0);
 }
@@ -184,7 +180,7 @@ static void encode_graph(gir_encoding *e, gir_model *m, const char *data_file) {
 /* Each domain is imported once, at the first version that is given for it. */
 static void import_domain(gir_buffer *out, gir_model *m, gir_interner *imported, gir_text domain,
                           int64_t version) {
-  if (is_default_domain(domain))
+  if (gir_onnx_is_default_domain(domain))
     domain = gir_text_of("");
   if (gir_intern_find(imported, domain.data, domain.size) ||
       !gir_model_check_memory(m, gir_intern(imported, domain.data, domain.size)))
