@@ -20,6 +20,16 @@ typedef enum gir_family_id {
   GIR_FAMILY_COUNT
 } gir_family_id;
 
+/* Whose kernel it is, where several libraries have one for the same work. */
+typedef enum gir_library {
+  GIR_LIBRARY_DEFAULT,   /* cuBLAS, cuDNN's convolutions, NCCL and PyTorch's own kernels. */
+  GIR_LIBRARY_FLASH,     /* SDPA's backends: FlashAttention 2, */
+  GIR_LIBRARY_EFFICIENT, /* the memory-efficient one, */
+  GIR_LIBRARY_CUDNN,     /* and cuDNN's. */
+  GIR_LIBRARY_SERVING,   /* A server's attention and norms, such as FlashAttention 3. */
+  GIR_LIBRARY_TRITON     /* A generated kernel, which loads vectors wherever strides allow. */
+} gir_library;
+
 typedef struct gir_kernel {
   gir_family_id family;
   gir_dtype dtype; /* What it computes in. */
@@ -36,6 +46,7 @@ typedef struct gir_kernel {
     gir_rows_shape rows;
     gir_stream_shape stream;
   };
+  gir_library library;
 } gir_kernel;
 
 #endif
