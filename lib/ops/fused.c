@@ -1,5 +1,6 @@
 /* fused_elementwise. */
 #include "ops/constant.h"
+#include "ops/promotion.h"
 #include "ops/rules.h"
 #include "ops/tape.h"
 
@@ -169,6 +170,10 @@ static void emit_unfused(gir_backward *g, const pruned_draft *draft) {
 
 /* One kernel, which runs the body again from the operands and then backwards. */
 static void fused_gradient(gir_backward *g) {
+  if (gir_promoted_arithmetic(g->op)) {
+    gir_promoted_gradient(g);
+    return;
+  }
   gir_arena arena = {0};
   gir_builder draft;
   gir_builder_init_body(&draft, g->builder);

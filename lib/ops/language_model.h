@@ -13,9 +13,10 @@
 #define GIR_META_MODEL_TYPE "model_type"
 #define GIR_META_GENERATES "generates" /* Present if its logits predict the next token. */
 #define GIR_META_MAX_POSITIONS "max_positions"
-#define GIR_META_WEIGHTS "weights" /* How its checkpoint is quantized: a value of --weights. */
-#define GIR_META_TRAINS "trains"   /* A pattern for the only params that are trained. */
-#define GIR_META_FROZEN "frozen"   /* The params that require no gradient, each on a line. */
+#define GIR_META_WEIGHTS "weights"   /* How its checkpoint is quantized: a value of --weights. */
+#define GIR_META_TRAINS "trains"     /* A pattern for the only params that are trained. */
+#define GIR_META_FROZEN "frozen"     /* The params that require no gradient, each on a line. */
+#define GIR_META_AUTOCAST "autocast" /* The dtype of its products, after -autocast. */
 #define GIR_META_ATTENTION_DROPOUT "attention_dropout"
 #define GIR_META_NARROW_SOFTMAX                                                                    \
   "narrow_softmax" /* Present if eager attention stays in its dtype. */

@@ -25,6 +25,7 @@ static const gir_pass_entry table[] = {
     {&gir_pass_grad, .changes_results = true},
     {&gir_pass_checkpoint},
     {&gir_pass_eager_attention, .changes_results = true},
+    {&gir_pass_autocast, .changes_results = true},
     {&gir_pass_mask_padding, .changes_results = true, .needs_whole_graph = true},
     {&gir_pass_cross_entropy, .changes_results = true, .needs_whole_graph = true},
     {&gir_pass_prefill, .changes_results = true, .needs_whole_graph = true},

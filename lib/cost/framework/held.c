@@ -4,6 +4,7 @@
 #include "ops/language_model.h"
 #include "ops/ops.h"
 #include "ops/provenance.h"
+#include "passes/training/training.h"
 #include "support/text.h"
 
 #include <ctype.h>
@@ -161,14 +162,52 @@ static void hold_saved_operands(holder *h) {
   }
 }
 
+/* Marks, by value, the params that a step returns a gradient for; those come in the same order. */
+static void mark_trained(bool *trained, const gir_graph *graph) {
+  size_t next = 0;
+  while (next < graph->outputs.count &&
+         !strstr(graph->outputs.items[next].name, GIR_GRADIENT_SUFFIX))
+    next++;
+  for (size_t i = 0; i < graph->inputs.count && next < graph->outputs.count; i++) {
+    gir_value param = graph->inputs.items[i].value;
+    const char *name = gir_value_name(graph, param), *output = graph->outputs.items[next].name;
+    trained[param] = strncmp(output, name, strlen(name)) == 0 &&
+                     strcmp(output + strlen(name), GIR_GRADIENT_SUFFIX) == 0;
+    next += trained[param];
+  }
+}
+
+/* Autocast keeps its copy of each f32 param that requires a gradient until the forward pass ends,
+ * under no_grad too. False if memory is short. */
+static bool hold_cached_weights(holder *h) {
+  bool *trained = calloc(h->graph->values.count + 1, sizeof *trained);
+  if (!trained)
+    return false;
+  mark_trained(trained, h->graph);
+  for (size_t i = 0; i < h->op_count; i++) {
+    const gir_op *op = &h->graph->ops.items[i];
+    if (!gir_op_is(op, &gir_op_cast) || gir_op_operand_type(h->graph, op, 0)->dtype != GIR_F32)
+      continue;
+    gir_value owner = h->layout->storages[h->layout->values[op->operands[0]].storage].owner;
+    const gir_input *input = gir_value_input(h->graph, owner);
+    if (input && input->role == GIR_ROLE_PARAM &&
+        (trained[owner] || h->op_count == h->graph->ops.count))
+      hold_until(h, op->first_result, (uint32_t)h->op_count - 1);
+  }
+  free(trained);
+  return true;
+}
+
 gir_status gir_hold_as_python_does(gir_layout *layout, gir_diags *diags) {
   const gir_graph *graph = layout->graph;
-  if (!gir_graph_is_torch_export(graph) && !gir_graph_metadata(graph, GIR_META_MODEL_TYPE))
-    return GIR_OK;
   holder h = {layout, graph};
   while (h.op_count < graph->ops.count &&
          graph->ops.items[h.op_count].tags->phase == GIR_PHASE_FORWARD)
     h.op_count++;
+  if (gir_graph_metadata(graph, GIR_META_AUTOCAST) && !hold_cached_weights(&h))
+    return gir_out_of_memory(diags);
+  if (!gir_graph_is_torch_export(graph) && !gir_graph_metadata(graph, GIR_META_MODEL_TYPE))
+    return GIR_OK;
   h.innermost = calloc(h.op_count + 1, sizeof *h.innermost);
   bool has_calls = h.innermost && find_calls(&h);
   for (size_t i = 0; has_calls && i < h.op_count; i++) {

@@ -22,6 +22,7 @@ OPTION(gpus_per_node, number, "gpus-per-node", "N", "How many GPUs share fast li
 SECTION("The model")
 OPTION(framework, choice, "framework", GIR_FRAMEWORK_NAMES, "Who runs it (pytorch).")
 OPTION(dtype, choice, "dtype", "f16|bf16|f32|f64", "Compute in this type.")
+OPTION(autocast, flag, "autocast", NULL, "As torch.autocast in bf16, over params in --dtype.")
 OPTION(attention, choice, "attention", "fused|eager", "One kernel (the default in training), or its parts.")
 OPTION(weights, choice, "weights", "float|int8|int4|fp8", "Quantize the linear layers, or with float do not.")
 OPTION(step, choice, "step", "forward|prefill|decode", "Which step of a language model to cost (prefill).")

@@ -75,7 +75,7 @@ static gir_status check_combinations(resolver *r) {
   bool names_loss = o->loss && strcmp(o->loss, "sum") != 0;
   bool changes_step = names_loss || o->given.freeze || o->given.dtype || o->mixed_precision ||
                       o->attention == GIR_ATTENTION_EAGER || o->checkpoint || o->optimizer ||
-                      o->lora || o->weights;
+                      o->lora || o->weights || o->autocast;
   if (r->is_whole_step && changes_step)
     return gir_error(r->diags, gir_context_location(r->graph->context, 0),
                      "the graph already has a backward pass; what-ifs need the forward graph");
@@ -183,7 +183,7 @@ static void resolve_loss(resolver *r) {
     gir_assume(r->assumed, "The loss is the model's own output %s (--loss).", o->loss);
   } else if (gir_has_logits(r->graph)) {
     r->scenario->adds_cross_entropy = true;
-    gir_assume(r->assumed, "The loss is the cross-entropy of the logits, in f32 (--loss).");
+    gir_assume(r->assumed, "The loss is the cross-entropy of the logits (--loss).");
   } else {
     gir_assume(r->assumed, "No output holds logits, so the loss is the sum of the outputs, and "
                            "costs nothing (--loss).");
@@ -256,6 +256,7 @@ void gir_describe_scenario(gir_buffer *out, const gir_scenario *scenario) {
   const gir_options *o = &scenario->options;
   if (o->given.dtype || o->mixed_precision)
     describe_choice(out, "dtype", o->dtype, o->mixed_precision ? " mixed precision" : "");
+  gir_buffer_string(out, o->autocast ? ", autocast" : "");
   if (o->step != GIR_STEP_FORWARD)
     describe_choice(out, "step", o->step, " step");
   if (o->weights != GIR_WEIGHTS_FLOAT)

@@ -29,11 +29,16 @@ static gir_value mean_loss(gir_rewriter *rw, gir_value logits, const char *label
   gir_targets targets =
       gir_read_targets(b, labels, &(int64_t){GIR_USUAL_IGNORED_LABEL}, GIR_NO_VALUE);
   int64_t dim = axis + 1 == shape.rank ? -1 : (int64_t)axis;
-  gir_value logs = gir_cast(b, gir_rewriter_value(rw, logits), GIR_F32);
+  /* A language model widens its logits. Otherwise only autocast does, and after the softmax. */
+  gir_value logs = gir_rewriter_value(rw, logits);
+  if (gir_graph_metadata(rw->old, GIR_META_GENERATES))
+    logs = gir_cast(b, logs, GIR_F32);
   if (!gir_op_is(gir_value_producer(rw->old, logits), &gir_op_log_softmax))
     logs = gir_emit(b, &gir_op_log_softmax, GIR_VALUES(logs), GIR_ATTRS(gir_attr_dim("dim", dim)));
-  return gir_likelihood_loss(b, gir_pick_targets(b, logs, dim, targets), targets, GIR_LOSS_MEAN,
-                             NULL);
+  if (gir_graph_metadata(rw->old, GIR_META_AUTOCAST))
+    logs = gir_cast(b, logs, GIR_F32);
+  gir_value picked = gir_cast(b, gir_pick_targets(b, logs, dim, targets), GIR_F32);
+  return gir_likelihood_loss(b, picked, targets, GIR_LOSS_MEAN, NULL);
 }
 
 static gir_status prepare(gir_rewriter *rw) {

@@ -7,6 +7,7 @@
 
 typedef struct convert_state {
   gir_dtype converted[GIR_DTYPE_COUNT];
+  bool widens; /* No param is in f32, and all will be. */
   /* These are by old value. */
   bool *is_read;   /* By an output, or by an op that is converted. */
   gir_value *wide; /* What the ops that stay in f32 read; GIR_NO_VALUE until one needs it. */
@@ -26,6 +27,14 @@ static bool convert_inputs_dtypes(gir_rewriter *rw, bool only_params) {
     }
   }
   return found;
+}
+
+static bool has_f32_param(const gir_graph *graph) {
+  for (size_t i = 0; i < graph->inputs.count; i++)
+    if (graph->inputs.items[i].role == GIR_ROLE_PARAM &&
+        gir_value_type(graph, graph->inputs.items[i].value)->dtype == GIR_F32)
+      return true;
+  return false;
 }
 
 static const gir_type *convert_type(gir_builder *b, const convert_state *state,
@@ -60,6 +69,8 @@ static gir_status prepare(gir_rewriter *rw) {
     state->converted[dtype] = (gir_dtype)dtype;
   if (!convert_inputs_dtypes(rw, true))
     convert_inputs_dtypes(rw, false);
+  state->widens = rw->options->training.dtype == GIR_F32 && !has_f32_param(rw->old) &&
+                  (state->converted[GIR_BF16] == GIR_F32 || state->converted[GIR_F16] == GIR_F32);
   for (size_t i = 0; i < rw->old->inputs.count; i++) {
     const gir_input *input = &rw->old->inputs.items[i];
     const gir_value_info *info = &rw->old->values.items[input->value];
@@ -170,6 +181,9 @@ static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
   gir_value *operands = gir_rewriter_operands(rw, op);
   if (!operands)
     return rw->builder->status;
+  /* The casts around such an op are about to vanish. */
+  if (state->widens && op->result_count && gir_op_result_type(rw->old, op, 0)->dtype == GIR_F32)
+    gir_builder_stay_in_f32(rw->builder, true);
   gir_value first = op->tags->stays_f32 ? keep_in_f32(rw, op, operands)
                                         : convert_op(rw, rw->builder, rw->old, op, operands);
   for (uint32_t i = 0; i < op->result_count; i++) {

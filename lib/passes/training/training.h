@@ -16,6 +16,8 @@ gir_text gir_layer_scope(const char *scope);
 
 /* These two serve inference too. Converted weights lose their data. */
 extern const gir_pass_def gir_pass_convert_floats, gir_pass_eager_attention;
+/* On a forward graph, for inference too. Its outputs may become bf16. */
+extern const gir_pass_def gir_pass_autocast;
 /* What a padded batch does to attention that has no mask. */
 extern const gir_pass_def gir_pass_mask_padding;
 /* An attention like `op` on new q, k, v and a mask, which stands for any `causal` and `window`. */
