@@ -184,8 +184,10 @@ static void refuse_binding(binder *bind, gir_assumption assumption, bool is_belo
                         gir_dim_text(context, sides[i]),
                         gir_dim_text(context, bind_dim(bind, sides[i])));
   const char *relation = range.min == range.max ? "=" : is_below ? ">=" : "<=";
-  gir_builder_fail(bind->builder, "the graph assumes %s %s %s, but %s", gir_dim_text(context, left),
-                   relation, gir_dim_text(context, right), gir_buffer_c_string(&values));
+  const char *remedy = gir_graph_metadata(bind->builder->graph, GIR_META_REMEDY);
+  gir_builder_fail(bind->builder, "the graph assumes %s %s %s, but %s%s%s",
+                   gir_dim_text(context, left), relation, gir_dim_text(context, right),
+                   gir_buffer_c_string(&values), remedy ? "; " : "", remedy ? remedy : "");
   gir_buffer_free(&values);
 }
 

@@ -5,6 +5,9 @@
 
 #include "ir/builder.h"
 
+/* A key of the metadata: what to do about sizes that the graph's assumptions rule out. */
+#define GIR_META_REMEDY "remedy"
+
 typedef struct gir_named_binding {
   const char *symbol;
   int64_t value;

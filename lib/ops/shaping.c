@@ -118,3 +118,14 @@ gir_value gir_replace_range(gir_builder *b, gir_value whole, size_t axis, gir_ra
     pieces[count++] = gir_slice_axis(b, whole, (int64_t)axis, (gir_range){end, GIR_DIM_NONE, 1});
   return gir_concat(b, (gir_values){pieces, count}, (int64_t)axis);
 }
+
+/* A gather, so that a partial sum passes through. It goes by element, because that saves the rows
+ * for the backward pass, as index_copy does. */
+gir_value gir_unsort(gir_builder *b, gir_value rows, gir_value order) {
+  const gir_type *type = gir_builder_type_of(b, rows);
+  gir_value places =
+      gir_emit(b, &gir_op_scatter_elements,
+               GIR_VALUES(order, order, gir_iota(b, GIR_I64, type->dims[0])), GIR_NO_ATTRS);
+  places = gir_reshape(b, places, GIR_DIMS(type->dims[0], 1));
+  return gir_binary(b, &gir_op_gather_elements, rows, gir_expand(b, places, gir_type_dims(type)));
+}

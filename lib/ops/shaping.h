@@ -34,5 +34,7 @@ gir_value gir_span_positions(gir_builder *b, gir_span span);
 /* `whole` with `part` in place of a range of one axis. */
 gir_value gir_replace_range(gir_builder *b, gir_value whole, size_t axis, gir_range range,
                             gir_value part);
+/* The matrix whose row order[i] is rows[i], where `order` names each row once. */
+gir_value gir_unsort(gir_builder *b, gir_value rows, gir_value order);
 
 #endif

@@ -14,6 +14,11 @@ FIXED = [
     "scale/more-layers-faster",
     "scale/ddp-buckets",
     "scale/plan-quantized-frozen",
+    "models/pt2-experts-quantized",
+    "models/pt2-promote-types",
+    "models/pt2-unused-parameter",
+    "models/recipe-short-example",
+    "scale/pt2-*",
     "scale/tp-does-not-divide-heads",
 ]
 FAULTS = harness.shared("faults")

@@ -66,6 +66,8 @@ static gir_value put_slices(gir_builder *b, gir_value x, size_t axis, gir_value 
   gir_shape shape = gir_shape_of(b, x), column = {1, {-1}};
   for (size_t later = axis + 1; later < shape.rank; later++)
     gir_push_dim(b, &column, 1);
+  if (!adds && axis == 0 && shape.rank == 2 && gir_aten_is_permutation(b, indices, shape.dims[0]))
+    return gir_unsort(b, gir_expand(b, updates, gir_shape_dims(&shape)), indices);
   indices = gir_reshape(b, indices, gir_shape_dims(&column));
   shape.dims[axis] = gir_shape_of(b, indices).dims[0];
   indices = gir_expand(b, indices, gir_shape_dims(&shape));

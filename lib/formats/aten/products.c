@@ -43,20 +43,6 @@ static gir_value bilinear(gir_aten *a) {
   return gir_aten_has(a, "bias") ? gir_add(a->b, y, gir_aten_named_operand(a, "bias")) : y;
 }
 
-/* Each group of rows has its own matrix, and `offs` has where each group ends. */
-static gir_value grouped_product(gir_aten *a) {
-  gir_builder *b = a->b;
-  gir_value x = gir_aten_operand(a, 0), weights = gir_swap_axes(b, gir_aten_operand(a, 1), -2, -1);
-  gir_value ends = gir_slice_axis(b, gir_aten_input(a, "offs"), 0, (gir_range){0, -1, 1});
-  gir_dtype dtype = gir_builder_type_of(b, ends)->dtype;
-  gir_value rows = gir_reshape(b, gir_iota(b, dtype, gir_shape_of(b, x).dims[0]), GIR_DIMS(-1, 1));
-  gir_value is_past = gir_cast(b, gir_binary(b, &gir_op_ge, rows, ends), dtype);
-  gir_value groups = gir_reduce(b, &gir_op_reduce_sum, is_past, GIR_DIMS(1), false);
-  if (gir_aten_has(a, "bias"))
-    return gir_aten_refuse(a);
-  return gir_emit(b, &gir_op_grouped_matmul, GIR_VALUES(x, weights, groups), GIR_NO_ATTRS);
-}
-
 static gir_value outer(gir_aten *a) {
   gir_value column = gir_reshape(a->b, gir_aten_operand(a, 0), GIR_DIMS(-1, 1));
   return gir_mul(a->b, column, gir_aten_operand(a, 1));
@@ -192,7 +178,6 @@ const gir_aten_rule gir_aten_product_rules[] = {
      "_scaled_dot_product_efficient_attention_backward "
      "_scaled_dot_product_cudnn_attention_backward",
      attention_backward, &gir_op_attention_grad},
-    {"_grouped_mm transformers::grouped_mm_fallback", grouped_product},
     COMPOSITE("matmul linalg_matmul", product),
     COMPOSITE("linear", linear),
     COMPOSITE("bilinear", bilinear),

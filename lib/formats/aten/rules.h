@@ -33,7 +33,7 @@ extern const gir_aten_rule gir_aten_view_rules[], gir_aten_elementwise_rules[],
     gir_aten_activation_rules[], gir_aten_tensor_rules[], gir_aten_layout_rules[],
     gir_aten_index_rules[], gir_aten_reduction_rules[], gir_aten_loss_rules[],
     gir_aten_product_rules[], gir_aten_window_rules[], gir_aten_norm_rules[],
-    gir_aten_recurrent_rules[];
+    gir_aten_recurrent_rules[], gir_aten_expert_rules[];
 
 /* NONE if there is no such argument. `names` are alternatives, with a space between them. */
 gir_aten_argument gir_aten_at(const gir_aten *a, size_t position);
@@ -75,6 +75,8 @@ gir_range gir_aten_range(gir_aten *a);
 bool gir_aten_string_is(const gir_aten *a, const char *names, const char *value);
 
 bool gir_aten_is_empty(const gir_type *type);
+/* Whether the indices come from a sort, and so name each of so many places once. */
+bool gir_aten_is_permutation(const gir_builder *b, gir_value indices, gir_dim length);
 
 /* A rule's operands, of which some are optional. */
 typedef struct gir_aten_operands {

@@ -34,26 +34,16 @@ static void mark_needed(copier *c) {
   }
 }
 
-/* A param that nothing reads still counts, unless it is another name of a tied one. The program
- * reads those by one name, and without their elements only the shape can tell. */
 static void copy_inputs(copier *c) {
   const gir_graph *draft = c->draft;
-  bool *has_read_param = GIR_PT2_NEW(c->importer, bool, draft->context->types.entries.count);
-  const uint32_t *reads = gir_graph_count_uses(&c->importer->arena, draft);
-  if (!gir_builder_check(&c->b, c->importer->b.status) || !gir_builder_check_memory(&c->b, reads))
+  const bool *is_tied = gir_pt2_find_tied(c->importer);
+  if (!gir_builder_check(&c->b, c->importer->b.status))
     return;
-  for (size_t i = 0; i < draft->inputs.count; i++) {
-    const gir_input *input = &draft->inputs.items[i];
-    has_read_param[gir_intern_id(gir_value_type(draft, input->value))] |=
-        input->role == GIR_ROLE_PARAM && reads[input->value];
-  }
   for (size_t i = 0; i < draft->inputs.count; i++) {
     const gir_input *input = &draft->inputs.items[i];
     const gir_type *type = gir_value_type(draft, input->value);
     bool is_param = input->role == GIR_ROLE_PARAM;
-    bool counts = is_param
-                      ? input->data || reads[input->value] || !has_read_param[gir_intern_id(type)]
-                      : input->role == GIR_ROLE_INPUT;
+    bool counts = is_param ? !is_tied[i] : input->role == GIR_ROLE_INPUT;
     gir_role role = c->is_overwritten[input->value] && !is_param ? GIR_ROLE_STATE : input->role;
     c->b.position = input->position;
     if (counts || c->is_needed[input->value])
@@ -131,5 +121,9 @@ gir_status gir_pt2_finish(gir_graph **out, gir_pt2_importer *im) {
   }
   if (c.b.status == GIR_OK)
     drop_idle_assumptions(&c);
+  if (c.b.status == GIR_OK && c.b.graph->assumptions.count > 0)
+    gir_builder_set_metadata(
+        &c.b, gir_text_of(GIR_META_REMEDY),
+        gir_text_of("export the model again, with an example of the size that you want"));
   return gir_builder_finish(out, &c.b);
 }

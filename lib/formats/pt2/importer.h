@@ -131,6 +131,9 @@ void gir_pt2_drop_export_mask(gir_pt2_importer *im, gir_aten_argument *arguments
 void gir_pt2_add_inputs(gir_pt2_importer *im);
 void gir_pt2_add_outputs(gir_pt2_importer *im);
 
+/* ties.c: by input, whether it is another name of a param that is read. NULL after a failure. */
+const bool *gir_pt2_find_tied(gir_pt2_importer *im);
+
 /* finish.c */
 gir_status gir_pt2_finish(gir_graph **out, gir_pt2_importer *im);
 

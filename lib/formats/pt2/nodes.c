@@ -286,7 +286,7 @@ static void replay(const node *n, bool has_outputs) {
     return;
   else if (n->results.count > 0)
     replay_call(n);
-  else if (!has_outputs)
+  else if (!has_outputs && n->operands.count > 0 && !gir_text_is(name, "aten::result_type"))
     keep_effect(n);
 }
 

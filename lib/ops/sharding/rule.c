@@ -43,11 +43,26 @@ bool gir_local_length(gir_dim *out, const gir_way *way, gir_share split, gir_dim
   return true;
 }
 
-/* False unless the view takes whole runs. */
+/* The step of a view that takes one element of every few along a whole dim; otherwise 1. */
+static gir_dim interleaving(const gir_way *way, size_t port, size_t dim) {
+  if (!view_of(way, port).count)
+    return 1;
+  gir_span span = span_of(way, port, dim);
+  bool is_regular = span.step > 1 && gir_dim_is_static(span.first) && span.first < span.step &&
+                    gir_dim_mul(way->graph->context, span.extent, span.step) ==
+                        gir_way_type(way, port)->dims[dim];
+  return is_regular ? span.step : 1;
+}
+
+/* False unless the view takes whole runs, or the same part of each unit. */
 static bool local_range(gir_range *out, const gir_way *way, size_t port) {
   gir_share split = way->shares[port];
   gir_span span = span_of(way, port, split.dim);
   gir_dim length;
+  if (interleaving(way, port, split.dim) > 1) {
+    *out = (gir_range){span.first, GIR_DIM_NONE, span.step};
+    return true;
+  }
   if (span.step != 1 || span.extent == 0 ||
       !gir_local_length(&span.first, way, split, span.first) ||
       !gir_local_length(&span.extent, way, split, span.extent) ||
@@ -69,9 +84,17 @@ static bool split_like(gir_way *way, const gir_sharding_rule *rule, size_t port,
   if (rule->has_blocks)
     return gir_dim_divide_evenly(&share->unit, context, length,
                                  gir_dim_mul(context, model.runs, model.count));
-  if (length != gir_way_type(way, way->from)->dims[model.dim] &&
-      (length == 0 || !count_runs(&share->runs, way, model, length)))
+  gir_dim step = interleaving(way, port, dim), model_step = interleaving(way, way->from, model.dim);
+  if (step > 1 || model_step > 1) {
+    if (!gir_dim_divide_evenly(&share->unit, context, model.unit, model_step))
+      return false;
+    share->unit = gir_dim_mul(context, share->unit, step);
+    if (!count_runs(&share->runs, way, *share, length))
+      return false;
+  } else if (length != gir_way_type(way, way->from)->dims[model.dim] &&
+             (length == 0 || !count_runs(&share->runs, way, model, length))) {
     return false;
+  }
   return !view_of(way, port).count || local_range(&range, way, port);
 }
 

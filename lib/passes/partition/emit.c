@@ -116,8 +116,12 @@ static void emit_deferred_sum(emitter *e, const gir_op *op) {
 
 static gir_value fetch_operand(emitter *e, const gir_op *op, size_t operand) {
   gir_value old = op->operands[operand];
+  const local_value *local = &e->values[old];
+  /* One device adds the terms that are not partial, such as a bias, before the sum goes on. */
+  if (gir_plan_reads(op, operand) && local->rest.value != GIR_NO_VALUE)
+    return gir_add(e->b, local->kept.value, reshard(e, local->rest, GIR_PARTIAL_SHARE));
   if (!gir_plan_reads(op, operand) || e->plan->values[old].is_deferred)
-    return e->values[old].kept.value;
+    return local->kept.value;
   bool defers = gir_plan_of(e->plan, op)->defers;
   return fetch(e, old, defers ? GIR_WHOLE_SHARE : gir_planned_share(e->plan, op, operand));
 }

@@ -7,8 +7,7 @@
 static bool can_take_partial(const gir_axis_plan *plan, const gir_op *op, size_t operand) {
   const gir_value_plan *planned = &plan->values[op->operands[operand]];
   return planned->is_partial && planned->use_count == 1 &&
-         (!planned->is_stated || planned->share.kind == GIR_PARTIAL) &&
-         (!planned->has_rest || gir_op_is(op, &gir_op_add));
+         (!planned->is_stated || planned->share.kind == GIR_PARTIAL);
 }
 
 static size_t count_partial_operands(const gir_axis_plan *plan, const gir_op *op) {
