@@ -3,7 +3,7 @@
 
 #include "ir/details.h"
 
-/* Any op may also have scope, phase, origin, stays_f32 and shard. */
+/* Any op may also have scope, phase, origin, stays_f32, in_place and shard. */
 enum { MAX_ATTRS = GIR_MAX_OPAQUE_ATTRS + 5 };
 
 void gir_parser_attr(gir_parser *p, gir_token name, bool is_quoted, gir_attr value) {
@@ -80,6 +80,13 @@ static gir_phase take_phase(gir_parser *p) {
   return GIR_PHASE_FORWARD;
 }
 
+static bool take_flag(gir_parser *p, const char *name) {
+  gir_attr flag = gir_parser_take_any_attr(p, name);
+  if (flag.kind != GIR_ATTR_BOOL && flag.kind != GIR_ATTR_ABSENT)
+    gir_builder_fail(p->block->builder, "'%s' must be true or false", name);
+  return flag.kind == GIR_ATTR_BOOL && flag.dim != 0;
+}
+
 static void take_tags(gir_parser *p) {
   gir_builder *b = p->block->builder;
   b->tags = p->no_tags;
@@ -88,11 +95,10 @@ static void take_tags(gir_parser *p) {
   const char *scope = gir_parser_take_attr(p, "scope", GIR_ATTR_STRING).string;
   const char *origin = gir_parser_take_attr(p, "origin", GIR_ATTR_STRING).string;
   gir_builder_set_tags(b, scope, take_phase(p), origin);
-  gir_attr stays_f32 = gir_parser_take_any_attr(p, "stays_f32");
-  if (stays_f32.kind == GIR_ATTR_BOOL)
-    gir_builder_stay_in_f32(b, stays_f32.dim != 0);
-  else if (stays_f32.kind != GIR_ATTR_ABSENT)
-    gir_builder_fail(b, "'stays_f32' must be true or false");
+  if (take_flag(p, "stays_f32"))
+    gir_builder_stay_in_f32(b, true);
+  if (take_flag(p, "in_place"))
+    gir_builder_work_in_place(b, true);
 }
 
 static void define_results(gir_parser *p, gir_value first) {

@@ -1,5 +1,6 @@
 #include "analysis/layout.h"
 
+#include "analysis/formats.h"
 #include "analysis/overwrites.h"
 #include "ir/strides.h"
 #include "ops/ops.h"
@@ -68,6 +69,12 @@ static bool place_alone(placer *p, gir_value value, const int64_t *steps) {
 
 static bool place_row_major(placer *p, gir_value value) {
   return place_alone(p, value, row_major_steps(p, gir_value_type(p->graph, value)));
+}
+
+static bool place_channels_last(placer *p, gir_value value) {
+  const gir_type *type = gir_value_type(p->graph, value);
+  gir_strides strides = gir_strides_channels_last(gir_type_dims(type));
+  return place_alone(p, value, copy_steps(p, &strides, type->rank));
 }
 
 /* Whether the operand is a stretch of the result along `dim`, as in a plain concatenation. */
@@ -201,6 +208,8 @@ static bool place_result(placer *p, const gir_op *op, gir_value value) {
     layout->values[value] = layout->values[p->overwritten[value]];
     return true;
   }
+  if (gir_writes_channels_last(layout, op, value))
+    return place_channels_last(p, value);
   if (!op->def->alias || value != op->first_result)
     return place_alone(p, value, fresh_steps(p, op, value - op->first_result));
 
@@ -215,7 +224,9 @@ static bool place_result(placer *p, const gir_op *op, gir_value value) {
 static bool place_values(placer *p) {
   const gir_graph *graph = p->graph;
   for (size_t i = 0; i < graph->inputs.count; i++) {
-    if (!place_row_major(p, graph->inputs.items[i].value))
+    const gir_input *input = &graph->inputs.items[i];
+    if (!(gir_arrives_channels_last(p->layout, input) ? place_channels_last(p, input->value)
+                                                      : place_row_major(p, input->value)))
       return false;
     p->layout->storages[i].is_input = true;
   }
@@ -260,7 +271,7 @@ static void find_lifetimes(gir_layout *layout) {
 
 gir_status gir_layout_compute(gir_layout *out, const gir_graph *graph, gir_layout_options options,
                               gir_diags *diags) {
-  *out = (gir_layout){.graph = graph};
+  *out = (gir_layout){.graph = graph, .images = options.images};
   gir_arena *arena = &out->arena;
   out->values = GIR_ARENA_NEW(arena, gir_placement, graph->values.count);
   out->storages = GIR_ARENA_NEW(arena, gir_storage, graph->values.count);

@@ -27,13 +27,22 @@ typedef struct gir_placement {
   bool is_alias;
 } gir_placement;
 
+/* How batches of images lie in memory. */
+typedef enum gir_image_format {
+  GIR_IMAGES_ROW_MAJOR,    /* Convolutions, pools and the like write that, as gir's kernels do. */
+  GIR_IMAGES_AS_OPERANDS,  /* They write channels last if they read that, as PyTorch's do. */
+  GIR_IMAGES_CHANNELS_LAST /* And the inputs and filters lie that way. */
+} gir_image_format;
+
 typedef struct gir_layout_options {
   /* An output is written straight into the input that it replaces where that is safe: nothing reads
    * the old contents later, and its producer reads them only element for element. Any other such
-   * output has a storage of its own, and copying it over is left to the caller. */
+   * output has a storage of its own, and copying it over is left to the caller. An op with
+   * the tag `in_place` overwrites its first operand on the same terms. */
   bool overwrites_inputs;
   /* An element of a packed dtype takes a byte, as it does on a device. */
   bool unpacks;
+  gir_image_format images;
 } gir_layout_options;
 
 typedef struct gir_layout {
@@ -45,6 +54,7 @@ typedef struct gir_layout {
   size_t storage_count;
   /* As gir_find_join_places, less the places that strides cannot express. Ask gir_join_copies. */
   gir_join_place *places;
+  gir_image_format images;
 } gir_layout;
 
 /* The graph must outlive the layout. gir_layout_free is safe after a failure. */

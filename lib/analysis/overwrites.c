@@ -70,6 +70,15 @@ static void overwrite(overwrites *o, gir_value output, gir_value input) {
   }
 }
 
+static void follow_tags(overwrites *o) {
+  GIR_FOR_EACH_OP (op, o->graph) {
+    if (op->tags->in_place && op->operand_count > 0 && op->result_count == 1 &&
+        gir_value_producer(o->graph, op->operands[0]) &&
+        can_replace(o, op->first_result, op->operands[0]))
+      o->targets[op->first_result] = op->operands[0];
+  }
+}
+
 gir_value *gir_find_overwrites(gir_arena *arena, const gir_graph *graph) {
   size_t count = graph->values.count;
   overwrites o = {graph, GIR_ARENA_NEW(arena, gir_value, count),
@@ -90,5 +99,6 @@ gir_value *gir_find_overwrites(gir_arena *arena, const gir_graph *graph) {
     if (state != GIR_NO_VALUE)
       overwrite(&o, output->value, state);
   }
+  follow_tags(&o);
   return o.targets;
 }

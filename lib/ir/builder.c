@@ -170,8 +170,19 @@ void gir_builder_set_tags(gir_builder *b, const char *scope, gir_phase phase, co
 }
 
 void gir_builder_stay_in_f32(gir_builder *b, bool stays) {
-  if (b->status == GIR_OK)
-    gir_builder_use_tags(b, (gir_tags){b->tags->scope, b->tags->origin, b->tags->phase, stays});
+  if (b->status != GIR_OK)
+    return;
+  gir_tags tags = *b->tags;
+  tags.stays_f32 = stays;
+  gir_builder_use_tags(b, tags);
+}
+
+void gir_builder_work_in_place(gir_builder *b, bool works) {
+  if (b->status != GIR_OK)
+    return;
+  gir_tags tags = *b->tags;
+  tags.in_place = works;
+  gir_builder_use_tags(b, tags);
 }
 
 gir_value gir_builder_set_name(gir_builder *b, gir_value value, const char *name) {

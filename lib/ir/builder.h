@@ -73,8 +73,9 @@ const gir_op *gir_builder_producer(const gir_builder *b, gir_value value);
 void gir_builder_set_tags(gir_builder *b, const char *scope, gir_phase phase, const char *origin);
 /* The same with interned strings. */
 void gir_builder_use_tags(gir_builder *b, gir_tags tags);
-/* Changes that tag alone. */
+/* Each changes that tag alone. */
 void gir_builder_stay_in_f32(gir_builder *b, bool stays);
+void gir_builder_work_in_place(gir_builder *b, bool works);
 /* `name` is interned. Gives `value`. */
 gir_value gir_builder_set_name(gir_builder *b, gir_value value, const char *name);
 void gir_builder_set_metadata(gir_builder *b, gir_text key, gir_text value);

@@ -34,9 +34,9 @@ typedef struct gir_tags {
   const char *scope;  /* The module, "layers.3.mlp", or "". */
   const char *origin; /* The name of the forward op that this one serves, or "". */
   gir_phase phase;
-  /* Nonzero if the op computes in f32 whatever dtype its model is given. It is this wide so that
-   * there is no padding to intern. */
-  uint32_t stays_f32;
+  /* These flags are this wide so that there is no padding to intern. */
+  uint16_t stays_f32; /* The op computes in f32 whatever dtype its model is given. */
+  uint16_t in_place;  /* Its program has it overwrite its first operand, as relu_ does. */
 } gir_tags;
 
 /* Everything constant about an op. Interned, so equal details are == (a body by its address). */

@@ -336,8 +336,11 @@ static gir_status price(const profiler *p, gir_pricer *pricer, gir_diags *diags)
 
 static gir_status fill(profiler *p, gir_pricer *pricer, gir_diags *diags) {
   gir_layout *layout = &p->profile->layout;
-  GIR_TRY(
-      gir_layout_compute(layout, p->graph, (gir_layout_options){.overwrites_inputs = true}, diags));
+  gir_layout_options options = {.overwrites_inputs = true,
+                                .images = p->scenario->options.channels_last
+                                              ? GIR_IMAGES_CHANNELS_LAST
+                                              : GIR_IMAGES_AS_OPERANDS};
+  GIR_TRY(gir_layout_compute(layout, p->graph, options, diags));
   GIR_TRY(p->scenario->framework->hold(layout, diags));
   if (!allocate_tables(p))
     return gir_out_of_memory(diags);

@@ -155,7 +155,11 @@ static void replay_call(const node *n) {
   gir_value *values = GIR_PT2_NEW(im, gir_value, n->results.count);
   if (!values || !describe_call(&call, n))
     return;
+  const gir_tags *tags = im->b.tags;
+  if (n->target.is_in_place && n->target.rule)
+    gir_builder_work_in_place(&im->b, true);
   lower(values, n, &call);
+  im->b.tags = tags;
   bool is_view = n->target.rule && gir_aten_rule_level(n->target.rule) == GIR_ATEN_VIEW &&
                  n->operands.count > 0 && !is_number(n->results.items[0]);
   gir_pt2_slot *target = is_view ? NULL : overwritten(n, &call);
