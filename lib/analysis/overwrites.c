@@ -35,8 +35,9 @@ static bool can_replace(const overwrites *o, gir_value result, gir_value old) {
   for (size_t i = 0; i < op->operand_count; i++) {
     if (o->bases[op->operands[i]] != old)
       continue;
-    bool in_step =
-        gir_op_maps_elements(op) || (i == 0 && gir_op_has_trait(op, GIR_UPDATES_FIRST_OPERAND));
+    bool updates = gir_op_has_trait(op, GIR_UPDATES_FIRST_OPERAND) ||
+                   (gir_op_has_trait(op, GIR_CARRIES_STATE) && result != op->first_result);
+    bool in_step = gir_op_maps_elements(op) || (i == 0 && updates);
     if (!in_step || op->operands[i] != old ||
         !gir_view_is_whole(o->graph->context, gir_op_view(op, i), gir_value_type(o->graph, old)))
       return false;

@@ -46,6 +46,10 @@ typedef enum gir_kernel_kind {
   GIR_KERNEL_ATTENTION,
   GIR_KERNEL_ATTENTION_GRAD,
 
+  /* The ops of ops/mixer.h, and their gradients. */
+  GIR_KERNEL_CAUSAL_CONV,
+  GIR_KERNEL_RECURRENCE,
+
   GIR_KERNEL_COLLECTIVE
 } gir_kernel_kind;
 

@@ -35,7 +35,9 @@ enum gir_trait {
   GIR_SCALES = 1 << 11,
   /* Its result depends on the device's place in a group, but it moves nothing. It aliases its
    * operand on the first device, which is the one that is costed. */
-  GIR_PER_DEVICE = 1 << 12
+  GIR_PER_DEVICE = 1 << 12,
+  /* Its second result is its first operand some tokens later, so it can be written in place. */
+  GIR_CARRIES_STATE = 1 << 13
 };
 
 #define GIR_ANY_COUNT UINT32_MAX

@@ -116,6 +116,12 @@ extern const gir_op_def gir_op_layer_norm, gir_op_rms_norm, gir_op_group_norm, g
  * `statistics` adds the log-sum-exp, [batch, heads, seq].
  */
 extern const gir_op_def gir_op_attention;
+/* See ops/mixer.h. Their operands may differ in their float dtypes.
+ * causal_conv state, x, w, bias? {dilation = 1, silu = false}
+ * delta_rule state, v, q, k, g, beta {chunk = 64}
+ * selective_scan state, x, C, B, A, dt, dt_bias, D, gate? {chunk = 0, min = 0.0, max?} */
+extern const gir_op_def gir_op_causal_conv, gir_op_delta_rule, gir_op_selective_scan,
+    gir_op_causal_conv_grad, gir_op_delta_rule_grad, gir_op_selective_scan_grad;
 /* dropout {p = 0.5, seed = 0, training = false, mask = false} aliases its operand unless
  * `training`; `mask` adds the bool mask as a result. It is not pure. */
 extern const gir_op_def gir_op_dropout;

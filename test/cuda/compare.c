@@ -247,7 +247,8 @@ static void require_every_op(session *run) {
     /* Only the CPU runs these. */
     bool is_seen = def == &gir_op_grouped_matmul || def == &gir_op_grouped_matmul_weight_grad ||
                    def == &gir_op_dynamic_quantize || def == &gir_op_integer_matmul ||
-                   def == &gir_op_integer_conv;
+                   def == &gir_op_integer_conv || def->kernel == GIR_KERNEL_CAUSAL_CONV ||
+                   def->kernel == GIR_KERNEL_RECURRENCE;
     for (size_t j = 0; j < run->seen.count; j++)
       is_seen |= run->seen.items[j] == gir_ops.defs[i];
     if (!is_seen)

@@ -160,10 +160,30 @@ static const gradient_case product_cases[] = {
     {QKV ", %m: " T("4,1,5"), "%y = attention %q, %k, %v, %m {softcap = 2.0}"},
     {"%q: " T("1,1,130,1") ", %k: " T("1,1,3,1"), "%y = attention %q, %k, %k {causal = true}"},
     {0}};
+
+#define FILTERED(slots, seq) "%s: " T("2," slots ",3") ", %x: " T("2," seq ",3") ", %w: " T("3,1,3")
+#define HEADS "%s: " T("2,4,3,2") ", %x: " T("2,5,4,2") ", %q: " T("2,5,2,3") ", %k: " T("2,5,2,3")
+#define DELTA(decay) HEADS ", %g: " T(decay) ", %b: " T("2,5,4")
+#define SCAN(rates) HEADS ", %a: " T(rates) ", %t: " T("2,5,4") ", %b: " T("4") ", %d: " T("4")
+
+/* Where %y is the second result, the loss depends on the next state. */
+static const gradient_case mixer_cases[] = {
+    {FILTERED("3", "5") ", %b: " T("3"), "%y, %n = causal_conv %s, %x, %w, %b {silu = true}"},
+    {FILTERED("4", "3"), "%y, %n = causal_conv %s, %x, %w {dilation = 2}"},
+    {FILTERED("3", "2"), "%o, %y = causal_conv %s, %x, %w"},
+    {DELTA("2,5,4"), "%y, %n = delta_rule %s, %x, %q, %k, %g, %b"},
+    {DELTA("2,5,4,3"), "%y, %n = delta_rule %s, %x, %q, %k, %g, %b"},
+    {DELTA("2,5,4"), "%o, %y = delta_rule %s, %x, %q, %k, %g, %b"},
+    {"%s: " T("1,1,2,1") ", %x: " T("1,130,1,1") ", %k: " T("1,130,1,2") ", %p: " T("1,130,1"),
+     "%g = neg %p\n%y, %n = delta_rule %s, %x, %k, %k, %g, %p"},
+    {SCAN("4"), "%y, %n = selective_scan %s, %x, %q, %k, %a, %t, %b, %d {min = 0.5, max = 1.0}"},
+    {SCAN("4,3") ", %u: " T("2,5,4,2"), "%y, %n = selective_scan %s, %x, %q, %k, %a, %t, %b, %d, %u"},
+    {SCAN("4"), "%o, %y = selective_scan %s, %x, %q, %k, %a, %t, %b, %d {chunk = 2}"},
+    {0}};
 // clang-format on
 
 static const gradient_case *const families[] = {elementwise_cases, movement_cases, reduction_cases,
-                                                product_cases};
+                                                product_cases, mixer_cases};
 
 /* The loss weighs each element of %y differently, or a softmax's gradient would be zero. */
 static gir_graph *parse_case(const gradient_case *c) {

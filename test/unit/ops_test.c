@@ -41,7 +41,8 @@ static void every_op_names_its_kind_of_kernel(void) {
 /* The expected figures are multiply-adds, and FLOPs that are not in them. */
 static void check_count(const char *inputs, const char *op_text, double products, double others) {
   char text[512];
-  snprintf(text, sizeof text, "graph @g(%s) {\n%%y = %s\nret %%y\n}", inputs, op_text);
+  snprintf(text, sizeof text, "graph @g(%s) {\n%s%s\nret %%y\n}", inputs,
+           *op_text == '%' ? "" : "%y = ", op_text);
   gir_graph *graph = unit_parse(text);
   const gir_op *op = gir_graph_op(graph, 0);
   gir_counts counts = op->def->count(graph, op);
@@ -72,6 +73,20 @@ static void attention_counts_query_heads_and_no_causal_discount(void) {
   const double scores = 2.0 * 8 * 5 * 7;
   check_count("%q: f32[2,8,5,16], %k: f32[2,2,7,16], %v: f32[2,2,7,24]",
               "attention %q, %k, %v {causal = true}", scores * (16 + 24), 6 * scores);
+}
+
+/* 2 samples of 10 tokens, which are 3 chunks of 4; 6 heads in 2 groups; keys of 8, values of 5. */
+static void recurrences_count_the_products_of_their_chunks(void) {
+  const char *inputs = "%s: f32[2,6,8,5], %v: f32[2,10,6,5], %k: f32[2,10,2,8], %g: f32[2,10,6], "
+                       "%a: f32[6]";
+  const double with_keys = 4 * 4 * 8, with_values = 4 * 4 * 5, with_state = 4 * 8 * 5;
+  const double decays = 2.0 * 3 * 6 * 2 * (4 * 4 + 8 * 5);
+  check_count(inputs, "%y, %n = delta_rule %s, %v, %k, %k, %g, %g {chunk = 4}",
+              2 * 3 * 6 * (3 * with_keys + 2 * with_values + 3 * with_state), decays);
+  check_count(inputs, "%y, %n = selective_scan %s, %v, %k, %k, %a, %g, %a, %a {chunk = 4}",
+              2 * 3 * (2 * with_keys + 6 * (with_values + 2 * with_state)), decays);
+  check_count(inputs, "%y, %n = selective_scan %s, %v, %k, %k, %a, %g, %a, %a", 0,
+              5.0 * 2 * 10 * 6 * 8 * 5);
 }
 
 static void a_fused_op_counts_its_body_for_each_element(void) {
@@ -113,6 +128,7 @@ CU_TestInfo unit_tests[] = {UNIT_TEST(descriptors_keep_their_promises),
                             UNIT_TEST(matmul_counts_the_batch_of_either_side),
                             UNIT_TEST(convolutions_count_each_tap_once),
                             UNIT_TEST(attention_counts_query_heads_and_no_causal_discount),
+                            UNIT_TEST(recurrences_count_the_products_of_their_chunks),
                             UNIT_TEST(a_fused_op_counts_its_body_for_each_element),
                             UNIT_TEST(a_failed_type_leaves_the_text_of_others_alone),
                             UNIT_TEST(a_contradiction_leaves_the_earlier_assumption_alone),

@@ -148,6 +148,8 @@ typedef struct op_case {
 #define CHANNELS CUBE ", %s: " T("6") ", %b: " T("6")
 #define QKV(heads) "%q: " T("n,4,3,2") ", %k: " T("n," heads ",5,2") ", %v: " T("n," heads ",5,3")
 #define ATTEND "%y = attention %q, %k, %v"
+#define HEADS(groups)                                                                              \
+  "%x: " T("n,3,4,2") ", %s: " T("n,4,3,2") ", %q: " T("n,3," groups ",3") ", %t: " T("n,3,4")
 
 // clang-format off
 static const op_case op_cases[] = {
@@ -207,6 +209,11 @@ static const op_case op_cases[] = {
     {IMAGE, "%y = max_pool %x {kernel = [3, 2], strides = [2, 1]}", "yynn"},
     {IMAGE, "%y = avg_pool %x {kernel = [3, 2], strides = [2, 3]}", "yynn"},
     {IMAGE, "%y = resize %x {shape = [n, 4, 7, 6], mode = linear}", "yynn"},
+    {CUBE ", %s: " T("n,3,4") ", %w: " T("4,1,3") ", %b: " T("4"), "%y, %t = causal_conv %s, %x, %w, %b", "yny"},
+    {HEADS("2"), "%y, %n = delta_rule %s, %x, %q, %q, %t, %t", "ynyn"},
+    {HEADS("1") ", %g: " T("n,3,4,3"), "%o, %y = delta_rule %s, %x, %q, %q, %g, %t", "ynyn"},
+    {HEADS("2") ", %a: " T("4"), "%y, %n = selective_scan %s, %x, %q, %q, %a, %t, %a, %a {chunk = 2}", "ynyn"},
+    {HEADS("1") ", %a: " T("4,3") ", %b: " T("4"), "%y, %n = selective_scan %s, %x, %q, %q, %a, %t, %b, %b, %x", "ynyn"},
     {QKV("4") ", %m: " T("4,1,5"), ATTEND ", %m {causal = true}", "yynn"},
     {QKV("2") ", %m: bool[n,1,3,5]", ATTEND ", %m", "yynn"},
     {QKV("1"), ATTEND " {causal = true, window = 2}", "yynn"}};

@@ -19,7 +19,8 @@ static const gir_gpu *gpu_named(const char *name) {
 /* The kernel of the graph `%y = BODY` on these inputs. */
 static gir_kernel kernel_of(const char *inputs, const char *body) {
   char text[512];
-  snprintf(text, sizeof text, "graph @g(%s) {\n%%y = %s\nret %%y\n}", inputs, body);
+  snprintf(text, sizeof text, "graph @g(%s) {\n%s%s\nret %%y\n}", inputs,
+           *body == '%' ? "" : "%y = ", body);
   gir_graph *graph = unit_parse(text);
   gir_layout layout;
   gir_work_counter counter;
@@ -244,6 +245,10 @@ static const char *const kernel_templates[][2] = {
     {"%x: T[D,B,56,56], %w: T[B,1,3,3]", "conv %x, %w {groups = B}"},
     {"%q: T[D,8,A,128], %k: T[D,2,A,128]", "attention %q, %k, %k {causal = true}"},
     {"%q: T[D,8,1,64], %k: T[D,8,B,64]", "attention %q, %k, %k"},
+    {"%s: f32[D,8,64,64], %x: T[D,A,8,64], %g: f32[D,A,8]",
+     "%y, %n = delta_rule %s, %x, %x, %x, %g, %g"},
+    {"%s: f32[D,B,16,1], %x: T[D,A,B,1], %c: T[D,A,1,16], %a: f32[B,16], %t: T[D,A,B], %d: T[B]",
+     "%y, %n = selective_scan %s, %x, %c, %c, %a, %t, %d, %d"},
     {"%x: T[A,B]", "softmax %x"},
     {"%x: T[A,B]", "layer_norm %x"},
     {"%x: T[A,B]", "rms_norm %x"},

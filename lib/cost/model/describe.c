@@ -60,6 +60,10 @@ static gir_describer *describer_of(gir_kernel_kind kind) {
   case GIR_KERNEL_ATTENTION:
   case GIR_KERNEL_ATTENTION_GRAD:
     return gir_describe_attention;
+  case GIR_KERNEL_CAUSAL_CONV:
+    return gir_describe_causal_conv;
+  case GIR_KERNEL_RECURRENCE:
+    return gir_describe_recurrence;
   case GIR_KERNEL_COLLECTIVE:
     return describe_collective;
   case GIR_KERNEL_UNSTATED:

@@ -17,6 +17,8 @@ gir_describer gir_describe_map, gir_describe_copies, gir_describe_random, gir_de
     gir_describe_window;
 /* In products.c. */
 gir_describer gir_describe_matmul, gir_describe_conv, gir_describe_attention;
+/* In recurrence.c. */
+gir_describer gir_describe_causal_conv, gir_describe_recurrence;
 
 static inline double gir_volume(gir_dims dims) {
   double volume = 1;

@@ -17,6 +17,7 @@ typedef enum gir_family_id {
   GIR_FAMILY_LAYER_NORM,
   GIR_FAMILY_RMS_NORM,
   GIR_FAMILY_ELEMENTWISE,
+  GIR_FAMILY_RECURRENCE,
   GIR_FAMILY_COUNT
 } gir_family_id;
 
@@ -43,6 +44,7 @@ typedef struct gir_kernel {
     gir_matmul_shape matmul;
     gir_conv_shape conv;
     gir_attention_shape attention;
+    gir_recurrence_shape recurrence;
     gir_rows_shape rows;
     gir_stream_shape stream;
   };

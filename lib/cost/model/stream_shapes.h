@@ -2,6 +2,8 @@
 #ifndef GIR_COST_MODEL_STREAM_SHAPES_H
 #define GIR_COST_MODEL_STREAM_SHAPES_H
 
+#include "ops/mixer.h"
+
 #include <stdbool.h>
 
 /* The least that is read from L2 or DRAM at once. */
@@ -44,5 +46,10 @@ typedef struct gir_attention_shape {
   bool is_causal, has_mask, is_gradient;
   bool stores_keys; /* It serves a decoder, and adds the new keys and values to a cache. */
 } gir_attention_shape;
+
+typedef struct gir_recurrence_shape {
+  gir_recurrence sizes;
+  bool is_gradient;
+} gir_recurrence_shape;
 
 #endif

@@ -55,12 +55,13 @@ static void note_types(gir_cost *cost) {
 
 /* Which types the products of a graph multiply. */
 typedef struct products {
-  bool convolves[GIR_DTYPE_COUNT], has_bf16, has_experts;
+  bool convolves[GIR_DTYPE_COUNT], has_bf16, has_experts, has_mixers;
 } products;
 
 static products find_products(const gir_graph *graph) {
   products found = {0};
   GIR_FOR_EACH_OP (op, graph) {
+    found.has_mixers |= gir_op_has_trait(op, GIR_CARRIES_STATE);
     bool convolves = GIR_OP_IS_ONE_OF(op, &gir_op_conv, &gir_op_conv_transpose);
     bool has_experts = gir_op_is(op, &gir_op_grouped_matmul);
     if (!convolves && !has_experts &&
@@ -92,6 +93,11 @@ static void note_kernels(gir_cost *cost) {
                                "--dtype f16 is faster there.");
   if (found.has_experts)
     gir_assume(&cost->assumed, "Tokens pick their experts evenly, and none is dropped.");
+  if (found.has_mixers)
+    gir_assume(&cost->assumed,
+               "Layers with a recurrent state run the kernels of flash-linear-attention, mamba-ssm "
+               "and causal-conv1d, whose times no measurement checks. Without those packages, "
+               "transformers is far slower and needs more memory.");
   if (!o->given.launch && o->launch == GIR_LAUNCH_EAGER &&
       gir_totals_bound(totals) == GIR_BOUND_LAUNCH)
     gir_assume(&cost->assumed,

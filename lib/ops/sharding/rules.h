@@ -14,6 +14,9 @@ extern const gir_sharding_rule gir_shard_matmul, gir_shard_conv, gir_shard_conv_
 /* weight_matmul.c */
 extern const gir_sharding_rule gir_shard_quantized_matmul, gir_shard_grouped_matmul,
     gir_shard_grouped_matmul_weight_grad;
+/* mixer.c. Each serves the op's gradient too. */
+extern const gir_sharding_rule gir_shard_causal_conv, gir_shard_delta_rule,
+    gir_shard_selective_scan;
 /* reductions.c */
 extern const gir_sharding_rule gir_shard_reduce, gir_shard_sum, gir_shard_mean, gir_shard_softmax,
     gir_shard_softmax_grad;
