@@ -28,6 +28,7 @@ static const gir_pass_entry table[] = {
     {&gir_pass_autocast, .changes_results = true},
     {&gir_pass_mask_padding, .changes_results = true, .needs_whole_graph = true},
     {&gir_pass_cross_entropy, .changes_results = true, .needs_whole_graph = true},
+    {&gir_pass_liger, .changes_rounding = true},
     {&gir_pass_prefill, .changes_results = true, .needs_whole_graph = true},
     {&gir_pass_decode, .changes_results = true, .needs_whole_graph = true},
     {&gir_pass_partition},

@@ -27,17 +27,19 @@ bool gir_dispatcher_init(gir_dispatcher *out, gir_arena *arena, const gir_layout
 
 /* What other ops have pushed out of L2. The graph is taken to run again and again, so an input was
  * last read one run ago: a model's weights are cold, and the operands of a lone op are not. */
+double gir_touch_storage(gir_dispatcher *d, uint32_t storage, double kernel_bytes) {
+  double *touch = &d->last_touch[storage];
+  double between = *touch > 0 ? d->traffic - *touch : d->storage_bytes - kernel_bytes;
+  *touch = d->traffic + kernel_bytes;
+  return fmin(fmax(between, 0) / d->l2_bytes, 1);
+}
+
 static double cold_bytes(gir_dispatcher *d, const gir_op *op, double bytes) {
   const gir_layout *layout = d->layout;
   double cold = 0, after = d->traffic + bytes;
-  for (size_t i = 0; i < op->operand_count; i++) {
-    double *touch = &d->last_touch[layout->values[op->operands[i]].storage];
-    double between = *touch > 0 ? d->traffic - *touch : d->storage_bytes - bytes;
-    if (between > 0)
-      cold += (double)gir_type_bytes(gir_op_operand_type(layout->graph, op, i)) *
-              fmin(between / d->l2_bytes, 1);
-    *touch = after;
-  }
+  for (size_t i = 0; i < op->operand_count; i++)
+    cold += (double)gir_type_bytes(gir_op_operand_type(layout->graph, op, i)) *
+            gir_touch_storage(d, layout->values[op->operands[i]].storage, bytes);
   for (uint32_t i = 0; i < op->result_count; i++)
     d->last_touch[layout->values[op->first_result + i].storage] = after;
   d->traffic = after;

@@ -35,6 +35,9 @@ bool gir_op_passes_on(const gir_op *op);
 /* False if memory is short. */
 bool gir_dispatcher_init(gir_dispatcher *out, gir_arena *arena, const gir_layout *layout,
                          const gir_gpu *gpu);
+/* Notes that the next kernel, which moves so many bytes, uses a storage. Gives the share of that
+ * which has left L2. */
+double gir_touch_storage(gir_dispatcher *d, uint32_t storage, double kernel_bytes);
 /* Takes the ops that launch something, in their order. */
 void gir_dispatch(gir_kernels *out, gir_dispatcher *dispatcher, const gir_op *op,
                   const gir_work *work);

@@ -10,7 +10,6 @@
 
 /* Estimates from reading the kernels, since no measurement covers them. */
 enum {
-  RANDOM_INSTRUCTIONS = 25, /* A quarter of Philox's ten rounds. */
   TAP_INSTRUCTIONS = 8,     /* A window's or a filter's tap: its address, bounds and arithmetic. */
 };
 
@@ -144,7 +143,7 @@ void gir_describe_copies(gir_kernel *kernel, const gir_layout *layout, const gir
 }
 
 void gir_describe_random(gir_kernel *kernel, const gir_layout *layout, const gir_op *op) {
-  kernel->stream.arithmetic.instructions = RANDOM_INSTRUCTIONS * result_elements(layout, op);
+  kernel->stream.arithmetic.instructions = GIR_RANDOM_INSTRUCTIONS * result_elements(layout, op);
   kernel->stream.is_wrapped = true;
 }
 

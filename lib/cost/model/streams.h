@@ -8,6 +8,7 @@
 
 /* Within a block, then across blocks. */
 enum { GIR_REDUCTION_STAGES = 2 };
+enum { GIR_RANDOM_INSTRUCTIONS = 25 }; /* For each number: a quarter of Philox's ten rounds. */
 
 /* The kernel that copies an operand into row-major storage, broadcast to `dims`. */
 gir_kernel gir_copy_kernel(const gir_layout *layout, const gir_op *op, size_t operand,

@@ -100,6 +100,7 @@ static void build_forward(pipeline *p, const gir_scenario *scenario) {
   run_if(p, o->weights != GIR_WEIGHTS_FLOAT, &gir_pass_quantize_weights);
   run_if(p, o->mask == GIR_MASK_PADDING, &gir_pass_mask_padding);
   run_if(p, o->autocast, &gir_pass_autocast);
+  run_if(p, o->liger, &gir_pass_liger);
   for (const gir_pass_def *const *pass = scenario->framework->passes; pass && *pass; pass++)
     run_if(p, true, *pass);
 }

@@ -75,7 +75,7 @@ static gir_status check_combinations(resolver *r) {
   bool names_loss = o->loss && strcmp(o->loss, "sum") != 0;
   bool changes_step = names_loss || o->given.freeze || o->given.dtype || o->mixed_precision ||
                       o->attention == GIR_ATTENTION_EAGER || o->checkpoint || o->optimizer ||
-                      o->lora || o->weights || o->autocast;
+                      o->lora || o->liger || o->weights || o->autocast;
   if (r->is_whole_step && changes_step)
     return gir_error(r->diags, gir_context_location(r->graph->context, 0),
                      "the graph already has a backward pass; what-ifs need the forward graph");
@@ -171,12 +171,14 @@ static bool has_output(const gir_graph *graph, const char *name) {
 }
 
 static void resolve_loss(resolver *r) {
-  enum { SUM, CROSS_ENTROPY };
+  enum { SUM, CROSS_ENTROPY, FUSED_CROSS_ENTROPY };
   gir_options *o = r->options;
   unsigned choice;
+  r->scenario->fuses_loss = o->liger && !o->loss;
   if (o->loss) {
-    if (!has_output(r->graph, o->loss) && gir_match_choice(&choice, "sum|cross-entropy", o->loss)) {
-      r->scenario->adds_cross_entropy = choice == CROSS_ENTROPY;
+    if (!has_output(r->graph, o->loss) && gir_match_choice(&choice, "sum|cross-entropy|fused-cross-entropy", o->loss)) {
+      r->scenario->adds_cross_entropy = choice != SUM;
+      r->scenario->fuses_loss = choice == FUSED_CROSS_ENTROPY;
       o->loss = NULL;
     }
   } else if ((o->loss = gir_own_loss(r->graph))) {
@@ -232,6 +234,9 @@ gir_status gir_resolve_scenario(gir_scenario *out, gir_assumed *assumed, const g
   GIR_TRY(resolve_mesh(&r));
   GIR_TRY(resolve_weights(&r));
   (r.options->train ? resolve_training : resolve_inference)(&r);
+  if (options->measure && gir_shares_kernels(out))
+    return gir_usage_error(diags, "--measure times each op alone, so it cannot time the fused "
+                                  "kernels of --liger or a fused loss");
   resolve_launches(&r);
   out->optimizer = &gir_optimizers[r.options->optimizer];
   return GIR_OK;
@@ -264,7 +269,9 @@ void gir_describe_scenario(gir_buffer *out, const gir_scenario *scenario) {
   if (o->lora)
     gir_buffer_format(out, ", LoRA of rank %" PRId64, o->lora);
   gir_buffer_string(out, o->mask == GIR_MASK_PADDING ? ", padded" : "");
-  gir_buffer_string(out, scenario->adds_cross_entropy ? ", cross-entropy" : "");
+  gir_buffer_string(out, o->liger ? ", Liger" : "");
+  if (scenario->adds_cross_entropy)
+    gir_buffer_string(out, scenario->fuses_loss ? ", fused cross-entropy" : ", cross-entropy");
   if (o->given.attention)
     describe_choice(out, "attention", o->attention, " attention");
   if (o->train)

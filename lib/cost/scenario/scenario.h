@@ -23,6 +23,7 @@ typedef struct gir_scenario {
   const gir_framework *framework;
   const gir_optimizer *optimizer;
   bool adds_cross_entropy;
+  bool fuses_loss;             /* With the head, so that the logits are never whole. */
   bool assumes_full_sequences; /* Only because of --plan. */
   bool covers_decoding;        /* The step is a prefill, and the verdict is on decoding too. */
   gir_time_settings time;
@@ -40,6 +41,11 @@ void gir_describe_scenario(gir_buffer *out, const gir_scenario *scenario);
 
 static inline gir_cluster_settings gir_cluster_of(const gir_options *options) {
   return (gir_cluster_settings){options->network, options->gpus_per_node};
+}
+
+/* Whether some kernels do the work of several ops of the graph. */
+static inline bool gir_shares_kernels(const gir_scenario *scenario) {
+  return scenario->options.liger || scenario->fuses_loss;
 }
 
 /* Whether it is a step of training already. */

@@ -103,6 +103,7 @@ static bool is_synonym(gir_text word, gir_text choice) {
       {"adamw", "adam adamw-torch adamw-foreach"},
       {"adamw-fused", "adam-fused fused-adam fused-adamw adamw-torch-fused"},
       {"adamw-8bit", "adam-8bit adam8bit adamw8bit adamw-bnb-8bit"},
+      {"fused-cross-entropy", "fused-ce fused-linear-cross-entropy chunked-cross-entropy"},
       {"cross-entropy", "crossentropy crossentropyloss ce"},
   };
   for (size_t i = 0; i < GIR_COUNT_OF(synonyms); i++)

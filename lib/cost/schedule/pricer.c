@@ -52,7 +52,8 @@ static gir_task describe_op(const gir_op *op, const gir_work *work, gir_time_sou
 
 /* False if memory is short. */
 static bool describe_ops(gir_task *tasks, gir_work *work, gir_arena *scratch,
-                         const gir_layout *layout, bool trains) {
+                         const gir_fused_ops *fused, bool trains) {
+  const gir_layout *layout = fused->layout;
   gir_work_counter counter;
   if (!gir_work_counter_init(&counter, scratch, layout))
     return false;
@@ -60,6 +61,8 @@ static bool describe_ops(gir_task *tasks, gir_work *work, gir_arena *scratch,
     size_t index = gir_op_index(layout->graph, op);
     bool stands_for_loss = trains && op->tags->phase == GIR_PHASE_FORWARD && *op->tags->origin;
     work[index] = stands_for_loss ? (gir_work){0} : gir_count_work(&counter, op);
+    if (fused->ops)
+      gir_count_fused_work(&work[index], fused, op);
     tasks[index] = describe_op(op, &work[index],
                                stands_for_loss                 ? GIR_TIME_STAND_IN
                                : gir_op_is(op, &gir_op_opaque) ? GIR_TIME_LEFT_OUT
@@ -69,15 +72,22 @@ static bool describe_ops(gir_task *tasks, gir_work *work, gir_arena *scratch,
 }
 
 static void predict_ops(gir_task *tasks, const gir_work *work, const gir_pricer *pricer,
-                        gir_dispatcher *dispatcher) {
+                        gir_dispatcher *dispatcher, const gir_fused_ops *fused) {
   for (size_t i = 0; i < dispatcher->layout->graph->ops.count; i++) {
     if (!work[i].launches)
       continue;
     gir_kernels kernels;
-    pricer->scenario->framework->dispatch(&kernels, dispatcher, tasks[i].op, &work[i]);
+    gir_fused_op own = fused->ops ? fused->ops[i] : (gir_fused_op){0};
+    if (own.kernel)
+      gir_dispatch_fused(&kernels, dispatcher, tasks[i].op, own.kernel);
+    else
+      pricer->scenario->framework->dispatch(&kernels, dispatcher, tasks[i].op, &work[i]);
+    if (own.chunks && !own.kernel)
+      gir_chunk_product(&kernels, (double)own.chunks);
     for (size_t k = 0; k < kernels.count; k++) {
       gir_prediction prediction = gir_predict_kernel(&pricer->model, &kernels.items[k]);
-      add_kernel(&tasks[i], &prediction);
+      for (int64_t chunk = 0; chunk < gir_max_i64(own.chunks, 1); chunk++)
+        add_kernel(&tasks[i], &prediction);
     }
   }
 }
@@ -116,8 +126,9 @@ static bool hide_collectives(gir_task *tasks, gir_arena *scratch, const gir_pric
 }
 
 gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const gir_pricer *pricer,
-                         const gir_layout *layout, const bool *is_weight_gradient,
+                         const gir_fused_ops *fused, const bool *is_weight_gradient,
                          const uint32_t *uses, gir_diags *diags) {
+  const gir_layout *layout = fused->layout;
   const gir_target *target = pricer->target;
   const gir_options *options = &pricer->scenario->options;
   size_t count = layout->graph->ops.count;
@@ -125,7 +136,7 @@ gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const g
   gir_dispatcher dispatcher = {layout};
   gir_work *work = calloc(count + 1, sizeof *work);
   bool has_room =
-      work && describe_ops(tasks, work, &scratch, layout, options->train) &&
+      work && describe_ops(tasks, work, &scratch, fused, options->train) &&
       (!target->model || gir_dispatcher_init(&dispatcher, &scratch, layout, target->model));
   dispatcher.uses = uses;
   dispatcher.is_weight_gradient = is_weight_gradient;
@@ -133,7 +144,7 @@ gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const g
 
   gir_status status = GIR_OK;
   if (has_room && target->model) {
-    predict_ops(tasks, work, pricer, &dispatcher);
+    predict_ops(tasks, work, pricer, &dispatcher, fused);
   } else if (has_room) {
     status = target->measure(measurements, target->meter, layout, work, diags);
     for (size_t i = 0; status == GIR_OK && i < count; i++)

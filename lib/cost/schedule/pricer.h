@@ -2,6 +2,7 @@
 #ifndef GIR_COST_SCHEDULE_PRICER_H
 #define GIR_COST_SCHEDULE_PRICER_H
 
+#include "cost/framework/fusion/fused_ops.h"
 #include "cost/model/model.h"
 #include "cost/scenario/scenario.h"
 #include "cost/schedule/target.h"
@@ -27,7 +28,7 @@ static inline bool gir_pricer_has_times(const gir_pricer *pricer) {
 /* Fills a task for each op. Under a target that measures, `measurements` is by op too.
  * `is_weight_gradient` and `uses` are by value. */
 gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const gir_pricer *pricer,
-                         const gir_layout *layout, const bool *is_weight_gradient,
+                         const gir_fused_ops *fused, const bool *is_weight_gradient,
                          const uint32_t *uses, gir_diags *diags);
 
 /* Under a target that measures, gir_price_pass needs this first. It times a sum of tensors. */

@@ -1,5 +1,6 @@
 #include "cost/schedule/profile.h"
 
+#include "cost/schedule/sharing.h"
 #include "cost/simulator/emitter.h"
 #include "ops/constant.h"
 #include "ops/ops.h"
@@ -19,6 +20,7 @@ typedef struct profiler {
   const gir_layout *layout;
   const gir_scenario *scenario;
   gir_arena scratch;
+  gir_fused_ops fused;
   const uint32_t *uses;     /* By value. */
   bool *is_weight_gradient; /* By value. */
   bool *is_final_gradient;  /* By storage. */
@@ -193,6 +195,8 @@ static bool place_storage(const profiler *p, uint32_t index, last_reads reads) {
   const gir_alloc *tensor = &profile->allocs[index];
   if (p->scenario->framework->accumulates_in_place && p->is_weight_gradient[storage->owner])
     return true;
+  if (p->fused.ops && storage->bytes == 0 && storage->last < p->graph->ops.count)
+    return true; /* It never leaves its kernel. */
   uint32_t first = p->turn_of_op[storage->first];
   p->next[index].born = p->by_turn[first].born;
   p->by_turn[first].born = index + 1;
@@ -318,7 +322,7 @@ static gir_status price(const profiler *p, gir_pricer *pricer, gir_diags *diags)
       measures ? GIR_ARENA_NEW(&profile->arena, gir_measurement, p->graph->ops.count) : NULL;
   if (!profile->tasks || (measures && !profile->measurements))
     return gir_out_of_memory(diags);
-  GIR_TRY(gir_price_ops(profile->tasks, profile->measurements, pricer, p->layout,
+  GIR_TRY(gir_price_ops(profile->tasks, profile->measurements, pricer, &p->fused,
                         p->is_weight_gradient, p->uses, diags));
   if (options->is_distributed)
     defer_partial_sums(p);
@@ -341,7 +345,7 @@ static gir_status fill(profiler *p, gir_pricer *pricer, gir_diags *diags) {
                                               ? GIR_IMAGES_CHANNELS_LAST
                                               : GIR_IMAGES_AS_OPERANDS};
   GIR_TRY(gir_layout_compute(layout, p->graph, options, diags));
-  GIR_TRY(p->scenario->framework->hold(layout, diags));
+  GIR_TRY(gir_share_kernels(&p->fused, &p->scratch, layout, p->scenario, diags));
   if (!allocate_tables(p))
     return gir_out_of_memory(diags);
   describe_storages(p);

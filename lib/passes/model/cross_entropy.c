@@ -5,6 +5,10 @@
 #include "passes/model/model.h"
 #include "passes/rewriter.h"
 
+#define LOSS_SCOPE "loss"
+
+bool gir_op_is_of_loss(const gir_op *op) { return strcmp(op->tags->scope, LOSS_SCOPE) == 0; }
+
 /* Each token's target is the next one, and the last has none. */
 static gir_value shift_left(gir_builder *b, gir_value labels) {
   gir_value padded = gir_emit(
@@ -53,7 +57,7 @@ static gir_status finish(gir_rewriter *rw) {
   if (!holds_logits)
     return gir_out_of_memory(rw->diags);
   gir_mark_logits(holds_logits, rw->old);
-  gir_builder_set_tags(b, "loss", GIR_PHASE_FORWARD, NULL);
+  gir_builder_set_tags(b, LOSS_SCOPE, GIR_PHASE_FORWARD, NULL);
   for (size_t i = 0; i < rw->old->outputs.count; i++) {
     const gir_output *output = &rw->old->outputs.items[i];
     if (!holds_logits[i])

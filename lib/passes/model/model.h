@@ -18,6 +18,10 @@ size_t gir_class_axis(const gir_graph *graph, gir_value logits);
 
 /* Returns the mean cross-entropy of the logits against a new input, in place of the outputs. */
 extern const gir_pass_def gir_pass_cross_entropy;
+/* Whether the op computes that loss, or serves one that does. */
+bool gir_op_is_of_loss(const gir_op *op);
+/* One op for each norm and each gated activation. */
+extern const gir_pass_def gir_pass_liger;
 /* These read `adaptation` in the options. A quantized weight loses its data. */
 extern const gir_pass_def gir_pass_quantize_weights, gir_pass_lora;
 

@@ -10,7 +10,9 @@ typedef struct gir_matcher {
   gir_rewriter *rw;
   const gir_graph *graph;
   const uint32_t *uses;
-  bool exported_only, attention_only;
+  bool exported_only;
+  /* NULL, or the one rule that applies. */
+  gir_value (*only_rule)(const struct gir_matcher *m, const gir_op *op);
 } gir_matcher;
 
 /* A rule gives the new value that stands for the op's result, or GIR_NO_VALUE. */

@@ -14,7 +14,13 @@ static gir_status prepare_exported(gir_rewriter *rw) {
   GIR_TRY(prepare(rw));
   gir_matcher *m = rw->state;
   m->exported_only = true;
-  m->attention_only = gir_graph_is_as_run(rw->old);
+  m->only_rule = gir_graph_is_as_run(rw->old) ? gir_recognize_attention : NULL;
+  return GIR_OK;
+}
+
+static gir_status prepare_norms(gir_rewriter *rw) {
+  GIR_TRY(prepare(rw));
+  ((gir_matcher *)rw->state)->only_rule = gir_recognize_norm;
   return GIR_OK;
 }
 
@@ -25,7 +31,7 @@ static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
     return gir_rewriter_keep(rw, op);
   for (size_t i = 0; i < GIR_COUNT_OF(rules); i++) {
     const gir_matcher *m = rw->state;
-    bool applies = !m->attention_only || rules[i] == gir_recognize_attention;
+    bool applies = !m->only_rule || rules[i] == m->only_rule;
     gir_value found = applies ? rules[i](m, op) : GIR_NO_VALUE;
     if (found != GIR_NO_VALUE)
       return gir_rewriter_replace(rw, op, &found);
@@ -47,6 +53,15 @@ const gir_pass_def gir_pass_recognize_exported = {
     .summary = "Make one op of each that PyTorch ran as one and its exporter spelled out.",
     .state_size = sizeof(gir_matcher),
     .prepare = prepare_exported,
+    .rewrite = rewrite,
+    .cleanup = &gir_pass_dce,
+};
+
+const gir_pass_def gir_pass_recognize_norms = {
+    .name = "recognize-norms",
+    .summary = "Make one op of each spelled-out norm.",
+    .state_size = sizeof(gir_matcher),
+    .prepare = prepare_norms,
     .rewrite = rewrite,
     .cleanup = &gir_pass_dce,
 };

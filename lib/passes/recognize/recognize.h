@@ -4,7 +4,7 @@
 
 #include "passes/pass.h"
 
-extern const gir_pass_def gir_pass_recognize;
+extern const gir_pass_def gir_pass_recognize, gir_pass_recognize_norms;
 /* For costing an exported model as PyTorch runs it: only what exporters spell out, and not what
  * models do themselves (an RMS norm, the tanh gelu written with a power). */
 extern const gir_pass_def gir_pass_recognize_exported;
