@@ -213,9 +213,10 @@ class ConfigCostTest(unittest.TestCase):
 
     def test_a_batch_without_padding(self):
         """On real tensors, since transformers builds a mask when it cannot see their values."""
-        keys = config("llama", "LlamaForCausalLM", (64, 64, 64, 1, 4, 1))
+        keys = config("llama", "LlamaForCausalLM", (64, 64, 64, 1, 4, 1), dtype="bfloat16")
         settings = transformers.AutoConfig.for_model(**keys, use_cache=False)
-        step = Step(transformers.LlamaForCausalLM(settings), labelled=False)
+        # A CPU has fused attention for shared heads in any dtype, and a GPU only in 16 bits.
+        step = Step(transformers.LlamaForCausalLM(settings).bfloat16(), labelled=False)
         ids = torch.zeros(2, 256, dtype=torch.long)
         ours = total(keys, *harness.BARE_STEP, "--mask=none", dims={"batch": 2, "seq": 256})
         self.assert_close([ours["saved_bytes"] / truth.saved(step, (ids,)) - 1])

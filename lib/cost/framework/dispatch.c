@@ -6,18 +6,32 @@
 #include "cost/model/streams.h"
 #include "ir/strides.h"
 #include "ops/ops.h"
+#include "passes/training/sdpa.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 bool gir_op_passes_on(const gir_op *op) {
   return op->def->alias || gir_op_has_trait(op, GIR_COLLECTIVE) ||
          GIR_OP_IS_ONE_OF(op, &gir_op_add, &gir_op_copy, &gir_op_cast);
 }
 
+/* PyTorch prefers cuDNN on Hopper and on the Blackwells of data centres. ROCm has the other two. */
+gir_sdpa_level gir_sdpa_level_of(const gir_gpu *gpu) {
+  enum { AMPERE = 8, HOPPER = 9, BLACKWELL = 10 };
+  if (strncmp(gpu->arch, "sm_", strlen("sm_")) != 0)
+    return gir_gpu_is_cpu(gpu) ? GIR_SDPA_ANY : GIR_SDPA_FLASH;
+  long major = strtol(gpu->arch + strlen("sm_"), NULL, 10) / 10;
+  return major == HOPPER || major == BLACKWELL ? GIR_SDPA_CUDNN
+         : major >= AMPERE                     ? GIR_SDPA_FLASH
+                                               : GIR_SDPA_BEFORE_AMPERE;
+}
+
 bool gir_dispatcher_init(gir_dispatcher *out, gir_arena *arena, const gir_layout *layout,
                          const gir_gpu *gpu) {
   *out = (gir_dispatcher){.layout = layout,
                           .l2_bytes = gir_l2_bytes(gpu),
+                          .sdpa = gir_sdpa_level_of(gpu),
                           .last_touch = GIR_ARENA_NEW(arena, double, layout->storage_count),
                           .is_copied = GIR_ARENA_NEW(arena, bool, layout->graph->values.count)};
   for (size_t i = 0; i < layout->storage_count; i++)
@@ -130,6 +144,29 @@ static void add_row_helpers(gir_kernels *out, const gir_layout *layout, const gi
   }
 }
 
+/* SDPA's fallback zeroes the rows that have no score: it marks minus infinity, finds the rows that
+ * have nothing else, and selects. */
+static void guard_empty_rows(gir_kernels *out, const gir_type *scores) {
+  double flag = 1 / (double)gir_dtype_size(scores->dtype),
+         elements = (double)gir_type_elements(scores);
+  gir_kernel marks = gir_dense_kernel(scores, 1 + flag), rows = gir_dense_kernel(scores, flag),
+             select = gir_dense_kernel(scores, 2);
+  rows.stream.extra_stages = GIR_REDUCTION_STAGES;
+  rows.stream.indexed_elements = select.stream.indexed_elements = elements;
+  out->items[out->count++] = marks;
+  out->items[out->count++] = rows;
+  out->items[out->count++] = select;
+}
+
+static gir_library attention_library(const gir_dispatcher *d, const gir_op *op) {
+  static const gir_library libraries[] = {[GIR_BACKEND_CUDNN] = GIR_LIBRARY_CUDNN,
+                                          [GIR_BACKEND_FLASH] = GIR_LIBRARY_FLASH,
+                                          [GIR_BACKEND_EFFICIENT] = GIR_LIBRARY_EFFICIENT,
+                                          /* The graph is costed as it is written. */
+                                          [GIR_BACKEND_MATH] = GIR_LIBRARY_EFFICIENT};
+  return libraries[gir_sdpa_backend_of(d->layout->graph, op, d->sdpa)];
+}
+
 void gir_dispatch(gir_kernels *out, gir_dispatcher *dispatcher, const gir_op *op,
                   const gir_work *work) {
   gir_kernel kernel = gir_describe_kernel(dispatcher->layout, op, work);
@@ -143,5 +180,9 @@ void gir_dispatch(gir_kernels *out, gir_dispatcher *dispatcher, const gir_op *op
              kernel.family == GIR_FAMILY_RMS_NORM) {
     add_row_helpers(out, dispatcher->layout, op);
   }
+  if (kernel.family == GIR_FAMILY_ATTENTION)
+    kernel.library = attention_library(dispatcher, op);
+  if (gir_is_sdpa_softmax(op))
+    guard_empty_rows(out, gir_op_result_type(dispatcher->layout->graph, op, 0));
   out->items[out->count++] = kernel;
 }

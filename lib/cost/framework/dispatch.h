@@ -8,8 +8,9 @@
 #include "analysis/work.h"
 #include "cost/devices/gpu.h"
 #include "cost/model/kernel.h"
+#include "passes/training/options.h"
 
-enum { GIR_MAX_KERNELS_OF_OP = 4 };
+enum { GIR_MAX_KERNELS_OF_OP = 8 };
 
 typedef struct gir_kernels {
   size_t count;
@@ -19,6 +20,7 @@ typedef struct gir_kernels {
 typedef struct gir_dispatcher {
   const gir_layout *layout;
   double l2_bytes, storage_bytes;
+  gir_sdpa_level sdpa;
   double traffic;     /* The bytes moved so far. */
   double *last_touch; /* By storage: the traffic when it was last used, or 0. */
   bool *is_copied;    /* By value: a matmul has made a copy, which its gradient reuses. */
@@ -31,6 +33,8 @@ typedef struct gir_dispatcher {
 
 /* Its result holds the same numbers as its operands, or their sum. */
 bool gir_op_passes_on(const gir_op *op);
+
+gir_sdpa_level gir_sdpa_level_of(const gir_gpu *gpu);
 
 /* False if memory is short. */
 bool gir_dispatcher_init(gir_dispatcher *out, gir_arena *arena, const gir_layout *layout,

@@ -42,6 +42,7 @@ typedef struct gir_framework {
 
   /* The graph as it runs it. */
   const gir_pass_def *const *passes; /* On the forward graph; a list that ends with NULL, if any. */
+  bool uses_sdpa; /* Attention is PyTorch's, with the masks and copies that transformers adds. */
   bool fuses_softmax, reruns_whole_layers; /* As in gir_training_options. */
 
   /* Lengthens the lives of storages past their last readers. */

@@ -11,6 +11,7 @@ const gir_framework gir_framework_pytorch = {
     .name = "pytorch",
     .title = "eager PyTorch",
     .optimizer = GIR_ADAMW,
+    .uses_sdpa = true,
     .hold = gir_hold_as_python_does,
     .dispatch = gir_dispatch,
     .replication =

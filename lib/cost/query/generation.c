@@ -37,6 +37,30 @@ static gir_wide cache_bytes(const gir_step_cost *step, bool is_distributed) {
   return is_distributed ? step->totals.memory.peak.by_use[GIR_USE_INPUTS] : bytes;
 }
 
+static gir_status count_inputs_read(gir_wide *out, const gir_layout *layout, gir_diags *diags) {
+  const gir_graph *graph = layout->graph;
+  int64_t *read = calloc(graph->inputs.count + 1, sizeof *read);
+  if (!read)
+    return gir_out_of_memory(diags);
+  GIR_FOR_EACH_OP (op, graph) {
+    for (size_t i = 0; !layout->values[op->first_result].is_alias && i < op->operand_count; i++) {
+      uint32_t input = layout->values[op->operands[i]].storage;
+      if (input >= graph->inputs.count)
+        continue;
+      int64_t bytes = layout->storages[input].bytes;
+      if (op->def->elements_read)
+        bytes = gir_min_i64(bytes, gir_dtype_bytes(gir_op_operand_type(graph, op, i)->dtype,
+                                                   op->def->elements_read(graph, op, i)));
+      read[input] = gir_max_i64(read[input], bytes);
+    }
+  }
+  *out = 0;
+  for (size_t i = 0; i < graph->inputs.count; i++)
+    *out += read[i];
+  free(read);
+  return GIR_OK;
+}
+
 static gir_status cost_step(gir_generation_step *out, gir_generation *g, gir_job *job,
                             gir_diags *diags) {
   gir_jobs alone = {job, 1};
@@ -47,6 +71,7 @@ static gir_status cost_step(gir_generation_step *out, gir_generation *g, gir_job
   if (status == GIR_OK) {
     out->totals = step.totals;
     g->cache_bytes = cache_bytes(&step, job->scenario.options.is_distributed);
+    status = count_inputs_read(&g->least_bytes, &step.profile->layout, diags);
   }
   gir_step_cost_free(&step);
   GIR_TRY(status);

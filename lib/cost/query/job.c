@@ -77,6 +77,7 @@ static gir_status start_planner(gir_job *job, gir_diags *diags) {
   job->output_dtypes = GIR_ARENA_NEW(&job->arena, gir_dtype, job->settled.graph->outputs.count);
   if (!own || !job->output_dtypes)
     return gir_out_of_memory(diags);
+  memcpy(own, job->bindings, count * sizeof *own);
   job->batch = find_batch(job);
   job->planner = (gir_planner){job->settled.graph, &job->scenario, own, count,
                                job->batch < count ? &own[job->batch] : NULL};
@@ -97,6 +98,8 @@ static gir_status start_planner(gir_job *job, gir_diags *diags) {
 gir_status gir_job_open(gir_job *job, const gir_graph *graph, const gir_bindings *dims,
                         const gir_scenario *scenario, const gir_target *target, gir_diags *diags) {
   *job = (gir_job){*scenario, target};
+  if (scenario->framework->uses_sdpa && target->is_gpu)
+    job->scenario.sdpa = gir_sdpa_level_of(target->model ? target->model : gir_gpu_default());
   GIR_TRY(gir_choose_form(&job->form, graph, scenario, diags));
   GIR_TRY(gir_settle_dims(&job->settled, job->form ? job->form : graph, dims, &scenario->options,
                           diags));

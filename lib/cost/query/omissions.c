@@ -5,6 +5,7 @@
 #include "ops/ops.h"
 #include "ops/provenance.h"
 #include "passes/model/model.h"
+#include "passes/training/sdpa.h"
 #include "support/text.h"
 
 #include <inttypes.h>
@@ -178,11 +179,22 @@ static void note_graph(gir_cost *cost, const gir_graph *graph) {
       gir_assume(&cost->assumed, "%s", graph->metadata.items[i].value);
 }
 
+static void note_attention(gir_cost *cost) {
+  GIR_FOR_EACH_OP (op, cost->step.profile->graph) {
+    if (gir_is_sdpa_softmax(op)) {
+      gir_assume(&cost->assumed, "PyTorch has no fused kernel for this attention on the GPU, so it "
+                                 "computes the whole matrix of scores, in f32.");
+      return;
+    }
+  }
+}
+
 void gir_note_omissions(gir_cost *cost, const gir_job *job, gir_diags *diags) {
   note_graph(cost, job->settled.graph);
   note_dims(cost);
   note_types(cost);
   note_kernels(cost);
+  note_attention(cost);
   note_mesh(cost, job, diags);
   note_gaps(cost);
 }

@@ -1,7 +1,5 @@
 #include "cost/query/planner.h"
 
-#include "cost/scenario/as_run.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -27,7 +25,7 @@ static void forget_piece(gir_planner *planner) {
   forget_profile(planner);
   gir_graph_free(planner->piece);
   planner->piece = NULL;
-  planner->has_piece = false;
+  planner->step_of_piece = NULL;
 }
 
 static void forget_what_differs(gir_planner *planner, const gir_strategy *strategy) {
@@ -52,18 +50,32 @@ void gir_planner_rebind(gir_planner *planner, gir_pricer *pricer) {
 
 void gir_planner_free(gir_planner *planner) {
   forget_piece(planner);
-  for (gir_recompute recompute = 0; recompute < GIR_RECOMPUTE_COUNT; recompute++)
-    gir_graph_free(planner->steps[recompute]);
+  for (size_t i = 0; i < planner->steps.count; i++)
+    gir_graph_free(planner->steps.items[i].graph);
+  GIR_VEC_FREE(&planner->steps);
+}
+
+static bool is_same_variant(gir_step_variant a, gir_step_variant b) {
+  return a.recompute == b.recompute && a.longest_masked_window == b.longest_masked_window;
 }
 
 gir_status gir_planner_step(const gir_graph **out, gir_dtype *output_dtypes, gir_planner *planner,
                             gir_recompute recompute, gir_diags *diags) {
-  gir_graph **step = &planner->steps[recompute];
-  if (!planner->has_step[recompute])
-    GIR_TRY(
-        gir_build_step(step, output_dtypes, planner->form, planner->scenario, recompute, diags));
-  planner->has_step[recompute] = true;
-  *out = *step ? *step : planner->form;
+  gir_built_step step = {gir_step_variant_at(planner->form, planner->scenario, recompute,
+                                             planner->bindings, planner->binding_count)};
+  size_t index = 0;
+  while (index < planner->steps.count &&
+         !is_same_variant(planner->steps.items[index].variant, step.variant))
+    index++;
+  if (index == planner->steps.count) {
+    GIR_TRY(gir_build_step(&step.graph, output_dtypes, planner->form, planner->scenario,
+                           step.variant, diags));
+    if (!GIR_VEC_PUSH(&planner->steps, step)) {
+      gir_graph_free(step.graph);
+      return gir_out_of_memory(diags);
+    }
+  }
+  *out = planner->steps.items[index].graph ? planner->steps.items[index].graph : planner->form;
   return GIR_OK;
 }
 
@@ -85,10 +97,12 @@ gir_status gir_planner_profile(bool *is_valid, gir_planner *planner, const gir_s
     return GIR_OK;
   const gir_graph *step;
   GIR_TRY(gir_planner_step(&step, NULL, planner, strategy->recompute, diags));
-  if (!planner->has_piece)
+  if (planner->step_of_piece != step) {
+    forget_piece(planner);
     GIR_TRY(gir_take_piece(&planner->piece, step, planner->scenario, strategy,
                            batch_pieces(planner, strategy), diags));
-  planner->has_piece = true;
+  }
+  planner->step_of_piece = step;
   gir_graph *bound;
   gir_status status = gir_planner_bind(&bound, planner, planner->piece ? planner->piece : step,
                                        strategy, is_valid ? NULL : diags);

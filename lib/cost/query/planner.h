@@ -5,7 +5,12 @@
 #define GIR_COST_QUERY_PLANNER_H
 
 #include "cost/result/step.h"
-#include "ir/bind.h"
+#include "cost/scenario/as_run.h"
+
+typedef struct gir_built_step {
+  gir_step_variant variant;
+  gir_graph *graph; /* NULL if it is the form itself. */
+} gir_built_step;
 
 /* Set the first group, zero the rest, and call gir_planner_rebind. */
 typedef struct gir_planner {
@@ -17,11 +22,10 @@ typedef struct gir_planner {
   int64_t fixed_batch; /* Then, its size. */
 
   gir_pricer *pricer;
-  gir_graph *steps[GIR_RECOMPUTE_COUNT];
-  bool has_step[GIR_RECOMPUTE_COUNT]; /* A step that is NULL is the form itself. */
-  gir_strategy last;                  /* What the rest was made for. */
+  GIR_VEC(gir_built_step) steps;
+  gir_strategy last; /* What the rest was made for. */
   gir_graph *piece;
-  bool has_piece;
+  const gir_graph *step_of_piece; /* NULL if there is no piece yet. */
   gir_profile *profile;
   gir_cuts cuts;
 } gir_planner;

@@ -65,6 +65,7 @@ typedef struct gir_generation {
   int64_t batch, seq;
   int64_t trained_context; /* 0 if it is not known. */
   gir_wide cache_bytes;
+  gir_wide least_bytes; /* The weights and the cache that a decode step reads, each once. */
   gir_generation_step prefill, decode;
 } gir_generation;
 

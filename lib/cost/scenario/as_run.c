@@ -2,6 +2,7 @@
 
 #include "cost/scenario/annotated.h"
 #include "ir/mesh.h"
+#include "ops/language_model.h"
 #include "ops/ops.h"
 #include "ops/provenance.h"
 #include "passes/model/model.h"
@@ -11,6 +12,7 @@
 #include "passes/recognize/recognize.h"
 #include "passes/rewriter.h"
 #include "passes/training/freeze.h"
+#include "passes/training/sdpa.h"
 #include "passes/training/training.h"
 
 #include <inttypes.h>
@@ -60,6 +62,7 @@ static gir_pass_options pass_options_of(const gir_scenario *scenario, gir_recomp
       .returns_loss = true,
       .dtype = floats[o->dtype],
       .eager_attention = is_eager,
+      .sdpa = scenario->sdpa,
       .fuses_softmax = scenario->framework->fuses_softmax,
       .checkpoint = recompute == GIR_RECOMPUTE_FULL || recomputes_scores,
       .checkpoint_attention = recomputes_scores,
@@ -99,22 +102,44 @@ static void build_forward(pipeline *p, const gir_scenario *scenario) {
   run_if(p, o->lora > 0, &gir_pass_lora);
   run_if(p, o->weights != GIR_WEIGHTS_FLOAT, &gir_pass_quantize_weights);
   run_if(p, o->mask == GIR_MASK_PADDING, &gir_pass_mask_padding);
+  run_if(p, p->options.training.longest_masked_window > 0, &gir_pass_mask_windows);
   run_if(p, o->autocast, &gir_pass_autocast);
   run_if(p, o->liger, &gir_pass_liger);
   for (const gir_pass_def *const *pass = scenario->framework->passes; pass && *pass; pass++)
     run_if(p, true, *pass);
 }
 
+/* Any other graph is costed as it is written, unless it is trained. */
+static bool calls_sdpa(const gir_graph *form, const gir_scenario *scenario) {
+  return scenario->framework->uses_sdpa && !gir_has_backward_ops(form) &&
+         (gir_graph_metadata(form, GIR_META_MODEL_TYPE) || gir_graph_is_torch_export(form));
+}
+
+gir_step_variant gir_step_variant_at(const gir_graph *form, const gir_scenario *scenario,
+                                     gir_recompute recompute, const gir_binding *bindings,
+                                     size_t count) {
+  bool masks = calls_sdpa(form, scenario) && scenario->options.attention != GIR_ATTENTION_EAGER &&
+               scenario->options.mask != GIR_MASK_PADDING;
+  return (gir_step_variant){recompute,
+                            masks ? gir_longest_filled_window(form, bindings, count) : 0};
+}
+
 gir_status gir_build_step(gir_graph **out, gir_dtype *output_dtypes, const gir_graph *form,
-                          const gir_scenario *scenario, gir_recompute recompute, gir_diags *diags) {
-  pipeline p = {form, pass_options_of(scenario, recompute), diags};
+                          const gir_scenario *scenario, gir_step_variant variant,
+                          gir_diags *diags) {
+  pipeline p = {form, pass_options_of(scenario, variant.recompute), diags};
+  p.options.training.longest_masked_window = variant.longest_masked_window;
   bool is_whole_step = gir_has_backward_ops(form),
        trains = scenario->options.train && !is_whole_step;
   if (!is_whole_step)
     build_forward(&p, scenario);
   for (size_t i = 0; output_dtypes && i < form->outputs.count; i++)
     output_dtypes[i] = gir_value_type(current(&p), current(&p)->outputs.items[i].value)->dtype;
-  run_if(&p, !trains && p.options.training.eager_attention, &gir_pass_eager_attention);
+  if (!trains && p.status == GIR_OK &&
+      (p.options.training.eager_attention || calls_sdpa(form, scenario))) {
+    const gir_pass_def *attention = gir_attention_pass(current(&p), &p.options.training);
+    run_if(&p, attention != NULL, attention);
+  }
   run_if(&p, trains && scenario->adds_cross_entropy, &gir_pass_cross_entropy);
   if (trains && p.status == GIR_OK) {
     gir_graph *step = NULL;

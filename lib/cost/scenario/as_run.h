@@ -10,10 +10,20 @@
 gir_status gir_choose_form(gir_graph **out, const gir_graph *graph, const gir_scenario *scenario,
                            gir_diags *diags);
 
+/* What a step's graph depends on, beyond its scenario. */
+typedef struct gir_step_variant {
+  gir_recompute recompute;
+  gir_dim longest_masked_window;
+} gir_step_variant;
+
+gir_step_variant gir_step_variant_at(const gir_graph *form, const gir_scenario *scenario,
+                                     gir_recompute recompute, const gir_binding *bindings,
+                                     size_t count);
+
 /* The forward pass of a form, and the backward pass if it is trained. `output_dtypes` may be NULL,
  * and gets those of the forward pass, which a training step does not return. */
 gir_status gir_build_step(gir_graph **out, gir_dtype *output_dtypes, const gir_graph *form,
-                          const gir_scenario *scenario, gir_recompute recompute, gir_diags *diags);
+                          const gir_scenario *scenario, gir_step_variant variant, gir_diags *diags);
 
 /* One device's piece of a step, whose fixed batch is cut into so many micro-batches. */
 gir_status gir_take_piece(gir_graph **out, const gir_graph *step, const gir_scenario *scenario,

@@ -27,6 +27,7 @@ typedef struct gir_scenario {
   bool assumes_full_sequences; /* Only because of --plan. */
   bool covers_decoding;        /* The step is a prefill, and the verdict is on decoding too. */
   gir_time_settings time;
+  gir_sdpa_level sdpa; /* A job sets it, for its device. */
 } gir_scenario;
 
 /* Refuses options that contradict each other or the graph, and adds what it assumes to the list. */

@@ -2,7 +2,16 @@
 #ifndef GIR_PASSES_TRAINING_OPTIONS_H
 #define GIR_PASSES_TRAINING_OPTIONS_H
 
+#include "ir/dim.h"
 #include "ir/dtype.h"
+
+/* Which fused kernels of attention a device has. Each has those before it, but for the first. */
+typedef enum gir_sdpa_level {
+  GIR_SDPA_ANY, /* One for every case, as on a CPU or in a framework with its own. */
+  GIR_SDPA_BEFORE_AMPERE,
+  GIR_SDPA_FLASH,
+  GIR_SDPA_CUDNN
+} gir_sdpa_level;
 
 /* All strings are borrowed. */
 typedef struct gir_training_options {
@@ -18,6 +27,8 @@ typedef struct gir_training_options {
 
   gir_dtype dtype; /* What -convert-floats makes of the floats. */
   bool eager_attention;
+  gir_sdpa_level sdpa;
+  gir_dim longest_masked_window;
   /* For costing alone: eager attention leaves out its scale and mask, which the softmax's kernel
    * would apply. */
   bool fuses_softmax;

@@ -1,10 +1,11 @@
 #include "passes/training/training.h"
 
+#include "passes/training/sdpa.h"
+
 gir_status gir_training_step(gir_graph **out, const gir_graph *forward,
                              const gir_training_options *options, gir_diags *diags) {
   const gir_pass_def *passes[] = {
-
-      options->eager_attention ? &gir_pass_eager_attention : &gir_pass_additive_masks,
+      gir_attention_pass(forward, options),
       &gir_pass_grad,
       options->checkpoint ? &gir_pass_checkpoint : NULL,
   };

@@ -3,6 +3,7 @@
 #ifndef GIR_PASSES_TRAINING_TRAINING_H
 #define GIR_PASSES_TRAINING_TRAINING_H
 
+#include "ir/bind.h"
 #include "ir/builder.h"
 #include "passes/pass.h"
 #include "passes/training/options.h"
@@ -20,10 +21,13 @@ extern const gir_pass_def gir_pass_convert_floats, gir_pass_eager_attention;
 extern const gir_pass_def gir_pass_autocast;
 /* What a padded batch does to attention that has no mask. */
 extern const gir_pass_def gir_pass_mask_padding;
+/* The same for the windows up to `longest_masked_window`, in a batch that has no padding. */
+extern const gir_pass_def gir_pass_mask_windows;
+/* What that option is at these sizes: a window needs no mask until there are keys to fill it. */
+gir_dim gir_longest_filled_window(const gir_graph *graph, const gir_binding *bindings,
+                                  size_t count);
 /* An attention like `op` on new q, k, v and a mask, which stands for any `causal` and `window`. */
 gir_value gir_attend_with_mask(gir_builder *b, const gir_op *op, const gir_value *operands);
-/* What fused attention does with a bool mask in PyTorch, which then saves the copy. */
-extern const gir_pass_def gir_pass_additive_masks;
 /* Appends the backward ops, and an output NAME.grad for each trained param. A backward op has the
  * scope of the forward op that it serves, and the name of that op's first result as its origin. The
  * ops that sum the loss have the origin "loss", and those that seed it have none. */

@@ -48,7 +48,7 @@ static void print_rates(gir_buffer *out, const gir_cost *cost) {
     gir_buffer_string(out, " without eager PyTorch's waits for the host (--launch graph)\n");
   }
   if (!gir_cost_is_distributed(cost) && gir_totals_bound(step) != GIR_BOUND_COMPUTE) {
-    double traffic_us = (double)step->bytes_moved / gir_memory_bytes_per_us(cost->target.model);
+    double traffic_us = (double)g->least_bytes / gir_memory_bytes_per_us(cost->target.model);
     print_rate(out, "", gir_tokens_per_second(g, traffic_us));
     gir_buffer_string(out,
                       " at the memory's peak rate, the ceiling for a server's fused kernels\n");

@@ -1,0 +1,139 @@
+/* The masks that transformers makes for padding and for sliding windows, which SDPA lacks. */
+#include "ops/emit.h"
+#include "ops/language_model.h"
+#include "ops/scores.h"
+#include "passes/rewriter.h"
+#include "passes/training/attention.h"
+#include "passes/training/training.h"
+
+enum { BATCH, HEADS, SEQ, DIM };
+enum { Q, K, V, MASK };
+
+/* Layers whose attention has the same reach share a mask. */
+typedef struct shared_mask {
+  bool is_causal;
+  gir_dim queries, window;
+  gir_value value;
+} shared_mask;
+
+typedef struct mask_state {
+  bool is_padded;
+  const gir_type *keys; /* Of the first attention that has no mask. */
+  gir_value is_word;    /* [batch, 1, 1, keys] */
+  GIR_VEC(shared_mask) masks;
+} mask_state;
+
+static bool takes_mask(const gir_rewriter *rw, const gir_op *op) {
+  const mask_state *state = rw->state;
+  if (!gir_op_is(op, &gir_op_attention) || op->operand_count > MASK)
+    return false;
+  gir_dim window = gir_op_dim(op, "window");
+  if (!state->is_padded && (!window || window > rw->options->training.longest_masked_window))
+    return false;
+  const gir_type *keys = gir_op_operand_type(rw->old, op, K);
+  return !state->keys || (keys->dims[BATCH] == state->keys->dims[BATCH] &&
+                          keys->dims[SEQ] == state->keys->dims[SEQ]);
+}
+
+static gir_value add_padding_input(gir_builder *b, const gir_type *keys) {
+  const char *name = gir_name(b->context, gir_text_of(GIR_ATTENTION_MASK));
+  if (!gir_builder_check_memory(b, name != NULL))
+    return GIR_NO_VALUE;
+  const gir_type *type = gir_build_type(b, GIR_I64, GIR_DIMS(keys->dims[BATCH], keys->dims[SEQ]));
+  gir_value is_word = gir_cast(b, gir_build_input(b, name, type, GIR_ROLE_INPUT, NULL), GIR_BOOL);
+  return gir_reshape(b, is_word, GIR_DIMS(keys->dims[BATCH], 1, 1, keys->dims[SEQ]));
+}
+
+static gir_value mask_for(gir_rewriter *rw, const gir_op *op) {
+  mask_state *state = rw->state;
+  gir_builder *b = rw->builder;
+  shared_mask mask = {gir_op_bool(op, "causal"), gir_op_operand_type(rw->old, op, Q)->dims[SEQ],
+                      gir_op_dim(op, "window")};
+  for (size_t i = 0; i < state->masks.count; i++) {
+    const shared_mask *made = &state->masks.items[i];
+    if (made->is_causal == mask.is_causal && made->queries == mask.queries &&
+        made->window == mask.window)
+      return made->value;
+  }
+  if (!state->keys) {
+    state->keys = gir_op_operand_type(rw->old, op, K);
+    state->is_word = state->is_padded ? add_padding_input(b, state->keys) : GIR_NO_VALUE;
+  }
+  gir_dim batch = state->keys->dims[BATCH], keys = state->keys->dims[SEQ];
+  mask.value =
+      mask.is_causal ? gir_causal_mask(b, mask.queries, keys, mask.window) : state->is_word;
+  if (mask.is_causal && state->is_padded)
+    mask.value = gir_binary(b, &gir_op_and, state->is_word, mask.value);
+  mask.value = gir_expand(b, mask.value, GIR_DIMS(batch, 1, mask.queries, keys));
+  gir_builder_check_memory(b, GIR_VEC_PUSH(&state->masks, mask));
+  return mask.value;
+}
+
+/* The masks come before the first op, so that they belong to no layer. */
+static void make_masks(gir_rewriter *rw) {
+  const gir_tags *tags = rw->builder->tags;
+  gir_builder_set_tags(rw->builder, NULL, GIR_PHASE_FORWARD, NULL);
+  GIR_FOR_EACH_OP (op, rw->old)
+    if (takes_mask(rw, op))
+      mask_for(rw, op);
+  rw->builder->tags = tags;
+}
+
+gir_value gir_attend_with_mask(gir_builder *b, const gir_op *op, const gir_value *operands) {
+  const gir_attr *scale = gir_op_attr(op, "scale");
+  return gir_emit(b, &gir_op_attention, (gir_values){operands, MASK + 1},
+                  GIR_ATTRS(scale ? *scale : (gir_attr){0}, *gir_op_attr(op, "softcap")));
+}
+
+static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
+  if (op == gir_graph_first_op(rw->old))
+    make_masks(rw);
+  if (!takes_mask(rw, op) || op->result_count > 1)
+    return gir_rewriter_keep(rw, op);
+  gir_builder *b = rw->builder;
+  gir_dim heads = gir_op_operand_type(rw->old, op, Q)->dims[HEADS];
+  gir_value operands[] = {gir_rewriter_operand(rw, op, Q), gir_rewriter_operand(rw, op, K),
+                          gir_rewriter_operand(rw, op, V), mask_for(rw, op)};
+  /* SDPA shares no heads once it has a mask. Eager attention repeats them in its own way. */
+  for (size_t i = K; i <= V && !rw->options->training.eager_attention; i++)
+    operands[i] = gir_repeat_heads(b, operands[i], heads);
+  return gir_rewriter_map(rw, op->first_result, gir_attend_with_mask(b, op, operands));
+}
+
+static void release(void *state) { GIR_VEC_FREE(&((mask_state *)state)->masks); }
+
+static gir_status prepare_for_padding(gir_rewriter *rw) {
+  ((mask_state *)rw->state)->is_padded = true;
+  return GIR_OK;
+}
+
+const gir_pass_def gir_pass_mask_padding = {
+    .name = "mask-padding",
+    .summary = "Add the input attention_mask, and mask each attention by it as transformers does.",
+    .state_size = sizeof(mask_state),
+    .prepare = prepare_for_padding,
+    .rewrite = rewrite,
+    .release = release,
+};
+
+gir_dim gir_longest_filled_window(const gir_graph *graph, const gir_binding *bindings,
+                                  size_t count) {
+  gir_dim longest = 0;
+  GIR_FOR_EACH_OP (op, graph) {
+    gir_dim window = gir_op_is(op, &gir_op_attention) ? gir_op_dim(op, "window") : 0;
+    if (!gir_dim_is_static(window) || window <= longest)
+      continue;
+    gir_dim keys = gir_dim_substitute(graph->context, gir_op_operand_type(graph, op, K)->dims[SEQ],
+                                      bindings, count);
+    longest = gir_dim_is_static(keys) && keys < window ? longest : window;
+  }
+  return longest;
+}
+
+const gir_pass_def gir_pass_mask_windows = {
+    .name = "mask-windows",
+    .summary = "Give attention a mask in place of its sliding window, as transformers does.",
+    .state_size = sizeof(mask_state),
+    .rewrite = rewrite,
+    .release = release,
+};
