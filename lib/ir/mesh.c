@@ -1,5 +1,7 @@
 #include "ir/mesh.h"
 
+#include "ir/polynomial.h"
+
 #include "ir/spelling.h"
 
 #include <stdlib.h>
@@ -83,6 +85,44 @@ bool gir_share_split(gir_share *out, gir_context *context, const gir_type *type,
     out->unit = gir_dim_mul(context, each, unit);
   }
   return true;
+}
+
+bool gir_share_of_sections(gir_share *out, size_t dim, gir_dims lengths, int64_t devices) {
+  int64_t run = 0;
+  for (size_t i = 0; i < lengths.count; i++) {
+    if (!gir_dim_is_static(lengths.items[i]) || lengths.items[i] <= 0)
+      return false;
+    run = gir_gcd(run, lengths.items[i]);
+  }
+  if (run == 0 || run % devices != 0)
+    return false;
+  *out = (gir_share){GIR_SPLIT, (uint32_t)dim, 0, devices, run / devices};
+  for (size_t i = 0; i < lengths.count; i++) {
+    if (lengths.items[i] / run > UINT16_MAX)
+      return false;
+    out->sections[i] = (uint16_t)(lengths.items[i] / run);
+    out->runs += out->sections[i];
+  }
+  if (out->runs == (gir_dim)lengths.count)
+    memset(out->sections, 0, sizeof out->sections);
+  return true;
+}
+
+bool gir_share_within(gir_share *out, gir_share split, gir_dim first, gir_dim extent) {
+  gir_dim lengths[GIR_MAX_SECTIONS], at = 0, taken = 0;
+  size_t count = 0;
+  if (!gir_dim_is_static(split.unit))
+    return false;
+  for (size_t i = 0; i < gir_share_section_count(split); i++) {
+    gir_dim length = split.sections[i] * split.count * split.unit;
+    if ((at == first || count > 0) && taken != extent) {
+      lengths[count++] = length;
+      taken += length;
+    }
+    at += length;
+  }
+  return taken == extent &&
+         gir_share_of_sections(out, split.dim, (gir_dims){lengths, count}, split.count);
 }
 
 gir_dim gir_share_run(gir_context *context, gir_share split) {

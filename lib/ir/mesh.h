@@ -4,7 +4,7 @@
 
 #include "ir/op_def.h"
 
-enum { GIR_MAX_MESH_AXES = 4, GIR_MAX_MESH_DEVICES = 1 << 24 };
+enum { GIR_MAX_MESH_AXES = 4, GIR_MAX_MESH_DEVICES = 1 << 24, GIR_MAX_SECTIONS = 8 };
 
 /* Devices are numbered in row-major order, so neighbours on the last axis are next to each other.
  * The context owns a graph's mesh. */
@@ -50,6 +50,9 @@ typedef struct gir_share {
   gir_share_kind kind;
   uint32_t dim;
   gir_dim runs, count, unit;
+  /* All zeros, unless things of unequal length lie side by side, as q with fewer heads of k and v
+   * does. Then it has the runs in each, and each is dealt out as one. Such a split is even. */
+  uint16_t sections[GIR_MAX_SECTIONS];
 } gir_share;
 
 #define GIR_WHOLE_SHARE ((gir_share){GIR_REPLICA})
@@ -61,8 +64,19 @@ bool gir_share_split(gir_share *out, gir_context *context, const gir_type *type,
                      gir_dim runs, gir_dim unit, int64_t devices);
 static inline bool gir_share_equal(gir_share a, gir_share b) {
   return a.kind == b.kind && a.dim == b.dim && a.runs == b.runs && a.count == b.count &&
-         a.unit == b.unit;
+         a.unit == b.unit && memcmp(a.sections, b.sections, sizeof a.sections) == 0;
 }
+static inline size_t gir_share_section_count(gir_share share) {
+  size_t count = 0;
+  while (count < GIR_MAX_SECTIONS && share.sections[count])
+    count++;
+  return count;
+}
+/* Splits each of up to GIR_MAX_SECTIONS lengths that lie side by side; equal ones are plain runs.
+ * False unless they are static and divide evenly. */
+bool gir_share_of_sections(gir_share *out, size_t dim, gir_dims lengths, int64_t devices);
+/* The split of a part of a dim that has sections. False unless that is made of whole ones. */
+bool gir_share_within(gir_share *out, gir_share split, gir_dim first, gir_dim extent);
 /* Whether no piece of a split repeats a unit. */
 static inline bool gir_share_is_even(gir_share split, int64_t devices) {
   return split.count == devices;

@@ -36,6 +36,13 @@ bool gir_share_resolve(gir_share *out, gir_context *context, gir_share stated, c
       !gir_dim_divide_evenly(&count, context, type->dims[stated.dim],
                              gir_dim_mul(context, stated.runs, stated.unit)))
     return false;
+  size_t sections = gir_share_section_count(stated);
+  if (sections > 0 && devices > 1) {
+    gir_dim lengths[GIR_MAX_SECTIONS];
+    for (size_t i = 0; i < sections; i++)
+      lengths[i] = gir_dim_product(context, GIR_DIMS(stated.sections[i], count, stated.unit));
+    return gir_share_of_sections(out, stated.dim, (gir_dims){lengths, sections}, devices);
+  }
   /* One unit, or none, is every device's piece. */
   if (devices > 1)
     (void)gir_share_split(out, context, type, stated.dim, stated.runs, stated.unit, devices);
@@ -62,6 +69,9 @@ static gir_status refuse_share(gir_context *context, gir_share stated, const cha
   if (stated.dim >= type->rank)
     return gir_error(diags, where, "%s cannot split dim %" PRIu32 ", which %s does not have", axis,
                      stated.dim, text);
+  if (gir_share_section_count(stated) > 0)
+    return gir_error(diags, where, "%s cannot split each section of dim %" PRIu32 " of %s evenly",
+                     axis, stated.dim, text);
   return gir_error(diags, where,
                    "%s cannot split dim %" PRIu32 " of %s, which is no multiple of %" PRId64
                    " * %" PRId64,

@@ -58,21 +58,39 @@ static gir_status take_axis(size_t *out, reader *r) {
   return GIR_OK;
 }
 
+/* "1+1+3)", after its opening bracket. */
+static gir_status read_sections(gir_share *out, reader *r) {
+  size_t count = 0;
+  do {
+    int64_t runs = take_number(r);
+    if (runs == 0 || runs > UINT16_MAX || count == GIR_MAX_SECTIONS)
+      return gir_error(r->diags, r->where,
+                       "in the sharding '%s', there may be %d sections, each of 1 to %d runs",
+                       r->text, GIR_MAX_SECTIONS, UINT16_MAX);
+    out->sections[count++] = (uint16_t)runs;
+    out->runs += runs;
+  } while (take(r, "+"));
+  return take(r, ")") ? GIR_OK : refuse(r);
+}
+
 /* [runs*]axis[*unit], and then more of them after slashes. */
 static gir_status read_splits(reader *r, uint32_t dim) {
   size_t axis, least = 0;
   do {
-    int64_t runs = take_number(r), unit = 1;
-    if (runs && !take(r, "*"))
+    gir_share split = {GIR_SPLIT, dim, .runs = take_number(r), .unit = 1};
+    if (!split.runs && take(r, "("))
+      GIR_TRY(read_sections(&split, r));
+    if (split.runs && !take(r, "*"))
       return refuse(r);
     GIR_TRY(take_axis(&axis, r));
-    if (take(r, "*") && !(unit = take_number(r)))
+    if (take(r, "*") && !(split.unit = take_number(r)))
       return refuse(r);
     if (axis < least)
       return gir_error(r->diags, r->where,
                        "in the sharding '%s', axes that split one dim must be in the mesh's order",
                        r->text);
-    r->sharding->along[axis] = (gir_share){GIR_SPLIT, dim, .runs = runs ? runs : 1, .unit = unit};
+    split.runs = split.runs ? split.runs : 1;
+    r->sharding->along[axis] = split;
     least = axis;
   } while (take(r, "/"));
   return GIR_OK;
@@ -109,7 +127,11 @@ static void print_splits(gir_buffer *out, const gir_sharding *sharding, const gi
     if (share.kind != GIR_SPLIT || share.dim != dim)
       continue;
     gir_buffer_string(out, out->size > start ? "/" : "");
-    if (share.runs != 1)
+    size_t sections = gir_share_section_count(share);
+    for (size_t i = 0; i < sections; i++)
+      gir_buffer_format(out, "%c%d%s", i ? '+' : '(', share.sections[i],
+                        i + 1 == sections ? ")*" : "");
+    if (share.runs != 1 && sections == 0)
       gir_buffer_format(out, "%" PRId64 "*", share.runs);
     gir_buffer_string(out, mesh->names[axis]);
     if (share.unit != 1)

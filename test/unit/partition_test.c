@@ -234,10 +234,11 @@ static gir_graph *parse_case(const op_case *c, bool is_weighed) {
   return unit_parse(text);
 }
 
-static void split_dim(trial *t, gir_graph **graph, gir_value value, size_t dim, int devices) {
+static void split_dim(trial *t, gir_graph **graph, gir_value value, size_t dim, int devices,
+                      const char *runs) {
   char mesh[16], sharding[64];
   snprintf(mesh, sizeof mesh, "a=%d", devices);
-  snprintf(sharding, sizeof sharding, "%.*sa", (int)(2 * dim), "_,_,_,_,_,_,");
+  snprintf(sharding, sizeof sharding, "%.*s%sa", (int)(2 * dim), "_,_,_,_,_,_,", runs);
   require(t, gir_graph_set_mesh(graph, mesh, 0, &t->diags));
   require(t, gir_graph_shard(graph, gir_value_name(*graph, value), sharding, &t->diags));
 }
@@ -247,7 +248,7 @@ static void ops_run_split_where_they_can(void) {
   for (const op_case *c = op_cases; c < op_cases + GIR_COUNT_OF(op_cases); c++) {
     for (size_t dim = 0; c->splits[dim]; dim++) {
       gir_graph *graph = parse_case(c, false);
-      split_dim(&t, &graph, 0, dim, 2);
+      split_dim(&t, &graph, 0, dim, 2, "");
       gir_graph *piece = passed(&t, &gir_pass_partition, graph);
       bool gathers = false;
       GIR_FOR_EACH_OP (op, piece)
@@ -271,7 +272,7 @@ static void every_split_of_every_op_is_right(void) {
       for (size_t dim = 0; dim < gir_value_type(plain, value)->rank; dim++) {
         for (int devices = 2; devices <= 4; devices++) {
           gir_graph *graph = passed(&t, &copy, plain);
-          split_dim(&t, &graph, value, dim, devices);
+          split_dim(&t, &graph, value, dim, devices, "");
           t.n = (int64_t)(1 + turn++ % 5);
           check(&t, graph, GRAD_FIRST);
           check(&t, graph, GRAD_LAST);
@@ -280,6 +281,64 @@ static void every_split_of_every_op_is_right(void) {
       }
     }
     gir_graph_free(plain);
+  }
+  gir_device_close(t.device);
+}
+
+/* Each dim of 6 is taken for sections of 2 and 4, or of 4 and 2. */
+static void every_op_is_right_on_sections(void) {
+  trial t = start(1e-9);
+  size_t turn = 0;
+  for (const op_case *c = op_cases; c < op_cases + GIR_COUNT_OF(op_cases); c++) {
+    gir_graph *plain = parse_case(c, true);
+    for (gir_value value = 0; value < plain->inputs.count; value++) {
+      const gir_type *type = gir_value_type(plain, value);
+      for (size_t dim = 0; dim < type->rank; dim++) {
+        if (type->dims[dim] != 6 && type->dims[dim] != 12)
+          continue;
+        gir_graph *graph = passed(&t, &copy, plain);
+        split_dim(&t, &graph, value, dim, 2, turn++ % 2 ? "(1+2)*" : "(2+1)*");
+        t.n = 3;
+        check(&t, graph, GRAD_FIRST);
+        check(&t, graph, GRAD_LAST);
+        gir_graph_free(graph);
+      }
+    }
+    gir_graph_free(plain);
+  }
+  gir_device_close(t.device);
+}
+
+static void fused_projections_are_split_without_gathering(void) {
+  static const op_case cases[] = {
+      {"%x: f64[n,3,5], %in: " T("5,16") ", %out: " T("8,5"),
+       "%p = matmul %x, %in\n%a = slice %p[:, :, :8]\n%b = slice %p[:, :, 8:12]\n"
+       "%c = slice %p[:, :, 12:]\n%q = reshape %a {shape = [n, 3, 4, 2]}\n"
+       "%k = reshape %b {shape = [n, 3, 2, 2]}\n%v = reshape %c {shape = [n, 3, 2, 2]}\n"
+       "%qt = transpose %q {perm = [0, 2, 1, 3]}\n%kt = transpose %k {perm = [0, 2, 1, 3]}\n"
+       "%vt = transpose %v {perm = [0, 2, 1, 3]}\n%o = attention %qt, %kt, %vt\n"
+       "%ot = transpose %o {perm = [0, 2, 1, 3]}\n%f = reshape %ot {shape = [n, 3, 8]}\n"
+       "%y = matmul %f, %out"},
+      {"%x: f64[n,3,5], %in: " T("5,16") ", %w: " T("12,1,2") ", %past: f64[n,2,12], "
+                                                              "%s: f64[n,4,2,2], %out: " T("8,5"),
+       "%p = matmul %x, %in\n%m = slice %p[:, :, :12]\n%g = slice %p[:, :, 12:]\n"
+       "%c, %last = causal_conv %past, %m, %w\n%a = slice %c[:, :, :4]\n%b = slice %c[:, :, 4:]\n"
+       "%k = reshape %a {shape = [n, 3, 2, 2]}\n%v = reshape %b {shape = [n, 3, 4, 2]}\n"
+       "%o, %next = delta_rule %s, %v, %k, %k, %g, %g\n%f = reshape %o {shape = [n, 3, 8]}\n"
+       "%y = matmul %f, %out"}};
+  trial t = start(1e-9);
+  t.n = 2;
+  for (const op_case *c = cases; c < cases + GIR_COUNT_OF(cases); c++) {
+    gir_graph *graph = parse_case(c, true);
+    require(&t, gir_graph_set_mesh(&graph, "tp=2", 0, &t.diags));
+    check(&t, graph, GRAD_FIRST);
+    CU_ASSERT_EQUAL(t.gathers, 0);
+    apply(&t, &gir_pass_partition, &graph);
+    char *text = text_of(graph);
+    ASSERT_CONTAINS(text, c == cases ? "f64[5,8] {shard = \"_,(2+1+1)*tp\""
+                                     : "f64[5,8] {shard = \"_,(1+2+1)*tp\"");
+    gir_string_free(text);
+    gir_graph_free(graph);
   }
   gir_device_close(t.device);
 }
@@ -490,7 +549,11 @@ static void random_views_and_empty_tensors(void) {
   gir_device_close(t.device);
 }
 
-CU_TestInfo unit_tests[] = {
-    UNIT_TEST(ops_run_split_where_they_can),       UNIT_TEST(every_split_of_every_op_is_right),
-    UNIT_TEST(an_update_of_state_works_on_pieces), UNIT_TEST(random_sums_and_their_gradients),
-    UNIT_TEST(random_views_and_empty_tensors),     CU_TEST_INFO_NULL};
+CU_TestInfo unit_tests[] = {UNIT_TEST(ops_run_split_where_they_can),
+                            UNIT_TEST(every_split_of_every_op_is_right),
+                            UNIT_TEST(every_op_is_right_on_sections),
+                            UNIT_TEST(fused_projections_are_split_without_gathering),
+                            UNIT_TEST(an_update_of_state_works_on_pieces),
+                            UNIT_TEST(random_sums_and_their_gradients),
+                            UNIT_TEST(random_views_and_empty_tensors),
+                            CU_TEST_INFO_NULL};

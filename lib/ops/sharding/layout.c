@@ -61,8 +61,11 @@ static bool follow_reshape(gir_way *way) {
     gir_dim unit;
     if (gir_dim_divide_evenly(&unit, context, to->dims[dim],
                               gir_dim_mul(context, runs, split.count))) {
-      way->shares[1 - way->from] = (gir_share){GIR_SPLIT, dim, runs, split.count, unit};
-      return unit != 0;
+      gir_share *share = &way->shares[1 - way->from];
+      *share = (gir_share){GIR_SPLIT, dim, runs, split.count, unit};
+      memcpy(share->sections, split.sections, sizeof split.sections);
+      return unit != 0 &&
+             (gir_share_section_count(split) == 0 || (runs == split.runs && unit == split.unit));
     }
     if (runs == 1 && to->dims[dim] != 1)
       return share_coarser_units(way, dim);
@@ -91,7 +94,9 @@ const gir_sharding_rule gir_shard_rows = {row_index};
 /* False unless the split dim's pads are whole runs of a constant. */
 static bool local_pads(gir_dim *out, const gir_way *way) {
   gir_dims pads = gir_op_dims(way->op, "pads");
-  gir_share split = way->shares[0];
+  gir_share split = way->shares[0], padded = gir_way_result(way);
+  if (gir_share_section_count(padded) > 0 && padded.unit < split.unit)
+    split = padded;
   memcpy(out, pads.items, pads.count * sizeof *out);
   for (size_t i = split.dim; i < pads.count; i += pads.count / 2)
     if (out[i] != 0 && !(gir_op_word_is(way->op, "mode", "constant") &&

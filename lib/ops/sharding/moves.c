@@ -17,8 +17,8 @@ gir_value gir_all_reduce(gir_builder *b, gir_axis_group group, gir_value x) {
 }
 
 /* These ops deal out a whole dim, so a split with runs or units is first given a dim of its own. */
-static gir_value along_split(gir_builder *b, const gir_op_def *def, gir_axis_group group,
-                             gir_value x, gir_share split) {
+static gir_value along_runs(gir_builder *b, const gir_op_def *def, gir_axis_group group,
+                            gir_value x, gir_share split) {
   gir_context *context = b->context;
   bool is_even = gir_share_is_even(split, group.devices);
   bool takes_piece = def == &gir_op_all_gather || def == &gir_op_zero_repeats;
@@ -41,6 +41,23 @@ static gir_value along_split(gir_builder *b, const gir_op_def *def, gir_axis_gro
   units = gir_builder_type_of(b, x)->dims[1];
   shape.dims[split.dim] = gir_dim_product(context, GIR_DIMS(split.runs, units, split.unit));
   return gir_reshape(b, x, gir_shape_dims(&shape));
+}
+
+static gir_value along_split(gir_builder *b, const gir_op_def *def, gir_axis_group group,
+                             gir_value x, gir_share split) {
+  size_t count = gir_share_section_count(split);
+  if (count == 0 || b->status != GIR_OK)
+    return along_runs(b, def, group, x, split);
+  gir_value parts[GIR_MAX_SECTIONS];
+  gir_dim run = gir_builder_type_of(b, x)->dims[split.dim] / split.runs, first = 0;
+  for (size_t i = 0; i < count; i++) {
+    gir_dim end = first + split.sections[i] * run;
+    gir_share plain = {GIR_SPLIT, split.dim, 1, split.count, split.sections[i] * split.unit};
+    parts[i] = along_runs(b, def, group,
+                          gir_slice_axis(b, x, split.dim, (gir_range){first, end, 1}), plain);
+    first = end;
+  }
+  return gir_concat(b, (gir_values){parts, count}, split.dim);
 }
 
 gir_value gir_zero_repeats(gir_builder *b, gir_axis_group group, gir_value x, gir_share share) {

@@ -15,14 +15,14 @@ static gir_view view_of(const gir_way *way, size_t port) {
   return port < way->op->operand_count ? gir_op_view(way->op, port) : (gir_view){0};
 }
 
-static gir_span span_of(const gir_way *way, size_t port, size_t dim) {
+gir_span gir_way_span(const gir_way *way, size_t port, size_t dim) {
   return gir_view_span(way->graph->context, view_of(way, port), gir_way_type(way, port), dim);
 }
 
 int gir_broadcast_index(const gir_way *way, size_t port, size_t dim) {
   const gir_type *type = gir_way_type(way, port);
   size_t added = gir_way_type(way, gir_way_result_port(way))->rank - type->rank;
-  gir_dim extent = view_of(way, port).count ? span_of(way, port, dim).extent : type->dims[dim];
+  gir_dim extent = view_of(way, port).count ? gir_way_span(way, port, dim).extent : type->dims[dim];
   return extent == 1 ? GIR_NO_INDEX : (int)(added + dim);
 }
 
@@ -47,7 +47,7 @@ bool gir_local_length(gir_dim *out, const gir_way *way, gir_share split, gir_dim
 static gir_dim interleaving(const gir_way *way, size_t port, size_t dim) {
   if (!view_of(way, port).count)
     return 1;
-  gir_span span = span_of(way, port, dim);
+  gir_span span = gir_way_span(way, port, dim);
   bool is_regular = span.step > 1 && gir_dim_is_static(span.first) && span.first < span.step &&
                     gir_dim_mul(way->graph->context, span.extent, span.step) ==
                         gir_way_type(way, port)->dims[dim];
@@ -57,7 +57,7 @@ static gir_dim interleaving(const gir_way *way, size_t port, size_t dim) {
 /* False unless the view takes whole runs, or the same part of each unit. */
 static bool local_range(gir_range *out, const gir_way *way, size_t port) {
   gir_share split = way->shares[port];
-  gir_span span = span_of(way, port, split.dim);
+  gir_span span = gir_way_span(way, port, split.dim);
   gir_dim length;
   if (interleaving(way, port, split.dim) > 1) {
     *out = (gir_range){span.first, GIR_DIM_NONE, span.step};
@@ -84,6 +84,8 @@ static bool split_like(gir_way *way, const gir_sharding_rule *rule, size_t port,
   if (rule->has_blocks)
     return gir_dim_divide_evenly(&share->unit, context, length,
                                  gir_dim_mul(context, model.runs, model.count));
+  if (gir_share_section_count(model) > 0)
+    return gir_split_like_sections(way, port, dim, model);
   gir_dim step = interleaving(way, port, dim), model_step = interleaving(way, way->from, model.dim);
   if (step > 1 || model_step > 1) {
     if (!gir_dim_divide_evenly(&share->unit, context, model.unit, model_step))
@@ -121,7 +123,8 @@ bool gir_way_derive(gir_way *way, size_t port, gir_share split) {
   way->from = port;
   way->communicates = false;
   way->shares[port] = split;
-  if (!rule || (rule->index && !follow_signature(way, rule, split)) ||
+  if (!rule || !gir_join_sections(way) ||
+      (rule->index && !follow_signature(way, rule, way->shares[way->from])) ||
       (rule->adjust && !rule->adjust(way)))
     return false;
   if (gir_way_result(way).kind != GIR_PARTIAL)

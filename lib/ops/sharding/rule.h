@@ -75,6 +75,8 @@ static inline bool gir_way_splits(const gir_way *way, size_t port, size_t dim) {
 static inline size_t gir_way_axis(const gir_way *way) {
   return gir_axis(gir_op_dim(way->op, "dim"), gir_way_type(way, 0)->rank);
 }
+/* What a port's view, if it has one, takes of a dim. */
+gir_span gir_way_span(const gir_way *way, size_t port, size_t dim);
 /* The first result's dim that this one broadcasts to, as an index. */
 int gir_broadcast_index(const gir_way *way, size_t port, size_t dim);
 /* A length of the whole that is some number of runs, as it is in a piece. */
@@ -82,5 +84,13 @@ bool gir_local_length(gir_dim *out, const gir_way *way, gir_share split, gir_dim
 /* The same op on the pieces, with its views, its `shape` and its declared types made local.
  * `changed` replaces attributes, or removes them if it has them as ABSENT. */
 void gir_emit_local(gir_local_op *local, gir_attrs changed);
+
+/* sections.c. Splits a port's dim as `model`, which has sections, splits that of the way's `from`.
+ */
+bool gir_split_like_sections(gir_way *way, size_t port, size_t dim, gir_share model);
+/* If the way concatenates operands of unequal length along their split, starts it from the result,
+ * of which they are the sections. False for the gradient of slices, which is to lie as their whole
+ * does: one of them cannot tell what sections the others have. */
+bool gir_join_sections(gir_way *way);
 
 #endif

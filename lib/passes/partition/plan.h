@@ -95,6 +95,11 @@ void gir_plan_spread(gir_axis_plan *plan, gir_value seed, gir_share split, bool 
 /* Takes back the latest spread. */
 void gir_plan_undo(gir_axis_plan *plan);
 
+/* sections.c: the split of a value's last dim in which each slice that is taken of it is split.
+ * False if there are no such slices, or they do not divide evenly. */
+bool gir_plan_sections(gir_share *out, bool *feeds_mixer, const gir_axis_plan *plan,
+                       gir_value value);
+
 /* The automatic seeds. Both say whether they found anything to split. */
 bool gir_plan_data_parallel(gir_axis_plan *plan);
 gir_status gir_plan_tensor_parallel(bool *found, gir_axis_plan *plan, bool splits_sequence,

@@ -146,6 +146,22 @@ static bool try_block(search *s, const gir_op *layer) {
   return false;
 }
 
+/* Splits each section of a fused projection. A mixer's heads are worth it even if it then has to
+ * gather the keys that they share, or to sum for a norm across them. */
+static bool try_sections(search *s, const gir_op *layer) {
+  gir_share split;
+  bool feeds_mixer;
+  if (!gir_plan_sections(&split, &feeds_mixer, s->plan, layer->first_result))
+    return false;
+  gir_plan_spread(s->plan, layer->first_result, split, !feeds_mixer);
+  if (!(feeds_mixer || spread_like_block(s)) || !gir_plan_of(s->plan, layer)->is_split) {
+    gir_plan_undo(s->plan);
+    return false;
+  }
+  anchor_weights(s);
+  return true;
+}
+
 static bool is_open(const gir_axis_plan *plan, const gir_op *op, gir_value seed) {
   return !gir_plan_of(plan, op)->is_split && plan->values[seed].share.kind != GIR_SPLIT;
 }
@@ -174,7 +190,8 @@ static const gir_op *attention_before(const search *s, const gir_op *layer) {
 }
 
 /* Heads can be split even where the projections before them cannot keep step: one that fuses q with
- * fewer key heads, or a norm across the heads. Those then take a collective of their own. */
+ * fewer key heads than devices, or a norm across the heads. Those then take a collective of their
+ * own. */
 static bool try_heads(search *s, const gir_op *layer) {
   const gir_op *attention = attention_before(s, layer);
   gir_share split;
@@ -195,6 +212,8 @@ static bool split_layer(search *s, const gir_op *layer, const gir_op *previous) 
   if (!is_open(s->plan, layer, layer->first_result))
     return false;
   if (!s->was_tried[gir_op_index(s->plan->graph, layer)] && try_block(s, layer))
+    return true;
+  if (try_sections(s, layer))
     return true;
   if (!try_heads(s, layer))
     return !s->feeds_layer[layer->first_result] && split_columns(s, layer);
