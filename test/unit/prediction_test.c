@@ -243,6 +243,12 @@ static const char *const kernel_templates[][2] = {
     {"%x: T[D,B,14,14], %w: T[B,C,5,5]", "conv_transpose %x, %w"},
     {"%d: T[D,C,12,12], %x: T[D,B,14,14]", "conv_weight_grad %d, %x {shape = [C, B, 3, 3]}"},
     {"%x: T[D,B,56,56], %w: T[B,1,3,3]", "conv %x, %w {groups = B}"},
+    {"%x: T[D,B,56,56]",
+     "conv_weight_grad %x, %x {pads = [1, 1, 1, 1], groups = B, shape = [B, 1, 3, 3]}"},
+    {"%x: T[D,B,28,28], %c: f32[B]", "batch_norm %x, %c, %c, %c, %c {training = true}"},
+    {"%x: T[D,B,A], %c: f32[B]", "batch_norm_grad %x, %x, %c, %c, %c {training = true}"},
+    {"%x: T[D,32,A]", "group_norm %x {groups = 8}"},
+    {"%x: T[D,B,28,28]", "max_pool %x {kernel = [2, 2]}"},
     {"%q: T[D,8,A,128], %k: T[D,2,A,128]", "attention %q, %k, %k {causal = true}"},
     {"%q: T[D,8,1,64], %k: T[D,8,B,64]", "attention %q, %k, %k"},
     {"%s: f32[D,8,64,64], %x: T[D,A,8,64], %g: f32[D,A,8]",
@@ -349,6 +355,9 @@ static void a_gpu_that_is_better_in_one_figure_is_never_slower(void) {
     gir_gpu gpu = random_gpu(&random);
     gir_prediction before = predict_with(&gpu, settings, kernel);
     has_seen[kernel.family] = true;
+    has_seen[GIR_FAMILY_TENSOR_CONV] |= kernel.family == GIR_FAMILY_CONV &&
+                                        kernel.dtype == GIR_F16 &&
+                                        gir_nvidia_version(&gpu) >= GIR_AMPERE;
     for (size_t figure = 0; figure < GIR_COUNT_OF(figures); figure++) {
       gir_gpu better = gpu;
       scale_figure(&better, figure, random_factor(&random));
@@ -416,12 +425,7 @@ static void one_small_image_is_split_over_sms(void) {
 }
 
 static void unmeasured_convolutions_stay_near_their_roofline(void) {
-  const char *depthwise = "%x: f16[64,256,56,56], %w: f16[256,1,3,3]";
   gir_kernel kernels[] = {
-      kernel_of(depthwise, "conv %x, %w {pads = [1, 1, 1, 1], groups = 256}"),
-      kernel_of(
-          depthwise,
-          "conv_weight_grad %x, %x {pads = [1, 1, 1, 1], groups = 256, shape = [256, 1, 3, 3]}"),
       kernel_of("%x: bf16[16,1280,3000], %w: bf16[1280,1280,3]", "conv %x, %w {strides = [2]}"),
       kernel_of("%x: f32[2,64,32,64,64], %w: f32[64,64,3,3,3]", "conv %x, %w"),
       kernel_of("%x: f32[64,3,224,224], %w: f32[768,3,16,16]", "conv %x, %w {strides = [16, 16]}"),

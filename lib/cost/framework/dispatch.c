@@ -1,5 +1,6 @@
 #include "cost/framework/dispatch.h"
 
+#include "cost/framework/images.h"
 #include "cost/model/describe.h"
 #include "cost/model/model.h"
 #include "cost/model/sm.h"
@@ -173,6 +174,10 @@ void gir_dispatch(gir_kernels *out, gir_dispatcher *dispatcher, const gir_op *op
   if (kernel.family != GIR_FAMILY_COLLECTIVE)
     kernel.cold_bytes = cold_bytes(dispatcher, op, kernel.bytes);
   out->count = 0;
+  if (gir_is_image_kernel(&kernel)) {
+    gir_dispatch_image_kernel(out, dispatcher->layout, op, &kernel);
+    return;
+  }
   if (gir_op_is(op, &gir_op_matmul)) {
     copy_for_blas(out, dispatcher, op, 0);
     copy_for_blas(out, dispatcher, op, 1);

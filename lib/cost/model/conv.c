@@ -1,4 +1,5 @@
-/* Convolutions and their gradients, as cuDNN runs them: by the fastest of a few algorithms. */
+/* Convolutions and their gradients, by the fastest of cuDNN's classic algorithms. NVIDIA's tensor
+ * cores since Ampere have other kernels, in tensor_conv.c. */
 #include "cost/model/power.h"
 #include "cost/model/sm.h"
 
@@ -164,13 +165,6 @@ static double busy_us(const conv *v, gir_throttle throttle, double flops, double
                      v->c[OVERLAP]);
 }
 
-/* The tensor cores that were measured split only the weight's gradient. Since Ampere, cuDNN builds
- * on CUTLASS, which can split any pass. */
-static bool may_split(const conv *v, gir_unit unit) {
-  return v->shape->pass == GIR_CONV_WEIGHT ||
-         (unit.is_tensor_core && gir_nvidia_version(v->gpu) >= GIR_AMPERE);
-}
-
 static gir_tiler tiler_of(const conv *v, gir_unit unit) {
   const double *set = set_of(v, unit);
   bool is_weight = v->shape->pass == GIR_CONV_WEIGHT;
@@ -184,7 +178,7 @@ static gir_tiler tiler_of(const conv *v, gir_unit unit) {
       .narrow_cost = set[NARROW_COST],
       .fill_depth = set[is_weight ? WEIGHT_FILL_DEPTH : FILL_DEPTH],
       .depth_us = set[DEPTH_NS] * 1e-3 / unit.size,
-      .split_us = may_split(v, unit) ? set[SPLIT_US] : INFINITY,
+      .split_us = is_weight ? set[SPLIT_US] : INFINITY,
       .split_cost = set[SPLIT_COST],
       .tail = v->c[TAIL],
   };
@@ -280,7 +274,7 @@ static double staged_winograd_us(const conv *v) {
          product_us(v, v->lanes, &product, &tiler, bytes);
 }
 
-/* A thread for each result, as depthwise convolutions are run. Narrow elements go in pairs. */
+/* A thread for each result, for narrow groups. Narrow elements go in pairs. */
 static double direct_us(const conv *v) {
   gir_sm sm = gir_sm_of(v->gpu);
   double instructions = v->kernel->flops / 2 * v->c[TAP_INSTRUCTIONS] * v->element_bytes / 4;
@@ -304,14 +298,6 @@ static double fastest_us(const conv *v, gir_unit unit) {
   return s->width == 3 || s->width == 5 ? fmin(best_us, staged_winograd_us(v)) : best_us;
 }
 
-/* PyTorch adds the bias in a kernel of its own. */
-static double bias_us(const conv *v) {
-  const gir_conv_shape *s = v->shape;
-  double pixels = s->pass == GIR_CONV_DATA ? s->input_pixels : s->rows * s->columns;
-  double bytes = 2 * s->batch * pixels * s->groups * v->to * v->element_bytes;
-  return v->c[WIDE + START_US] / 2 + bytes / v->dram_bytes_per_us;
-}
-
 static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machine) {
   const gir_conv_shape *s = &kernel->conv;
   const gir_gpu *gpu = machine->gpu;
@@ -329,7 +315,7 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
             .to = is_data ? s->inputs : s->outputs,
             .dram_bytes_per_us = gir_memory_bytes_per_us(gpu) / (1 + c[DRAM_COST])};
   return (gir_prediction){
-      .time_us = fastest_us(&v, unit) + (s->has_bias ? bias_us(&v) : 0),
+      .time_us = fastest_us(&v, unit),
       .bound = gir_longest_bound(kernel->flops / unit.flops_per_us,
                                  kernel->bytes / v.dram_bytes_per_us, c[WIDE + START_US]),
       .lead_us = c[LEAD_US],

@@ -1,5 +1,6 @@
 #include "cost/model/describe.h"
 
+#include "analysis/formats.h"
 #include "cost/devices/collectives.h"
 #include "cost/model/model.h"
 
@@ -84,7 +85,8 @@ gir_kernel gir_describe_kernel(const gir_layout *layout, const gir_op *op, const
                        .is_unlike_measurements = true,
                        .op_name = op->def->name,
                        .stream = {.is_wrapped = false}};
-  gir_describer *describe = describer_of(op->def->kernel);
+  gir_describer *describe =
+      describer_of(gir_pool_of_gradient(layout->graph, op) ? GIR_KERNEL_WINDOW : op->def->kernel);
   if (describe)
     describe(&kernel, layout, op);
   return kernel;

@@ -13,10 +13,11 @@ typedef void gir_describer(gir_kernel *kernel, const gir_layout *layout, const g
 /* In streams.c. */
 gir_describer gir_describe_map, gir_describe_copies, gir_describe_random, gir_describe_reduction,
     gir_describe_scan, gir_describe_sort, gir_describe_gather, gir_describe_scatter,
-    gir_describe_pad, gir_describe_channel_norm, gir_describe_softmax, gir_describe_row_norm,
-    gir_describe_window;
+    gir_describe_pad, gir_describe_softmax, gir_describe_row_norm;
 /* In products.c. */
-gir_describer gir_describe_matmul, gir_describe_conv, gir_describe_attention;
+gir_describer gir_describe_matmul, gir_describe_attention;
+/* In images.c. */
+gir_describer gir_describe_conv, gir_describe_channel_norm, gir_describe_window;
 /* In recurrence.c. */
 gir_describer gir_describe_causal_conv, gir_describe_recurrence;
 

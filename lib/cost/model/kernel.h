@@ -3,6 +3,7 @@
 #define GIR_COST_MODEL_KERNEL_H
 
 #include "cost/model/collective_shape.h"
+#include "cost/model/image_shapes.h"
 #include "cost/model/product_shapes.h"
 #include "cost/model/stream_shapes.h"
 #include "ir/dtype.h"
@@ -18,15 +19,18 @@ typedef enum gir_family_id {
   GIR_FAMILY_RMS_NORM,
   GIR_FAMILY_ELEMENTWISE,
   GIR_FAMILY_RECURRENCE,
+  GIR_FAMILY_TENSOR_CONV, /* The model picks it for a GIR_FAMILY_CONV kernel, by the GPU. */
+  GIR_FAMILY_DEPTHWISE,
+  GIR_FAMILY_IMAGE,
   GIR_FAMILY_COUNT
 } gir_family_id;
 
 /* Whose kernel it is, where several libraries have one for the same work. */
 typedef enum gir_library {
-  GIR_LIBRARY_DEFAULT,   /* cuBLAS, cuDNN's convolutions, NCCL and PyTorch's own kernels. */
+  GIR_LIBRARY_DEFAULT,   /* cuBLAS, NCCL and PyTorch's own kernels. */
   GIR_LIBRARY_FLASH,     /* SDPA's backends: FlashAttention 2, */
   GIR_LIBRARY_EFFICIENT, /* the memory-efficient one, */
-  GIR_LIBRARY_CUDNN,     /* and cuDNN's. */
+  GIR_LIBRARY_CUDNN,     /* and cuDNN's, which has convolutions and batch norms too. */
   GIR_LIBRARY_SERVING,   /* A server's attention and norms, such as FlashAttention 3. */
   GIR_LIBRARY_TRITON     /* A generated kernel, which loads vectors wherever strides allow. */
 } gir_library;
@@ -43,6 +47,7 @@ typedef struct gir_kernel {
     gir_collective_shape collective;
     gir_matmul_shape matmul;
     gir_conv_shape conv;
+    gir_image_shape image;
     gir_attention_shape attention;
     gir_recurrence_shape recurrence;
     gir_rows_shape rows;

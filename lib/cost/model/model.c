@@ -1,6 +1,7 @@
 #include "cost/model/model.h"
 
 #include "cost/devices/calibration.h"
+#include "cost/model/rates.h"
 
 #include <math.h>
 
@@ -22,11 +23,25 @@ void gir_time_model_init(gir_time_model *out, const gir_gpu *gpu, gir_time_setti
   }
 }
 
+static bool may_use_tf32(gir_time_settings settings, const gir_kernel *kernel) {
+  return settings.tf32 || (settings.conv_tf32 && kernel->family == GIR_FAMILY_CONV);
+}
+
+/* The family whose formula times the kernel on this GPU. */
+static gir_family_id formula_of(const gir_gpu *gpu, gir_time_settings settings,
+                                const gir_kernel *kernel) {
+  bool is_tensor_conv =
+      kernel->family == GIR_FAMILY_CONV && gir_nvidia_version(gpu) >= GIR_AMPERE &&
+      gir_product_unit(gpu, kernel->dtype, may_use_tf32(settings, kernel)).is_tensor_core;
+  return is_tensor_conv ? GIR_FAMILY_TENSOR_CONV : kernel->family;
+}
+
 static gir_prediction predict(const gir_gpu *gpu, const gir_fitted_row *fitted,
                               gir_time_settings settings, const gir_kernel *kernel) {
-  bool tf32 = settings.tf32 || (settings.conv_tf32 && kernel->family == GIR_FAMILY_CONV);
+  bool tf32 = may_use_tf32(settings, kernel);
   gir_machine machine = {gpu, fitted->values, tf32};
-  gir_prediction prediction = gir_families[kernel->family]->predict(kernel, &machine);
+  gir_prediction prediction =
+      gir_families[formula_of(gpu, settings, kernel)]->predict(kernel, &machine);
   if (settings.launch == GIR_LAUNCH_GRAPH)
     prediction.first_us = prediction.lead_us = prediction.trail_us = 0;
   bool is_long = prediction.first_us + prediction.lead_us + prediction.time_us >= GIR_LONG_US;
@@ -41,11 +56,12 @@ static gir_prediction predict(const gir_gpu *gpu, const gir_fitted_row *fitted,
 }
 
 gir_prediction gir_predict_kernel(const gir_time_model *model, const gir_kernel *kernel) {
-  return predict(model->gpu, &model->fitted[kernel->family], model->settings, kernel);
+  return predict(model->gpu, &model->fitted[formula_of(model->gpu, model->settings, kernel)],
+                 model->settings, kernel);
 }
 
 gir_prediction gir_predict_lone_kernel(const gir_gpu *gpu, const gir_kernel *kernel) {
-  const gir_family *family = gir_families[kernel->family];
+  const gir_family *family = gir_families[formula_of(gpu, (gir_time_settings){0}, kernel)];
   gir_fitted_row fitted =
       gir_fitted_for(family->fitted, family->specs, family->constant_count, gpu);
   return predict(gpu, &fitted, (gir_time_settings){0}, kernel);

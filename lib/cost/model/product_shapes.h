@@ -18,7 +18,12 @@ typedef struct gir_matmul_shape {
   bool has_bias;
 } gir_matmul_shape;
 
-typedef enum gir_conv_pass { GIR_CONV_FORWARD, GIR_CONV_DATA, GIR_CONV_WEIGHT } gir_conv_pass;
+typedef enum gir_conv_pass {
+  GIR_CONV_FORWARD,
+  GIR_CONV_DATA,
+  GIR_CONV_WEIGHT,
+  GIR_CONV_PASS_COUNT
+} gir_conv_pass;
 
 /* In the terms of the forward convolution, whichever pass this is. */
 typedef struct gir_conv_shape {
@@ -30,7 +35,7 @@ typedef struct gir_conv_shape {
   double rows, columns, height, width;
   double stride;        /* The product over the axes. */
   bool is_plain_square; /* A square filter in two dimensions, without stride or dilation. */
-  bool has_bias;
+  bool is_dilated, is_channels_last;
 } gir_conv_shape;
 
 #endif

@@ -1,10 +1,9 @@
-/* Reads the shapes of matmuls, convolutions and attention from their ops. */
+/* Reads the shapes of matmuls and attention from their ops. */
 #include "cost/model/constants.h"
 #include "cost/model/describe.h"
 #include "ops/quantization.h"
 #include "ops/rules.h"
 #include "ops/weight_matmul.h"
-#include "ops/window.h"
 
 #include <math.h>
 
@@ -110,46 +109,6 @@ void gir_describe_matmul(gir_kernel *kernel, const gir_layout *layout, const gir
                   s.result_alignment >= GIR_VECTOR_BYTES;
   kernel->is_unlike_measurements =
       !is_measured_dtype || a->dtype != b->dtype || (a->dtype != GIR_F32 && !is_plain);
-}
-
-static void describe_window(gir_conv_shape *s, const gir_op *op, gir_dims filter) {
-  s->width = (double)filter.items[filter.count - 1];
-  s->height = gir_volume(filter) / s->width;
-  s->stride = 1;
-  s->is_plain_square = filter.count == 2 && s->height == s->width;
-  for (size_t axis = 0; axis < filter.count; axis++) {
-    gir_window_axis window = gir_op_window_axis(op, filter, axis);
-    s->stride *= (double)window.stride;
-    s->is_plain_square &= window.stride == 1 && window.dilation == 1;
-  }
-}
-
-void gir_describe_conv(gir_kernel *kernel, const gir_layout *layout, const gir_op *op) {
-  if (multiplies_nothing(layout->graph, op))
-    return;
-  /* An integer convolution adds its bias as it scales its sums. */
-  gir_conv_shape s = {.has_bias = op->operand_count > 2 && gir_dtype_is_float(kernel->dtype)};
-  if (op->def->kernel != GIR_KERNEL_CONV)
-    s.pass = op->def->kernel == GIR_KERNEL_CONV_TRANSPOSE ? GIR_CONV_DATA : GIR_CONV_WEIGHT;
-
-  const gir_type *first = gir_op_operand_type(layout->graph, op, 0);
-  const gir_type *second = gir_op_operand_type(layout->graph, op, 1);
-  const gir_type *result = gir_op_result_type(layout->graph, op, 0);
-  const gir_type *x = (const gir_type *[]){first, result, second}[s.pass];
-  const gir_type *y = s.pass == GIR_CONV_FORWARD ? result : first;
-  const gir_type *weight = s.pass == GIR_CONV_WEIGHT ? result : second;
-  s.batch = (double)x->dims[0];
-  s.groups = (double)gir_op_dim(op, "groups");
-  s.inputs = (double)weight->dims[1];
-  s.outputs = (double)weight->dims[0] / s.groups;
-  s.input_pixels = gir_volume(gir_dims_from(x, GIR_LEADING_AXES));
-  s.columns = last_extent(y);
-  s.rows = gir_volume(gir_dims_from(y, GIR_LEADING_AXES)) / s.columns;
-  describe_window(&s, op, gir_dims_from(weight, GIR_LEADING_AXES));
-  kernel->family = GIR_FAMILY_CONV;
-  kernel->conv = s;
-  kernel->is_unlike_measurements = s.groups > 1 || weight->rank != GIR_LEADING_AXES + 2 ||
-                                   kernel->dtype == GIR_F64 || !gir_dtype_is_float(kernel->dtype);
 }
 
 /* A mask of the keys alone only gives the sequences' lengths, which costs nothing. */

@@ -8,11 +8,6 @@
 
 #include <math.h>
 
-/* Estimates from reading the kernels, since no measurement covers them. */
-enum {
-  TAP_INSTRUCTIONS = 8,     /* A window's or a filter's tap: its address, bounds and arithmetic. */
-};
-
 /* A kernel's threads take the elements of `dims` in the order that `steps` gives. */
 typedef struct walk {
   gir_dims dims;
@@ -207,19 +202,6 @@ void gir_describe_pad(gir_kernel *kernel, const gir_layout *layout, const gir_op
   s->extra_launches = 1;
 }
 
-/* One pass finds the statistics, a small kernel folds them, and a second pass applies them. */
-void gir_describe_channel_norm(gir_kernel *kernel, const gir_layout *layout, const gir_op *op) {
-  gir_stream_shape *s = &kernel->stream;
-  s->indexed_elements = result_elements(layout, op);
-  s->is_wrapped = true;
-  if (gir_op_is(op, &gir_op_batch_norm) && !gir_op_bool(op, "training"))
-    return;
-  bool is_gradient = op->def->kernel == GIR_KERNEL_CHANNEL_NORM_GRAD;
-  s->extra_bytes = (1 + is_gradient) * operand_bytes(layout, op, 0);
-  s->extra_launches = 1;
-  s->extra_stages = 1 + GIR_REDUCTION_STAGES;
-}
-
 /* Along an axis that is not the last, a thread walks its own row three times. */
 static void strided_softmax(gir_kernel *kernel, const gir_layout *layout, const gir_op *op) {
   gir_stream_shape *s = &kernel->stream;
@@ -254,12 +236,6 @@ void gir_describe_row_norm(gir_kernel *kernel, const gir_layout *layout, const g
   gir_kernel_kind kind = op->def->kernel;
   rows_of(kernel, kind == GIR_KERNEL_RMS_NORM ? GIR_FAMILY_RMS_NORM : GIR_FAMILY_LAYER_NORM, layout,
           op, kind == GIR_KERNEL_ROW_NORM_GRAD);
-}
-
-/* A thread for each element of the result, as in pooling and resizing. */
-void gir_describe_window(gir_kernel *kernel, const gir_layout *layout, const gir_op *op) {
-  kernel->stream.indexed_elements = result_elements(layout, op);
-  kernel->stream.arithmetic.instructions = TAP_INSTRUCTIONS * kernel->flops;
 }
 
 gir_kernel gir_copy_kernel(const gir_layout *layout, const gir_op *op, size_t operand,

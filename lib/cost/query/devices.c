@@ -26,8 +26,9 @@ static gir_status cost_on(gir_cost **out, const gir_cost_request *r, const char 
       gir_choose_gpu(&gpu, &arena, name, gir_cluster_of(&r->options->values), diags);
   if (status == GIR_OK) {
     long version = gir_nvidia_version(gpu);
-    gir_target target = {gpu->name, gir_gpu_memory_bytes(gpu), .is_gpu = !gir_gpu_is_cpu(gpu),
-                         .model = gpu, .has_small_workspace = version > 0 && version < GIR_HOPPER};
+    gir_target target = {
+        gpu->name, gir_gpu_memory_bytes(gpu), .is_gpu = !gir_gpu_is_cpu(gpu), .model = gpu,
+        .has_small_workspace = version > 0 && version<GIR_HOPPER, .has_tf32 = gpu->tf32_tflops> 0};
     status = gir_cost_on_target(out, r, &target, diags);
   }
   if (status != GIR_OK) {

@@ -86,9 +86,12 @@ static gir_status start_planner(gir_job *job, gir_diags *diags) {
                            job->dims[job->batch].name, options->global_batch);
 
   const gir_gpu *model = job->target->model ? job->target->model : gir_gpu_default();
-  job->rough_target = (gir_target){job->target->name, job->target->memory_bytes,
-                                   job->target->is_gpu, options->mesh.of[GIR_PP] > 1 ? model : NULL,
-                                   .has_small_workspace = job->target->has_small_workspace};
+  job->rough_target = (gir_target){job->target->name,
+                                   job->target->memory_bytes,
+                                   job->target->is_gpu,
+                                   options->mesh.of[GIR_PP] > 1 ? model : NULL,
+                                   .has_small_workspace = job->target->has_small_workspace,
+                                   .has_tf32 = job->target->has_tf32};
   gir_pricer_init(&job->pricer, &job->scenario, job->target);
   gir_pricer_init(&job->rough_pricer, &job->scenario, &job->rough_target);
   return gir_planner_step(&job->step, job->output_dtypes, &job->planner,

@@ -1,5 +1,6 @@
 #include "cost/schedule/profile.h"
 
+#include "cost/framework/images.h"
 #include "cost/schedule/sharing.h"
 #include "cost/simulator/emitter.h"
 #include "ops/constant.h"
@@ -68,6 +69,15 @@ static void describe_storages(const profiler *p) {
       if (allocs[read].use == GIR_USE_INPUTS && graph->inputs.items[read].role == GIR_ROLE_STATE)
         allocs[read].use = GIR_USE_OPTIMIZER_STATE;
     }
+  }
+}
+
+static void find_scratch(const profiler *p, const gir_target *target) {
+  bool tf32 = target->has_tf32 && (p->scenario->time.tf32 || p->scenario->time.conv_tf32);
+  for (uint32_t i = 0; target->is_gpu && i < p->layout->storage_count; i++) {
+    gir_alloc *tensor = &p->profile->allocs[i];
+    if (tensor->producer && tensor->producer->first_result == p->layout->storages[i].owner)
+      tensor->scratch = gir_image_scratch(p->layout, tensor->producer, tf32);
   }
 }
 
@@ -349,6 +359,7 @@ static gir_status fill(profiler *p, gir_pricer *pricer, gir_diags *diags) {
   if (!allocate_tables(p))
     return gir_out_of_memory(diags);
   describe_storages(p);
+  find_scratch(p, pricer->target);
   if (!divide_into_layers(p) || !find_weights(p))
     return gir_out_of_memory(diags);
   mark_terms_of_gradients(p);

@@ -17,6 +17,7 @@ typedef struct gir_target {
                         const gir_work *work, gir_diags *diags);
   void *meter;
   bool has_small_workspace; /* PyTorch gives cuBLAS less on GPUs before Hopper. */
+  bool has_tf32;
 } gir_target;
 
 static inline bool gir_target_measures(const gir_target *target) { return target->measure; }

@@ -175,11 +175,15 @@ static uint32_t reserve(gir_allocator *a, uint8_t pool, int64_t bytes) {
   return merge(a, link_block(a, (gir_block){start, growth, p->last, .pool = pool}));
 }
 
+static uint8_t pool_for(int64_t bytes, size_t stream) {
+  return (uint8_t)(2 * stream + (bytes <= MOST_SMALL));
+}
+
 uint32_t gir_allocator_take(gir_allocator *a, int64_t bytes, size_t stream) {
   if (!has_room(a))
     return 0;
   bytes = round_up(bytes, GRAIN);
-  uint8_t kind = (uint8_t)(2 * stream + (bytes <= MOST_SMALL));
+  uint8_t kind = pool_for(bytes, stream);
   gir_block_pool *pool = &a->pools[kind];
   size_t fitting = count_above(a, pool, bytes, INT64_MIN);
   /* A block that can grow counts as the largest. */
@@ -199,6 +203,23 @@ uint32_t gir_allocator_take(gir_allocator *a, int64_t bytes, size_t stream) {
 void gir_allocator_free(gir_allocator *a, uint32_t block) {
   a->allocated_bytes -= a->blocks.items[block].bytes;
   cache(a, merge(a, block));
+}
+
+static bool can_give(const gir_allocator *a, uint8_t pool, int64_t bytes) {
+  return count_above(a, &a->pools[pool], bytes, INT64_MIN) > 0 ||
+         a->reserved_bytes + growth_for(a, pool, bytes) <= a->limit_bytes;
+}
+
+void gir_allocator_lend(gir_allocator *a, int64_t bytes, size_t stream) {
+  if (!has_room(a))
+    return;
+  bytes = round_up(bytes, GRAIN);
+  uint8_t pool = pool_for(bytes, stream);
+  if (!can_give(a, pool, bytes))
+    gir_allocator_empty_cache(a);
+  uint32_t block = can_give(a, pool, bytes) ? gir_allocator_take(a, bytes, stream) : 0;
+  if (block)
+    gir_allocator_free(a, block);
 }
 
 void gir_allocator_finish(gir_allocator *a) {

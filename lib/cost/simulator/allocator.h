@@ -43,6 +43,8 @@ typedef struct gir_allocator {
 /* Gives a block, or 0 after a failure. `bytes` is above 0. */
 uint32_t gir_allocator_take(gir_allocator *a, int64_t bytes, size_t stream);
 void gir_allocator_free(gir_allocator *a, uint32_t block);
+/* Takes a block and frees it at once, unless that would pass the limit. */
+void gir_allocator_lend(gir_allocator *a, int64_t bytes, size_t stream);
 /* As torch.cuda.empty_cache. */
 void gir_allocator_empty_cache(gir_allocator *a);
 /* Leaves the totals. */

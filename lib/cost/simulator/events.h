@@ -35,6 +35,12 @@ typedef enum gir_stream_id {
   GIR_STREAM_COUNT
 } gir_stream_id;
 
+/* What an op takes from the allocator beside its results, and gives back as it ends. */
+typedef struct gir_scratch {
+  int64_t bytes;
+  int64_t workspace_bytes; /* If these cannot be had, cuDNN picks a kernel that does without. */
+} gir_scratch;
+
 /* A tensor or a flat buffer. One is alive several times over while micro-batches are in flight. */
 typedef struct gir_alloc {
   const char *name, *suffix; /* It is shown as the two joined: "fc.weight" and ".exp_avg". */
@@ -45,6 +51,7 @@ typedef struct gir_alloc {
   gir_memory_use use;
   uint32_t id;          /* Those of one schedule are numbered from 0. */
   gir_stream_id stream; /* Whose pools it comes from. */
+  gir_scratch scratch;  /* Its producer's, if it is the first result. */
 } gir_alloc;
 
 typedef struct gir_usage {

@@ -33,6 +33,15 @@ static void take_workspace(walk *w, const gir_op *op) {
   *has = true;
 }
 
+static void use_scratch(walk *w, gir_scratch scratch) {
+  uint32_t block =
+      scratch.bytes ? gir_allocator_take(&w->allocator, scratch.bytes, GIR_MAIN_STREAM) : 0;
+  if (scratch.workspace_bytes)
+    gir_allocator_lend(&w->allocator, scratch.workspace_bytes, GIR_MAIN_STREAM);
+  if (block)
+    gir_allocator_free(&w->allocator, block);
+}
+
 static void allocate(walk *w, const gir_alloc *tensor) {
   copies *c = &w->by_id[tensor->id];
   uint32_t block = gir_allocator_take(&w->allocator, (int64_t)tensor->bytes, tensor->stream);
@@ -43,6 +52,7 @@ static void allocate(walk *w, const gir_alloc *tensor) {
   c->newest = block;
   if (tensor->producer && tensor->producer->def->kernel == GIR_KERNEL_MATMUL)
     take_workspace(w, tensor->producer);
+  use_scratch(w, tensor->scratch);
 }
 
 static void free_oldest(walk *w, copies *c) {

@@ -1,0 +1,48 @@
+/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+ * its scope, its error ranges by width and length, and these constants:
+ * native_forward_element_cycles, native_forward_tap_cycles, native_forward_loop_tap_cycles,
+ * native_forward_tap_ns, native_data_element_cycles, native_data_tap_cycles,
+ * native_data_loop_tap_cycles, native_data_tap_ns, native_weight_element_cycles,
+ * native_weight_tap_cycles, native_weight_loop_tap_cycles, native_weight_tap_ns,
+ * cudnn_forward_element_cycles, cudnn_forward_tap_cycles, cudnn_forward_loop_tap_cycles,
+ * cudnn_forward_tap_ns, cudnn_data_element_cycles, cudnn_data_tap_cycles,
+ * cudnn_data_loop_tap_cycles, cudnn_data_tap_ns, cudnn_weight_element_cycles,
+ * cudnn_weight_tap_cycles, cudnn_weight_loop_tap_cycles, cudnn_weight_tap_ns, start_us, dram_share,
+ * overlap, sum_step_ns, sum_block_cycles, second_kernel_us, stride_power, halo_pixels, wide_cost,
+ * f16_cost, row_major_cost, wide_loop_tap_cycles, first_us, lead_us, trail_us. */
+#include "cost/model/constants.h"
+
+/* clang-format off */
+const gir_fitted_row gir_depthwise_fitted[] = {
+    {"all",
+     {{{0.7, 1.4}, {0.75, 1.3}}, {{0.7, 1.4}, {0.75, 1.3}}, {{0.7, 1.4}, {0.75, 1.3}}},
+     {1.53, 0.1126, 0.1552, 76.43, 4.146, 0.03334, 0.1534, 96.06, 0.0901, 0.3645, 0.3569, 41.65,
+      0.2288, 0.02647, 0.03597, 186, 0.2598, 0.061, 0.09354, 63.34, 0.3565, 0.02199, 0.02615, 15.57,
+      1.652, 0.9047, 1.124, 110.9, 59.75, 6.962, 0.6714, 0.5682, 1.079, 0.8971, 1.382, 1.88, 100,
+      25, 14}},
+    {"nvidia",
+     {{{0.7, 1.4}, {0.75, 1.3}}, {{0.7, 1.4}, {0.75, 1.3}}, {{0.7, 1.4}, {0.75, 1.3}}},
+     {1.53, 0.1126, 0.1552, 76.43, 4.146, 0.03334, 0.1534, 96.06, 0.0901, 0.3645, 0.3569, 41.65,
+      0.2288, 0.02647, 0.03597, 186, 0.2598, 0.061, 0.09354, 63.34, 0.3565, 0.02199, 0.02615, 15.57,
+      1.652, 0.907, 1.124, 110.9, 59.75, 6.962, 0.6714, 0.5682, 1.079, 0.8971, 1.382, 1.88, 100, 25,
+      14}},
+    {"hopper",
+     {{{0.7, 1.4}, {0.75, 1.3}}, {{0.7, 1.4}, {0.75, 1.3}}, {{0.7, 1.4}, {0.75, 1.3}}},
+     {1.53, 0.1126, 0.1552, 76.43, 4.146, 0.03334, 0.1534, 96.06, 0.0901, 0.3645, 0.3569, 41.65,
+      0.2288, 0.02647, 0.03597, 186, 0.2598, 0.061, 0.09354, 63.34, 0.3565, 0.02199, 0.02615, 15.57,
+      1.652, 0.9093, 1.124, 110.9, 59.75, 6.962, 0.6714, 0.5682, 1.079, 0.8971, 1.382, 1.88, 100,
+      25, 14}},
+    {"sm_90",
+     {{{0.7, 1.4}, {0.75, 1.3}}, {{0.7, 1.4}, {0.75, 1.3}}, {{0.7, 1.4}, {0.75, 1.3}}},
+     {1.53, 0.1126, 0.1552, 76.43, 4.146, 0.03334, 0.1534, 96.06, 0.0901, 0.3645, 0.3569, 41.65,
+      0.2288, 0.02647, 0.03597, 186, 0.2598, 0.061, 0.09354, 63.34, 0.3565, 0.02199, 0.02615, 15.57,
+      1.652, 0.9115, 1.124, 110.9, 59.75, 6.962, 0.6714, 0.5682, 1.079, 0.8971, 1.382, 1.88, 100,
+      25, 14}},
+    {"H100-SXM",
+     {{{0.7, 1.4}, {0.75, 1.3}}, {{0.7, 1.4}, {0.75, 1.3}}, {{0.7, 1.4}, {0.75, 1.3}}},
+     {1.53, 0.1126, 0.1552, 76.43, 4.146, 0.03334, 0.1534, 96.06, 0.0901, 0.3645, 0.3569, 41.65,
+      0.2288, 0.02647, 0.03597, 186, 0.2598, 0.061, 0.09354, 63.34, 0.3565, 0.02199, 0.02615, 15.57,
+      1.652, 0.9138, 1.124, 110.9, 59.75, 6.962, 0.6714, 0.5682, 1.079, 0.8971, 1.382, 1.88, 100,
+      25, 14}},
+    {0},
+};
