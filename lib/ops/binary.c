@@ -41,7 +41,7 @@ static void sub_gradient(gir_backward *g) {
 ARITHMETIC(sub, INSTRUCTION, GIR_LINEAR, sub_gradient, "x - y.");
 
 static void mul_gradient(gir_backward *g) {
-  for (size_t i = 0; i < 2; i++)
+  for (size_t i = 2; i-- > 0;) /* In autograd's order. */
     if (g->wanted[i])
       g->dx[i] = gir_mul(g->builder, g->dy[0], g->op->operands[1 - i]);
 }

@@ -56,6 +56,18 @@ static gir_value as_rows(gir_builder *b, gir_value x) {
   return gir_reshape(b, x, GIR_DIMS(rows, type->dims[type->rank - 1]));
 }
 
+static gir_value right_gradient(gir_backward *g, gir_value left, gir_value dy) {
+  gir_builder *b = g->builder;
+  const gir_type *right = gir_forward_type(g, 1);
+  if (right->rank <=
+      2) { /* One product sums over the batch, with no copy of the weight for each. */
+    left = as_rows(b, left);
+    dy = as_rows(b, dy);
+  }
+  gir_value gradient = gir_matmul(b, gir_swap_axes(b, left, -1, -2), dy);
+  return right->rank == 1 ? gir_reshape(b, gradient, gir_type_dims(right)) : gradient;
+}
+
 static void matmul_gradient(gir_backward *g) {
   gir_builder *b = g->builder;
   gir_value left = g->op->operands[0], right = g->op->operands[1], dy = g->dy[0];
@@ -70,17 +82,14 @@ static void matmul_gradient(gir_backward *g) {
     left = with_unit_axis(b, left, 1);
     dy = with_unit_axis(b, dy, 1);
   }
+  /* Autograd begins with the right factor, unless there is a bias. */
+  bool has_bias = g->op->operand_count > 2;
+  if (g->wanted[1] && !has_bias)
+    g->dx[1] = right_gradient(g, left, dy);
   if (g->wanted[0])
     g->dx[0] = gir_matmul(b, dy, gir_swap_axes(b, right, -1, -2));
-  if (!g->wanted[1])
-    return;
-  if (right_rank <= 2) { /* One product sums over the batch, with no copy of the weight for each. */
-    left = as_rows(b, left);
-    dy = as_rows(b, dy);
-  }
-  g->dx[1] = gir_matmul(b, gir_swap_axes(b, left, -1, -2), dy);
-  if (right_rank == 1)
-    g->dx[1] = gir_reshape(b, g->dx[1], gir_type_dims(gir_forward_type(g, 1)));
+  if (g->wanted[1] && has_bias)
+    g->dx[1] = right_gradient(g, left, dy);
 }
 
 const gir_op_def gir_op_matmul = {

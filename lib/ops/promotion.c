@@ -67,13 +67,12 @@ void gir_promoted_gradient(gir_backward *g) {
   const gir_op_def *def = gir_promoted_arithmetic(g->op);
   gir_value x = g->op->operands[0], y = g->op->operands[1], dy = g->dy[0];
   bool is_sum = def == &gir_op_add || def == &gir_op_sub;
+  if (g->wanted[1]) {
+    gir_value term = def == &gir_op_sub || def == &gir_op_div ? gir_unary(b, &gir_op_neg, dy) : dy;
+    if (def == &gir_op_div)
+      x = promoted(b, def, promoted(b, def, x, y), y);
+    g->dx[1] = is_sum ? term : promoted(b, &gir_op_mul, term, x);
+  }
   if (g->wanted[0])
     g->dx[0] = is_sum ? dy : promoted(b, def, dy, y);
-  if (!g->wanted[1])
-    return;
-  if (def == &gir_op_sub || def == &gir_op_div)
-    dy = gir_unary(b, &gir_op_neg, dy);
-  if (def == &gir_op_div)
-    x = promoted(b, def, promoted(b, def, x, y), y);
-  g->dx[1] = is_sum ? dy : promoted(b, &gir_op_mul, dy, x);
 }

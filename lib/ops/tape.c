@@ -31,10 +31,22 @@ void gir_spread_activity(bool *active, const gir_graph *graph) {
   }
 }
 
+/* Autograd adds into the sum so far unless that is a view, as a batched product's result is. */
+static gir_value accumulate(gir_builder *b, gir_value sum, gir_value term) {
+  const gir_tags *tags = b->tags;
+  bool is_view = gir_op_is(gir_builder_producer(b, sum), &gir_op_matmul) &&
+                 gir_builder_type_of(b, sum)->rank > 2;
+  if (!b->is_body && !is_view)
+    gir_builder_work_in_place(b, true);
+  sum = gir_add(b, sum, term);
+  b->tags = tags;
+  return sum;
+}
+
 void gir_tape_add(gir_tape *tape, gir_value value, gir_value gradient) {
   gir_value *sum = &tape->gradients[value];
   if (tape->active[value])
-    *sum = *sum == GIR_NO_VALUE ? gradient : gir_add(tape->builder, *sum, gradient);
+    *sum = *sum == GIR_NO_VALUE ? gradient : accumulate(tape->builder, *sum, gradient);
 }
 
 bool gir_tape_reaches(const gir_tape *tape, const gir_op *op) {
@@ -131,5 +143,8 @@ void gir_tape_step(gir_tape *tape, size_t op_index) {
   op.def->gradient(&g);
   for (size_t i = 0; i < op.operand_count; i++)
     if (g.wanted[i] && g.dx[i] != GIR_NO_VALUE)
-      gir_tape_add(tape, op.operands[i], fit_to_operand(&g, i));
+      g.dx[i] = fit_to_operand(&g, i);
+  for (size_t i = 0; i < op.operand_count; i++)
+    if (g.wanted[i] && g.dx[i] != GIR_NO_VALUE)
+      gir_tape_add(tape, op.operands[i], g.dx[i]);
 }

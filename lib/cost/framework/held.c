@@ -142,23 +142,18 @@ static void hold_unrotated(holder *h, const gir_op *attention) {
   hold_until(h, *unrotated(h, keys), (uint32_t)gir_op_index(h->graph, keys));
 }
 
-static bool is_saved(const holder *h, gir_value value) {
-  const gir_op *producer = gir_value_producer(h->graph, value);
-  return producer && producer->tags->phase != GIR_PHASE_BACKWARD;
-}
-
-/* Autograd frees what an op saved only when it has the gradients of all its operands. */
-static void hold_saved_operands(holder *h) {
-  const gir_op *last_reader = NULL; /* Of a saved value, among the ops that serve one forward op. */
+/* Autograd frees what an op saved, the gradient that it was given and its temporaries only when it
+ * has the gradients of all its operands. It adds those to their sums afterwards. */
+static void hold_through_gradients(holder *h) {
+  const gir_op *last = NULL; /* Of the ops that serve one forward op. */
   for (size_t index = h->graph->ops.count; index-- > h->op_count;) {
     const gir_op *op = &h->graph->ops.items[index];
-    for (size_t i = 0; op->tags->phase == GIR_PHASE_BACKWARD && i < op->operand_count; i++) {
-      if (!is_saved(h, op->operands[i]))
-        continue;
-      if (!last_reader || last_reader->tags != op->tags)
-        last_reader = op;
-      hold_until(h, op->operands[i], (uint32_t)gir_op_index(h->graph, last_reader));
-    }
+    if (op->tags->phase != GIR_PHASE_BACKWARD || !*op->tags->origin)
+      continue;
+    if (!last || last->tags != op->tags)
+      last = gir_op_is(op, &gir_op_add) ? NULL : op;
+    for (size_t i = 0; last && i < op->operand_count; i++)
+      hold_until(h, op->operands[i], (uint32_t)gir_op_index(h->graph, last));
   }
 }
 
@@ -220,7 +215,7 @@ gir_status gir_hold_as_python_does(gir_layout *layout, gir_diags *diags) {
     if (gir_op_is(op, &gir_op_attention))
       hold_unrotated(&h, op);
   }
-  hold_saved_operands(&h);
+  hold_through_gradients(&h);
   free(h.innermost);
   GIR_VEC_FREE(&h.calls);
   return has_calls ? GIR_OK : gir_out_of_memory(diags);

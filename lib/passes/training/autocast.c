@@ -35,7 +35,6 @@ typedef struct region {
 typedef struct conversion {
   bool is_made;
   gir_value value;
-  const gir_details *transposed; /* How a cached weight was transposed, or NULL. */
 } conversion;
 
 /* All are by old value. */
@@ -93,18 +92,22 @@ static size_t widest(gir_dtype *out, const region *r, const gir_op *op, const gi
   return count;
 }
 
+/* Autocast casts a linear layer's weight before it is transposed, so that too waits for its reader.
+ */
+static bool transposes_weight(const gir_graph *graph, const gir_op *op) {
+  return gir_op_is(op, &gir_op_transpose) && gir_value_is_weight(graph, op->operands[0]);
+}
+
 static gir_value narrow(gir_rewriter *rw, const region *r, gir_value old, gir_value value) {
-  autocast_state *state = rw->state;
   const gir_op *producer = gir_value_producer(r->old, old);
-  bool is_transposed = gir_op_is(producer, &gir_op_transpose);
+  bool is_transposed = transposes_weight(r->old, producer);
   gir_value weight = is_transposed ? producer->operands[0] : old;
   if (!gir_value_is_weight(r->old, weight))
     return convert(r, old, value, GIR_BF16);
-  conversion *cached = &state->cached[weight];
-  const gir_details *transposed = is_transposed ? producer->details : NULL;
-  if (!cached->is_made || cached->transposed != transposed)
-    *cached = (conversion){true, convert(r, old, value, GIR_BF16), transposed};
-  return cached->value;
+  conversion *cached = &((autocast_state *)rw->state)->cached[weight];
+  if (!cached->is_made)
+    *cached = (conversion){true, convert(r, weight, r->map[weight], GIR_BF16)};
+  return is_transposed ? gir_build_copy(r->b, r->old, producer, &cached->value) : cached->value;
 }
 
 static gir_value apply(gir_rewriter *rw, const region *r, const gir_op *op, gir_value *operands);
@@ -153,7 +156,7 @@ static gir_value apply(gir_rewriter *rw, const region *r, const gir_op *op, gir_
   size_t tensors = widest(&dtype, r, op, operands);
   bool is_f64 = op->operand_count && gir_op_operand_type(r->old, op, 0)->dtype == GIR_F64;
   bool is_wide = !is_f64 && gir_op_is_among(op, run_in_f32);
-  for (size_t i = 0; i < op->operand_count; i++) {
+  for (size_t i = op->operand_count; i-- > 0;) { /* PyTorch casts the last operand first. */
     gir_value old = op->operands[i];
     if (gir_op_is_among(op, run_narrow))
       operands[i] = narrow(rw, r, old, operands[i]);
@@ -185,6 +188,10 @@ static bool is_made_in_f32(const gir_graph *graph, gir_value old) {
 /* The ops that stay in f32 stand for `x.float()`, some arithmetic, and `.to(x.dtype)`. */
 static gir_value read_from(gir_rewriter *rw, const region *r, gir_value old, bool stays_f32) {
   autocast_state *state = rw->state;
+  const gir_op *producer = gir_value_producer(r->old, old);
+  if (r->map[old] == GIR_NO_VALUE && transposes_weight(r->old, producer))
+    gir_rewriter_map(rw, old,
+                     gir_build_copy(r->b, r->old, producer, &r->map[producer->operands[0]]));
   if (!is_float_tensor(r, old) || is_made_in_f32(r->old, old) == stays_f32)
     return r->map[old];
   conversion *crossed = &state->crossed[old];
@@ -228,10 +235,12 @@ static gir_status prepare(gir_rewriter *rw) {
 static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
   region r = {rw->builder, rw->old, rw->map};
   gir_value *operands = gir_rewriter_operands(rw, op);
-  if (!operands || is_number(rw->old, op))
+  if (!operands || is_number(rw->old, op) || transposes_weight(rw->old, op))
     return rw->builder->status;
+  bool narrows = !op->tags->stays_f32 && gir_op_is_among(op, run_narrow);
   for (size_t i = 0; i < op->operand_count; i++)
-    operands[i] = read_from(rw, &r, op->operands[i], op->tags->stays_f32);
+    if (!narrows || !transposes_weight(rw->old, gir_value_producer(rw->old, op->operands[i])))
+      operands[i] = read_from(rw, &r, op->operands[i], op->tags->stays_f32);
   gir_value first = (op->tags->stays_f32 ? keep_in_f32 : apply)(rw, &r, op, operands);
   for (uint32_t i = 0; i < op->result_count; i++)
     GIR_TRY(gir_rewriter_map(rw, op->first_result + i, gir_later_result(first, i)));
@@ -244,9 +253,9 @@ static gir_status finish(gir_rewriter *rw) {
   for (size_t i = 0; i < rw->old->outputs.count; i++) {
     const gir_output *output = &rw->old->outputs.items[i];
     bool overwrites = output->into != GIR_NO_VALUE;
-    gir_value value = overwrites || !is_float_tensor(&r, output->value)
-                          ? restore(&r, output->value, rw->map[output->value])
-                          : read_from(rw, &r, output->value, false);
+    gir_value value = read_from(rw, &r, output->value, false);
+    if (overwrites || !is_float_tensor(&r, output->value))
+      value = restore(&r, output->value, value);
     gir_build_output(r.b, output->name, value, overwrites ? rw->map[output->into] : GIR_NO_VALUE);
   }
   return r.b->status;
