@@ -9,7 +9,7 @@
 #include "passes/pass.h"
 
 /* Each NAME has a file that defines gir_framework_NAME. The first is the default. */
-#define GIR_FRAMEWORKS(FIRST, NEXT) FIRST(pytorch) NEXT(megatron)
+#define GIR_FRAMEWORKS(FIRST, NEXT) FIRST(pytorch) NEXT(trainer) NEXT(megatron)
 
 typedef enum gir_zero_stage {
   GIR_ZERO_OFF,
@@ -61,6 +61,11 @@ typedef struct gir_framework {
   bool scatters_sends;
   bool fuses_optimizer; /* Whatever form of AdamW is asked for, it runs the fused one. */
   const gir_update_kernel *before_update; /* May be NULL. */
+
+  /* Its training loop. If one of these is not 0, the host waits for the device after each backward
+   * pass or after the update, and then takes this long over other things. */
+  double loss_pause_us, step_pause_us;
+  bool widens_logits; /* Under autocast, the model's caller gets a copy of them in f32. */
 } gir_framework;
 
 #define GIR_DECLARE_FRAMEWORK(name) extern const gir_framework gir_framework_##name;

@@ -52,5 +52,6 @@ const gir_optimizer gir_optimizers[GIR_OPTIMIZER_COUNT] = {
     [GIR_ADAMW_8BIT] = {{".state1", ".state2"},
                         adamw_fused,
                         .quantized_block = 256,
-                        .least_quantized = 4096},
+                        .least_quantized = 4096,
+                        .tensor_pause_us = 60},
 };

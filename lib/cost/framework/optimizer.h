@@ -39,6 +39,8 @@ typedef struct gir_optimizer {
   gir_optimizer_id fused; /* The fused form of the same rule, or 0. */
   /* Each kernel takes all tensors at once, and so has a new result for every one of them. */
   bool is_multi_tensor;
+  /* If not 0, the host waits for each tensor's update, and takes this long to get to the next. */
+  double tensor_pause_us;
 } gir_optimizer;
 
 extern const gir_optimizer gir_optimizers[GIR_OPTIMIZER_COUNT];

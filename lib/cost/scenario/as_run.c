@@ -62,6 +62,7 @@ static gir_pass_options pass_options_of(const gir_scenario *scenario, gir_recomp
       .returns_loss = true,
       .dtype = floats[o->dtype],
       .eager_attention = is_eager,
+      .widens_logits = scenario->framework->widens_logits && o->autocast && !scenario->fuses_loss,
       .sdpa = scenario->sdpa,
       .fuses_softmax = scenario->framework->fuses_softmax,
       .checkpoint = recompute == GIR_RECOMPUTE_FULL || recomputes_scores,

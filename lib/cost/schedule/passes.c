@@ -1,6 +1,7 @@
 /* A chunk's forward and backward pass over one micro-batch, with what is exchanged around them:
  * activations between stages, and weights and gradients between replicas. */
 #include "cost/schedule/stage.h"
+#include "ops/language_model.h"
 
 /* DistributedDataParallel's default: gradients wait until there are this many bytes of them. */
 enum { BUCKET_BYTES = 25 << 20 };
@@ -240,6 +241,16 @@ void gir_emit_forward(const gir_stage *stage, size_t chunk, gir_turn turn) {
   hand_over_tensors(&p, false);
 }
 
+/* Trainer looks at each loss. A model of transformers begins by looking at its mask or positions.
+ */
+static bool waits_after_backward(const gir_stage *stage, gir_turn turn) {
+  const gir_framework *framework = stage->scenario->framework;
+  return !is_pipelined(stage) &&
+         (framework->loss_pause_us > 0 ||
+          (!turn.is_last && framework->uses_sdpa &&
+           gir_graph_metadata(stage->terms->profile->graph, GIR_META_MODEL_TYPE)));
+}
+
 void gir_emit_backward(const gir_stage *stage, size_t chunk, gir_turn turn) {
   pass p = begin_pass(stage, chunk, turn, GIR_PHASE_BACKWARD);
   size_t first = p.layers.first, end = p.layers.end;
@@ -261,6 +272,8 @@ void gir_emit_backward(const gir_stage *stage, size_t chunk, gir_turn turn) {
     send(&p, GIR_TO_PREVIOUS, layer_at(&p, first - 1)->sent_bytes);
   hand_over_tensors(&p, false);
   finish_reduction(&p);
+  if (waits_after_backward(stage, turn))
+    gir_emit_sync(stage, stage->scenario->framework->loss_pause_us);
   /* The program still holds the last micro-batch and its loss while the optimizer steps. */
   for (size_t layer = first; !turn.is_last && layer < end; layer++) {
     free_all(&p, &layer_at(&p, layer)->inputs);
@@ -308,4 +321,6 @@ void gir_emit_step_end(const gir_stage *stage) {
   if (stage->scenario->optimizer->kernels && r->shards_state && !r->shards_weights)
     among_replicas(&p, GIR_ALL_GATHER, stage->trained_bytes, GIR_MAIN_STREAM);
   meet_other_stages(stage, GIR_PART_DATA_PARALLEL);
+  if (stage->terms->profile->has_backward && stage->scenario->framework->step_pause_us > 0)
+    gir_emit_sync(stage, stage->scenario->framework->step_pause_us);
 }

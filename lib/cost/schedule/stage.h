@@ -47,6 +47,12 @@ void gir_emit_backward(const gir_stage *stage, size_t chunk, gir_turn turn);
 /* What follows the last pass: the gradients are made whole, and the weights updated. */
 void gir_emit_step_end(const gir_stage *stage);
 
+/* A CUDA graph has no host to wait, and a measured time is of kernels alone. */
+static inline void gir_emit_sync(const gir_stage *stage, double pause_us) {
+  if (stage->terms->pricer->target->model && stage->scenario->time.launch == GIR_LAUNCH_EAGER)
+    gir_emit_event(stage->e, (gir_schedule_event){GIR_DO_SYNC, .pause_us = pause_us});
+}
+
 static inline int64_t gir_replica_count(const gir_stage *stage) {
   return stage->terms->strategy->mesh.of[GIR_DP];
 }

@@ -274,6 +274,8 @@ void gir_emit_update(const gir_stage *stage) {
     update_batch one = batch_of(stage, &stage->weights[i], 1, false);
     if (one.tensors > 0)
       run_kernels(stage, optimizer->kernels, &one, &held);
+    if (one.tensors > 0 && optimizer->tensor_pause_us > 0)
+      gir_emit_sync(stage, optimizer->tensor_pause_us);
   }
   free_all(stage->e, &held);
   launch(stage, &all, "copy", 0, all.copied_bytes);

@@ -98,6 +98,7 @@ static void summarise(gir_routine *sum, const gir_schedule_event *event) {
     summarise_call(sum, event->routine, event->count);
     break;
   case GIR_DO_WAIT:
+  case GIR_DO_SYNC:
   case GIR_DO_RECEIVE:
   case GIR_DO_BARRIER:
     sum->is_self_contained = false;

@@ -134,6 +134,7 @@ typedef enum gir_event_type {
   GIR_DO_FREE,
   GIR_DO_CALL,
   GIR_DO_WAIT,    /* The main stream waits for all that is on a side stream. */
+  GIR_DO_SYNC,    /* The host waits for the main stream, as it does to read a value. */
   GIR_DO_SEND,    /* A task, whose end a neighbouring stage waits for. */
   GIR_DO_RECEIVE, /* Waits for the oldest send in that direction that has not been received. */
   GIR_DO_BARRIER  /* Waits for every stage. */
@@ -153,6 +154,7 @@ typedef struct gir_schedule_event {
     const gir_task *task;
     const gir_alloc *allocation;
     const gir_routine *routine;
+    double pause_us; /* What the host does after a sync, before it goes back to launching. */
   };
   int64_t count; /* Of calls. */
 } gir_schedule_event;

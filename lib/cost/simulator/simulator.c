@@ -141,6 +141,9 @@ static bool run_event(simulator *s, device *d, const gir_schedule_event *event) 
   case GIR_DO_WAIT:
     wait_until(d, d->stream_us[event->stream], GIR_PART_DATA_PARALLEL);
     break;
+  case GIR_DO_SYNC:
+    d->clock.host_us = fmax(d->clock.host_us, d->clock.device_us) + event->pause_us;
+    break;
   case GIR_DO_SEND:
     send(s, d, event);
     break;

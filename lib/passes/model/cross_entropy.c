@@ -67,6 +67,8 @@ static gir_status finish(gir_rewriter *rw) {
     if (!gir_builder_check_memory(b, name != NULL))
       break;
     gir_value part = mean_loss(rw, output->value, name);
+    if (rw->options->training.widens_logits)
+      gir_cast(b, gir_rewriter_value(rw, output->value), GIR_F32);
     loss = loss == GIR_NO_VALUE ? part : gir_add(b, loss, part);
   }
   const char *name = gir_name(b->context, gir_text_of("loss"));

@@ -25,7 +25,8 @@ typedef struct gir_training_options {
   /* Every batch_norm uses the batch's statistics, as in PyTorch's train mode. */
   bool batch_statistics;
 
-  gir_dtype dtype; /* What -convert-floats makes of the floats. */
+  gir_dtype dtype;    /* What -convert-floats makes of the floats. */
+  bool widens_logits; /* -cross-entropy ends with an f32 copy of them, which nothing reads. */
   bool eager_attention;
   gir_sdpa_level sdpa;
   gir_dim longest_masked_window;
