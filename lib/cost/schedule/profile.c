@@ -1,6 +1,7 @@
 #include "cost/schedule/profile.h"
 
 #include "cost/framework/images.h"
+#include "cost/framework/scratch.h"
 #include "cost/schedule/sharing.h"
 #include "cost/simulator/emitter.h"
 #include "ops/constant.h"
@@ -76,8 +77,13 @@ static void find_scratch(const profiler *p, const gir_target *target) {
   bool tf32 = target->has_tf32 && (p->scenario->time.tf32 || p->scenario->time.conv_tf32);
   for (uint32_t i = 0; target->is_gpu && i < p->layout->storage_count; i++) {
     gir_alloc *tensor = &p->profile->allocs[i];
-    if (tensor->producer && tensor->producer->first_result == p->layout->storages[i].owner)
-      tensor->scratch = gir_image_scratch(p->layout, tensor->producer, tf32);
+    const gir_op *op = tensor->producer;
+    if (!op || op->first_result + op->result_count - 1 != p->layout->storages[i].owner)
+      continue;
+    tensor->scratch = gir_image_scratch(p->layout, op, tf32);
+    bool is_fused = p->fused.ops && p->fused.ops[gir_op_index(p->graph, op)].kernel;
+    if (p->scenario->framework->uses_sdpa && !is_fused)
+      tensor->scratch.bytes += gir_scratch_bytes(p->layout, op);
   }
 }
 

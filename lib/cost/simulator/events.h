@@ -51,7 +51,7 @@ typedef struct gir_alloc {
   gir_memory_use use;
   uint32_t id;          /* Those of one schedule are numbered from 0. */
   gir_stream_id stream; /* Whose pools it comes from. */
-  gir_scratch scratch;  /* Its producer's, if it is the first result. */
+  gir_scratch scratch;  /* Its producer's, if it is the last result. */
 } gir_alloc;
 
 typedef struct gir_usage {

@@ -1,0 +1,53 @@
+#include "cost/framework/scratch.h"
+
+#include "ops/ops.h"
+#include "passes/training/sdpa.h"
+
+/* Every backend sums the gradient of q in f32, and has a sum for each query. Those of shared heads
+ * are first made for each query head. */
+static int64_t attention_gradient_bytes(const gir_graph *graph, const gir_op *op) {
+  enum { Q, K, V, LOG_SUM_EXP = 4, HEADS = 1 };
+  const gir_type *q = gir_op_operand_type(graph, op, Q), *k = gir_op_operand_type(graph, op, K);
+  int64_t bytes = gir_dtype_bytes(GIR_F32, gir_type_elements(q)) +
+                  gir_type_bytes(gir_op_operand_type(graph, op, LOG_SUM_EXP));
+  if (q->dims[HEADS] > k->dims[HEADS] && k->dims[HEADS] > 0)
+    bytes += q->dims[HEADS] / k->dims[HEADS] *
+             (gir_type_bytes(k) + gir_type_bytes(gir_op_operand_type(graph, op, V)));
+  return bytes;
+}
+
+/* A sum down long columns, such as a bias's gradient, is cut among enough blocks to fill the GPU.
+ * ATen's Reduce.cuh then reserves a warp's worth of f32 for each of their partial sums. */
+static int64_t partial_sums_bytes(const gir_layout *layout, const gir_op *op) {
+  enum { WARP = 32, VECTOR = 4, WARPS = 4, RESIDENT_BLOCKS = 132 * 16 /* Of an H100. */ };
+  enum { FEWEST_VALUES = 16, MOST_VALUES = 256 }; /* For each thread. */
+  const gir_type *x = gir_op_operand_type(layout->graph, op, 0);
+  gir_dims axes = gir_op_dims(op, "dims");
+  int64_t columns = gir_type_elements(gir_op_result_type(layout->graph, op, 0));
+  for (size_t i = 0; i < axes.count; i++) {
+    size_t axis = gir_axis(axes.items[i], x->rank);
+    if (x->dims[axis] > 1 && layout->values[op->operands[0]].steps[axis] <= 1)
+      return 0;
+  }
+  if (columns < 2)
+    return 0;
+  int64_t lanes = WARP * (columns % VECTOR ? 1 : VECTOR), grid = gir_ceil_div(columns, lanes);
+  int64_t values = gir_type_elements(x) / columns / WARPS;
+  if (values < MOST_VALUES || grid > RESIDENT_BLOCKS)
+    return 0;
+  int64_t blocks = gir_max_i64(
+      gir_min_i64(gir_ceil_div(RESIDENT_BLOCKS, grid), gir_ceil_div(values, FEWEST_VALUES)),
+      gir_ceil_div(values, MOST_VALUES));
+  return blocks > 1 ? gir_dtype_bytes(GIR_F32, columns * blocks * lanes) : 0;
+}
+
+int64_t gir_scratch_bytes(const gir_layout *layout, const gir_op *op) {
+  const gir_graph *graph = layout->graph;
+  if (op->def == &gir_op_attention_grad)
+    return attention_gradient_bytes(graph, op);
+  if (op->def == &gir_op_reduce_sum || op->def == &gir_op_reduce_mean)
+    return partial_sums_bytes(layout, op);
+  if (op->def == &gir_op_softmax_grad && !gir_op_bool(op, "log"))
+    return gir_type_bytes(gir_op_result_type(graph, op, 0)); /* dy * y */
+  return gir_is_sdpa_softmax(op) ? gir_type_elements(gir_op_result_type(graph, op, 0)) : 0;
+}
