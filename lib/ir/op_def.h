@@ -8,6 +8,7 @@
 typedef struct gir_infer gir_infer;
 typedef struct gir_backward gir_backward;
 typedef struct gir_sharding_rule gir_sharding_rule;
+typedef struct gir_generation_rule gir_generation_rule;
 
 enum gir_trait {
   /* Equal operands and details give equal results, so it may be merged and folded. */
@@ -87,6 +88,9 @@ struct gir_op_def {
   /* How it runs on pieces; see ops/sharding/rule.h. An elementwise op needs none, and any other op
    * without one runs on whole operands. */
   const gir_sharding_rule *sharding;
+  /* For an op through which a token sees those before it: its state, prefill and decode. See
+   * ops/generation.h. */
+  const gir_generation_rule *generation;
 
   /* The hooks below may be NULL, and need static shapes. */
 

@@ -1,4 +1,5 @@
 /* Fused attention. */
+#include "ops/generation.h"
 #include "ops/rules.h"
 
 enum { BATCH, HEADS, SEQ, DIM, RANK };
@@ -106,6 +107,7 @@ const gir_op_def gir_op_attention = {
     .gradient = attention_gradient,
     .saves = "statistics",
     .sharding = &gir_shard_attention,
+    .generation = &gir_generate_attention,
     .count = count_attention,
 };
 

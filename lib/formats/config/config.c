@@ -1,13 +1,9 @@
 #include "formats/config/config.h"
 
 #include "formats/config/checkpoint.h"
-#include "formats/config/modules.h"
-#include "formats/config/reader.h"
+#include "formats/config/heads.h"
 #include "ops/language_model.h"
 #include "support/utf8.h"
-
-/* One param that no op reads stands for all of its weights. */
-static const char vision_tower[] = "vision_tower";
 
 static bool is_one_of(char c, const char *set) { return c && strchr(set, c); }
 
@@ -46,41 +42,64 @@ bool gir_config_detect(gir_text contents) {
   return found;
 }
 
-static void note(gir_builder *b, const char *key, const char *value) {
-  gir_builder_check_memory(b, value != NULL);
-  if (value)
-    gir_builder_set_metadata(b, gir_text_of(key), gir_text_of(value));
-}
-
-/* What passes need to know, and no op says. */
-static void add_metadata(gir_builder *b, const gir_transformer *m) {
-  note(b, GIR_META_MODEL_TYPE, m->type);
-  note(b, GIR_META_MAX_POSITIONS, gir_name_format(b->context, "%" PRId64, m->max_positions));
-  if (m->head == GIR_CAUSAL_LM)
-    note(b, GIR_META_GENERATES, "true");
-  if (m->quantization)
-    note(b, GIR_META_WEIGHTS, m->quantization);
-  if (m->attention_dropout > 0)
-    note(b, GIR_META_ATTENTION_DROPOUT, gir_name_format(b->context, "%g", m->attention_dropout));
-  if (m->has_narrow_softmax)
-    note(b, GIR_META_NARROW_SOFTMAX, "true");
-}
-
-static gir_status build(gir_graph **out, gir_context *context, const gir_transformer *model,
-                        gir_diags *diags) {
-  gir_builder b;
-  gir_builder_init(&b, context, gir_text_of(model->type), diags);
-  gir_network network = {&b, model, .batch = gir_dim_symbol(context, gir_text_of(GIR_BATCH_DIM)),
-                         .seq = gir_dim_symbol(context, gir_text_of(GIR_SEQ_DIM))};
-  add_metadata(&b, model);
-  if (model->names->positions)
-    gir_builder_assume(&b, (gir_assumption){network.seq, {1, model->max_positions}});
-  gir_build_network(&network);
-  if (model->vision_params) {
-    gir_module_param(&network, vision_tower, GIR_DIMS(model->vision_params));
-    note(&b, GIR_META_FROZEN, vision_tower);
+static void read_dtype(gir_model *m) {
+  static const char *const names[GIR_DTYPE_COUNT] = {
+      [GIR_F16] = "float16", [GIR_BF16] = "bfloat16", [GIR_F32] = "float32", [GIR_F64] = "float64"};
+  const char *name = gir_config_word(m, gir_config_outer_or_inner(m, "torch_dtype"), "float32");
+  name = gir_config_word(m, gir_config_outer_or_inner(m, "dtype"), name);
+  if (gir_text_starts_with(gir_text_of(name), "torch."))
+    name += strlen("torch.");
+  for (gir_dtype dtype = 0; dtype < GIR_DTYPE_COUNT; dtype++) {
+    m->dtype = dtype;
+    if (names[dtype] && strcmp(name, names[dtype]) == 0)
+      return;
   }
-  gir_buffer_free(&network.path);
+  gir_config_fail(m, "the dtype '%s' is not float16, bfloat16, float32 or float64", name);
+}
+
+static void refuse_family(gir_model *m, const char *name) {
+  gir_buffer known = {0};
+  gir_list_families(&known);
+  gir_config_refuse(m, "gir does not know the model family '%s'; it builds %s", name,
+                    gir_buffer_c_string(&known));
+  gir_buffer_free(&known);
+}
+
+/* Old configs have no model_type, and are known by their class. */
+static const gir_family *find_family(const gir_json *root) {
+  const char *type = gir_json_text(gir_json_member(root, "model_type"));
+  const char *name = gir_json_text(gir_json_item(gir_json_member(root, "architectures"), 0));
+  const gir_family *family =
+      *type ? gir_find_family(type) : gir_family_of_class(gir_class_stem(name));
+  const char *inner = gir_json_text(gir_json_member(gir_config_text_keys(root), "model_type"));
+  return !family && gir_find_family(inner) ? &gir_any_wrapper : family;
+}
+
+static void build_model(gir_model *m, const gir_family *family) {
+  const char *type = gir_config_word(m, gir_json_member(m->root, "model_type"), NULL);
+  const char *name = gir_config_class(m);
+  if (!family) {
+    refuse_family(m, type ? type : name);
+    return;
+  }
+  gir_model_note(m, GIR_META_MODEL_TYPE, "%s", type ? type : family->type);
+  read_dtype(m);
+  gir_config_read_quantization(m);
+  gir_tower *t = gir_open_tower(m, family, m->root);
+  if (t)
+    (family->build ? family->build : gir_build_language_model)(t);
+}
+
+gir_status gir_config_build(gir_graph **out, gir_context *context, const gir_json *keys,
+                            gir_diags *diags) {
+  const gir_family *family = find_family(keys);
+  gir_builder b;
+  gir_builder_init(&b, context, gir_text_of(family ? family->type : ""), diags);
+  gir_model model = {&b, .root = keys};
+  build_model(&model, family);
+  gir_free_towers(&model);
+  gir_buffer_free(&model.scratch);
+  gir_arena_free(&model.arena);
   return gir_builder_finish(out, &b);
 }
 
@@ -91,11 +110,11 @@ gir_status gir_config_import(gir_graph **out, gir_context *context, gir_diags *d
     return gir_error(diags, file,
                      "the config begins with a comment, which JSON does not allow; remove it");
   gir_arena arena = {0};
-  gir_transformer model;
+  const gir_json *keys;
   gir_status status =
-      gir_config_describe(&model, &arena, context->source_file.contents, diags, file);
+      gir_json_parse(&keys, &arena, context->source_file.contents, "the config", diags, file);
   if (status == GIR_OK)
-    status = build(out, context, &model, diags);
+    status = gir_config_build(out, context, keys, diags);
   gir_arena_free(&arena);
   if (status == GIR_OK)
     gir_checkpoint_refer(*out);

@@ -1,117 +1,195 @@
 /* What each of transformers' model classes puts on top of the base. */
-#include "formats/config/modules.h"
+#include "formats/config/heads.h"
 
 #include "ops/language_model.h"
+#include "support/text.h"
 
-static gir_value to_vocabulary(gir_network *n, const char *name, gir_value x, gir_value bias) {
-  const gir_transformer *m = n->model;
-  size_t outer = gir_enter_module(n, name);
+typedef enum head_kind {
+  NO_HEAD,
+  CAUSAL_LM,
+  MASKED_LM,
+  PRETRAINING, /* Masked words, and whether one sentence follows the other. */
+  SEQUENCE_CLASSIFIER,
+  TOKEN_CLASSIFIER,
+  ANSWER_SPANS
+} head_kind;
+
+static const struct head {
+  const char *suffix;
+  head_kind kind;
+} heads[] = {
+    {"ForCausalLM", CAUSAL_LM},
+    {"LMHeadModel", CAUSAL_LM},
+    {"ForConditionalGeneration", CAUSAL_LM},
+    {"ForMaskedLM", MASKED_LM},
+    {"ForPreTraining", PRETRAINING},
+    {"ForSequenceClassification", SEQUENCE_CLASSIFIER},
+    {"ForTokenClassification", TOKEN_CLASSIFIER},
+    {"ForQuestionAnswering", ANSWER_SPANS},
+    {"Model", NO_HEAD},
+};
+
+static const struct head *find_head(const char *name) {
+  for (size_t i = 0; i < GIR_COUNT_OF(heads); i++)
+    if (gir_text_ends_with(gir_text_of(name), heads[i].suffix))
+      return &heads[i];
+  return NULL;
+}
+
+gir_text gir_class_stem(const char *name) {
+  const struct head *head = find_head(name);
+  return (gir_text){name, head ? strlen(name) - strlen(head->suffix) : 0};
+}
+
+static bool suits_family(gir_tower *t, head_kind kind) {
+  if (gir_flag(t, "is_encoder"))
+    return kind != CAUSAL_LM;
+  return kind != MASKED_LM && kind != PRETRAINING;
+}
+
+static head_kind read_head(gir_tower *t) {
+  const char *name = gir_config_class(t->model);
+  const struct head *head = find_head(name);
+  if (!*name)
+    return gir_flag(t, "is_encoder") ? NO_HEAD : CAUSAL_LM;
+  /* A model that was converted to another family often keeps its old class. */
+  if (head && (t->wrapper || gir_family_of_class(gir_class_stem(name))) &&
+      suits_family(t, head->kind))
+    return head->kind;
+  gir_config_refuse(t->model, "gir does not know the architecture '%s' for '%s'", name,
+                    t->family->type);
+  return NO_HEAD;
+}
+
+static int64_t count_labels(gir_tower *t) {
+  const gir_json *root = t->model->root;
+  int64_t count = gir_config_count(t->model, gir_json_member(root, "num_labels"),
+                                   gir_json_member(root, "id2label")->count);
+  return count ? count : 2;
+}
+
+static gir_value to_vocabulary(gir_tower *t, const char *name, gir_value x, gir_value bias) {
+  const char *outer = gir_enter_module(t, name);
+  gir_dims shape = GIR_DIMS(gir_size(t, "vocab_size"), gir_last_dim(t, x));
   gir_value weight =
-      m->ties_embeddings
-          ? n->token_table
-          : gir_module_param(n, "weight", GIR_DIMS(m->vocabulary, m->embedding_width));
-  x = gir_apply_linear(n, x, weight, bias);
-  gir_leave_module(n, outer);
+      gir_flag(t, "tie_word_embeddings") ? t->token_table : gir_module_param(t, "weight", shape);
+  if (gir_flag(t, "head_bias"))
+    bias = gir_module_param(t, "bias", GIR_DIMS(shape.items[0]));
+  x = gir_apply_linear(t, x, weight, bias);
+  gir_leave_module(t, outer);
   return x;
 }
 
-static gir_value predict_next_words(gir_network *n, gir_value x) {
-  double cap = n->model->logit_cap;
-  x = to_vocabulary(n, "lm_head", x, GIR_NO_VALUE);
+static gir_value predict_next_words(gir_tower *t, gir_value x) {
+  gir_builder *b = t->b;
+  double cap = gir_limit(t, "final_logit_softcapping");
+  x = gir_scale_by(t, to_vocabulary(t, "lm_head", x, GIR_NO_VALUE), "logit_scale");
+  if (gir_limit(t, "logits_scaling") > 0)
+    x = gir_with_number(b, &gir_op_div, x, gir_limit(t, "logits_scaling"));
   if (cap == 0)
     return x;
-  return gir_times(n->b, gir_unary(n->b, &gir_op_tanh, gir_with_number(n->b, &gir_op_div, x, cap)),
-                   cap);
+  return gir_times(b, gir_unary(b, &gir_op_tanh, gir_with_number(b, &gir_op_div, x, cap)), cap);
 }
 
-static gir_value predict_masked_words(gir_network *n, gir_value x) {
-  size_t outer = gir_enter_module(n, "cls.predictions");
-  x = gir_activation(n, gir_linear(n, "transform.dense", x, n->model->width, true));
-  x = gir_norm(n, "transform.LayerNorm", x);
-  gir_value bias = gir_module_param(n, "bias", GIR_DIMS(n->model->vocabulary));
-  if (!n->model->ties_embeddings) /* Then the first is left idle. */
-    bias = gir_module_param(n, "decoder.bias", GIR_DIMS(n->model->vocabulary));
-  x = to_vocabulary(n, "decoder", x, bias);
-  gir_leave_module(n, outer);
+static gir_value predict_masked_words(gir_tower *t, gir_value x) {
+  int64_t vocabulary = gir_size(t, "vocab_size");
+  const char *outer = gir_enter_module(t, "cls.predictions");
+  x = gir_activation(t, gir_linear(t, "transform.dense", x, t->width, true), "hidden_act");
+  x = gir_norm(t, "transform.LayerNorm", x);
+  gir_value bias = gir_module_param(t, "bias", GIR_DIMS(vocabulary));
+  if (!gir_flag(t, "tie_word_embeddings")) /* Then the first is left idle. */
+    bias = gir_module_param(t, "decoder.bias", GIR_DIMS(vocabulary));
+  x = to_vocabulary(t, "decoder", x, bias);
+  gir_leave_module(t, outer);
   return x;
 }
 
-static gir_value token_at(gir_network *n, gir_value x, gir_range range, int64_t width) {
-  return gir_reshape(n->b, gir_slice_axis(n->b, x, 1, range), GIR_DIMS(n->batch, width));
+static gir_value token_at(gir_tower *t, gir_value x, gir_range range) {
+  return gir_reshape(t->b, gir_slice_axis(t->b, x, 1, range),
+                     GIR_DIMS(t->batch, gir_last_dim(t, x)));
 }
 
-static gir_value pool(gir_network *n, gir_value x) {
-  const gir_transformer *m = n->model;
-  x = token_at(n, x, (gir_range){0, 1, 1}, m->width);
-  return gir_unary(n->b, &gir_op_tanh, gir_linear(n, m->names->pooler, x, m->width, true));
+static gir_value pool(gir_tower *t, gir_value x) {
+  x = token_at(t, x, (gir_range){0, 1, 1});
+  return gir_unary(t->b, &gir_op_tanh, gir_linear(t, "pooler.dense", x, t->width, true));
 }
 
 /* A decoder scores every token, and keeps the last that is not padding. */
-static gir_value classify_last_token(gir_network *n, gir_value x) {
-  gir_builder *b = n->b;
-  const gir_transformer *m = n->model;
-  x = gir_linear(n, m->names->classifier, x, m->labels, false);
-  if (m->pad_token < 0)
-    return token_at(n, x, (gir_range){-1, GIR_DIM_NONE, 1}, m->labels);
+static gir_value classify_last_token(gir_tower *t, gir_value x) {
+  gir_builder *b = t->b;
+  int64_t pad_token = -1;
+  gir_json_as_integer(&pad_token, gir_config_outer_or_inner(t->model, "pad_token_id"));
+  x = gir_linear(t, "score", x, count_labels(t), false);
+  if (pad_token < 0)
+    return token_at(t, x, (gir_range){-1, GIR_DIM_NONE, 1});
   gir_value is_word =
-      gir_binary(b, &gir_op_ne, n->input_ids, gir_scalar_dim(b, GIR_I64, m->pad_token));
+      gir_binary(b, &gir_op_ne, t->input_ids, gir_scalar_dim(b, GIR_I64, pad_token));
   gir_value last =
-      gir_emit(b, &gir_op_arg_max, GIR_VALUES(gir_masked(b, is_word, gir_iota(b, GIR_I64, n->seq))),
+      gir_emit(b, &gir_op_arg_max, GIR_VALUES(gir_masked(b, is_word, gir_iota(b, GIR_I64, t->seq))),
                GIR_ATTRS(gir_attr_dim("dim", -1), gir_attr_bool("keep", true)));
   return gir_emit(b, &gir_op_gather_nd, GIR_VALUES(x, last),
                   GIR_ATTRS(gir_attr_dim("batch_dims", 1)));
 }
 
-static gir_value classify(gir_network *n, const char *name, gir_value x) {
-  x = gir_dropout(n, x, n->model->classifier_dropout);
-  return gir_linear(n, name, x, n->model->labels, true);
+static gir_value classify(gir_tower *t, gir_value x) {
+  double usual = gir_flag(t, "is_encoder") ? gir_probability(t, "residual_dropout") : 0.1;
+  const gir_json *given = gir_json_member(t->model->root, "classifier_dropout");
+  gir_define(t, "classifier_dropout:%.17g", gir_config_number(t->model, given, usual));
+  return gir_linear(t, "classifier", gir_dropout(t, x, "classifier_dropout"), count_labels(t),
+                    true);
 }
 
-static void find_answers(gir_network *n, gir_value x) {
+static void find_answers(gir_tower *t, gir_value x) {
   static const char *const names[] = {"start_logits", "end_logits"};
   gir_value ends[2];
-  gir_split_last_axis(ends, n, gir_linear(n, "qa_outputs", x, 2, true), 2);
+  gir_split_last_axis(ends, t, gir_linear(t, "qa_outputs", x, 2, true), 2);
   for (size_t i = 0; i < GIR_COUNT_OF(ends); i++)
     gir_module_output(
-        n, names[i],
-        gir_unary(n->b, &gir_op_copy, gir_reshape(n->b, ends[i], GIR_DIMS(n->batch, n->seq))));
+        t, names[i],
+        gir_unary(t->b, &gir_op_copy, gir_reshape(t->b, ends[i], GIR_DIMS(t->batch, t->seq))));
 }
 
-void gir_build_network(gir_network *n) {
-  const gir_transformer *m = n->model;
-  bool pools = m->names->pooler && (m->head == GIR_NO_HEAD || m->head == GIR_PRETRAINING ||
-                                    m->head == GIR_SEQUENCE_CLASSIFIER);
-  size_t outer = gir_enter_module(n, m->head == GIR_NO_HEAD ? NULL : m->names->base);
-  gir_value x = gir_build_base(n);
-  gir_value pooled = pools ? pool(n, x) : GIR_NO_VALUE;
-  gir_leave_module(n, outer);
-  switch (m->head) {
-  case GIR_NO_HEAD:
-    gir_module_output(n, "last_hidden_state", x);
+static void enter_base(gir_tower *t, head_kind head) {
+  gir_tower *owner = t->wrapper ? t->wrapper : t;
+  gir_enter_module(owner, head == NO_HEAD ? NULL : "model");
+  owner->scope = t->b->tags->scope;
+  gir_enter_module(owner, t->wrapper ? "language_model" : NULL);
+}
+
+void gir_build_language_model(gir_tower *t) {
+  head_kind head = read_head(t);
+  bool pools = gir_flag(t, "has_pooler") &&
+               (head == NO_HEAD || head == PRETRAINING || head == SEQUENCE_CLASSIFIER);
+  enter_base(t, head);
+  gir_value x = gir_build_base(t);
+  gir_value pooled = pools ? pool(t, x) : GIR_NO_VALUE;
+  gir_leave_module(t, "");
+  switch (head) {
+  case NO_HEAD:
+    gir_module_output(t, "last_hidden_state", x);
     if (pools)
-      gir_module_output(n, "pooler_output", pooled);
+      gir_module_output(t, "pooler_output", pooled);
     break;
-  case GIR_CAUSAL_LM:
-    gir_module_output(n, GIR_LOGITS, predict_next_words(n, x));
+  case CAUSAL_LM:
+    gir_model_note(t->model, GIR_META_GENERATES, "true");
+    gir_module_output(t, GIR_LOGITS, predict_next_words(t, x));
     break;
-  case GIR_MASKED_LM:
-    gir_module_output(n, GIR_LOGITS, predict_masked_words(n, x));
+  case MASKED_LM:
+    gir_module_output(t, GIR_LOGITS, predict_masked_words(t, x));
     break;
-  case GIR_PRETRAINING:
-    gir_module_output(n, "prediction_logits", predict_masked_words(n, x));
-    gir_module_output(n, "seq_relationship_logits",
-                      gir_linear(n, "cls.seq_relationship", pooled, 2, true));
+  case PRETRAINING:
+    gir_module_output(t, "prediction_logits", predict_masked_words(t, x));
+    gir_module_output(t, "seq_relationship_logits",
+                      gir_linear(t, "cls.seq_relationship", pooled, 2, true));
     break;
-  case GIR_SEQUENCE_CLASSIFIER:
-    gir_module_output(n, GIR_LOGITS,
-                      pools ? classify(n, m->names->classifier, pooled)
-                            : classify_last_token(n, x));
+  case SEQUENCE_CLASSIFIER:
+    gir_module_output(t, GIR_LOGITS, pools ? classify(t, pooled) : classify_last_token(t, x));
     break;
-  case GIR_TOKEN_CLASSIFIER:
-    gir_module_output(n, GIR_LOGITS, classify(n, m->names->token_classifier, x));
+  case TOKEN_CLASSIFIER:
+    gir_module_output(t, GIR_LOGITS, classify(t, x));
     break;
-  case GIR_ANSWER_SPANS:
-    find_answers(n, x);
+  case ANSWER_SPANS:
+    find_answers(t, x);
     break;
   }
 }

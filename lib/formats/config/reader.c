@@ -16,83 +16,103 @@ static const char *const how_to_export[] = {
     "  torch.export.save(torch.export.export(model, (ids,), dynamic_shapes=(dims,)), 'model.pt2')",
 };
 
-static void report(gir_config_reader *r, const char *format, va_list arguments) GIR_PRINTF(2, 0);
-
-static void report(gir_config_reader *r, const char *format, va_list arguments) {
-  gir_vreport(r->diags, GIR_SEVERITY_ERROR, r->where, format, arguments);
-  r->status = GIR_ERROR;
+void *gir_model_alloc(gir_model *m, size_t count, size_t size) {
+  void *memory = gir_arena_alloc(&m->arena, count, size);
+  gir_builder_check_memory(m->b, memory != NULL);
+  return memory;
 }
 
-void gir_config_fail(gir_config_reader *r, const char *format, ...) {
-  if (r->status != GIR_OK)
+void gir_model_note(gir_model *m, const char *key, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  m->scratch.size = 0;
+  gir_buffer_vformat(&m->scratch, format, arguments);
+  va_end(arguments);
+  if (gir_builder_check_memory(m->b, !m->scratch.failed))
+    gir_builder_set_metadata(m->b, gir_text_of(key), gir_text_of(gir_buffer_c_string(&m->scratch)));
+}
+
+void gir_config_refuse(gir_model *m, const char *format, ...) {
+  gir_builder *b = m->b;
+  if (b->status != GIR_OK)
     return;
   va_list arguments;
   va_start(arguments, format);
-  report(r, format, arguments);
+  gir_vreport(b->diags, GIR_SEVERITY_ERROR, gir_builder_location(b), format, arguments);
   va_end(arguments);
-}
-
-void gir_config_refuse(gir_config_reader *r, const char *format, ...) {
-  if (r->status != GIR_OK)
-    return;
-  va_list arguments;
-  va_start(arguments, format);
-  report(r, format, arguments);
-  va_end(arguments);
+  gir_builder_check(b, GIR_ERROR);
   for (size_t i = 0; i < GIR_COUNT_OF(how_to_export); i++)
-    gir_remark(r->diags, GIR_NOWHERE, "%s", how_to_export[i]);
+    gir_remark(b->diags, GIR_NOWHERE, "%s", how_to_export[i]);
 }
 
-static void expect(gir_config_reader *r, const gir_json *value, const char *wanted) {
+const gir_json *gir_config_text_keys(const gir_json *root) {
+  static const char *const places[] = {"text_config", "llm_config", "language_config"};
+  for (size_t i = 0; i < GIR_COUNT_OF(places); i++)
+    if (gir_json_member(root, places[i])->kind == GIR_JSON_BEGIN_OBJECT)
+      return gir_json_member(root, places[i]);
+  return root;
+}
+
+const gir_json *gir_config_outer_or_inner(const gir_model *m, const char *key) {
+  const gir_json *value = gir_json_member(m->root, key);
+  return gir_json_is_null(value) ? gir_json_member(gir_config_text_keys(m->root), key) : value;
+}
+
+const char *gir_config_class(gir_model *m) {
+  const gir_json *classes = gir_json_member(m->root, "architectures");
+  return gir_json_text(gir_json_item(gir_config_group(m, classes, GIR_JSON_BEGIN_ARRAY), 0));
+}
+
+static void expect(gir_model *m, const gir_json *value, const char *wanted) {
   const char *quote = value->kind == GIR_JSON_STRING ? "\"" : "";
   const char *found = value->kind == GIR_JSON_BEGIN_OBJECT  ? "an object"
                       : value->kind == GIR_JSON_BEGIN_ARRAY ? "a list"
                       : value->kind == GIR_JSON_TRUE        ? "true"
                       : value->kind == GIR_JSON_FALSE       ? "false"
                                                             : value->text;
-  gir_config_fail(r, "'%s' must be %s, not %s%.60s%s", value->key, wanted, quote, found, quote);
+  gir_config_fail(m, "'%s' must be %s, not %s%.60s%s", value->key, wanted, quote, found, quote);
 }
 
 double gir_config_number_or_nan(const gir_json *value) {
   return value->kind == GIR_JSON_NUMBER ? gir_parse_float(value->text) : NAN;
 }
 
-int64_t gir_config_count(gir_config_reader *r, const gir_json *value, int64_t absent) {
+int64_t gir_config_count(gir_model *m, const gir_json *value, int64_t absent) {
   double number = gir_config_number_or_nan(value);
   if (number >= 0 && number <= MAX_COUNT && number == floor(number))
     return (int64_t)number;
   if (!gir_json_is_null(value))
-    expect(r, value, "a whole number from 0 to 2^31 - 1");
+    expect(m, value, "a whole number from 0 to 2^31 - 1");
   return absent;
 }
 
-double gir_config_number(gir_config_reader *r, const gir_json *value, double absent) {
+double gir_config_number(gir_model *m, const gir_json *value, double absent) {
   double number = gir_config_number_or_nan(value);
   if (number >= 0 && isfinite(number))
     return number;
   if (!gir_json_is_null(value))
-    expect(r, value, "a number that is not negative");
+    expect(m, value, "a number that is not negative");
   return absent;
 }
 
-bool gir_config_flag(gir_config_reader *r, const gir_json *value, bool absent) {
+bool gir_config_flag(gir_model *m, const gir_json *value, bool absent) {
   if (value->kind == GIR_JSON_TRUE || value->kind == GIR_JSON_FALSE)
     return value->kind == GIR_JSON_TRUE;
   if (!gir_json_is_null(value))
-    expect(r, value, "true or false");
+    expect(m, value, "true or false");
   return absent;
 }
 
-const char *gir_config_word(gir_config_reader *r, const gir_json *value, const char *absent) {
+const char *gir_config_word(gir_model *m, const gir_json *value, const char *absent) {
   if (value->kind == GIR_JSON_STRING)
     return value->text;
   if (!gir_json_is_null(value))
-    expect(r, value, "a string");
+    expect(m, value, "a string");
   return absent;
 }
 
-const gir_json *gir_config_group(gir_config_reader *r, const gir_json *value, gir_json_token kind) {
+const gir_json *gir_config_group(gir_model *m, const gir_json *value, gir_json_token kind) {
   if (value->kind != kind && !gir_json_is_null(value))
-    expect(r, value, kind == GIR_JSON_BEGIN_ARRAY ? "a list" : "an object");
+    expect(m, value, kind == GIR_JSON_BEGIN_ARRAY ? "a list" : "an object");
   return value;
 }

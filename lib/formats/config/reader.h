@@ -1,43 +1,47 @@
-/* From a config's keys to a description. A reader keeps its first error, as a builder does. */
+/* A model while it is built from a config, and the checked reading of the config's values. Errors
+ * go to the builder, which keeps the first and ignores what follows. */
 #ifndef GIR_FORMATS_CONFIG_READER_H
 #define GIR_FORMATS_CONFIG_READER_H
 
-#include "formats/config/transformer.h"
+#include "ir/builder.h"
+#include "support/json_tree.h"
 
-typedef struct gir_config_reader {
-  gir_arena *arena;
-  gir_diags *diags;
-  gir_location where;
-  gir_status status;
+typedef struct gir_model {
+  gir_builder *b;
+  gir_arena arena; /* Owns the towers and their settings. */
   const gir_json *root;
-  const gir_json *keys; /* The root, or the language model's part of it. */
-  const gir_family_description *family;
-  gir_transformer *model;
-} gir_config_reader;
+  gir_dtype dtype;
+  struct gir_tower *last_tower; /* They form a list, to be freed. */
+  gir_buffer scratch;
+} gir_model;
 
-/* The arena owns what the description points to. */
-gir_status gir_config_describe(gir_transformer *out, gir_arena *arena, gir_text json,
-                               gir_diags *diags, gir_location where);
+/* Zeroed. NULL, with the builder's error, if memory is short. */
+void *gir_model_alloc(gir_model *m, size_t count, size_t size);
+/* Sets the graph's metadata. */
+void gir_model_note(gir_model *m, const char *key, const char *format, ...) GIR_PRINTF(3, 4);
 
 /* For a config that is wrong. */
-void gir_config_fail(gir_config_reader *r, const char *format, ...) GIR_PRINTF(2, 3);
+#define gir_config_fail(m, ...) ((void)gir_builder_fail((m)->b, __VA_ARGS__))
 /* For one that may be right, but that gir cannot build. Shows how to export the model instead. */
-void gir_config_refuse(gir_config_reader *r, const char *format, ...) GIR_PRINTF(2, 3);
+void gir_config_refuse(gir_model *m, const char *format, ...) GIR_PRINTF(2, 3);
+
+/* The config of the language model: the root, or the part of it that a wrapper has. */
+const gir_json *gir_config_text_keys(const gir_json *root);
+/* A key that may be at either of those levels. */
+const gir_json *gir_config_outer_or_inner(const gir_model *m, const char *key);
+/* The first of `architectures`, or "". */
+const char *gir_config_class(gir_model *m);
 
 double gir_config_number_or_nan(const gir_json *value);
 /* Each gives `absent` for a null, and fails for a value of another kind. */
-int64_t gir_config_count(gir_config_reader *r, const gir_json *value, int64_t absent);
-double gir_config_number(gir_config_reader *r, const gir_json *value, double absent);
-bool gir_config_flag(gir_config_reader *r, const gir_json *value, bool absent);
-const char *gir_config_word(gir_config_reader *r, const gir_json *value, const char *absent);
+int64_t gir_config_count(gir_model *m, const gir_json *value, int64_t absent);
+double gir_config_number(gir_model *m, const gir_json *value, double absent);
+bool gir_config_flag(gir_model *m, const gir_json *value, bool absent);
+const char *gir_config_word(gir_model *m, const gir_json *value, const char *absent);
 /* Fails unless the value is null, or the array or object that `kind` begins. */
-const gir_json *gir_config_group(gir_config_reader *r, const gir_json *value, gir_json_token kind);
+const gir_json *gir_config_group(gir_model *m, const gir_json *value, gir_json_token kind);
 
-/* Sets the fields that the family's keys name. */
-void gir_config_read_keys(gir_config_reader *r);
-/* Checks that no other key matters, once every size is known. */
-void gir_config_judge_unread_keys(gir_config_reader *r);
-void gir_config_read_vision_tower(gir_config_reader *r);
-void gir_config_read_rope(gir_config_reader *r);
+/* Notes how the checkpoint is quantized. */
+void gir_config_read_quantization(gir_model *m);
 
 #endif

@@ -1,135 +1,128 @@
-/* -prefill and -decode: the two steps of generating text with a cache of keys and values.
- *
- * A cache is [batch, heads, slots, dim], with a slot for each token of the context or, if that is
- * shorter, of the layer's window. Token t lies in slot t % slots. */
+/* -prefill and -decode: the two steps of generating text. Each mixer builds its own part of them,
+ * by the rule in its descriptor. */
+#include "ops/generation.h"
 #include "ir/bind.h"
-#include "ops/formula.h"
 #include "ops/language_model.h"
 #include "passes/model/model.h"
+#include "passes/passes.h"
 #include "passes/rewriter.h"
-#include "passes/training/training.h"
 
-enum { BATCH, HEADS, SEQ, DIM };
-enum { Q, K, V, MASK };
-
-/* What the layers with one window share in a decode step. */
-typedef struct ring {
-  gir_dim window, slots;
-  gir_value slot, is_filled;
-} ring;
+/* What makes a graph a causal language model. */
+typedef struct outline {
+  const gir_op *positions; /* The iota that numbers the tokens. */
+  gir_dim tokens;
+  const gir_op *head; /* The product that gives the logits. */
+} outline;
 
 typedef struct generation_state {
-  gir_dim seq;
-  const gir_op *head; /* The product that gives the logits. */
-  GIR_VEC(gir_output) caches;
-  GIR_VEC(ring) rings;
+  const gir_graph *forward;
+  outline outline;
+  gir_generating step;
   gir_graph *one_token;
 } generation_state;
 
-static gir_dim slots_of(const gir_rewriter *rw, const gir_op *attention) {
-  gir_dim seq = ((const generation_state *)rw->state)->seq;
-  gir_dim window = gir_op_dim(attention, "window");
-  return window ? gir_dim_min(rw->context, seq, window) : seq;
+static const gir_op *find_positions(const gir_graph *graph) {
+  GIR_FOR_EACH_OP (op, graph)
+    if (gir_op_is(op, &gir_op_iota) &&
+        strcmp(gir_value_name(graph, op->first_result), GIR_POSITION_IDS) == 0)
+      return op;
+  return NULL;
 }
 
-static bool is_position_ids(const gir_graph *graph, const gir_op *op) {
-  return gir_op_is(op, &gir_op_iota) &&
-         strcmp(gir_value_name(graph, op->first_result), GIR_POSITION_IDS) == 0;
+static const gir_op *find_head(const gir_graph *graph) {
+  const gir_op *op =
+      graph->outputs.count == 1 ? gir_value_producer(graph, graph->outputs.items->value) : NULL;
+  while (gir_op_has_trait(op, GIR_ELEMENTWISE))
+    op = gir_value_producer(graph, op->operands[0]);
+  return gir_op_is(op, &gir_op_matmul) ? op : NULL;
+}
+
+/* The same op on other data, as in a vision tower, has no state. */
+static bool is_mixer(const gir_graph *graph, const gir_op *op, gir_dim tokens) {
+  const gir_type *type = op->def->generation ? gir_op_operand_type(graph, op, 0) : NULL;
+  for (size_t axis = 0; type && axis < type->rank; axis++)
+    if (type->dims[axis] == tokens)
+      return true;
+  return false;
 }
 
 /* NULL if the graph is a plain forward pass that the steps can be made from. */
-static const char *find_obstacle(const gir_graph *graph, generation_state *state) {
-  bool has_positions = false, has_attention = false;
+static const char *find_obstacle(outline *out, const gir_graph *graph) {
+  static const char changed[] = "another pass has changed its positions, attention or logits";
   if (!gir_graph_metadata(graph, GIR_META_GENERATES))
-    return "the graph was not built from the config of a causal language model";
-  state->seq = gir_dim_symbol(graph->context, gir_text_of(GIR_SEQ_DIM));
+    return "the graph is not a causal language model";
+  *out = (outline){find_positions(graph), .head = find_head(graph)};
+  if (!out->positions || !out->head)
+    return changed;
+  out->tokens = gir_op_result_type(graph, out->positions, 0)->dims[0];
+  if (!gir_dim_symbol_name(graph->context, out->tokens))
+    return "the number of its tokens must be an unbound dim";
+  bool has_mixer = false;
   GIR_FOR_EACH_OP (op, graph) {
-    has_positions |= is_position_ids(graph, op);
-    if (!gir_op_is(op, &gir_op_attention))
+    if (!is_mixer(graph, op, out->tokens))
       continue;
-    has_attention = true;
-    if (op->operand_count > MASK || op->result_count > 1 || !gir_op_bool(op, "causal") ||
-        gir_op_operand_type(graph, op, Q)->dims[SEQ] != state->seq)
-      return "its attention must be causal, without a mask, and over the unbound dim seq";
+    has_mixer = true;
+    const gir_generation_rule *rule = op->def->generation;
+    const char *obstacle = rule->obstacle ? rule->obstacle(graph, op, out->tokens) : NULL;
+    if (obstacle)
+      return obstacle;
   }
-  if (graph->outputs.count == 1)
-    state->head = gir_value_producer(graph, graph->outputs.items->value);
-  while (gir_op_has_trait(state->head, GIR_ELEMENTWISE))
-    state->head = gir_value_producer(graph, state->head->operands[0]);
-  return has_positions && has_attention && gir_op_is(state->head, &gir_op_matmul)
-             ? NULL
-             : "another pass has changed its positions, attention or logits";
+  return has_mixer ? NULL : changed;
 }
 
-bool gir_can_generate(const gir_graph *graph) {
-  return !find_obstacle(graph, &(generation_state){0});
-}
+bool gir_can_generate(const gir_graph *graph) { return !find_obstacle(&(outline){0}, graph); }
 
 static gir_status prepare(gir_rewriter *rw) {
   generation_state *state = rw->state;
-  const char *obstacle = find_obstacle(rw->old, state);
+  const char *obstacle = find_obstacle(&state->outline, rw->old);
   if (obstacle)
     return gir_error(rw->diags, gir_context_location(rw->context, 0),
                      "there is no prefill or decode step: %s", obstacle);
+  state->forward = rw->old;
+  state->step = (gir_generating){rw->builder, rw->old, .context = state->outline.tokens,
+                                 .position = GIR_NO_VALUE};
   return GIR_OK;
 }
 
-static const char *next_cache_name(gir_rewriter *rw, const char *prefix) {
-  size_t count = ((generation_state *)rw->state)->caches.count;
-  const char *name =
-      gir_name_format(rw->context, "%s.%zu.%s", prefix, count / 2, count % 2 ? "value" : "key");
-  gir_builder_check_memory(rw->builder, name != NULL);
-  return name;
+/* The op as the forward pass has it, since a decode step is made from a copy. */
+static const gir_op *forward_op(const gir_rewriter *rw, const gir_op *op) {
+  const generation_state *state = rw->state;
+  return &state->forward->ops.items[gir_op_index(rw->old, op)];
 }
 
-static void return_cache(gir_rewriter *rw, gir_value cache, gir_value into) {
-  generation_state *state = rw->state;
-  gir_output output = {next_cache_name(rw, "present"), cache, into};
-  gir_builder_check_memory(rw->builder, GIR_VEC_PUSH(&state->caches, output));
+static const gir_generation_rule *rule_of(const gir_rewriter *rw, const gir_op *op) {
+  const generation_state *state = rw->state;
+  return is_mixer(state->forward, forward_op(rw, op), state->outline.tokens) ? op->def->generation
+                                                                             : NULL;
+}
+
+static gir_status apply(gir_rewriter *rw, const gir_op *op, gir_value (*build)(gir_generating *)) {
+  gir_generating *step = &((generation_state *)rw->state)->step;
+  step->op = op;
+  step->operands = gir_rewriter_operands(rw, op);
+  gir_value first = step->operands ? build(step) : GIR_NO_VALUE;
+  for (uint32_t i = 0; i < op->result_count; i++)
+    GIR_TRY(gir_rewriter_map(rw, op->first_result + i, gir_later_result(first, i)));
+  return GIR_OK;
 }
 
 static gir_status finish(gir_rewriter *rw) {
-  const generation_state *state = rw->state;
-  for (size_t i = 0; i < state->caches.count; i++) {
-    const gir_output *cache = &state->caches.items[i];
-    gir_build_output(rw->builder, cache->name, cache->value, cache->into);
-  }
+  gir_generating_finish(&((generation_state *)rw->state)->step);
   return rw->builder->status;
 }
 
 static void release(void *untyped) {
   generation_state *state = untyped;
-  GIR_VEC_FREE(&state->caches);
-  GIR_VEC_FREE(&state->rings);
+  gir_generating_free(&state->step);
   gir_graph_free(state->one_token);
-}
-
-/* The latest token that falls in each slot. */
-static gir_value latest_tokens(gir_builder *b, gir_dim seq, gir_dim slots) {
-  gir_value last = gir_scalar_dim(b, GIR_I64, gir_dim_sub(b->context, seq, 1));
-  gir_value age = gir_sub(b, last, gir_iota(b, GIR_I64, slots));
-  return gir_sub(b, last, gir_binary(b, &gir_op_mod, age, gir_scalar_dim(b, GIR_I64, slots)));
-}
-
-static void fill_caches(gir_rewriter *rw, const gir_op *op) {
-  gir_builder *b = rw->builder;
-  gir_dim seq = ((const generation_state *)rw->state)->seq, slots = slots_of(rw, op);
-  gir_value tokens = slots == seq ? GIR_NO_VALUE : latest_tokens(b, seq, slots);
-  for (size_t i = K; i <= V; i++) {
-    gir_value all = gir_rewriter_operand(rw, op, i);
-    return_cache(rw,
-                 slots == seq ? gir_unary(b, &gir_op_copy, all)
-                              : gir_emit(b, &gir_op_gather, GIR_VALUES(all, tokens),
-                                         GIR_ATTRS(gir_attr_dim("dim", SEQ))),
-                 GIR_NO_VALUE);
-  }
 }
 
 static gir_status rewrite_for_prefill(gir_rewriter *rw, const gir_op *op) {
   const generation_state *state = rw->state;
-  if (gir_op_is(op, &gir_op_attention))
-    fill_caches(rw, op);
-  gir_value *operands = op == state->head ? gir_rewriter_operands(rw, op) : NULL;
+  const gir_generation_rule *rule = rule_of(rw, op);
+  if (rule)
+    return apply(rw, op, rule->prefill);
+  gir_value *operands = op == state->outline.head ? gir_rewriter_operands(rw, op) : NULL;
   if (!operands)
     return gir_rewriter_keep(rw, op);
   operands[0] = gir_slice_axis(rw->builder, operands[0], 1, (gir_range){-1, GIR_DIM_NONE, 1});
@@ -138,7 +131,7 @@ static gir_status rewrite_for_prefill(gir_rewriter *rw, const gir_op *op) {
 
 const gir_pass_def gir_pass_prefill = {
     .name = "prefill",
-    .summary = "Make a language model return its last token's logits, and its KV cache.",
+    .summary = "Make a language model return its last token's logits, and its cache.",
     .state_size = sizeof(generation_state),
     .prepare = prepare,
     .rewrite = rewrite_for_prefill,
@@ -146,73 +139,69 @@ const gir_pass_def gir_pass_prefill = {
     .release = release,
 };
 
-/* The step is the forward pass of one token, and `seq` becomes the length of the caches. */
+/* The step is the forward pass of one token, whose dim now gives the length of the caches. */
 static gir_status prepare_for_decode(gir_rewriter *rw) {
   generation_state *state = rw->state;
   GIR_TRY(prepare(rw));
-  GIR_TRY(gir_graph_substitute(&state->one_token, rw->old, &(gir_binding){state->seq, 1}, 1,
-                               rw->diags));
-  rw->old = state->one_token;
+  GIR_TRY(gir_graph_substitute(&state->one_token, rw->old, &(gir_binding){state->outline.tokens, 1},
+                               1, rw->diags));
+  state->step.graph = rw->old = state->one_token;
   return GIR_OK;
 }
 
-static const ring *find_ring(const generation_state *state, const gir_op *attention) {
-  for (size_t i = 0; i < state->rings.count; i++)
-    if (state->rings.items[i].window == gir_op_dim(attention, "window"))
-      return &state->rings.items[i];
-  return NULL;
-}
-
 static gir_status take_position(gir_rewriter *rw, const gir_op *iota) {
-  generation_state *state = rw->state;
-  gir_builder *b = rw->builder;
-  gir_value position = gir_build_input(b, gir_value_name(rw->old, iota->first_result),
-                                       gir_op_result_type(rw->old, iota, 0), GIR_ROLE_INPUT, NULL);
+  gir_generating *step = &((generation_state *)rw->state)->step;
+  step->position = gir_build_input(rw->builder, gir_value_name(rw->old, iota->first_result),
+                                   gir_op_result_type(rw->old, iota, 0), GIR_ROLE_INPUT, NULL);
   GIR_FOR_EACH_OP (op, rw->old) {
-    if (!gir_op_is(op, &gir_op_attention) || find_ring(state, op))
-      continue;
-    ring made = {gir_op_dim(op, "window"), slots_of(rw, op), position};
-    if (made.window)
-      made.slot = gir_binary(b, &gir_op_mod, position, gir_scalar_dim(b, GIR_I64, made.slots));
-    made.is_filled = gir_binary(b, &gir_op_le, gir_iota(b, GIR_I64, made.slots), position);
-    gir_builder_check_memory(b, GIR_VEC_PUSH(&state->rings, made));
+    const gir_generation_rule *rule = rule_of(rw, op);
+    step->op = op;
+    if (rule && rule->prepare)
+      rule->prepare(step);
   }
-  return gir_rewriter_map(rw, iota->first_result, position);
-}
-
-static gir_value append_to_cache(gir_rewriter *rw, const ring *place, gir_value token) {
-  gir_builder *b = rw->builder;
-  const gir_type *type = gir_rewriter_type(rw, token);
-  gir_shape shape = gir_type_shape(type);
-  shape.dims[SEQ] = place->slots;
-  gir_value past =
-      gir_build_input(b, next_cache_name(rw, "past_key_values"),
-                      gir_build_type(b, type->dtype, gir_shape_dims(&shape)), GIR_ROLE_STATE, NULL);
-  gir_value slots = gir_expand(b, place->slot, gir_type_dims(type));
-  gir_value present = gir_emit(b, &gir_op_scatter_elements, GIR_VALUES(past, slots, token),
-                               GIR_ATTRS(gir_attr_dim("dim", SEQ)));
-  return_cache(rw, present, past);
-  return present;
+  return gir_rewriter_map(rw, iota->first_result, step->position);
 }
 
 static gir_status rewrite_for_decode(gir_rewriter *rw, const gir_op *op) {
-  if (is_position_ids(rw->old, op))
+  const generation_state *state = rw->state;
+  if (forward_op(rw, op) == state->outline.positions)
     return take_position(rw, op);
-  const ring *place = gir_op_is(op, &gir_op_attention) ? find_ring(rw->state, op) : NULL;
-  if (!place)
-    return gir_rewriter_keep(rw, op);
-  gir_value operands[] = {[Q] = gir_rewriter_operand(rw, op, Q), [MASK] = place->is_filled};
-  for (size_t i = K; i <= V; i++)
-    operands[i] = append_to_cache(rw, place, gir_rewriter_operand(rw, op, i));
-  return gir_rewriter_map(rw, op->first_result, gir_attend_with_mask(rw->builder, op, operands));
+  const gir_generation_rule *rule = rule_of(rw, op);
+  return rule ? apply(rw, op, rule->decode) : gir_rewriter_keep(rw, op);
 }
 
-const gir_pass_def gir_pass_decode = {
+static const gir_pass_def untidy_decode = {
     .name = "decode",
-    .summary = "Make a language model take one token and a KV cache of length seq.",
     .state_size = sizeof(generation_state),
     .prepare = prepare_for_decode,
     .rewrite = rewrite_for_decode,
     .finish = finish,
     .release = release,
+};
+
+static bool has_idle_op(const gir_graph *graph) {
+  gir_arena arena = {0};
+  const uint32_t *uses = gir_graph_count_uses(&arena, graph);
+  bool found = !uses;
+  for (size_t i = 0; !found && i < graph->ops.count; i++)
+    found = graph->ops.items[i].result_count == 1 && !uses[graph->ops.items[i].first_result];
+  gir_arena_free(&arena);
+  return found;
+}
+
+/* A rule may bypass ops that fed its mixer. Most do not, and are spared the copy that -dce is. */
+static gir_status decode(gir_graph **out, const gir_graph *graph, gir_diags *diags) {
+  GIR_TRY(gir_pass_run(out, &untidy_decode, graph, &GIR_DEFAULT_PASS_OPTIONS, diags));
+  if (!has_idle_op(*out))
+    return GIR_OK;
+  gir_graph *untidy = *out;
+  gir_status status = gir_pass_run(out, &gir_pass_dce, untidy, &GIR_DEFAULT_PASS_OPTIONS, diags);
+  gir_graph_free(untidy);
+  return status;
+}
+
+const gir_pass_def gir_pass_decode = {
+    .name = "decode",
+    .summary = "Make a language model take one token and a cache of length seq.",
+    .transform = decode,
 };

@@ -1,0 +1,21 @@
+/* The steps of attention, for the parts that vary it. Heads are [batch, heads, seq, dim]. */
+#ifndef GIR_FORMATS_CONFIG_PARTS_ATTENTION_H
+#define GIR_FORMATS_CONFIG_PARTS_ATTENTION_H
+
+#include "formats/config/parts/rope.h"
+
+typedef struct gir_heads {
+  gir_value query, key, value;
+} gir_heads;
+
+/* From [batch, seq, heads * dim], through a norm of each head unless that is NULL; and back. */
+gir_value gir_split_heads(gir_tower *t, gir_value x, int64_t heads, const char *norm);
+gir_value gir_merge_heads(gir_tower *t, gir_value x);
+
+/* What the settings scale the scores by, for heads of that size. */
+double gir_score_scale(gir_tower *t, int64_t head_dim);
+/* The attention op, with the current layer's causality, window and cap. `extra` is one more
+ * attribute, or zeroed. */
+gir_value gir_attend(gir_tower *t, gir_heads heads, double scale, gir_attr extra);
+
+#endif

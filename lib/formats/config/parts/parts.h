@@ -1,0 +1,13 @@
+/* The parts that a layer can have. Each one's file lists the settings that it reads. */
+#ifndef GIR_FORMATS_CONFIG_PARTS_PARTS_H
+#define GIR_FORMATS_CONFIG_PARTS_PARTS_H
+
+#include "formats/config/family.h"
+
+/* Mixers. */
+extern const gir_part gir_part_attention;
+
+/* Feed-forwards. The last is whichever of the others the layer's sparseness asks for. */
+extern const gir_part gir_part_mlp, gir_part_experts, gir_part_feed_forward;
+
+#endif

@@ -1,0 +1,218 @@
+"""Every model type against transformers: at full size, at sizes drawn at random, and run.
+
+    families_test.py [-k TYPE] [-k published|varied|runs]
+
+The cases are in families/. GIR_DRAWS sets how many configs of each type are drawn.
+"""
+
+import copy
+import json
+import os
+import re
+import sys
+import tempfile
+import unittest
+import warnings
+from pathlib import Path
+
+import harness
+from families import all_cases
+
+np = harness.peer("numpy")
+torch = harness.peer("torch")
+transformers = harness.peer("transformers")
+flop_counter = harness.peer("torch.utils.flop_counter")
+sys.path.append(str(harness.shared("configs/reference")))
+reference = harness.peer("make_expected")  # It defines the figures.
+EXPECTED = json.loads(harness.shared("configs/expected.json").read_text())
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+torch.set_num_threads(1)
+
+DRAWS = int(os.environ.get("GIR_DRAWS", "2"))
+BATCH, SEQ, PROMPT = 2, 12, 9
+TOKENS = {"batch": BATCH, "seq": SEQ}
+
+
+def settings_class(case):
+    return transformers.CONFIG_MAPPING[case.built_as or case.type]
+
+
+def cost(keys, *flags, dims=None):
+    done = harness.run(
+        "gcost", "-", "--json", *harness.dim_flags(dims or {}), *flags, stdin=json.dumps(keys)
+    )
+    assert "ignoring the key" not in done.stderr, done.stderr
+    return json.loads(done.stdout)
+
+
+def input_shapes(path):
+    """Of a graph's inputs, by name."""
+    dims = [f"--dim={name}={size}" for name, size in TOKENS.items()]
+    text = harness.run("gopt", path, *dims).stdout
+    found = re.findall(r"%([\w.]+): (?:\w+ )?\w+\[([\d,]*)\]", text)
+    return {name: [int(size) for size in shape.split(",") if size] for name, shape in found}
+
+
+class Family(unittest.TestCase):
+    """Gets three tests for each case, below."""
+
+    def setUp(self):
+        self.scratch = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.enterContext(warnings.catch_warnings(action="ignore"))
+
+    def assert_cache(self, report, *figures):
+        ours = report["generation"]["kv_cache_bytes"]
+        self.assertTrue(any(abs(ours - size) <= 0.01 * size for size in figures), (ours, figures))
+
+    def published(self, case):
+        keys = harness.shared(f"configs/{case.type}.json").read_text()
+        expected = EXPECTED[case.type]
+        for length, size in expected.get("cache_bytes", {None: None}).items():
+            report = cost(json.loads(keys), dims={"batch": 2, "seq": length} if length else None)
+            self.assertEqual(report["total"]["params"], expected["params"])
+            if length:
+                self.assert_cache(report, size, expected.get("latent_cache_bytes", {}).get(length, 0))
+
+    def varied(self, case):
+        for seed in range(DRAWS):
+            keys = case.draw(settings_class(case), seed) | {"dtype": "bfloat16"}
+            with self.subTest(keys=keys):
+                model = reference.build(copy.deepcopy(keys))
+                # transformers saves some keys under other names, and adds its defaults.
+                saved = keys | json.loads(model.config.to_json_string()) | {"model_type": case.type}
+                report = cost(saved if seed % 2 else keys, dims=self.token_dims(model))
+                self.assertEqual(report["total"]["params"], model.num_parameters())
+                if self.has_cache(case, model):
+                    reference.take_shortcuts(model)
+                    model.config.pad_token_id = None  # Or GPT-2 looks for it among the tokens.
+                    states = list(reference.states(reference.prefill(model, SEQ), SEQ))
+                    size = sum(np.prod(shape) * dtype.itemsize for *_, shape, dtype in states)
+                    least = reference.latent_bytes(model.config.get_text_config(), states, SEQ)
+                    self.assert_cache(report, size, least)
+
+    def token_dims(self, model):
+        return TOKENS if model.main_input_name == "input_ids" else {"batch": BATCH}
+
+    def has_cache(self, case, model):
+        is_text = not model.config.is_encoder_decoder or case.type in reference.TEXT_TO_TEXT
+        return model.can_generate() and is_text
+
+    def save(self, case, keys):
+        """Gives the model with random weights, and leaves it in self.folder."""
+        torch.manual_seed(0)
+        settings = settings_class(case).from_dict(copy.deepcopy(keys) | {"dtype": "float32"})
+        for part in settings, settings.get_text_config():
+            for key, value in part.to_dict().items():
+                if re.search("dropout|pdrop", key) and isinstance(value, float):
+                    setattr(part, key, 0.0)  # gir's gradients are those of training.
+        name = reference.BUILT_AS.get(case.architecture, case.architecture)
+        model = getattr(transformers, name)._from_config(
+            settings, attn_implementation="eager", experts_implementation="eager"
+        )
+        for name, weight in [*model.named_parameters(), *model.named_buffers()]:
+            if isinstance(weight, torch.nn.Parameter) or "correction_bias" in name:
+                weight.data.normal_(0, 0.3)
+        self.folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        model.save_pretrained(self.folder)
+        return model.eval()
+
+    def run_graph(self, path, inputs, *more):
+        out = Path(tempfile.mkdtemp(dir=self.scratch))
+        for name, value in inputs.items():
+            np.save(self.scratch / f"{name}.npy", value)
+        flags = [f"--input={name}={self.scratch / name}.npy" for name in inputs]
+        done = harness.run("grun", path, *flags, *more, "-o", out)
+        self.assertNotIn("checkpoint", done.stderr)
+        return {file.stem: np.load(file) for file in out.iterdir()}
+
+    def rewritten(self, *passes):
+        path = self.folder / f"{passes[0][1:]}.gir"
+        harness.run("gopt", self.folder, *passes, "-o", path)
+        return path
+
+    def assert_same(self, ours, theirs, name):
+        theirs = theirs.detach().numpy()
+        noise = 1e-4 * max(1, np.abs(theirs).max())
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=noise, err_msg=name)
+
+    def check_flops(self, model, theirs):
+        """gir counts the rotary angles as a matmul, which they are in some versions."""
+        report = harness.cost(self.folder, "--step=forward", dims=self.token_dims(model))
+        tables = [b for name, b in model.named_buffers() if "inv_freq" in name]
+        angles = sum(2 * SEQ * table.numel() for table in tables)
+        self.assertGreaterEqual(report["total"]["matmul_flops"], theirs)
+        self.assertLessEqual(report["total"]["matmul_flops"], theirs + angles)
+
+    def check_decoding(self, ids, logits):
+        """A decode step's caches are longer than the prompt's, and zeros fill them."""
+        decode = self.rewritten("-decode")
+        shapes = input_shapes(decode)
+        out = self.run_graph(self.rewritten("-prefill"), {"input_ids": ids[:, :PROMPT]})
+        for position in range(PROMPT, SEQ):
+            self.assert_same(out.pop("logits")[:, 0], logits[:, position - 1], f"at {position}")
+            inputs = {"input_ids": ids[:, [position]], "position_ids": [position]}
+            for key, state in out.items():
+                name = key.replace("present", "past_key_values")
+                room = np.subtract(shapes[name], state.shape)
+                inputs[name] = np.pad(state, [(0, more) for more in room])
+            out = self.run_graph(decode, inputs, f"--dim=seq={SEQ}")
+        self.assert_same(out["logits"][:, 0], logits[:, -1], "at the end")
+
+    def check_gradients(self, model, ids):
+        model(input_ids=ids, labels=ids, use_cache=False).loss.backward()
+        step = self.rewritten("-cross-entropy", "-grad")
+        ours = self.run_graph(step, {"input_ids": ids, "labels": ids})
+        for name, weight in model.named_parameters():
+            if weight.grad is not None and weight.grad.any():
+                self.assert_same(ours[f"{name}.grad"], weight.grad, name)
+
+    def check_text(self, dims):
+        """The printed graph costs what the config does, and splits over two devices."""
+        text = harness.run("gopt", self.folder).stdout
+        direct, printed = harness.cost(self.folder, dims=dims), harness.cost("-", dims=dims, stdin=text)
+        for key in "total", "generation":
+            self.assertEqual(direct.get(key), printed.get(key))
+        harness.cost(self.folder, "--train", "--mesh=tp=2", dims=dims)
+
+    def check_model(self, case, seed):
+        keys = case.draw(settings_class(case), seed)
+        with self.subTest(keys=keys):
+            model = self.save(case, keys)
+            ids = torch.randint(3, 40, (BATCH, SEQ))
+            inputs = case.inputs(model.config, ids) if case.inputs else {"input_ids": ids}
+            with torch.no_grad(), flop_counter.FlopCounterMode(display=False) as counter:
+                theirs = model(**inputs)
+            ours = self.run_graph(self.folder, inputs)
+            self.assertTrue(ours)
+            for name, value in ours.items():
+                self.assert_same(value, theirs[name], name)
+            if not case.other_flops:
+                self.check_flops(model, counter.get_total_flops())
+            is_causal = model.can_generate() and list(inputs) == ["input_ids"]
+            if is_causal:
+                self.check_decoding(ids, theirs.logits)
+            if is_causal and seed is None:
+                self.check_gradients(model, ids)
+            if seed is None:
+                self.check_text(self.token_dims(model))
+
+    def runs(self, case):
+        if case.cannot_run:
+            self.skipTest(case.cannot_run)
+        for seed in None, *range(DRAWS - 1):
+            self.check_model(case, seed)
+
+
+def add_tests(case):
+    for check in Family.published, Family.varied, Family.runs:
+        if check is not Family.published or case.type in EXPECTED:
+            name = f"test_{case.type.replace('-', '_')}__{check.__name__}"
+            setattr(Family, name, lambda self, check=check: check(self, case))
+
+
+for each in all_cases():
+    add_tests(each)
+
+if __name__ == "__main__":
+    unittest.main()
