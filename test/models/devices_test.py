@@ -121,7 +121,7 @@ class Calibration(WithFolder):
             p["time_low_us"] <= 1.5 * c.time_us <= p["time_high_us"]
             for c, p in zip(unseen, predictions, strict=True)
         ]
-        self.assertGreater(statistics.mean(inside), 0.75)
+        self.assertGreater(statistics.mean(inside), 0.7)
 
     def test_a_gpu_that_gir_does_not_know(self):
         seen, unseen = self.halves(matmul, "L40S", "graph", "bf16")

@@ -58,7 +58,7 @@ def study_of(family, cases):
 class Shipped(unittest.TestCase):
     def test_every_kind_of_kernel_meets_its_target(self):
         for family, source in SOURCES.items():
-            cases, times = shipped_times(CASES[family][::8])
+            cases, times = shipped_times(thin(CASES[family], 60))
             errors = np.abs(times / [case.time_us for case in cases] - 1)
             for kind, (target, _) in source.targets.items():
                 with self.subTest(kind):
@@ -66,6 +66,7 @@ class Shipped(unittest.TestCase):
 
     def test_gcost_gives_the_time_that_the_benchmark_judges(self):
         sample = thin(CASES["matmul"], 1)[::3] + thin(CASES["conv"], 1)[::2]
+        sample = [case for case in sample if case.clock != "cold"]
         for case, time in zip(*shipped_times(sample), strict=True):
             launch = "eager" if case.clock == "eager" else "graph"
             report = harness.cost(

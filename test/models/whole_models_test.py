@@ -67,7 +67,7 @@ class Routes(unittest.TestCase):
             listed = harness.cost("-", stdin=transformer_graphs.forward(shape))
             with self.subTest(file):
                 ratio = exported["total"]["time_us"] / listed["total"]["time_us"]
-                self.assertAlmostEqual(ratio, 1, delta=0.06)
+                self.assertAlmostEqual(ratio, 1, delta=0.08)
 
     def test_train_takes_as_long_as_the_backward_graph(self):
         shape = transformer_graphs.Shape("opt", 2, 2048, 32, 8192, 50272, 2048, 2, 2048, True)

@@ -295,6 +295,7 @@ static gir_kernel random_kernel(gir_buffer *inputs, gir_buffer *body, unit_rando
   const char *dtype = dtypes[unit_random_between(random, 0, choices - 1)];
   gir_kernel kernel = kernel_of(filled(inputs, kernel_templates[row][0], dtype, sizes),
                                 filled(body, kernel_templates[row][1], dtype, sizes));
+  kernel.library = (gir_library)unit_random_between(random, 0, GIR_LIBRARY_TRITON);
   kernel.cold_bytes = kernel.bytes * (double)unit_random_between(random, 0, 2) / 2;
   return kernel;
 }
@@ -354,10 +355,7 @@ static void a_gpu_that_is_better_in_one_figure_is_never_slower(void) {
     gir_time_settings settings = {.tf32 = unit_random_between(&random, 0, 1)};
     gir_gpu gpu = random_gpu(&random);
     gir_prediction before = predict_with(&gpu, settings, kernel);
-    has_seen[kernel.family] = true;
-    has_seen[GIR_FAMILY_TENSOR_CONV] |= kernel.family == GIR_FAMILY_CONV &&
-                                        kernel.dtype == GIR_F16 &&
-                                        gir_nvidia_version(&gpu) >= GIR_AMPERE;
+    has_seen[gir_formula_of(&kernel, &gpu, settings.tf32)] = true;
     for (size_t figure = 0; figure < GIR_COUNT_OF(figures); figure++) {
       gir_gpu better = gpu;
       scale_figure(&better, figure, random_factor(&random));
@@ -373,7 +371,7 @@ static void a_gpu_that_is_better_in_one_figure_is_never_slower(void) {
     gir_buffer_free(&body);
   }
   for (gir_family_id family = 0; family < GIR_FAMILY_COUNT; family++)
-    CU_ASSERT(has_seen[family]);
+    CU_ASSERT(has_seen[family] || !gir_families[family]->predict);
 }
 
 /* A table that is older than its formula has a zero where it lacks a constant, or one too many. */

@@ -65,9 +65,10 @@ static void the_host_shows_only_when_the_gpu_runs_dry(void) {
   const long tiny = 16, large = 1L << 28;
   double one_call_us = chain_us(eager, large, 1) - chain_us(replayed, large, 1);
   CU_ASSERT(lies_in(one_call_us, 5, 50));
-  CU_ASSERT_DOUBLE_EQUAL(chain_us(eager, large, 100) - chain_us(replayed, large, 100), one_call_us,
-                         1e-6);
-  CU_ASSERT(lies_in(chain_us(eager, tiny, 100) / one_call_us, 100, 102));
+  /* Only the gaps between the kernels remain. */
+  double hidden_us = chain_us(eager, large, 100) - chain_us(replayed, large, 100) - one_call_us;
+  CU_ASSERT(lies_in(hidden_us, 100 * 0.5, 100 * 2));
+  CU_ASSERT(lies_in(chain_us(eager, tiny, 100), 100 * 6, 100 * 20));
   CU_ASSERT(lies_in(chain_us(replayed, tiny, 100), 100 * 1, 100 * 3));
 }
 

@@ -8,17 +8,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 Row = dict[str, str]
+LIBRARIES = ("default", "flash", "efficient", "cudnn", "serving", "triton")  # gir_library
+H100 = "H100-SXM"
 
 
 @dataclass(frozen=True)
 class Case:
     device: str
     graph: str  # Static .gir text.
-    clock: str  # Only "eager" includes the host.
+    clock: str  # Only "eager" includes the host. "cold" has L2 emptied, and no power limit.
     time_us: float
     kind: str  # Its line in the accuracy table.
     series: str  # With the device and the clock, a set of like rows. Each set has an equal say.
     shape: str  # Cases of one shape are left out together, on every device.
+    tf32: bool = False
+    library: str = "default"  # Of LIBRARIES, if it was not PyTorch's choice.
+    untimed: int = 0  # So many ops of the graph come first only to make operands.
+    model: str = ""  # In whose run it was measured, if in any.
 
     @property
     def group(self) -> tuple[str, str, str, str]:
@@ -49,13 +55,29 @@ def read_rows(path: Path) -> Iterator[Row]:
         yield from csv.DictReader(file)
 
 
-def thin(cases: Iterable[Case], limit: int) -> list[Case]:
-    """At most `limit` cases of each group, chosen by shape."""
+def h100_rows(data: Path, table: str) -> Iterator[Row]:
+    """The H100's tables lie beside the folder of the others."""
+    return read_rows(data.parent / "h100" / table)
+
+
+def graph_text(inputs: dict[str, str], *lines: str) -> str:
+    """A graph that returns what its last line makes."""
+    listed = ", ".join(f"%{name}: {type_}" for name, type_ in inputs.items())
+    body = "\n".join(lines)
+    return f"graph @case({listed}) {{\n{body}\nret {lines[-1].partition(' =')[0]}\n}}"
+
+
+def by_group(cases: Iterable[Case]) -> dict[tuple[str, ...], list[Case]]:
     groups: defaultdict[tuple[str, ...], list[Case]] = defaultdict(list)
     for case in cases:
         groups[case.group].append(case)
+    return groups
+
+
+def thin(cases: Iterable[Case], limit: int) -> list[Case]:
+    """At most `limit` cases of each group, chosen by shape."""
     return [
         case
-        for group in groups.values()
+        for group in by_group(cases).values()
         for case in sorted(group, key=lambda case: case.draw)[:limit]
     ]

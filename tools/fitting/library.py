@@ -2,14 +2,14 @@
 
 import ctypes
 from collections.abc import Mapping, Sequence
-from ctypes import POINTER, c_bool, c_char_p, c_double, c_size_t, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_size_t, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fitting.cases import Case
+from fitting.cases import LIBRARIES, Case, by_group
 
 Vector = NDArray[np.float64]
 SCOPE_COUNT = 5
@@ -36,6 +36,18 @@ class _Family(ctypes.Structure):
         ("predict", c_void_p),
         ("specs", POINTER(Spec)),
         ("constant_count", c_size_t),
+    )
+
+
+class _Terms(ctypes.Structure):
+    """bridge_terms."""
+
+    _fields_ = (
+        ("is_eager", c_bool),
+        ("is_cold", c_bool),
+        ("tf32", c_bool),
+        ("library", c_int),
+        ("untimed", c_int),
     )
 
 
@@ -80,9 +92,12 @@ class Batch:
         library.c.bridge_scopes(scopes, self._handle)
         self.scopes: list[str] = [scope.decode() for scope in scopes if scope is not None]
         for case in cases:
-            is_eager = c_bool(case.clock == "eager")
-            if error := library.c.bridge_add(self._handle, case.graph.encode(), is_eager):
-                raise SystemExit(error.decode())
+            clocks = (case.clock == "eager", case.clock == "cold")
+            terms = _Terms(*clocks, case.tf32, LIBRARIES.index(case.library), case.untimed)
+            if error := library.c.bridge_add(
+                self._handle, case.graph.encode(), ctypes.byref(terms)
+            ):
+                raise SystemExit(f"{error.decode()}{case.graph}")
 
     def __del__(self) -> None:
         self.library.c.bridge_free(self._handle)
@@ -108,5 +123,6 @@ class Batch:
 
 
 def batches_of(library: Library, cases: Sequence[Case]) -> list[Batch]:
-    devices = sorted({case.device for case in cases})
-    return [Batch(library, name, [c for c in cases if c.device == name]) for name in devices]
+    """One for each group, since few constants bear on any one."""
+    groups = sorted(by_group(cases).items())
+    return [Batch(library, members[0].device, members) for _, members in groups]

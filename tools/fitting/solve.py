@@ -53,7 +53,7 @@ class _Problem:
             np.array([min(1, evidence / sizes[case.group]) for case in batch.cases]) / TYPICAL_ERROR
             for batch in batches
         ]
-        self._relevant = {batch.device: self._find_relevant(batch) for batch in batches}
+        self._relevant = {batch: self._find_relevant(batch) for batch in batches}
 
     def _find_relevant(self, batch: Batch) -> list[int]:
         """The constants that may move, and that bear on any of these cases."""
@@ -90,7 +90,7 @@ class _Problem:
         errors = self._errors(batch, shift)
         steps = DERIVATIVE_STEP * np.eye(len(shift))
         slopes = np.zeros((len(shift), len(errors)))
-        for i in self._relevant[batch.device]:
+        for i in self._relevant[batch]:
             slopes[i] = self._errors(batch, shift + steps[i]) - errors
         return errors, slopes / DERIVATIVE_STEP
 
@@ -99,10 +99,12 @@ class _Problem:
         curvature, gradient = np.eye(offsets.size), offsets.flatten()
         for batch, weights in zip(self.batches, self.weights, strict=True):
             errors, slopes = self._linearise(batch, self.shift(offsets, batch.scopes[-1]))
+            relevant = np.array(self._relevant[batch], dtype=int)
+            slopes = slopes[relevant]
             weighted = slopes * (weights / np.hypot(errors, SMOOTHING))
             rows = self._rows(batch.scopes[-1])
-            places = np.concatenate([row * count + np.arange(count) for row in rows])
-            chain = np.vstack([np.diag(self.deviations[row]) for row in rows])
+            places = np.concatenate([row * count + relevant for row in rows])
+            chain = np.vstack([np.diag(self.deviations[row, relevant]) for row in rows])
             curvature[np.ix_(places, places)] += chain @ (weighted @ slopes.T) @ chain.T
             gradient[places] += chain @ (weighted @ errors)
         return curvature, gradient
@@ -133,6 +135,8 @@ def _minimise(problem: _Problem) -> Vector:
 
 
 def solve(family: Family, batches: Sequence[Batch], evidence: float) -> Fit:
+    if not batches:
+        return Fit({"all": np.array([spec.prior for spec in family.specs])})
     problem = _Problem(family, batches, evidence)
     offsets = _minimise(problem)
     return Fit({scope: problem.constants(problem.shift(offsets, scope)) for scope in problem.paths})

@@ -19,6 +19,7 @@ FOLDS = 3
 # together, so a new GPU needs more margin to keep four in five inside.
 SHAPE_TAIL, DEVICE_TAIL = 0.075, 0.05
 FEWEST_ROWS, FEWEST_DEVICES = 40, 3  # To take a range from.
+UNVALIDATED = (0.7, 1.43)  # A judgement, for other GPUs than the only one that was measured.
 
 
 def fold_of(case: Case) -> int:
@@ -44,6 +45,7 @@ class Study:
         self.measured = np.concatenate([batch.measured for batch in self.batches])
         self.roofline = np.concatenate([batch.roofline() for batch in self.batches])
         self.widths = np.concatenate([batch.widths() for batch in self.batches])
+        self.has_one_device = len(set(self.devices)) == 1
         self._fits_without: dict[str, Fit] = {}
 
     def _thinned(self, keeps: Callable[[Case], bool]) -> list[Batch]:
@@ -75,6 +77,11 @@ class Study:
             self._fits_without[device] = self._solve(others)
         return self._fits_without[device]
 
+    def fit_without_model(self, model: str) -> Fit:
+        if not any(case.model == model for case in self.cases):
+            return self.fit
+        return self._solve(self._thinned(lambda case: case.model != model))
+
     def _fit_without_fold(self, fold: int) -> Fit:
         return self._solve(self._thinned(lambda case: fold_of(case) != fold))
 
@@ -100,9 +107,11 @@ class Study:
         known = np.ones(len(self.cases), dtype=np.bool_) if known is None else known
         of_width = self.widths == width
         own = known & of_width & (self.devices == device)
-        own &= self._is_long(self.shapes_left_out) == is_long
-        if own.sum() >= FEWEST_ROWS:
-            return _range((self.measured / self.shapes_left_out)[own])
+        for chosen in (own & (self._is_long(self.shapes_left_out) == is_long), own):
+            if chosen.sum() >= FEWEST_ROWS:
+                return _range((self.measured / self.shapes_left_out)[chosen])
+        if self.has_one_device:
+            return UNVALIDATED
         of_length = known & (self._is_long(self.devices_left_out) == is_long)
         chosen = next((m for m in (of_length & of_width, of_length) if self._is_broad(m)), known)
         # The next GPU may err either way, and a few GPUs understate how far.

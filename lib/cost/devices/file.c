@@ -1,6 +1,7 @@
 #include "cost/devices/file.h"
 
 #include "cost/devices/calibration.h"
+#include "cost/devices/own_constants.h"
 #include "support/amount.h"
 #include "support/file.h"
 #include "support/json_tree.h"
@@ -76,7 +77,8 @@ static const figure figures[] = {
     {"power_w", FIELD(watts), 1, &power, GUESSED},
 };
 static const char *const other_keys[] = {
-    "version", "name", "alias", "base", "arch", "note", "measured_network", "measurements"};
+    "version",          "name",      "alias",       "base", "arch", "note",
+    "measured_network", "constants", "measurements"};
 
 static double get(const gir_gpu *gpu, const figure *f) {
   const void *field = (const char *)gpu + f->offset;
@@ -395,6 +397,7 @@ gir_status gir_device_file_read(gir_gpu *out, gir_arena *arena, const char *path
   GIR_TRY(check_keys(&r));
   GIR_TRY(read_identity(&r));
   GIR_TRY(read_figures(&r));
+  GIR_TRY(gir_read_own_constants(out, arena, gir_json_member(r.root, "constants"), r.where, diags));
   return read_measurements(&r);
 }
 
@@ -418,6 +421,7 @@ void gir_device_file_write(gir_json_writer *json, const gir_gpu *gpu, const char
   }
   if (gpu->has_measured_network)
     gir_json_write_bool(json, "measured_network", true);
+  gir_write_own_constants(json, gpu);
   if (samples.count > 0) {
     gir_json_begin_array(json, "measurements");
     for (size_t i = 0; i < samples.count; i++) {

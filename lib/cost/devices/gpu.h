@@ -9,6 +9,12 @@ enum { GIR_USUAL_GPUS_PER_NODE = 8 };
 /* Its collectives across nodes were measured on a network far slower than the rated one. */
 #define GIR_SLOW_CLUSTER_GPU "A100-SXM-80GB"
 
+/* A value of a device file's own, for one constant of one of the time model's families. */
+typedef struct gir_own_constant {
+  size_t family, index;
+  double value;
+} gir_own_constant;
+
 /* Peaks are dense, with a multiply-add as 2 FLOPs. A figure is 0 if the GPU lacks that unit or the
  * figure is not known. */
 typedef struct gir_gpu {
@@ -36,6 +42,8 @@ typedef struct gir_gpu {
       has_measured_network; /* That of a slow cluster of GIR_SLOW_CLUSTER_GPU, not the rated one. */
   const char *base;         /* The GPU of the table whose fitted constants it has. */
   const struct gir_calibration *calibration;
+  const gir_own_constant *constants;
+  size_t constant_count;
 } gir_gpu;
 
 static inline const char *gir_gpu_fitted_name(const gir_gpu *gpu) {

@@ -137,12 +137,6 @@ static void add_row_helpers(gir_kernels *out, const gir_layout *layout, const gi
     return;
   }
   copy_unless_contiguous(out, layout, op);
-  if (op->def->kernel == GIR_KERNEL_ROW_NORM_GRAD && gir_op_bool(op, "weights")) {
-    gir_kernel *sums = &out->items[out->count++]; /* Down the columns of dy and x. */
-    *sums = gir_dense_kernel(type, 2);
-    sums->stream.indexed_elements = (double)gir_type_elements(type);
-    sums->stream.extra_stages = GIR_REDUCTION_STAGES;
-  }
 }
 
 /* SDPA's fallback zeroes the rows that have no score: it marks minus infinity, finds the rows that

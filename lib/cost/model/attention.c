@@ -58,6 +58,9 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
 
 enum { TILE = 128, HALF_TILE = TILE / 2, MOST_SPLITS = 32, WIDTH_STEP = 32, LEAST_TILE = 16 };
 
+enum { MEASURED_WIDTH = 128 };
+static const gir_error_range unmeasured_range = {0.7, 1.45};
+
 /* No measurement covers these. The host's times are those of PyTorch's other composite calls. The
  * gradient has five matmuls for the forward pass's two, and adds up dq in f32 in memory. */
 #define LEAD_US 30.0
@@ -208,9 +211,13 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
     gir_prediction other = predict_schedule(&a, split(p, splits));
     best = other.time_us < best.time_us ? other : best;
   }
+  if (s->is_gradient || s->has_mask || s->key_width != MEASURED_WIDTH ||
+      gir_width_of(kernel->dtype) != GIR_HALF)
+    best.range = unmeasured_range;
+  best.skipped_share = fmax(1 - a.flops / kernel->flops, 0);
   return best;
 }
 
 extern const gir_fitted_row gir_attention_fitted[];
-const gir_family gir_attention_family = {"attention", predict, specs, CONSTANT_COUNT,
-                                         gir_attention_fitted};
+const gir_family gir_attention_family = {
+    "attention", predict, specs, CONSTANT_COUNT, gir_attention_fitted, .multiplies = true};

@@ -326,4 +326,5 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
 
 extern const gir_fitted_row gir_conv_fitted[];
 
-const gir_family gir_conv_family = {"conv", predict, specs, CONSTANT_COUNT, gir_conv_fitted};
+const gir_family gir_conv_family = {"conv",         predict,         specs,
+                                    CONSTANT_COUNT, gir_conv_fitted, .multiplies = true};

@@ -85,6 +85,11 @@ gir_kernel gir_describe_kernel(const gir_layout *layout, const gir_op *op, const
                        .is_unlike_measurements = true,
                        .op_name = op->def->name,
                        .stream = {.is_wrapped = false}};
+  /* A fill, or a copy of one number. */
+  kernel.stream.only_writes =
+      op->result_count == 1 &&
+      work->bytes_moved <=
+          gir_type_bytes(gir_op_result_type(layout->graph, op, 0)) + (int64_t)sizeof(double);
   gir_describer *describe =
       describer_of(gir_pool_of_gradient(layout->graph, op) ? GIR_KERNEL_WINDOW : op->def->kernel);
   if (describe)

@@ -20,8 +20,14 @@ typedef struct gir_family {
   const gir_constant_spec *specs;
   size_t constant_count;
   const gir_fitted_row *fitted; /* NULL, or from fitted/NAME.c. */
+  bool multiplies;              /* Its kernels are a library's, and run on the matrix units. */
 } gir_family;
 
 extern const gir_family *const gir_families[GIR_FAMILY_COUNT];
+
+/* The family whose formula and constants time a kernel, which may depend on its library and GPU. */
+gir_family_id gir_formula_of(const gir_kernel *kernel, const gir_gpu *gpu, bool tf32);
+/* Before Hopper, cuDNN's attention is built as FlashAttention 2 is. */
+bool gir_cudnn_has_own_attention(const gir_gpu *gpu);
 
 #endif

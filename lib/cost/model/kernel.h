@@ -22,6 +22,11 @@ typedef enum gir_family_id {
   GIR_FAMILY_TENSOR_CONV, /* The model picks it for a GIR_FAMILY_CONV kernel, by the GPU. */
   GIR_FAMILY_DEPTHWISE,
   GIR_FAMILY_IMAGE,
+  /* No kernel has these as its own. gir_formula_of gives the first three, by its library. */
+  GIR_FAMILY_SDPA_FLASH,
+  GIR_FAMILY_SDPA_EFFICIENT,
+  GIR_FAMILY_SDPA_CUDNN,
+  GIR_FAMILY_STEP,
   GIR_FAMILY_COUNT
 } gir_family_id;
 

@@ -36,8 +36,8 @@ enum {
   DRIFT_COST,      /* Over a long k the tiles of a wave drift apart, and share less through L2. */
   DRIFT_LEAK,      /* The share of what tiles reload that then comes from DRAM. */
   MISALIGNED_LEAK, /* Likewise if rows straddle cache lines. */
-  MISALIGNED_LOAD_COST, /* These are for each halving of the alignment. */
-  MISALIGNED_LINE_COST,
+  MISALIGNED_LOAD_COST,
+  MISALIGNED_LINE_COST, /* These two are for each halving of the alignment. */
   MISALIGNED_STORE_SHARE,
   SET_SIZE
 };
@@ -50,9 +50,24 @@ enum {
   POWER_EXPONENT,
   SHARED_ISSUE_COST,
   BATCHED_SHARED_ISSUE_COST,
-  F16_COST,  /* Against bf16, which has fewer bits to multiply and so draws less power. */
-  BYTE_COST, /* These are for 8-bit kernels. */
-  BYTE_FILL, /* These three are factors. */
+  COLD_US, /* The first loads wait longer if they come from DRAM. */
+  MISALIGNED_FEED_COST,
+  MISALIGNED_TURN_COST, /* Operands that run along k, and are loaded an element at a time. */
+  F16_COST,             /* Against bf16, which has fewer bits to multiply, */
+  F16_POWER,            /* and so draws less power by this factor. */
+  TF32_START_US,
+  TF32_DEPTH, /* These two are factors. */
+  TF32_FILL,
+  TF32_TURN_COST, /* Hopper reads TF32 only along k, and must turn any other operand first. */
+  TF32_BOTH_TURN_COST,
+  GROUPED_START_US, /* A kernel works out the groups' shapes. */
+  GROUPED_COST,
+  GROUPED_PADDING, /* In rows, which a group's last tile wastes. */
+  GROUPED_FILL,
+  GROUPED_DRAM_COST,
+  INTEGER_COST, /* cuBLAS has only Ampere's kernels for i8. */
+  BYTE_COST,    /* These are for 8-bit kernels. */
+  BYTE_FILL,    /* These three are factors. */
   BYTE_DEPTH,
   BYTE_DRIFT,
   QUANTIZE_US,
@@ -102,9 +117,9 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [TENSOR + LOOP_COST] = {"tensor_loop_cost", 0.1, 0.5, 0.2, 0.2},
     [TENSOR + SHORT_COST] = {"tensor_short_cost", 0.15, 0.7, 0.3, 0.2},
     [TENSOR + NARROW_COST] = {"tensor_narrow_cost", 0.05, 0.7, 0.3, 0.2},
-    [TENSOR + BATCHED_LOOP_COST] = {"tensor_batched_loop_cost", 0.15},
-    [TENSOR + BATCHED_SHORT_COST] = {"tensor_batched_short_cost", 0.3},
-    [TENSOR + BATCHED_NARROW_COST] = {"tensor_batched_narrow_cost", 0.08},
+    [TENSOR + BATCHED_LOOP_COST] = {"tensor_batched_loop_cost", 0.15, 0.7},
+    [TENSOR + BATCHED_SHORT_COST] = {"tensor_batched_short_cost", 0.3, 0.7},
+    [TENSOR + BATCHED_NARROW_COST] = {"tensor_batched_narrow_cost", 0.08, 0.7},
     [TENSOR + SMALL_MATRIX_COST] = {"tensor_small_matrix_cost", 0.01},
     [TENSOR + SM_BYTES_PER_NS] = {"tensor_sm_bytes_per_ns", 50, 0.5, 0.2, 0.1},
     [TENSOR + TRIM] = {"tensor_trim", 0.3, 0.7, 0.4, 0.2},
@@ -124,9 +139,9 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [TENSOR + OVERLAP] = {"tensor_overlap", 3, 0.5, 0.15, 0.1},
     [TENSOR + DRIFT_COST] = {"tensor_drift_cost", 0.03, 1, 0.4, 0.3},
     [TENSOR + DRIFT_LEAK] = {"tensor_drift_leak", 0.01, 1, 0.4, 0.3},
-    [TENSOR + MISALIGNED_LOAD_COST] = {"tensor_misaligned_load_cost", 0.5},
-    [TENSOR + MISALIGNED_LINE_COST] = {"tensor_misaligned_line_cost", 0.05},
-    [TENSOR + MISALIGNED_STORE_SHARE] = {"tensor_misaligned_store_share", 0.1},
+    [TENSOR + MISALIGNED_LOAD_COST] = {"tensor_misaligned_load_cost", 0.24, 0.5},
+    [TENSOR + MISALIGNED_LINE_COST] = {"tensor_misaligned_line_cost", 0.05, 1},
+    [TENSOR + MISALIGNED_STORE_SHARE] = {"tensor_misaligned_store_share", 0.1, 1},
     [TENSOR + MISALIGNED_LEAK] = {"tensor_misaligned_leak", 0.001},
 
     [DRIFT_DEPTH] = {"drift_depth", 30000, 0.2, 0.15, 0.15},
@@ -135,7 +150,22 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
 
     [SHARED_ISSUE_COST] = {"shared_issue_cost", 0.15, 0.2},
     [BATCHED_SHARED_ISSUE_COST] = {"batched_shared_issue_cost", 0.1, 0.3, 0.4},
-    [F16_COST] = {"f16_cost", 0.04, 0.4, 0.3},
+    [COLD_US] = {"cold_us", 0.6, 0.7},
+    [MISALIGNED_FEED_COST] = {"misaligned_feed_cost", 0.3, 1},
+    [MISALIGNED_TURN_COST] = {"misaligned_turn_cost", 0.3, 0.5},
+    [F16_COST] = {"f16_cost", 0.03, 0.4, 0.3},
+    [F16_POWER] = {"f16_power", 1.15, 0.1},
+    [TF32_START_US] = {"tf32_start_us", 1, 1},
+    [TF32_DEPTH] = {"tf32_depth", 3, 0.7},
+    [TF32_FILL] = {"tf32_fill", 1.5, 0.7},
+    [TF32_TURN_COST] = {"tf32_turn_cost", 0.15, 0.7},
+    [TF32_BOTH_TURN_COST] = {"tf32_both_turn_cost", 0.5, 0.7},
+    [GROUPED_START_US] = {"grouped_start_us", 6, 0.7},
+    [GROUPED_COST] = {"grouped_cost", 0.05, 1},
+    [GROUPED_PADDING] = {"grouped_padding", 64, 0.5},
+    [GROUPED_FILL] = {"grouped_fill", 2, 0.7},
+    [GROUPED_DRAM_COST] = {"grouped_dram_cost", 0.05, 1},
+    [INTEGER_COST] = {"integer_cost", 0.3, 0.7},
     [BYTE_COST] = {"byte_cost", 0.2, 0.7, 0.4, 0.2},
     [BYTE_FILL] = {"byte_fill", 0.7, 0.5, 0.4, 0.2},
     [BYTE_DEPTH] = {"byte_depth", 0.5, 0.7, 0.3, 0.2},
@@ -167,7 +197,7 @@ typedef struct matmul {
   gir_dtype dtype;
   gir_unit unit;
   gir_throttle throttle;
-  bool is_8_bit;
+  bool is_8_bit, is_tf32;
   const double *c, *set; /* All the constants, and the set for its unit. */
   double dram_bytes_per_us;
   double drift; /* From 0 to 1. */
@@ -199,16 +229,32 @@ static gir_dtype product_dtype(const gir_kernel *kernel, const gir_gpu *gpu) {
   return is_f8 && gpu->f8_tflops > 0 ? weights : kernel->dtype;
 }
 
+static gir_throttle throttle_of(const gir_machine *machine, const gir_unit *unit, gir_dtype dtype) {
+  const double *c = machine->constants, *set = c + (unit->is_tensor_core ? TENSOR : WIDE);
+  double pj = set[PJ_PER_FLOP] * (unit->is_tensor_core && dtype == GIR_F16 ? c[F16_POWER] : 1);
+  return gir_throttle_of(machine->gpu, unit, (gir_power){pj, c[POWER_EXPONENT], set[ONSET_US]});
+}
+
+gir_throttle gir_matmul_throttle(const gir_machine *machine, gir_dtype dtype) {
+  gir_unit unit = gir_product_unit(machine->gpu, dtype, machine->tf32);
+  return throttle_of(machine, &unit, dtype);
+}
+
 static matmul matmul_of(const gir_kernel *kernel, const gir_machine *machine) {
   matmul mm = {kernel->matmul, machine->gpu, product_dtype(kernel, machine->gpu)};
   mm.unit = gir_product_unit(mm.gpu, mm.dtype, machine->tf32);
   mm.is_8_bit = gir_width_of(mm.dtype) == GIR_NARROW;
   mm.c = machine->constants;
   mm.set = mm.c + (mm.unit.is_tensor_core ? TENSOR : WIDE);
-  mm.throttle = gir_throttle_of(
-      mm.gpu, &mm.unit, (gir_power){mm.set[PJ_PER_FLOP], mm.c[POWER_EXPONENT], mm.set[ONSET_US]});
+  mm.throttle = throttle_of(machine, &mm.unit, mm.dtype);
+  mm.is_tf32 = mm.unit.is_tensor_core && mm.dtype == GIR_F32;
   mm.dram_bytes_per_us = gir_memory_bytes_per_us(mm.gpu) / (1 + mm.set[DRAM_COST]);
   mm.drift = mm.shape.runs_along_k ? saturation(mm.shape.product.k / mm.c[DRIFT_DEPTH]) : 0;
+  if (mm.shape.is_grouped) {
+    mm.dram_bytes_per_us /= 1 + mm.c[GROUPED_DRAM_COST];
+    mm.shape.product.m +=
+        mm.shape.runs_along_k ? fmin(mm.c[GROUPED_PADDING], mm.shape.product.m) : 0;
+  }
   if (mm.is_8_bit) { /* It writes a 16-bit result. */
     mm.shape.result_bytes *= fmax(2 / mm.shape.product.a_bytes, 1);
     mm.shape.product.a_bytes = 1;
@@ -217,20 +263,44 @@ static matmul matmul_of(const gir_kernel *kernel, const gir_machine *machine) {
   return mm;
 }
 
-/* Tensor cores fall back on old kernels if any matrix is misaligned, so large ones lose most. */
+static bool is_batched(const matmul *mm) {
+  return mm->shape.product.batch > 1 && !mm->shape.is_grouped;
+}
+
+/* For each one of a whole vector. Tensor cores need them if any matrix is misaligned. */
+static double extra_loads(const matmul *mm) {
+  double alignment = fmin(mm->shape.operand_alignment, mm->shape.result_alignment);
+  return fmax(GIR_VECTOR_BYTES / alignment - 1, 0);
+}
+
+/* Tensor cores then fall back on old kernels, so large ones lose most. */
 static double misalignment_cost(const matmul *mm) {
-  double alignment = mm->shape.operand_alignment;
-  if (mm->unit.is_tensor_core)
-    alignment = fmin(alignment, mm->shape.result_alignment);
-  return mm->set[MISALIGNED_LOAD_COST] * halvings(alignment, GIR_VECTOR_BYTES) * mm->unit.size;
+  const gir_matmul_shape *s = &mm->shape;
+  double cost = mm->set[MISALIGNED_LOAD_COST];
+  if (!mm->unit.is_tensor_core)
+    return cost * halvings(s->operand_alignment, GIR_VECTOR_BYTES);
+  if (s->runs_along_k && s->weight_runs_along_k && extra_loads(mm) > GIR_VECTOR_BYTES / 4.0)
+    cost *= 1 + mm->c[MISALIGNED_TURN_COST];
+  return cost * extra_loads(mm) * mm->unit.size;
+}
+
+/* Where the libraries have no kernel that keeps Hopper's tensor cores busy. */
+static double hopper_cost(const matmul *mm) {
+  const gir_matmul_shape *s = &mm->shape;
+  int turns = !s->runs_along_k + !s->weight_runs_along_k;
+  if (!mm->unit.is_tensor_core || gir_nvidia_version(mm->gpu) != GIR_HOPPER || extra_loads(mm) > 0)
+    return 0;
+  if (gir_dtype_is_integer(mm->dtype))
+    return mm->c[INTEGER_COST];
+  return mm->is_tf32 && turns > 0 ? mm->c[turns > 1 ? TF32_BOTH_TURN_COST : TF32_TURN_COST] : 0;
 }
 
 /* If the unit never had to idle. */
 static double flops_per_us(const matmul *mm) {
   const gir_product *p = &mm->shape.product;
   const double *set = mm->set;
-  double time = 1 + set[p->batch > 1 ? BATCHED_LOOP_COST : LOOP_COST];
-  if (p->batch > 1)
+  double time = 1 + set[is_batched(mm) ? BATCHED_LOOP_COST : LOOP_COST];
+  if (is_batched(mm))
     time *= 1 + set[SMALL_MATRIX_COST] * saturation(SMALL_MATRIX_VOLUME / (p->m * p->n * p->k));
   if (gir_shares_issue(mm->gpu, mm->unit))
     time *= 1 + mm->c[p->batch > 1 ? BATCHED_SHARED_ISSUE_COST : SHARED_ISSUE_COST];
@@ -238,6 +308,9 @@ static double flops_per_us(const matmul *mm) {
     time *= 1 + mm->c[F16_COST];
   if (mm->is_8_bit)
     time *= 1 + mm->c[BYTE_COST];
+  if (mm->shape.is_grouped)
+    time *= 1 + mm->c[GROUPED_COST];
+  time *= 1 + hopper_cost(mm);
   if (mm->shape.weight_dtype != mm->dtype)
     time *= 1 + mm->c[DEQUANTIZE_COST];
   time *= 1 + misalignment_cost(mm);
@@ -247,25 +320,31 @@ static double flops_per_us(const matmul *mm) {
 
 static gir_tiler tiler_of(const matmul *mm) {
   const double *set = mm->set;
-  bool is_batched = mm->shape.product.batch > 1;
   double sms = (double)mm->gpu->sms;
   /* Larger tensor cores come with deeper pipelines, which hide more of each latency. */
   double depth_us = set[DEPTH_NS] * 1e-3 / sqrt(mm->unit.size);
   double fill_us = set[FILL_NS] * 1e-3 / sqrt(mm->unit.design_size);
   double fill_depth = fill_us * mm->unit.design_flops_per_us / (2 * TILE_SIDE * TILE_SIDE);
+  fill_depth *=
+      (mm->is_tf32 ? mm->c[TF32_FILL] : 1) * (mm->shape.is_grouped ? mm->c[GROUPED_FILL] : 1);
+  depth_us *= mm->is_tf32 ? mm->c[TF32_DEPTH] : 1;
+  double feed_cost = mm->unit.is_tensor_core
+                         ? mm->c[MISALIGNED_FEED_COST] * extra_loads(mm) * mm->unit.design_size
+                         : 0;
   return (gir_tiler){
       .sms = sms,
       .flops_per_us = flops_per_us(mm) / sms,
       .idle_us_per_flop = (1 - mm->unit.duty) * sms / mm->unit.flops_per_us,
-      .bytes_per_us = set[SM_BYTES_PER_NS] * 1e3 * pow(mm->unit.size, FEED_EXPONENT),
+      .bytes_per_us =
+          set[SM_BYTES_PER_NS] * 1e3 * pow(mm->unit.size, FEED_EXPONENT) / (1 + feed_cost),
       .largest_m = TILE_SIDE,
       .largest_n = mm->unit.is_tensor_core ? 2 * TILE_SIDE : TILE_SIDE,
-      .short_cost = set[is_batched ? BATCHED_SHORT_COST : SHORT_COST],
-      .narrow_cost = set[is_batched ? BATCHED_NARROW_COST : NARROW_COST],
-      .trim = fmin(set[TRIM], 1),
+      .short_cost = set[is_batched(mm) ? BATCHED_SHORT_COST : SHORT_COST],
+      .narrow_cost = set[is_batched(mm) ? BATCHED_NARROW_COST : NARROW_COST],
+      .trim = mm->shape.is_grouped ? 1 : fmin(set[TRIM], 1),
       .fill_depth = fill_depth * (mm->is_8_bit ? mm->c[BYTE_FILL] : 1),
       .depth_us = depth_us * (mm->is_8_bit ? mm->c[BYTE_DEPTH] : 1),
-      .split_us = set[SPLIT_US],
+      .split_us = mm->shape.is_grouped ? INFINITY : set[SPLIT_US],
       .split_cost = set[SPLIT_COST],
       .tail = set[TAIL],
   };
@@ -339,6 +418,12 @@ static double quantize_us(const matmul *mm) {
          mm->c[QUANTIZE_PASSES] * transfer_us(mm, bytes, OPERAND_L2_SHARE);
 }
 
+static double start_us(const matmul *mm, const gir_kernel *kernel) {
+  double cold_share = fmin(kernel->cold_bytes / (kernel->bytes - kernel->matmul.result_bytes), 1);
+  return mm->set[START_US] + cold_share * mm->c[COLD_US] + mm->is_tf32 * mm->c[TF32_START_US] +
+         mm->shape.is_grouped * mm->c[GROUPED_START_US];
+}
+
 static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machine) {
   matmul mm = matmul_of(kernel, machine);
   gir_tiler tiler = tiler_of(&mm);
@@ -352,14 +437,16 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
   gir_tiling tiling;
   double time_us = gir_tile_product(&tiling, &mm.shape.product, &tiler, tiled_us, &mm);
   return (gir_prediction){
-      .time_us = mm.set[START_US] + time_us +
+      .time_us = start_us(&mm, kernel) + time_us +
                  (mm.is_8_bit && !mm.shape.is_quantized_in_graph ? quantize_us(&mm) : 0),
       .bound = gir_longest_bound(math_us, stream_us, mm.set[START_US] + tiling.split_us),
       .lead_us = mm.c[LEAD_US] + (mm.shape.has_bias ? mm.c[BIAS_LEAD_US] : 0),
       .trail_us = mm.c[TRAIL_US],
+      .launches = 1 + (tiling.split_us > 0) + mm.shape.is_grouped,
   };
 }
 
 extern const gir_fitted_row gir_matmul_fitted[];
 
-const gir_family gir_matmul_family = {"matmul", predict, specs, CONSTANT_COUNT, gir_matmul_fitted};
+const gir_family gir_matmul_family = {"matmul",       predict,           specs,
+                                      CONSTANT_COUNT, gir_matmul_fitted, .multiplies = true};

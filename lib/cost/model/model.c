@@ -14,34 +14,32 @@ const char *gir_bound_name(gir_bound bound) {
   return names[bound];
 }
 
+static gir_fitted_row constants_for(const gir_gpu *gpu, gir_family_id id) {
+  const gir_family *family = gir_families[id];
+  gir_fitted_row row = gir_fitted_for(family->fitted, family->specs, family->constant_count, gpu);
+  for (size_t i = 0; i < gpu->constant_count; i++)
+    if (gpu->constants[i].family == id)
+      row.values[gpu->constants[i].index] = gpu->constants[i].value;
+  return row;
+}
+
 void gir_time_model_init(gir_time_model *out, const gir_gpu *gpu, gir_time_settings settings) {
   out->gpu = gpu;
   out->settings = settings;
-  for (gir_family_id id = 0; id < GIR_FAMILY_COUNT; id++) {
-    const gir_family *family = gir_families[id];
-    out->fitted[id] = gir_fitted_for(family->fitted, family->specs, family->constant_count, gpu);
-  }
+  for (gir_family_id id = 0; id < GIR_FAMILY_COUNT; id++)
+    out->fitted[id] = constants_for(gpu, id);
 }
 
-static bool may_use_tf32(gir_time_settings settings, const gir_kernel *kernel) {
+bool gir_kernel_may_use_tf32(gir_time_settings settings, const gir_kernel *kernel) {
   return settings.tf32 || (settings.conv_tf32 && kernel->family == GIR_FAMILY_CONV);
 }
 
-/* The family whose formula times the kernel on this GPU. */
-static gir_family_id formula_of(const gir_gpu *gpu, gir_time_settings settings,
-                                const gir_kernel *kernel) {
-  bool is_tensor_conv =
-      kernel->family == GIR_FAMILY_CONV && gir_nvidia_version(gpu) >= GIR_AMPERE &&
-      gir_product_unit(gpu, kernel->dtype, may_use_tf32(settings, kernel)).is_tensor_core;
-  return is_tensor_conv ? GIR_FAMILY_TENSOR_CONV : kernel->family;
-}
-
-static gir_prediction predict(const gir_gpu *gpu, const gir_fitted_row *fitted,
-                              gir_time_settings settings, const gir_kernel *kernel) {
-  bool tf32 = may_use_tf32(settings, kernel);
+static gir_prediction predict(const gir_gpu *gpu, gir_family_id formula,
+                              const gir_fitted_row *fitted, gir_time_settings settings,
+                              const gir_kernel *kernel) {
+  bool tf32 = gir_kernel_may_use_tf32(settings, kernel);
   gir_machine machine = {gpu, fitted->values, tf32};
-  gir_prediction prediction =
-      gir_families[formula_of(gpu, settings, kernel)]->predict(kernel, &machine);
+  gir_prediction prediction = gir_families[formula]->predict(kernel, &machine);
   if (settings.launch == GIR_LAUNCH_GRAPH)
     prediction.first_us = prediction.lead_us = prediction.trail_us = 0;
   bool is_long = prediction.first_us + prediction.lead_us + prediction.time_us >= GIR_LONG_US;
@@ -55,14 +53,19 @@ static gir_prediction predict(const gir_gpu *gpu, const gir_fitted_row *fitted,
   return gir_calibrated(gpu, kernel, tf32, prediction);
 }
 
+gir_prediction gir_predict_kernel_on(const gir_time_model *model, const gir_gpu *gpu,
+                                     const gir_kernel *kernel) {
+  gir_family_id formula =
+      gir_formula_of(kernel, gpu, gir_kernel_may_use_tf32(model->settings, kernel));
+  return predict(gpu, formula, &model->fitted[formula], model->settings, kernel);
+}
+
 gir_prediction gir_predict_kernel(const gir_time_model *model, const gir_kernel *kernel) {
-  return predict(model->gpu, &model->fitted[formula_of(model->gpu, model->settings, kernel)],
-                 model->settings, kernel);
+  return gir_predict_kernel_on(model, model->gpu, kernel);
 }
 
 gir_prediction gir_predict_lone_kernel(const gir_gpu *gpu, const gir_kernel *kernel) {
-  const gir_family *family = gir_families[formula_of(gpu, (gir_time_settings){0}, kernel)];
-  gir_fitted_row fitted =
-      gir_fitted_for(family->fitted, family->specs, family->constant_count, gpu);
-  return predict(gpu, &fitted, (gir_time_settings){0}, kernel);
+  gir_family_id formula = gir_formula_of(kernel, gpu, false);
+  gir_fitted_row fitted = constants_for(gpu, formula);
+  return predict(gpu, formula, &fitted, (gir_time_settings){0}, kernel);
 }

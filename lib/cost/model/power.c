@@ -41,15 +41,31 @@ static double energy_scale(const gir_gpu *gpu, const gir_unit *unit) {
   return energy * (unit->is_matrix_unit ? fmin(unit->bits, 32) : unit->bits) / 32;
 }
 
+double gir_spare_watts(const gir_gpu *gpu) { return fmax(gpu->watts - IDLE_WATTS, gpu->watts / 2); }
+
 gir_throttle gir_throttle_of(const gir_gpu *gpu, const gir_unit *unit, gir_power power) {
-  double spare_watts = fmax(gpu->watts - IDLE_WATTS, gpu->watts / 2);
-  return (gir_throttle){spare_watts * 1e6 / (power.pj_per_flop * energy_scale(gpu, unit)),
+  return (gir_throttle){gir_spare_watts(gpu) * 1e6 / (power.pj_per_flop * energy_scale(gpu, unit)),
                         power.exponent, power.onset_us};
 }
 
-double gir_throttled_us(const gir_throttle *throttle, double flops, double time_us) {
-  double demand = flops / time_us / throttle->flops_per_us, cubed = demand * demand * demand;
+double gir_slowdown(const gir_throttle *throttle, double demand, double time_us) {
+  double cubed = demand * demand * demand;
   /* About max(1, demand) to the exponent, with the corner rounded by a norm of order 6. */
-  double slowdown = pow(1 + cubed * cubed, throttle->exponent / 6);
-  return time_us * (1 + (slowdown - 1) * time_us / (time_us + throttle->onset_us));
+  double settled = pow(1 + cubed * cubed, throttle->exponent / 6);
+  return 1 + (settled - 1) * time_us / (time_us + throttle->onset_us);
+}
+
+double gir_throttled_us(const gir_throttle *throttle, double flops, double time_us) {
+  return time_us * gir_slowdown(throttle, flops / time_us / throttle->flops_per_us, time_us);
+}
+
+gir_gpu gir_gpu_at_fixed_clock(const gir_gpu *gpu, double slowdown) {
+  gir_gpu at = *gpu;
+  double *rates[] = {&at.boost_mhz,         &at.f64_tflops,  &at.f64_matrix_tflops, &at.f32_tflops,
+                     &at.f32_matrix_tflops, &at.tf32_tflops, &at.f16_tflops,        &at.f8_tflops,
+                     &at.f4_tflops,         &at.i8_tops};
+  for (size_t i = 0; i < GIR_COUNT_OF(rates); i++)
+    *rates[i] /= slowdown;
+  at.watts = INFINITY;
+  return at;
 }

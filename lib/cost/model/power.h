@@ -17,7 +17,16 @@ typedef struct gir_throttle {
   double exponent, onset_us;
 } gir_throttle;
 
+/* What a busy GPU may draw beyond an idle one. */
+double gir_spare_watts(const gir_gpu *gpu);
 gir_throttle gir_throttle_of(const gir_gpu *gpu, const gir_unit *unit, gir_power power);
+/* With the matmul family's constants, which are the best measured. It is in matmul.c. */
+gir_throttle gir_matmul_throttle(const gir_machine *machine, gir_dtype dtype);
+/* The factor by which the clock falls in work of this length, which wants `demand` times the limit.
+ */
+double gir_slowdown(const gir_throttle *throttle, double demand, double time_us);
+/* The GPU with its clock divided by `slowdown`, and no limit that could lower it further. */
+gir_gpu gir_gpu_at_fixed_clock(const gir_gpu *gpu, double slowdown);
 /* How long a kernel takes that would do `flops` in `time_us` at the full clock. */
 double gir_throttled_us(const gir_throttle *throttle, double flops, double time_us);
 

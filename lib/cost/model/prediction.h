@@ -26,6 +26,8 @@ typedef struct gir_prediction {
   double lead_us, trail_us;
   gir_error_range range;
   double first_us; /* More on the host, if this is the first call after the GPU has been idle. */
+  double launches; /* On the device, each after a gap. 0 stands for 1. */
+  double skipped_share; /* Of its FLOPs, such as those above a causal diagonal. */
 } gir_prediction;
 
 #endif

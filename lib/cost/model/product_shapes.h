@@ -16,6 +16,8 @@ typedef struct gir_matmul_shape {
   bool runs_along_k; /* The first operand does, in memory. In a weight's gradient it does not. */
   bool is_quantized_in_graph; /* An earlier op made the first operand 8 bits wide. */
   bool has_bias;
+  bool weight_runs_along_k; /* The second operand does, as in a linear layer's forward pass. */
+  bool is_grouped;          /* The batch is of experts, whose shares of the rows are uneven. */
 } gir_matmul_shape;
 
 typedef enum gir_conv_pass {

@@ -1,6 +1,7 @@
 /* Reads the shapes of matmuls and attention from their ops. */
 #include "cost/model/constants.h"
 #include "cost/model/describe.h"
+#include "ops/language_model.h"
 #include "ops/quantization.h"
 #include "ops/rules.h"
 #include "ops/weight_matmul.h"
@@ -97,6 +98,11 @@ void gir_describe_matmul(gir_kernel *kernel, const gir_layout *layout, const gir
       fmin(matrix_alignment(layout, op->operands[0]), matrix_alignment(layout, op->operands[1]));
   s.result_alignment = matrix_alignment(layout, op->first_result);
   s.runs_along_k = layout->values[op->operands[0]].steps[a->rank - 1] == 1;
+  s.is_grouped = op->def->kernel == GIR_KERNEL_GROUPED_MATMUL ||
+                 op->def->kernel == GIR_KERNEL_GROUPED_MATMUL_WEIGHT_GRAD;
+  bool is_turned = op->def->kernel != GIR_KERNEL_MATMUL;
+  s.weight_runs_along_k =
+      b->rank < 2 || layout->values[op->operands[1]].steps[b->rank - 2 + is_turned] == 1;
   /* The integer units take signed and unsigned bytes alike. */
   s.weight_dtype = gir_dtype_is_integer(a->dtype) ? a->dtype : b->dtype;
   gir_value source = layout->storages[layout->values[op->operands[0]].storage].owner;
@@ -104,11 +110,7 @@ void gir_describe_matmul(gir_kernel *kernel, const gir_layout *layout, const gir
       gir_width_of(a->dtype) == GIR_NARROW && gir_value_producer(layout->graph, source);
   kernel->family = GIR_FAMILY_MATMUL;
   kernel->matmul = s;
-  bool is_measured_dtype = gir_dtype_is_float(a->dtype) && a->dtype != GIR_F64;
-  bool is_plain = s.product.batch == 1 && s.operand_alignment >= GIR_VECTOR_BYTES &&
-                  s.result_alignment >= GIR_VECTOR_BYTES;
-  kernel->is_unlike_measurements =
-      !is_measured_dtype || a->dtype != b->dtype || (a->dtype != GIR_F32 && !is_plain);
+  kernel->is_unlike_measurements = a->dtype != b->dtype;
 }
 
 /* A mask of the keys alone only gives the sequences' lengths, which costs nothing. */
@@ -121,7 +123,7 @@ static bool masks_each_query(const gir_graph *graph, const gir_op *op, size_t op
 
 void gir_describe_attention(gir_kernel *kernel, const gir_layout *layout, const gir_op *op) {
   enum { BATCH, HEADS, SEQ, DIM };
-  enum { Q, K, V, FORWARD_OPERANDS, GRADIENT_OPERANDS = 6, MEASURED_WIDTH = 128 };
+  enum { Q, K, V, FORWARD_OPERANDS, GRADIENT_OPERANDS = 6 };
   if (kernel->flops == 0)
     return;
   bool is_gradient = op->def->kernel == GIR_KERNEL_ATTENTION_GRAD;
@@ -143,7 +145,8 @@ void gir_describe_attention(gir_kernel *kernel, const gir_layout *layout, const 
                                             .is_causal = is_causal,
                                             .has_mask = has_mask,
                                             .is_gradient = is_gradient};
+  kernel->attention.has_dropout = (is_gradient || op->result_count > 1) &&
+                                  gir_graph_metadata(layout->graph, GIR_META_ATTENTION_DROPOUT);
   kernel->attention.stores_keys = op->result_count == 1 && (is_causal || q[SEQ] == 1);
-  kernel->is_unlike_measurements = is_gradient || has_mask || q[DIM] != MEASURED_WIDTH ||
-                                   gir_width_of(kernel->dtype) != GIR_HALF;
+  kernel->is_unlike_measurements = false;
 }

@@ -13,6 +13,7 @@ typedef struct gir_time_settings {
   bool tf32;      /* f32 products may use the tensor cores. */
   bool conv_tf32; /* f32 convolutions may, even without that. */
   gir_launch launch;
+  bool trains; /* The host records each op for autograd. */
 } gir_time_settings;
 
 #endif

@@ -305,5 +305,5 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
 
 extern const gir_fitted_row gir_tensor_conv_fitted[];
 
-const gir_family gir_tensor_conv_family = {"tensor_conv", predict, specs, CONSTANT_COUNT,
-                                           gir_tensor_conv_fitted};
+const gir_family gir_tensor_conv_family = {
+    "tensor_conv", predict, specs, CONSTANT_COUNT, gir_tensor_conv_fitted, .multiplies = true};

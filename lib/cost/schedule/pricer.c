@@ -2,6 +2,7 @@
 
 #include "cost/devices/collectives.h"
 #include "cost/model/rates.h"
+#include "cost/model/step.h"
 #include "cost/simulator/clock.h"
 #include "ops/emit.h"
 
@@ -9,8 +10,10 @@
 
 void gir_pricer_init(gir_pricer *out, const gir_scenario *scenario, const gir_target *target) {
   *out = (gir_pricer){scenario, target};
+  gir_time_settings settings = scenario->time;
+  settings.trains = scenario->options.train;
   if (target->model)
-    gir_time_model_init(&out->model, target->model, scenario->time);
+    gir_time_model_init(&out->model, target->model, settings);
 }
 
 static gir_time_range range_of(const gir_prediction *kernel) {
@@ -71,9 +74,13 @@ static bool describe_ops(gir_task *tasks, gir_work *work, gir_arena *scratch,
   return true;
 }
 
-static void predict_ops(gir_task *tasks, const gir_work *work, const gir_pricer *pricer,
+/* False if memory is short. */
+static bool predict_ops(gir_task *tasks, const gir_work *work, const gir_pricer *pricer,
                         gir_dispatcher *dispatcher, const gir_fused_ops *fused) {
-  for (size_t i = 0; i < dispatcher->layout->graph->ops.count; i++) {
+  GIR_VEC(gir_kernel) step = {0};
+  GIR_VEC(size_t) owners = {0};
+  bool has_room = true;
+  for (size_t i = 0; has_room && i < dispatcher->layout->graph->ops.count; i++) {
     if (!work[i].launches)
       continue;
     gir_kernels kernels;
@@ -84,12 +91,20 @@ static void predict_ops(gir_task *tasks, const gir_work *work, const gir_pricer 
       pricer->scenario->framework->dispatch(&kernels, dispatcher, tasks[i].op, &work[i]);
     if (own.chunks && !own.kernel)
       gir_chunk_product(&kernels, (double)own.chunks);
-    for (size_t k = 0; k < kernels.count; k++) {
-      gir_prediction prediction = gir_predict_kernel(&pricer->model, &kernels.items[k]);
-      for (int64_t chunk = 0; chunk < gir_max_i64(own.chunks, 1); chunk++)
-        add_kernel(&tasks[i], &prediction);
-    }
+    for (size_t k = 0; has_room && k < kernels.count; k++)
+      for (int64_t chunk = 0; has_room && chunk < gir_max_i64(own.chunks, 1); chunk++)
+        has_room = GIR_VEC_PUSH(&step, kernels.items[k]) && GIR_VEC_PUSH(&owners, i);
   }
+  gir_prediction *predictions = has_room ? malloc((step.count + 1) * sizeof *predictions) : NULL;
+  has_room = predictions != NULL;
+  if (has_room)
+    gir_predict_step(predictions, &pricer->model, step.items, step.count);
+  for (size_t k = 0; has_room && k < owners.count; k++)
+    add_kernel(&tasks[owners.items[k]], &predictions[k]);
+  free(predictions);
+  GIR_VEC_FREE(&step);
+  GIR_VEC_FREE(&owners);
+  return has_room;
 }
 
 static void take_measurement(gir_task *task, const gir_measurement *measured) {
@@ -144,7 +159,7 @@ gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const g
 
   gir_status status = GIR_OK;
   if (has_room && target->model) {
-    predict_ops(tasks, work, pricer, &dispatcher, fused);
+    has_room = predict_ops(tasks, work, pricer, &dispatcher, fused);
   } else if (has_room) {
     status = target->measure(measurements, target->meter, layout, work, diags);
     for (size_t i = 0; status == GIR_OK && i < count; i++)
@@ -189,7 +204,7 @@ gir_status gir_measure_streaming(gir_pricer *pricer, gir_context *context, int64
 }
 
 gir_task gir_price_pass(const gir_pricer *pricer, gir_task task, int64_t tensors,
-                        bool is_multi_tensor) {
+                        gir_wide listed_elements) {
   task.launches = task.bytes_moved > 0;
   if (!task.launches)
     return task;
@@ -199,15 +214,16 @@ gir_task gir_price_pass(const gir_pricer *pricer, gir_task task, int64_t tensors
     task.source = task.time_us > 0 ? GIR_TIME_SCALED : GIR_TIME_LEFT_OUT;
     return task;
   }
-  double count = (double)gir_max_i64(tensors, 1), bytes = (double)task.bytes_moved / count;
+  gir_tensor_list list = {(double)gir_max_i64(tensors, 1), (double)listed_elements};
+  double count = listed_elements ? 1 : list.tensors, bytes = (double)task.bytes_moved / count;
   /* Only the bytes count, and most measurements of such kernels are in 16 bits. */
   gir_kernel each = {GIR_FAMILY_ELEMENTWISE,
                      GIR_BF16,
+                     .flops = (double)task.flops / count,
                      .bytes = bytes,
                      .cold_bytes = bytes,
-                     .is_unlike_measurements = true,
-                     .stream = {.is_batched = is_multi_tensor}};
-  gir_prediction prediction = gir_predict_kernel(&pricer->model, &each);
+                     .stream = {.list = list}};
+  gir_prediction prediction = gir_predict_in_step(&pricer->model, &each);
   task.time_us = count * prediction.time_us;
   task.bound = prediction.bound;
   task.launch = gir_launch_repeat(gir_launch_of(&prediction), prediction.time_us, count);

@@ -36,9 +36,9 @@ gir_status gir_measure_streaming(gir_pricer *pricer, gir_context *context, int64
                                  gir_diags *diags);
 
 /* Adds the time to a task that streams its `bytes_moved` through so many tensors. It has a kernel
- * for each, unless it is a multi-tensor one. */
+ * for each, unless it is a multi-tensor one, whose tensors hold `listed_elements` in all. */
 gir_task gir_price_pass(const gir_pricer *pricer, gir_task task, int64_t tensors,
-                        bool is_multi_tensor);
+                        gir_wide listed_elements);
 
 /* All that can be hidden of it is. It launches nothing if it has one device or no bytes, and also
  * under a target that measures, which has no model of the links. */

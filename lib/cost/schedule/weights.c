@@ -221,7 +221,8 @@ static void launch(const gir_stage *stage, const update_batch *batch, const char
                    .bytes_moved = bytes,
                    .phase = GIR_PHASE_UPDATE,
                    .part = GIR_PART_UPDATE};
-  task = gir_price_pass(stage->terms->pricer, task, batch->tensors, batch->is_multi_tensor);
+  task = gir_price_pass(stage->terms->pricer, task, batch->tensors,
+                        batch->is_multi_tensor ? batch->elements : 0);
   if (task.launches)
     gir_emit_task(stage->e, gir_new_task(stage->e, task), GIR_MAIN_STREAM);
 }

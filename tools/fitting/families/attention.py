@@ -26,6 +26,7 @@ def read(data: Path) -> Iterator[Case]:
             kind="attention",
             series="prefill" if row["causal"] == "1" else "decode",
             shape=" ".join(row[key] for key in SHAPE),
+            library="serving",
         )
 
 

@@ -1,17 +1,18 @@
-"""elementwise.csv."""
+"""elementwise.csv, and the H100's passes over memory: alone, and in whole runs."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from fitting.cases import Case, Row, Source, read_rows
+from fitting.row_ops import STREAM_OPS, read_row_ops
+from fitting.run_kernels import read_run_kernels
 
 # The table does not state it. Its powers take as long as those of any exponent.
 SCALAR = 1.7
 
 
 def silu_mul(dtype: str, elements: int) -> tuple[str, str]:
-    """vLLM's kernel takes the two halves of each row of one tensor, an element at a time. These
-    are the only measurements of a kernel that loads no vectors."""
+    """vLLM's kernel takes the two halves of each row of one tensor, an element at a time."""
     half = elements // 2
     body = "(%p, %q) {\n%s = silu %p\n%t = mul %s, %q\nyield %t\n}"
     return (
@@ -45,6 +46,14 @@ def read(data: Path) -> Iterator[Case]:
             series=row["dtype"] + (" silu_mul" if row["op"] == "silu_mul" else ""),
             shape=row["elements"],
         )
+    yield from read_row_ops(data, "streams", STREAM_OPS)
+    yield from read_run_kernels(data)
 
 
-SOURCE = Source("elementwise", read, targets={"elementwise": (0.07, 0.15)}, rows_per_group=600)
+TARGETS = {
+    "elementwise": (0.07, 0.15),
+    "streams forward": (0.08, None),
+    "streams backward": (0.12, None),
+    "streams in runs": (0.07, None),
+}
+SOURCE = Source("elementwise", read, TARGETS, rows_per_group=600, evidence=200)

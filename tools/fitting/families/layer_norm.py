@@ -1,11 +1,11 @@
-"""layernorm.csv: the rows for layer norm."""
+"""layernorm.csv's rows for layer norm, and the H100's for both of PyTorch's norms."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from fitting.cases import Case, Source, read_rows
 from fitting.families.softmax import series_of
+from fitting.row_ops import read_row_ops
 
 
 def read_norms(op: str, weights: list[str], data: Path) -> Iterator[Case]:
@@ -23,11 +23,17 @@ def read_norms(op: str, weights: list[str], data: Path) -> Iterator[Case]:
             kind=op,
             series=series_of(row),
             shape=x,
+            library="serving" if op == "rms_norm" else "default",
         )
+
+
+def read(data: Path) -> Iterator[Case]:
+    yield from read_norms("layer_norm", ["%scale", "%bias"], data)
+    yield from read_row_ops(data, "norms", ("layer_norm", "rms_norm"))
 
 
 SOURCE = Source(
     "layer_norm",
-    partial(read_norms, "layer_norm", ["%scale", "%bias"]),
-    targets={"layer_norm": (0.07, 0.15)},
+    read,
+    {"layer_norm": (0.07, 0.15), "norms forward": (0.08, None), "norms backward": (0.08, None)},
 )

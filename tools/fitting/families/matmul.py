@@ -1,9 +1,10 @@
-"""matmul.csv: linear layers, and torch.bmm."""
+"""matmul.csv: linear layers, and torch.bmm. The H100's tables of products."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from fitting.cases import Case, Row, Source, read_rows
+from fitting.products import read_products
 
 ROUND_VOLUME = 256
 LARGE_VOLUME = 2**38  # Few rows, but most of the time of training.
@@ -48,6 +49,15 @@ def read(data: Path) -> Iterator[Case]:
             series=series_of(row),
             shape=" ".join(row[key] for key in ("batch", "m", "n", "k")),
         )
+    yield from read_products(data)
 
 
-SOURCE = Source("matmul", read, targets={"matmul": (0.07, 0.15)}, evidence=120)
+TARGETS = {
+    "matmul": (0.07, 0.15),
+    "linear forward": (0.07, None),
+    "linear backward": (0.07, None),
+    "bmm": (0.15, None),
+    "grouped_mm": (0.07, None),
+    "8-bit linear": (0.1, None),
+}
+SOURCE = Source("matmul", read, TARGETS, evidence=120)

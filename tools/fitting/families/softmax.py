@@ -1,9 +1,10 @@
-"""softmax.csv."""
+"""softmax.csv, and the H100's softmaxes."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from fitting.cases import Case, Row, Source, read_rows
+from fitting.row_ops import read_row_ops
 
 LARGE = 2**25
 
@@ -25,6 +26,11 @@ def read(data: Path) -> Iterator[Case]:
             series=series_of(row),
             shape=x,
         )
+    yield from read_row_ops(data, "softmax", ("softmax", "log_softmax"))
 
 
-SOURCE = Source("softmax", read, targets={"softmax": (0.07, 0.15)})
+SOURCE = Source(
+    "softmax",
+    read,
+    {"softmax": (0.07, 0.15), "softmax forward": (0.08, None), "softmax backward": (0.08, None)},
+)

@@ -1,0 +1,48 @@
+/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+ * its scope, its error ranges by width and length, and these constants:
+ * start_us, score_cycles, width_cycles, mask_cycles, ragged_mask_cycles, dropout_cycles, wide_cost,
+ * wide_extra_cost, width_padding, tile_padding, diagonal_steps, block_cycles, block_width_cycles,
+ * lone_block, tail, passes, group_us, group_passes, f32_cost, gradient_start_us,
+ * gradient_score_cycles, gradient_width_cycles, gradient_mask_cycles, gradient_ragged_mask_cycles,
+ * gradient_dropout_cycles, gradient_wide_cost, gradient_wide_extra_cost, gradient_width_padding,
+ * gradient_tile_padding, gradient_diagonal_steps, gradient_block_cycles,
+ * gradient_block_width_cycles, gradient_lone_block, gradient_tail, gradient_passes,
+ * gradient_group_us, gradient_group_passes, gradient_f32_cost, overlap, dram_cost, decode_start_us,
+ * decode_block_cycles, decode_key_cycles, decode_width_cycles, decode_lone_block, decode_dram_cost,
+ * combine_us. */
+#include "cost/model/constants.h"
+
+/* clang-format off */
+const gir_fitted_row gir_sdpa_flash_fitted[] = {
+    {"all",
+     {{{0.7, 1.43}, {0.7, 1.43}}, {{0.7, 1.43}, {0.7, 1.43}}, {{0.7, 1.43}, {0.7, 1.43}}},
+     {3.692, 0.06404, 0.03186, 0.1, 0.1, 0.06747, 0.01758, 0.1927, 0.2648, 0.8472, 1.907, 3135, 792,
+      1.161, 0.5183, 0, 0, 0, 3, 4.697, 0.1446, 0.2649, 0.1, 0.1, 0.07015, 0.3282, 1.643, 0.5526,
+      0.3703, 0.5766, 1.176e+04, 1816, 0.9231, 0.2832, 6.287, 6.699, 4.379, 3, 2.57, 0.2277, 5.385,
+      1908, 27.26, 19.38, 0.7227, 0.1094, 1.431}},
+    {"nvidia",
+     {{{0.7, 1.43}, {0.7, 1.43}}, {{0.7, 1.43}, {0.7, 1.43}}, {{0.7, 1.43}, {0.7, 1.43}}},
+     {3.692, 0.06404, 0.03186, 0.1, 0.1, 0.06747, 0.01758, 0.1927, 0.2648, 0.8472, 1.907, 3135, 792,
+      1.161, 0.5183, 0, 0, 0, 3, 4.697, 0.1446, 0.2649, 0.1, 0.1, 0.07015, 0.3282, 1.643, 0.5526,
+      0.3703, 0.5766, 1.176e+04, 1816, 0.9231, 0.2832, 6.287, 6.699, 4.379, 3, 2.57, 0.2277, 5.385,
+      1908, 27.26, 19.38, 0.7227, 0.1094, 1.431}},
+    {"hopper",
+     {{{0.7, 1.43}, {0.7, 1.43}}, {{0.7, 1.43}, {0.7, 1.43}}, {{0.7, 1.43}, {0.7, 1.43}}},
+     {3.692, 0.06404, 0.03186, 0.1, 0.1, 0.06747, 0.01758, 0.1927, 0.2648, 0.8472, 1.907, 3135, 792,
+      1.161, 0.5183, 0, 0, 0, 3, 4.697, 0.1446, 0.2649, 0.1, 0.1, 0.07015, 0.3282, 1.643, 0.5526,
+      0.3703, 0.5766, 1.176e+04, 1816, 0.9231, 0.2832, 6.287, 6.699, 4.379, 3, 2.57, 0.2277, 5.385,
+      1908, 27.26, 19.38, 0.7227, 0.1094, 1.431}},
+    {"sm_90",
+     {{{0.7, 1.43}, {0.7, 1.43}}, {{0.7, 1.43}, {0.7, 1.43}}, {{0.7, 1.43}, {0.7, 1.43}}},
+     {3.692, 0.06404, 0.03186, 0.1, 0.1, 0.06747, 0.01758, 0.1927, 0.2648, 0.8472, 1.907, 3135, 792,
+      1.161, 0.5183, 0, 0, 0, 3, 4.697, 0.1446, 0.2649, 0.1, 0.1, 0.07015, 0.3282, 1.643, 0.5526,
+      0.3703, 0.5766, 1.176e+04, 1816, 0.9231, 0.2832, 6.287, 6.699, 4.379, 3, 2.57, 0.2277, 5.385,
+      1908, 27.26, 19.38, 0.7227, 0.1094, 1.431}},
+    {"H100-SXM",
+     {{{0.87, 1.15}, {0.87, 1.15}}, {{0.87, 1.15}, {0.87, 1.15}}, {{0.87, 1.15}, {0.87, 1.15}}},
+     {3.692, 0.06404, 0.03186, 0.1, 0.1, 0.06747, 0.01758, 0.1927, 0.2648, 0.8472, 1.907, 3135, 792,
+      1.161, 0.5183, 0, 0, 0, 3, 4.697, 0.1446, 0.2649, 0.1, 0.1, 0.07015, 0.3282, 1.643, 0.5526,
+      0.3703, 0.5766, 1.176e+04, 1816, 0.9231, 0.2832, 6.287, 6.699, 4.379, 3, 2.57, 0.2277, 5.385,
+      1908, 27.26, 19.38, 0.7227, 0.1094, 1.431}},
+    {0},
+};

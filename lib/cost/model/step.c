@@ -1,0 +1,154 @@
+/* A step is more than its kernels. The GPU pauses between them, the host must launch each, and the
+ * clock follows the power of the whole step, since the limit acts over tens of milliseconds. */
+#include "cost/model/step.h"
+
+#include "cost/model/power.h"
+
+#include <math.h>
+
+enum {
+  GAP_US,
+  GRAPH_GAP_US,
+  HOST_US,         /* For an op, with its share of the model's Python. */
+  LIBRARY_HOST_US, /* For a call of cuBLAS or cuDNN. */
+  AUTOGRAD_COST,   /* The share by which recording and replaying ops slows the host. */
+  PJ_PER_BYTE,     /* Of DRAM, with the caches and lanes that its bytes pass through. */
+  SUSTAINED_POWER, /* A product's power in a step, against that in a loop of its own. */
+  COMMON_ERROR,    /* The share of a kernel's error that all kernels on this GPU have. */
+  CONSTANT_COUNT
+};
+
+static const gir_constant_spec specs[CONSTANT_COUNT] = {
+    [GAP_US] = {"gap_us", 1.5, 0.3},
+    [GRAPH_GAP_US] = {"graph_gap_us", 0.2, 0.5},
+    [HOST_US] = {"host_us", 10, 0.3},
+    [LIBRARY_HOST_US] = {"library_host_us", 25, 0.3},
+    [AUTOGRAD_COST] = {"autograd_cost", 0.2, 0.5},
+    [PJ_PER_BYTE] = {"pj_per_byte", 100, 0.2},
+    [SUSTAINED_POWER] = {"sustained_power", 1, 0, 0, 0.1},
+    [COMMON_ERROR] = {"common_error", 0.75},
+};
+
+enum { SETTLING_ROUNDS = 4 };
+
+/* What some kernels ask of the power supply at the full clock. */
+typedef struct load {
+  double time_us, host_us;
+  double clocked_us; /* The part of the time that a lower clock stretches. */
+  double energy_us;  /* Their energy, as a time at the power limit. */
+  size_t products;
+} load;
+
+static const double *constants_of(const gir_time_model *model) {
+  return model->fitted[GIR_FAMILY_STEP].values;
+}
+
+static bool multiplies(const gir_kernel *kernel) {
+  return gir_families[kernel->family]->multiplies;
+}
+
+/* The call of a lone kernel also waits for what earlier launches hide in a step. */
+static gir_prediction in_step(gir_prediction p, const gir_time_model *model,
+                              const gir_kernel *kernel) {
+  const double *c = constants_of(model);
+  if (kernel->family == GIR_FAMILY_COLLECTIVE || gir_gpu_is_cpu(model->gpu))
+    return p;
+  double launches = p.launches > 0 ? p.launches : 1;
+  bool is_eager = model->settings.launch == GIR_LAUNCH_EAGER;
+  p.time_us += launches * c[is_eager ? GAP_US : GRAPH_GAP_US];
+  if (!is_eager)
+    return p;
+  /* An op's later launches are spared Python and the dispatcher. */
+  double pace_us = c[multiplies(kernel) ? LIBRARY_HOST_US : HOST_US] * fmin(launches, 1) +
+                   c[HOST_US] / 2 * fmax(launches - 1, 0);
+  pace_us *= 1 + (model->settings.trains ? c[AUTOGRAD_COST] : 0);
+  p.first_us += fmax(p.lead_us - pace_us, 0);
+  p.lead_us = pace_us;
+  return p;
+}
+
+static void narrow(gir_error_range *range, double share) {
+  *range = (gir_error_range){1 + (range->low - 1) * share, 1 + (range->high - 1) * share};
+}
+
+gir_prediction gir_predict_in_step(const gir_time_model *model, const gir_kernel *kernel) {
+  gir_prediction p = in_step(gir_predict_kernel(model, kernel), model, kernel);
+  narrow(&p.range, constants_of(model)[COMMON_ERROR]);
+  return p;
+}
+
+static gir_throttle throttle_for(const gir_time_model *model, gir_dtype dtype, bool tf32) {
+  gir_machine machine = {model->gpu, model->fitted[GIR_FAMILY_MATMUL].values, tf32};
+  return gir_matmul_throttle(&machine, dtype);
+}
+
+static void add_load(load *sum, const gir_time_model *model, const gir_kernel *kernel,
+                     const gir_prediction *p) {
+  const double *c = constants_of(model);
+  double energy_us = kernel->bytes * c[PJ_PER_BYTE] * 1e-6 / gir_spare_watts(model->gpu);
+  if (multiplies(kernel)) {
+    bool tf32 = gir_kernel_may_use_tf32(model->settings, kernel);
+    double most_flops = gir_product_unit(model->gpu, kernel->dtype, tf32).flops_per_us * p->time_us;
+    double flops = fmin(kernel->flops * (1 - p->skipped_share), most_flops);
+    energy_us = fmax(energy_us, c[SUSTAINED_POWER] * flops /
+                                    throttle_for(model, kernel->dtype, tf32).flops_per_us);
+    sum->products++;
+  }
+  sum->time_us += p->time_us;
+  sum->host_us += p->lead_us;
+  sum->clocked_us += p->bound == GIR_BOUND_COMPUTE ? p->time_us : 0;
+  sum->energy_us += energy_us;
+}
+
+/* The factor by which the clock falls. Only part of the step gets longer for it, and the GPU cools
+ * while it waits for the host. */
+static double slowdown_under(const load *l, const gir_throttle *throttle) {
+  double slowdown = 1;
+  for (int round = 0; round < SETTLING_ROUNDS; round++) {
+    double time_us = fmax(l->time_us + (slowdown - 1) * l->clocked_us, l->host_us);
+    slowdown = gir_slowdown(throttle, l->energy_us * slowdown / time_us, l->time_us);
+  }
+  return slowdown;
+}
+
+/* Errors that come from a kernel's shape cancel among many kernels. The GPU's own do not. */
+static void narrow_ranges(gir_prediction *all, size_t count, double common) {
+  double sum_us = 0, longest_us = 0;
+  for (size_t i = 0; i < count; i++) {
+    sum_us += all[i].time_us;
+    longest_us = fmax(longest_us, all[i].time_us);
+  }
+  for (size_t i = 0; i < count && sum_us > 0; i++)
+    narrow(&all[i].range, common + (1 - common) * longest_us / sum_us);
+}
+
+static void predict_each(gir_prediction *out, const gir_time_model *model, const gir_gpu *gpu,
+                         const gir_kernel *kernels, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    out[i] = in_step(gir_predict_kernel_on(model, gpu, &kernels[i]), model, &kernels[i]);
+}
+
+void gir_predict_step(gir_prediction *out, const gir_time_model *model, const gir_kernel *kernels,
+                      size_t count) {
+  if (count == 1) {
+    *out = gir_predict_kernel(model, kernels);
+    return;
+  }
+  gir_gpu clocked = gir_gpu_at_fixed_clock(model->gpu, 1);
+  predict_each(out, model, &clocked, kernels, count);
+  load sum = {0};
+  for (size_t i = 0; i < count; i++)
+    add_load(&sum, model, &kernels[i], &out[i]);
+  /* A lone product's formula has the limit. A calibration corrects the times of such formulas. */
+  if (sum.products < 2 || model->gpu->calibration || gir_gpu_is_cpu(model->gpu)) {
+    predict_each(out, model, model->gpu, kernels, count);
+  } else {
+    gir_throttle throttle = throttle_for(model, GIR_BF16, false);
+    clocked = gir_gpu_at_fixed_clock(model->gpu, slowdown_under(&sum, &throttle));
+    predict_each(out, model, &clocked, kernels, count);
+  }
+  narrow_ranges(out, count, constants_of(model)[COMMON_ERROR]);
+}
+
+extern const gir_fitted_row gir_step_fitted[];
+const gir_family gir_step_family = {"step", NULL, specs, CONSTANT_COUNT, gir_step_fitted};

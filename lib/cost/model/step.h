@@ -1,0 +1,14 @@
+/* What kernels cost beyond their own time when they run one after another. */
+#ifndef GIR_COST_MODEL_STEP_H
+#define GIR_COST_MODEL_STEP_H
+
+#include "cost/model/model.h"
+
+/* The kernels of a step that is run again and again, under one power limit. Each time includes the
+ * gap before its kernel. A step of one kernel is that kernel's prediction. */
+void gir_predict_step(gir_prediction *out, const gir_time_model *model, const gir_kernel *kernels,
+                      size_t count);
+/* One more kernel among many, which draws too little power to matter. */
+gir_prediction gir_predict_in_step(const gir_time_model *model, const gir_kernel *kernel);
+
+#endif

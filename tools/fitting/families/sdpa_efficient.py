@@ -1,0 +1,5 @@
+"""The H100's attention.csv: the rows that ran on the efficient backend."""
+
+from fitting.backends import source_of
+
+SOURCE = source_of("efficient")
