@@ -143,3 +143,16 @@ const gir_pass_def gir_pass_cse = {
     .rewrite = rewrite,
     .release = release,
 };
+
+static gir_status rewrite_forward(gir_rewriter *rw, const gir_op *op) {
+  return (op->tags->phase == GIR_PHASE_FORWARD ? rewrite : gir_rewriter_keep)(rw, op);
+}
+
+const gir_pass_def gir_pass_cse_forward = {
+    .name = "cse-forward",
+    .summary = "Merge forward ops that compute the same thing, and leave each param its gradient.",
+    .state_size = sizeof(cse_state),
+    .prepare = prepare,
+    .rewrite = rewrite_forward,
+    .release = release,
+};

@@ -1,5 +1,6 @@
 #include "passes/passes.h"
 
+#include "passes/compile/compile.h"
 #include "passes/model/model.h"
 #include "passes/partition/partition.h"
 #include "passes/recognize/recognize.h"
@@ -29,6 +30,7 @@ static const gir_pass_entry table[] = {
     {&gir_pass_mask_padding, .changes_results = true, .needs_whole_graph = true},
     {&gir_pass_cross_entropy, .changes_results = true, .needs_whole_graph = true},
     {&gir_pass_liger, .changes_rounding = true},
+    {&gir_pass_compile, .changes_rounding = true},
     {&gir_pass_prefill, .changes_results = true, .needs_whole_graph = true},
     {&gir_pass_decode, .changes_results = true, .needs_whole_graph = true},
     {&gir_pass_partition},

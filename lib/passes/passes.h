@@ -4,7 +4,7 @@
 
 #include "passes/pass.h"
 
-extern const gir_pass_def gir_pass_cse, gir_pass_dce;
+extern const gir_pass_def gir_pass_cse, gir_pass_cse_forward, gir_pass_dce;
 extern const gir_pass_def gir_pass_simplify_algebra, gir_pass_simplify_layout, gir_pass_fuse_bias,
     gir_pass_fuse_quantization, gir_pass_merge_concats, gir_pass_merge_slices;
 extern const gir_pass_def gir_pass_fold_constants, gir_pass_fold_batch_norm, gir_pass_merge_matmuls;

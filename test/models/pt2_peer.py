@@ -78,8 +78,8 @@ class Case(unittest.TestCase):
                 self.assert_close(actual[name], tensor)
         return actual
 
-    def check_gradients(self, path, module, inputs):
-        harness.run("gopt", "-grad", path, "-o", self.folder / "grad.gir")
+    def check_gradients(self, path, module, inputs, before=(), after=()):
+        harness.run("gopt", *before, "-grad", *after, path, "-o", self.folder / "grad.gir")
         actual = self.run_graph(self.folder / "grad.gir", inputs)
         module.zero_grad()
         sum(y.sum() for y in torch.utils._pytree.tree_leaves(module(**inputs))).backward()

@@ -6,6 +6,7 @@
 #include "kernels/open.h"
 #include "ops/ops.h"
 #include "passes/check/snapshot.h"
+#include "passes/compile/compile.h"
 #include "passes/launch.h"
 #include "passes/partition/partition.h"
 #include "passes/passes.h"
@@ -123,9 +124,10 @@ static void replace(gir_graph **graph, trial *t, const gir_pass_def *pass) {
 }
 
 /* Those that change results are tested against gradients instead, and -partition has a test of its
- * own. */
+ * own. -compile rounds each softmax otherwise, and those lead to exact outputs here. */
 static bool is_tested(const gir_pass_entry *pass) {
-  return !pass->changes_results && pass->def != &gir_pass_partition;
+  return !pass->changes_results && pass->def != &gir_pass_partition &&
+         pass->def != &gir_pass_compile;
 }
 
 static void try_each_pass(trial *t, const gir_graph *graph, size_t *changes) {
@@ -147,7 +149,7 @@ static void expect_results_of(trial *t, const gir_graph *graph) {
   gir_graph_free(fixed);
 }
 
-/* It has work to do only once there is a backward pass. */
+/* It and the minimum cut have work to do only once there is a backward pass. */
 static void try_checkpoint(trial *t, const gir_graph *graph, size_t *changes) {
   size_t index = 0;
   while (gir_pass_at(index)->def != &gir_pass_checkpoint)
@@ -157,6 +159,7 @@ static void try_checkpoint(trial *t, const gir_graph *graph, size_t *changes) {
   CU_ASSERT_FATAL(gir_pass_run(&step, &gir_pass_grad, graph, &t->options, &t->diags) == GIR_OK);
   expect_results_of(t, step);
   gir_graph_free(apply(t, &gir_pass_checkpoint, step, &changes[index]));
+  gir_graph_free(apply(t, &gir_pass_min_cut, step, &(size_t){0}));
   gir_graph_free(step);
 }
 

@@ -4,12 +4,13 @@
 #define GIR_COST_FRAMEWORK_FRAMEWORK_H
 
 #include "cost/framework/dispatch.h"
+#include "cost/framework/fusion/fused_ops.h"
 #include "cost/framework/optimizer.h"
 #include "cost/model/settings.h"
 #include "passes/pass.h"
 
 /* Each NAME has a file that defines gir_framework_NAME. The first is the default. */
-#define GIR_FRAMEWORKS(FIRST, NEXT) FIRST(pytorch) NEXT(trainer) NEXT(megatron)
+#define GIR_FRAMEWORKS(FIRST, NEXT) FIRST(pytorch) NEXT(trainer) NEXT(compile) NEXT(megatron)
 
 typedef enum gir_zero_stage {
   GIR_ZERO_OFF,
@@ -34,6 +35,7 @@ typedef struct gir_replication {
 
 typedef struct gir_framework {
   const char *name, *title; /* "megatron", and "Megatron-LM" for a sentence. */
+  const char *assumption;   /* NULL, or a sentence for every report. */
 
   /* Its defaults. */
   gir_launch launch;
@@ -42,10 +44,18 @@ typedef struct gir_framework {
 
   /* The graph as it runs it. */
   const gir_pass_def *const *passes; /* On the forward graph; a list that ends with NULL, if any. */
-  bool uses_sdpa; /* Attention is PyTorch's, with the masks and copies that transformers adds. */
+  bool uses_sdpa;    /* Attention is PyTorch's, with the masks and copies that transformers adds. */
+  bool traces_masks; /* So transformers cannot see that one is needless, and always makes it. */
   bool fuses_softmax, reruns_whole_layers; /* As in gir_training_options. */
 
-  /* Lengthens the lives of storages past their last readers. */
+  /* Likewise, on one device's whole step. */
+  const gir_pass_def *const *step_passes;
+
+  /* These two may be NULL, and see a static graph. The second decides which ops share kernels,
+   * none of them across layers if so told, and is false if memory is short. */
+  bool (*prefers_channels_last)(const gir_graph *graph);
+  bool (*fuse)(gir_fused_ops *fused, bool splits_layers);
+  /* May be NULL. Lengthens the lives of storages past their last readers. */
   gir_status (*hold)(gir_layout *layout, gir_diags *diags);
   /* Gives the kernels of each op that launches any, in the graph's order. */
   void (*dispatch)(gir_kernels *out, gir_dispatcher *dispatcher, const gir_op *op,

@@ -42,6 +42,12 @@ static void run_if(pipeline *p, bool is_wanted, const gir_pass_def *pass) {
   replace(p, next);
 }
 
+/* The list ends with NULL, if there is one. */
+static void run_all(pipeline *p, const gir_pass_def *const *passes) {
+  for (; passes && *passes; passes++)
+    run_if(p, true, *passes);
+}
+
 static gir_status finish(gir_graph **out, const pipeline *p) {
   *out = p->latest;
   return p->status;
@@ -65,6 +71,8 @@ static gir_pass_options pass_options_of(const gir_scenario *scenario, gir_recomp
       .widens_logits = scenario->framework->widens_logits && o->autocast && !scenario->fuses_loss,
       .sdpa = scenario->sdpa,
       .fuses_softmax = scenario->framework->fuses_softmax,
+      .splits_layers = gir_splits_layers(scenario),
+      .fuses_loss = scenario->fuses_loss,
       .checkpoint = recompute == GIR_RECOMPUTE_FULL || recomputes_scores,
       .checkpoint_attention = recomputes_scores,
       .reruns_whole_layers = scenario->framework->reruns_whole_layers,
@@ -103,11 +111,13 @@ static void build_forward(pipeline *p, const gir_scenario *scenario) {
   run_if(p, o->lora > 0, &gir_pass_lora);
   run_if(p, o->weights != GIR_WEIGHTS_FLOAT, &gir_pass_quantize_weights);
   run_if(p, o->mask == GIR_MASK_PADDING, &gir_pass_mask_padding);
-  run_if(p, p->options.training.longest_masked_window > 0, &gir_pass_mask_windows);
+  gir_training_options *training = &p->options.training;
+  training->masks_all = scenario->framework->traces_masks && !training->eager_attention &&
+                        gir_graph_metadata(p->source, GIR_META_MODEL_TYPE);
+  run_if(p, training->masks_all || training->longest_masked_window > 0, &gir_pass_mask_windows);
   run_if(p, o->autocast, &gir_pass_autocast);
   run_if(p, o->liger, &gir_pass_liger);
-  for (const gir_pass_def *const *pass = scenario->framework->passes; pass && *pass; pass++)
-    run_if(p, true, *pass);
+  run_all(p, scenario->framework->passes);
 }
 
 /* Any other graph is costed as it is written, unless it is trained. */
@@ -178,7 +188,7 @@ static const gir_pass_def drop_micro_batch_sums = {"drop-micro-batch-sums",
 
 gir_status gir_take_piece(gir_graph **out, const gir_graph *step, const gir_scenario *scenario,
                           const gir_strategy *strategy, int64_t batch_pieces, gir_diags *diags) {
-  pipeline p = {step, GIR_DEFAULT_PASS_OPTIONS, diags};
+  pipeline p = {step, pass_options_of(scenario, strategy->recompute), diags};
   gir_parallelism how = {batch_pieces, strategy->mesh.of[GIR_TP], strategy->sequence_parallel};
   if (how.data > 1 || how.tensor > 1) {
     p.status = gir_parallelize(&p.latest, step, how, diags);
@@ -190,6 +200,7 @@ gir_status gir_take_piece(gir_graph **out, const gir_graph *step, const gir_scen
                gir_mesh_devices(step->mesh));
     run_if(&p, true, &gir_pass_partition);
   }
+  run_all(&p, scenario->framework->step_passes);
   return finish(out, &p);
 }
 

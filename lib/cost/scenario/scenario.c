@@ -117,6 +117,8 @@ static void resolve_launches(resolver *r) {
   if (!o->given.launch)
     o->launch = r->scenario->framework->launch;
   r->scenario->time = (gir_time_settings){o->tf32, !o->no_tf32, (gir_launch)o->launch};
+  if (r->scenario->framework->assumption)
+    gir_assume(r->assumed, "%s", r->scenario->framework->assumption);
   if (!o->given.framework)
     gir_assume(r->assumed, "The kernels are those of %s (--framework).",
                r->scenario->framework->title);
@@ -176,7 +178,8 @@ static void resolve_loss(resolver *r) {
   unsigned choice;
   r->scenario->fuses_loss = o->liger && !o->loss;
   if (o->loss) {
-    if (!has_output(r->graph, o->loss) && gir_match_choice(&choice, "sum|cross-entropy|fused-cross-entropy", o->loss)) {
+    if (!has_output(r->graph, o->loss) &&
+        gir_match_choice(&choice, "sum|cross-entropy|fused-cross-entropy", o->loss)) {
       r->scenario->adds_cross_entropy = choice != SUM;
       r->scenario->fuses_loss = choice == FUSED_CROSS_ENTROPY;
       o->loss = NULL;
@@ -236,7 +239,7 @@ gir_status gir_resolve_scenario(gir_scenario *out, gir_assumed *assumed, const g
   (r.options->train ? resolve_training : resolve_inference)(&r);
   if (options->measure && gir_shares_kernels(out))
     return gir_usage_error(diags, "--measure times each op alone, so it cannot time the fused "
-                                  "kernels of --liger or a fused loss");
+                                  "kernels of torch.compile, Liger or a fused loss");
   resolve_launches(&r);
   out->optimizer = &gir_optimizers[r.options->optimizer];
   return GIR_OK;

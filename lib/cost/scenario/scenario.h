@@ -44,9 +44,16 @@ static inline gir_cluster_settings gir_cluster_of(const gir_options *options) {
   return (gir_cluster_settings){options->network, options->gpus_per_node};
 }
 
+/* A pipeline may be cut after any layer, and FSDP has hooks around each, so a compiler sees one
+ * layer at a time. */
+static inline bool gir_splits_layers(const gir_scenario *scenario) {
+  const gir_options *o = &scenario->options;
+  return o->plan || o->mesh.of[GIR_PP] > 1 || o->zero >= GIR_ZERO_2;
+}
+
 /* Whether some kernels do the work of several ops of the graph. */
 static inline bool gir_shares_kernels(const gir_scenario *scenario) {
-  return scenario->options.liger || scenario->fuses_loss;
+  return scenario->framework->fuse || scenario->options.liger || scenario->fuses_loss;
 }
 
 /* Whether it is a step of training already. */

@@ -99,6 +99,7 @@ static bool is_synonym(gir_text word, gir_text choice) {
       {"padding", "padded"},
       {"attention", "selective"},
       {"pytorch", "torch"},
+      {"compile", "torch.compile torch-compile inductor compiled"},
       {"megatron", "megatron-lm"},
       {"adamw", "adam adamw-torch adamw-foreach"},
       {"adamw-fused", "adam-fused fused-adam fused-adamw adamw-torch-fused"},

@@ -356,10 +356,13 @@ static gir_status price(const profiler *p, gir_pricer *pricer, gir_diags *diags)
 
 static gir_status fill(profiler *p, gir_pricer *pricer, gir_diags *diags) {
   gir_layout *layout = &p->profile->layout;
+  const gir_framework *framework = p->scenario->framework;
+  bool channels_last =
+      p->scenario->options.channels_last ||
+      (framework->prefers_channels_last && framework->prefers_channels_last(p->graph));
   gir_layout_options options = {.overwrites_inputs = true,
-                                .images = p->scenario->options.channels_last
-                                              ? GIR_IMAGES_CHANNELS_LAST
-                                              : GIR_IMAGES_AS_OPERANDS};
+                                .images = channels_last ? GIR_IMAGES_CHANNELS_LAST
+                                                        : GIR_IMAGES_AS_OPERANDS};
   GIR_TRY(gir_layout_compute(layout, p->graph, options, diags));
   GIR_TRY(gir_share_kernels(&p->fused, &p->scratch, layout, p->scenario, diags));
   if (!allocate_tables(p))

@@ -6,7 +6,9 @@ static gir_status fuse(gir_fused_ops *out, const gir_scenario *scenario, gir_dia
   const gir_graph *graph = out->layout->graph;
   const gir_options *o = &scenario->options;
   out->ops = GIR_ARENA_NEW(out->arena, gir_fused_op, graph->ops.count);
-  if (!out->ops || (o->liger && !gir_fuse_rotations(out)))
+  bool splits_layers = gir_splits_layers(scenario);
+  if (!out->ops || (scenario->framework->fuse ? !scenario->framework->fuse(out, splits_layers)
+                                              : o->liger && !gir_fuse_rotations(out)))
     return gir_out_of_memory(diags);
   /* Liger leaves a loss that it cannot fuse as it is. */
   if (scenario->fuses_loss && !gir_chunk_loss(out) && !o->liger)
@@ -21,8 +23,9 @@ gir_status gir_share_kernels(gir_fused_ops *out, gir_arena *arena, gir_layout *l
   *out = (gir_fused_ops){layout, arena};
   if (gir_shares_kernels(scenario))
     GIR_TRY(fuse(out, scenario, diags));
-  GIR_TRY(scenario->framework->hold(layout, diags));
-  if (scenario->options.liger) {
+  if (scenario->framework->hold)
+    GIR_TRY(scenario->framework->hold(layout, diags));
+  if (scenario->options.liger && !scenario->framework->fuse) {
     gir_overwrite_dead_operands(out, NULL);
     gir_overwrite_as_liger_does(layout);
   }

@@ -28,7 +28,9 @@ static bool takes_mask(const gir_rewriter *rw, const gir_op *op) {
   if (!gir_op_is(op, &gir_op_attention) || op->operand_count > MASK)
     return false;
   gir_dim window = gir_op_dim(op, "window");
-  if (!state->is_padded && (!window || window > rw->options->training.longest_masked_window))
+  const gir_training_options *options = &rw->options->training;
+  if (!state->is_padded && !options->masks_all &&
+      (!window || window > options->longest_masked_window))
     return false;
   const gir_type *keys = gir_op_operand_type(rw->old, op, K);
   return !state->keys || (keys->dims[BATCH] == state->keys->dims[BATCH] &&
@@ -60,8 +62,9 @@ static gir_value mask_for(gir_rewriter *rw, const gir_op *op) {
     state->is_word = state->is_padded ? add_padding_input(b, state->keys) : GIR_NO_VALUE;
   }
   gir_dim batch = state->keys->dims[BATCH], keys = state->keys->dims[SEQ];
-  mask.value =
-      mask.is_causal ? gir_causal_mask(b, mask.queries, keys, mask.window) : state->is_word;
+  mask.value = mask.is_causal     ? gir_causal_mask(b, mask.queries, keys, mask.window)
+               : state->is_padded ? state->is_word
+                                  : gir_scalar_dim(b, GIR_BOOL, 1);
   if (mask.is_causal && state->is_padded)
     mask.value = gir_binary(b, &gir_op_and, state->is_word, mask.value);
   mask.value = gir_expand(b, mask.value, GIR_DIMS(batch, 1, mask.queries, keys));

@@ -33,6 +33,9 @@ typedef struct gir_training_options {
   /* For costing alone: eager attention leaves out its scale and mask, which the softmax's kernel
    * would apply. */
   bool fuses_softmax;
+  bool masks_all;     /* Even an attention that needs no mask gets one. */
+  bool splits_layers; /* Each layer is compiled by itself. */
+  bool fuses_loss;    /* The head and the loss are left to a kernel of their own. */
   bool checkpoint;
   /* With `checkpoint` and `eager_attention`: only the attention scores are computed again. */
   bool checkpoint_attention;

@@ -38,12 +38,22 @@ static bool repeats_heads(const gir_graph *graph, const gir_op *op) {
          gir_graph_metadata(graph, GIR_META_MODEL_TYPE);
 }
 
+/* The fused kernels need a mask whose keys lie side by side. */
+static bool has_uniform_mask(const gir_graph *graph, const gir_op *op) {
+  const gir_op *mask = gir_op_is(op, &gir_op_attention) && has_mask(op)
+                           ? gir_value_producer(graph, op->operands[MASK])
+                           : NULL;
+  return gir_op_is(mask, &gir_op_expand) && gir_op_operand_type(graph, mask, 0)->rank == 0;
+}
+
 gir_sdpa_backend gir_sdpa_backend_of(const gir_graph *graph, const gir_op *op,
                                      gir_sdpa_level level) {
   const gir_type *q = gir_op_operand_type(graph, op, Q), *v = gir_op_operand_type(graph, op, V);
   bool is_half = q->dtype == GIR_F16 || q->dtype == GIR_BF16;
   bool is_narrow = is_half && !is_too_wide(q) && !is_too_wide(v);
   bool is_vectorized = is_aligned(q) && is_aligned(v);
+  if (level != GIR_SDPA_ANY && has_uniform_mask(graph, op))
+    return GIR_BACKEND_MATH;
   if (level == GIR_SDPA_CUDNN && is_narrow && is_vectorized && v->dims[SEQ] != 1)
     return GIR_BACKEND_CUDNN;
   if (level == GIR_SDPA_ANY ||

@@ -12,8 +12,8 @@ enum { MOST_CHUNKS = 4096 };
 enum { READS_OF_LOGITS = 2, INSTRUCTIONS_PER_LOGIT = 8 };
 
 static bool is_linear(const gir_op *op) {
-  return op && (op->def->kernel == GIR_KERNEL_MATMUL ||
-                op->def->kernel == GIR_KERNEL_QUANTIZED_MATMUL);
+  return op &&
+         (op->def->kernel == GIR_KERNEL_MATMUL || op->def->kernel == GIR_KERNEL_QUANTIZED_MATMUL);
 }
 
 static int64_t elements_of(const gir_graph *graph, gir_value value) {
@@ -103,6 +103,11 @@ static const gir_fused_kernel *describe_loss(gir_fused_ops *fused, const gir_op 
   return kernel.accesses ? gir_arena_copy(fused->arena, &kernel, sizeof kernel) : NULL;
 }
 
+static void keep_for_all_chunks(gir_layout *layout, gir_value value, const gir_op *last) {
+  gir_storage *storage = &layout->storages[layout->values[value].storage];
+  storage->last = (uint32_t)gir_max_i64(storage->last, (int64_t)gir_op_index(layout->graph, last));
+}
+
 bool gir_chunk_loss(gir_fused_ops *fused) {
   gir_layout *layout = fused->layout;
   const gir_graph *graph = layout->graph;
@@ -119,11 +124,12 @@ bool gir_chunk_loss(gir_fused_ops *fused) {
     *own = (gir_fused_op){!is_linear(op) && !gir_op_has_trait(op, GIR_COLLECTIVE),
                           .chunks = is_linear(op) ? chunks : 0};
     launcher = !launcher && own->is_absorbed ? own : launcher;
+    for (size_t i = 0; i < op->operand_count; i++)
+      keep_for_all_chunks(layout, op->operands[i], last);
     gir_storage *storage = &layout->storages[layout->values[op->first_result].storage];
     if (storage->owner != op->first_result || !is_like_logits(layout, head, op->first_result))
       continue;
     storage->bytes = own->is_absorbed ? 0 : llround((double)storage->bytes / shares);
-    storage->last = (uint32_t)gir_max_i64(storage->last, (int64_t)gir_op_index(graph, last));
   }
   if (launcher)
     *launcher = (gir_fused_op){true, describe_loss(fused, head, (double)chunks), chunks};

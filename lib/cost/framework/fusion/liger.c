@@ -12,7 +12,8 @@ static const gir_op *uncast_producer(const gir_graph *graph, gir_value value) {
 
 /* x * cos + concat(-x2, x1) * sin */
 static bool is_rotation(const gir_graph *graph, const gir_op *sum) {
-  const gir_op *term = gir_op_is(sum, &gir_op_add) ? uncast_producer(graph, sum->operands[1]) : NULL;
+  const gir_op *term =
+      gir_op_is(sum, &gir_op_add) ? uncast_producer(graph, sum->operands[1]) : NULL;
   const gir_op *halves =
       gir_op_is(term, &gir_op_mul) ? uncast_producer(graph, term->operands[0]) : NULL;
   return gir_op_is(halves, &gir_op_concat) &&

@@ -9,6 +9,10 @@
 /* Inductor's realize_* thresholds. The last also bounds the depth of a trace. */
 enum { MOST_SHARED_LOADS = 4, MOST_LOADS = 8, MOST_CHEAP_STEPS = 30, MOST_STEPS = 100 };
 
+/* libdevice's sine first reduces its argument, with a branch for large ones. Inlined in a rotary
+ * embedding, it sets the kernel's time. */
+#define FUNCTIONS_IN_SINE 2.5
+
 static bool is_reduction(const gir_op *op) { return op->def->kernel == GIR_KERNEL_REDUCTION; }
 
 static bool moves_elements(const gir_op *op) {
@@ -35,6 +39,8 @@ static void add_arithmetic(gir_loop *loop, const gir_graph *graph, const gir_op 
     own = gir_element_arithmetic(graph, op);
   else if (op->def->kernel == GIR_KERNEL_RANDOM)
     own.instructions = GIR_RANDOM_INSTRUCTIONS;
+  if (GIR_OP_IS_ONE_OF(op, &gir_op_sin, &gir_op_cos))
+    own.functions = FUNCTIONS_IN_SINE;
   loop->arithmetic.instructions += own.instructions;
   loop->arithmetic.functions += own.functions;
   loop->arithmetic.powers += own.powers;
@@ -96,7 +102,8 @@ static void count_readers(gir_lowering *l, uint32_t *readers) {
   GIR_FOR_EACH_OP (op, graph) {
     if (l->layout->values[op->first_result].is_alias) {
       l->bases[op->first_result] = l->bases[op->operands[0]];
-      continue;
+      if (!gir_op_is(op, &gir_op_hold))
+        continue;
     }
     for (size_t i = 0; i < op->operand_count; i++) {
       gir_value base = l->bases[op->operands[i]];
@@ -113,7 +120,7 @@ static void count_readers(gir_lowering *l, uint32_t *readers) {
 static bool can_be_inlined(gir_lowering *l, const gir_op *op, uint32_t readers) {
   gir_value value = op->first_result;
   if (op->result_count > 1 || is_reduction(op) || op->def->kernel == GIR_KERNEL_RANDOM ||
-      l->leaves_region[value] || l->layout->storages[l->layout->values[value].storage].owner != value)
+      l->leaves_region[value])
     return false;
   const gir_loop *loop = gir_trace_loop(l, op);
   size_t loads = loop->loads.count;

@@ -26,10 +26,10 @@ typedef struct gir_loop {
 typedef struct gir_lowering {
   const gir_layout *layout;
   const uint32_t *region_of_op;
-  gir_value *bases;   /* By value: what it is a view of, or itself. */
-  bool *is_inlined;   /* By op. */
+  gir_value *bases;    /* By value: what it is a view of, or itself. */
+  bool *is_inlined;    /* By op. */
   bool *leaves_region; /* By base: it is an output, or an op outside its region reads it. */
-  gir_loop loop;      /* The last that was traced. */
+  gir_loop loop;       /* The last that was traced. */
 
   uint32_t *visits; /* By value: the last trace that met it. */
   uint32_t traces;

@@ -1,7 +1,8 @@
 /* Inductor's scheduler: loops over the same elements that share a tensor become one kernel.
  *
  * One sweep in the graph's order. A loop joins an earlier kernel where that stands, if all that it
- * reads is ready there. Or else the kernel moves down to the loop, if nothing has read its results. */
+ * reads is ready there. Or else the kernel moves down to the loop, if nothing has read its results.
+ */
 #include "cost/framework/fusion/fused_ops.h"
 #include "cost/framework/fusion/loops.h"
 #include "ops/ops.h"
@@ -138,7 +139,8 @@ static bool add_loop(scheduler *s, const gir_op *op) {
   const gir_loop *loop = gir_trace_loop(&s->lowering, op);
   group *g = choose_group(s, loop, index);
   if (!g)
-    g = gir_arena_copy(&s->scratch, &(group){.place = index, .elements = loop->elements}, sizeof *g);
+    g = gir_arena_copy(&s->scratch, &(group){.place = index, .elements = loop->elements},
+                       sizeof *g);
   member *m = GIR_ARENA_NEW(&s->scratch, member, 1);
   gir_load *loads = GIR_ARENA_NEW(&s->scratch, gir_load, loop->loads.count);
   if (!g || !m || !loads)
@@ -152,7 +154,8 @@ static bool add_loop(scheduler *s, const gir_op *op) {
   g->members = m;
   g->size++;
   g->load_count += loop->loads.count + op->result_count;
-  s->is_split[index] = needs_splitting(loop) || (loop->rows == 0 && loop->elements == g->split_rows);
+  s->is_split[index] =
+      needs_splitting(loop) || (loop->rows == 0 && loop->elements == g->split_rows);
   if (loop->rows > 0)
     *(s->is_split[index] ? &g->split_rows : &g->rows) = loop->rows;
   g->arithmetic.instructions += loop->arithmetic.instructions * loop->elements;
@@ -162,8 +165,9 @@ static bool add_loop(scheduler *s, const gir_op *op) {
   return true;
 }
 
-static void keep_until(const scheduler *s, gir_value value, uint32_t index) {
+static void keep_alive(const scheduler *s, gir_value value, uint32_t index) {
   gir_storage *storage = &s->fused->layout->storages[storage_of(s, value)];
+  storage->first = index < storage->first ? index : storage->first;
   storage->last = index > storage->last ? index : storage->last;
 }
 
@@ -187,15 +191,11 @@ static void add_read(access_list *list, const scheduler *s, const gir_load *load
 
 static void add_results(access_list *list, const scheduler *s, const gir_op *op, uint32_t place) {
   for (gir_value value = op->first_result; value < op->first_result + op->result_count; value++) {
-    gir_storage *storage = &s->fused->layout->storages[storage_of(s, value)];
-    if (storage->owner == value)
-      storage->first = place;
-    keep_until(s, value, place);
-    if (storage->owner == value && !s->is_shared[value] && !s->lowering.leaves_region[value])
-      storage->bytes = 0;
-    else
-      list->items[list->count++] = (gir_access){
-          storage_of(s, value), (double)gir_type_bytes(gir_value_type(s->graph, value)), true};
+    if (!s->is_shared[value] && !s->lowering.leaves_region[value])
+      continue;
+    keep_alive(s, value, place);
+    list->items[list->count++] = (gir_access){
+        storage_of(s, value), (double)gir_type_bytes(gir_value_type(s->graph, value)), true};
   }
 }
 
@@ -211,36 +211,49 @@ static bool describe_kernel(const scheduler *s, const group *g) {
       if (group_of(s, maker_of(s, m->loads[i].value)) == g)
         continue;
       add_read(&list, s, &m->loads[i], has_long_rows);
-      keep_until(s, m->loads[i].value, g->place);
+      keep_alive(s, m->loads[i].value, g->place);
     }
     add_results(&list, s, m->op, g->place);
   }
   const gir_arithmetic *a = &g->arithmetic;
-  *kernel = (gir_fused_kernel){list.items, list.count,
+  *kernel = (gir_fused_kernel){list.items,
+                               list.count,
                                {.arithmetic = *a, .extra_launches = g->split_rows > 0},
                                a->instructions + a->functions + a->powers};
   s->fused->ops[g->place].kernel = kernel;
   return true;
 }
 
-/* Forgets the reads of the absorbed ops, for which their kernels will stand. */
-static void restart_lifetimes(const scheduler *s) {
+/* Finds the lifetimes anew, from the kernels. A storage that none of them touches has no bytes.
+ * False if memory is short. */
+static bool describe_kernels(const scheduler *s) {
   gir_layout *layout = s->fused->layout;
-  for (size_t i = 0; i < layout->storage_count; i++)
-    if (layout->storages[i].last < s->graph->ops.count)
-      layout->storages[i].last = 0;
+  for (size_t i = s->graph->inputs.count; i < layout->storage_count; i++) {
+    gir_storage *storage = &layout->storages[i];
+    storage->first = UINT32_MAX;
+    storage->last = storage->last == s->graph->ops.count ? storage->last : 0;
+  }
   GIR_FOR_EACH_OP (op, s->graph) {
     uint32_t index = (uint32_t)gir_op_index(s->graph, op);
-    if (s->group_of_op[index] ||
+    const group *g = s->group_of_op[index];
+    if (g && g->place == index && !describe_kernel(s, g))
+      return false;
+    if (g || s->lowering.is_inlined[index] ||
         (layout->values[op->first_result].is_alias && !gir_op_is(op, &gir_op_hold)))
       continue;
-    for (size_t i = 0; !s->lowering.is_inlined[index] && i < op->operand_count; i++)
-      keep_until(s, op->operands[i], index);
+    for (size_t i = 0; i < op->operand_count; i++)
+      keep_alive(s, op->operands[i], index);
     for (uint32_t i = 0; i < op->result_count; i++)
-      keep_until(s, op->first_result + i, index);
-    if (s->lowering.is_inlined[index])
-      layout->storages[storage_of(s, op->first_result)].bytes = 0;
+      keep_alive(s, op->first_result + i, index);
   }
+  for (size_t i = s->graph->inputs.count; i < layout->storage_count; i++) {
+    gir_storage *storage = &layout->storages[i];
+    if (storage->first != UINT32_MAX)
+      continue;
+    storage->first = storage->last = s->graph->values.items[storage->owner].definition;
+    storage->bytes = 0;
+  }
+  return true;
 }
 
 static bool schedule(scheduler *s) {
@@ -255,13 +268,7 @@ static bool schedule(scheduler *s) {
     if (is_fused && !s->lowering.is_inlined[index] && !add_loop(s, op))
       return false;
   }
-  restart_lifetimes(s);
-  for (uint32_t index = 0; index < s->graph->ops.count; index++) {
-    const group *g = s->group_of_op[index];
-    if (g && g->place == index && !describe_kernel(s, g))
-      return false;
-  }
-  return true;
+  return describe_kernels(s);
 }
 
 bool gir_fuse_regions(gir_fused_ops *fused, const uint32_t *region_of_op) {

@@ -1,0 +1,19 @@
+/* What the frameworks that are built on PyTorch's own parallelism share. */
+#ifndef GIR_COST_FRAMEWORK_PYTORCH_H
+#define GIR_COST_FRAMEWORK_PYTORCH_H
+
+#include "cost/framework/framework.h"
+
+#define GIR_FSDP2                                                                                  \
+  .shards_state = true, .shards_gradients = true, .shards_weights = true,                          \
+  .has_f32_gradients = true, .shards_are_masters = true
+
+/* DistributedDataParallel, with ZeroRedundancyOptimizer at stage 1, and FSDP2 from stage 2. */
+#define GIR_PYTORCH_REPLICATION                                                                    \
+  {                                                                                                \
+    [GIR_ZERO_OFF] = {.has_buckets = true},                                                        \
+    [GIR_ZERO_1] = {.has_buckets = true, .shards_state = true},                                    \
+    [GIR_ZERO_2] = {GIR_FSDP2, .keeps_gathered = true}, [GIR_ZERO_3] = {GIR_FSDP2},                \
+  }
+
+#endif
