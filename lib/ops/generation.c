@@ -79,13 +79,41 @@ static gir_value append_to_cache(gir_generating *g, const char *name, gir_value 
   return present;
 }
 
+/* How many of so many tokens the next one sees. */
+static gir_dim still_seen(const gir_generating *g, gir_dim tokens, gir_dim window) {
+  gir_context *context = g->builder->context;
+  return window ? gir_dim_min(context, tokens, gir_dim_sub(context, window, 1)) : tokens;
+}
+
+/* What a window keeps is a view, so all of a prompt's tokens stay until the next step. */
+static gir_value grow_cache(gir_generating *g, const char *name, gir_value tokens, size_t axis,
+                            gir_dim window) {
+  gir_builder *b = g->builder;
+  const gir_type *type = gir_builder_type_of(b, tokens);
+  gir_shape shape = gir_type_shape(type);
+  shape.dims[axis] = still_seen(g, gir_dim_sub(b->context, g->context, 1), window);
+  if (g->position == GIR_NO_VALUE) {
+    tokens = gir_unary(b, &gir_op_copy, tokens);
+  } else {
+    gir_value past =
+        gir_past_state(g, name, gir_build_type(b, type->dtype, gir_shape_dims(&shape)));
+    tokens = gir_concat(b, GIR_VALUES(past, tokens), (int64_t)axis);
+  }
+  gir_dim count = gir_builder_type_of(b, tokens)->dims[axis];
+  gir_range kept = {gir_dim_sub(b->context, count, still_seen(g, count, window)), GIR_DIM_NONE, 1};
+  gir_keep_state(g, name, window ? gir_slice_axis(b, tokens, (int64_t)axis, kept) : tokens);
+  return tokens;
+}
+
 gir_value gir_cache_tokens(gir_generating *g, const char *name, gir_value tokens, size_t axis,
                            gir_dim window) {
   for (size_t i = 0; i < g->cached.count; i++)
     if (g->cached.items[i].tokens == tokens && g->cached.items[i].window == window)
       return g->cached.items[i].cache;
   gir_value cache =
-      (g->position == GIR_NO_VALUE ? fill_cache : append_to_cache)(g, name, tokens, axis, window);
+      (g->grows                      ? grow_cache
+       : g->position == GIR_NO_VALUE ? fill_cache
+                                     : append_to_cache)(g, name, tokens, axis, window);
   gir_builder_check_memory(g->builder,
                            GIR_VEC_PUSH(&g->cached, ((gir_cached){tokens, cache, window})));
   return cache;

@@ -41,6 +41,9 @@ struct gir_generating {
   const gir_value *operands; /* In the builder's graph, as all values here are. */
   gir_dim context;           /* How many tokens the states stand for. */
   gir_value position;        /* i64[1] in a decode step, and GIR_NO_VALUE in a prefill. */
+  /* The caches hold just the tokens so far, in their order, and each step copies them into longer
+   * ones. That is transformers' DynamicCache, which needs no ring and no mask. */
+  bool grows;
 
   /* For the functions below. */
   const gir_op *last_stateful;
@@ -60,11 +63,12 @@ gir_value gir_past_state(gir_generating *g, const char *name, const gir_type *ty
 void gir_update_state(gir_generating *g, const char *name, gir_value past, gir_value present);
 
 /* A state with a slot, along `axis`, for each token of the context or the window. A prefill fills
- * it and gives `tokens`; a decode step adds the one token and gives the whole cache. Mixers that
- * cache the same value share the cache. */
+ * it and gives `tokens` or their copy; a decode step adds the one token and gives the whole cache.
+ * Mixers that cache the same value share the cache. */
 gir_value gir_cache_tokens(gir_generating *g, const char *name, gir_value tokens, size_t axis,
                            gir_dim window);
-/* In a decode step. The first call for a window builds it, so a rule's `prepare` should ask. */
+/* In a decode step whose caches do not grow. The first call for a window builds it, so a rule's
+ * `prepare` should ask. */
 gir_ring gir_ring_of(gir_generating *g, gir_dim window);
 
 /* Adds the states to the outputs. */

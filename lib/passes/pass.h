@@ -12,6 +12,7 @@ typedef struct gir_rewriter gir_rewriter;
 typedef struct gir_pass_options {
   size_t max_param_bytes;
   bool verbose;
+  bool grows_cache; /* For the steps of generation; see gir_generating. */
   gir_training_options training;
   gir_adaptation adaptation;
 } gir_pass_options;

@@ -33,6 +33,8 @@ static const gir_pass_entry table[] = {
     {&gir_pass_compile, .changes_rounding = true},
     {&gir_pass_prefill, .changes_results = true, .needs_whole_graph = true},
     {&gir_pass_decode, .changes_results = true, .needs_whole_graph = true},
+    {&gir_pass_dynamic_prefill, .changes_results = true, .needs_whole_graph = true},
+    {&gir_pass_dynamic_decode, .changes_results = true, .needs_whole_graph = true},
     {&gir_pass_partition},
 };
 

@@ -182,6 +182,20 @@ class ConfigRunTest(unittest.TestCase):
                         )
                     out = self.run_graph(decode, inputs)
 
+    def test_a_growing_cache_continues_the_forward_pass(self):
+        for name in LLAMA, "Gemma 3 1B":
+            with self.subTest(name):
+                logits = self.save(small(name))(self.ids).logits
+                decode = self.rewritten("-dynamic-decode")
+                out = self.run_graph(
+                    self.rewritten("-dynamic-prefill"), {"input_ids": self.ids[:, :2]}
+                )
+                for position in range(2, SEQ):
+                    self.assert_same(out.pop("logits")[:, 0], logits[:, position - 1])
+                    inputs = {key.replace("present", "past_key_values"): out[key] for key in out}
+                    inputs |= {"input_ids": self.ids[:, [position]], "position_ids": [position]}
+                    out = self.run_graph(decode, inputs)
+
     def test_a_windowed_model_as_onnx(self):
         logits = self.save(small("Mistral 7B"))(self.ids).logits
         for opset in 17, 23:

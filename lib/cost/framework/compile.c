@@ -106,6 +106,7 @@ const gir_framework gir_framework_compile = {
                   "breaks. The time and memory of compiling it are not counted.",
     .optimizer = GIR_ADAMW,
     .uses_sdpa = true,
+    .token_pause_us = GIR_TOKEN_PAUSE_US,
     .traces_masks = true,
     .step_passes = gir_compile_passes,
     .prefers_channels_last = prefers_channels_last,

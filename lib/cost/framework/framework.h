@@ -75,7 +75,8 @@ typedef struct gir_framework {
   /* Its training loop. If one of these is not 0, the host waits for the device after each backward
    * pass or after the update, and then takes this long over other things. */
   double loss_pause_us, step_pause_us;
-  bool widens_logits; /* Under autocast, the model's caller gets a copy of them in f32. */
+  double token_pause_us; /* What the host does between two tokens that it generates. */
+  bool widens_logits;    /* Under autocast, the model's caller gets a copy of them in f32. */
 } gir_framework;
 
 #define GIR_DECLARE_FRAMEWORK(name) extern const gir_framework gir_framework_##name;

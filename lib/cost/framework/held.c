@@ -3,6 +3,7 @@
 #include "analysis/overwrites.h"
 #include "ops/language_model.h"
 #include "ops/ops.h"
+#include "ops/promotion.h"
 #include "ops/provenance.h"
 #include "passes/training/training.h"
 #include "support/text.h"
@@ -125,21 +126,53 @@ static void hold_narrowed(holder *h, const gir_op *cast) {
     hold_until(h, cast->operands[0], last);
 }
 
+static bool is_arithmetic(const gir_op *op, const gir_op_def *def) {
+  return op && (op->def == def || gir_promoted_arithmetic(op) == def);
+}
+
 /* The x of `x * cos + rotate_half(x) * sin`, or NULL. */
 static const gir_value *unrotated(const holder *h, const gir_op *sum) {
   const gir_op *term =
-      gir_op_is(sum, &gir_op_add) ? gir_value_producer(h->graph, sum->operands[0]) : NULL;
-  return gir_op_is(term, &gir_op_mul) ? &term->operands[0] : NULL;
+      is_arithmetic(sum, &gir_op_add) ? gir_value_producer(h->graph, sum->operands[0]) : NULL;
+  return is_arithmetic(term, &gir_op_mul) ? &term->operands[0] : NULL;
 }
 
 /* One function rotates the queries and the keys, so both are its arguments until it returns. */
-static void hold_unrotated(holder *h, const gir_op *attention) {
-  const gir_op *queries = gir_value_producer(h->graph, attention->operands[0]);
-  const gir_op *keys = gir_value_producer(h->graph, attention->operands[1]);
+static void hold_unrotated(holder *h, gir_value q, gir_value k) {
+  const gir_op *queries = gir_value_producer(h->graph, q), *keys = gir_value_producer(h->graph, k);
   if (!unrotated(h, queries) || !unrotated(h, keys))
     return;
   hold_until(h, *unrotated(h, queries), (uint32_t)gir_op_index(h->graph, keys));
   hold_until(h, *unrotated(h, keys), (uint32_t)gir_op_index(h->graph, keys));
+}
+
+/* An operand of attention as its module passed it, before any cast or copy of shared heads. Those
+ * last until the attention ends. */
+static gir_value as_passed(holder *h, const gir_op *attention, gir_value value) {
+  const gir_op *op = gir_value_producer(h->graph, value);
+  while (GIR_OP_IS_ONE_OF(op, &gir_op_cast, &gir_op_reshape, &gir_op_expand) &&
+         call_of(h, op) == call_of(h, attention)) {
+    hold_until(h, value = op->operands[0], (uint32_t)gir_op_index(h->graph, attention));
+    op = gir_value_producer(h->graph, value);
+  }
+  return value;
+}
+
+/* A module has its queries, keys and values in variables. A cache's update takes the last two, and
+ * gives its copies in their place. */
+static void hold_attended(holder *h, const gir_op *attention) {
+  enum { Q, K, V };
+  gir_value x[V + 1];
+  for (size_t i = Q; i <= V; i++) {
+    x[i] = as_passed(h, attention, attention->operands[i]);
+    if (call_of(h, attention) != h->calls.items)
+      hold_until(h, x[i], call_of(h, attention)->last);
+  }
+  const gir_op *keys = gir_value_producer(h->graph, x[K]);
+  const gir_op *values = gir_value_producer(h->graph, x[V]);
+  if (gir_op_is(keys, &gir_op_copy) && gir_op_is(values, &gir_op_copy))
+    hold_until(h, x[K] = keys->operands[0], (uint32_t)gir_op_index(h->graph, values));
+  hold_unrotated(h, x[Q], x[K]);
 }
 
 /* Autograd frees what an op saved, the gradient that it was given and its temporaries only when it
@@ -213,7 +246,7 @@ gir_status gir_hold_as_python_does(gir_layout *layout, gir_diags *diags) {
     if (gir_op_is(op, &gir_op_cast) && i + 1 < h.op_count)
       hold_narrowed(&h, op);
     if (gir_op_is(op, &gir_op_attention))
-      hold_unrotated(&h, op);
+      hold_attended(&h, op);
   }
   hold_through_gradients(&h);
   free(h.innermost);

@@ -3,6 +3,7 @@
 #define GIR_COST_FRAMEWORK_PYTORCH_H
 
 #include "cost/framework/framework.h"
+#include "cost/framework/held.h"
 
 #define GIR_FSDP2                                                                                  \
   .shards_state = true, .shards_gradients = true, .shards_weights = true,                          \
@@ -15,5 +16,12 @@
     [GIR_ZERO_1] = {.has_buckets = true, .shards_state = true},                                    \
     [GIR_ZERO_2] = {GIR_FSDP2, .keeps_gathered = true}, [GIR_ZERO_3] = {GIR_FSDP2},                \
   }
+
+/* generate's own Python, and its forty small kernels that keep track of the sequences. */
+enum { GIR_TOKEN_PAUSE_US = 600 };
+
+#define GIR_EAGER_PYTORCH                                                                          \
+  .uses_sdpa = true, .token_pause_us = GIR_TOKEN_PAUSE_US, .hold = gir_hold_as_python_does,        \
+  .dispatch = gir_dispatch, .replication = GIR_PYTORCH_REPLICATION
 
 #endif

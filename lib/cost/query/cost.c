@@ -47,6 +47,18 @@ static void count_products(gir_model_facts *model, const gir_graph *whole, const
   }
 }
 
+/* The rate of generation is that of the new tokens. */
+static void count_new_tokens(gir_model_facts *model, const gir_job *job,
+                             const gir_strategy *strategy) {
+  model->tokens_per_sample = job->scenario.options.new_tokens;
+  for (size_t i = 0; i < job->decoding.span_count; i++) {
+    const gir_decoding_span *span = &job->decoding.spans[i];
+    model->matmul_flops_per_sample += (double)span->kernels.matmul_flops * (double)span->tokens *
+                                      (double)strategy->mesh.of[GIR_TP] /
+                                      (double)strategy->micro_batch;
+  }
+}
+
 static gir_status describe_model(gir_cost *cost, gir_job *job, gir_diags *diags) {
   gir_model_facts *model = &cost->model;
   const gir_strategy *strategy = &cost->step.plan.strategy;
@@ -63,6 +75,8 @@ static gir_status describe_model(gir_cost *cost, gir_job *job, gir_diags *diags)
                  job->planner.batch ? strategy->micro_batch : job->planner.fixed_batch);
   const gir_type *input = gir_batched_input(whole);
   model->tokens_per_sample = gir_holds_tokens(input) ? input->dims[1] : 0;
+  if (job->scenario.options.new_tokens)
+    count_new_tokens(model, job, strategy);
   model->batch_name = job->planner.batch ? job->dims[job->batch].name : NULL;
   model->assumes_batch |= job->assumed_batch > 1;
   gir_graph_free(whole);
@@ -131,7 +145,9 @@ static gir_status run_queries(gir_cost *cost, gir_jobs jobs, const gir_cost_requ
     if (index < jobs.items->symbols.count)
       jobs.items->dims[index].is_assumed = true;
   }
-  if (cost->scenario.covers_decoding)
+  if (cost->scenario.options.new_tokens > 1)
+    jobs.items->decoder = &jobs.items[1];
+  if (cost->scenario.covers_decoding || jobs.items->decoder)
     GIR_TRY(gir_open_generation_step(&jobs.items[1], GIR_STEP_DECODE, request->graph, cost, diags));
   move_to_row(jobs.items, 0);
   GIR_TRY(cost->scenario.options.plan ? gir_search_plans(cost, jobs.items, diags)

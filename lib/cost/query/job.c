@@ -111,6 +111,7 @@ gir_status gir_job_open(gir_job *job, const gir_graph *graph, const gir_bindings
 }
 
 void gir_job_close(gir_job *job) {
+  GIR_VEC_FREE(&job->decoding.states);
   gir_planner_free(&job->planner);
   gir_settled_dims_free(&job->settled);
   gir_graph_free(job->form);
@@ -180,6 +181,8 @@ gir_status gir_job_weigh(gir_memory *out, bool *is_valid, gir_job *job, gir_weig
   *is_valid = gir_check_batch(&job->planner, &strategy, gir_job_batch(job), NULL) == GIR_OK;
   if (*is_valid)
     GIR_TRY(gir_planner_profile(is_valid, &job->planner, &strategy, diags));
+  if (*is_valid)
+    GIR_TRY(gir_job_find_decoding(is_valid, job, false, diags));
   gir_plan plan = {0};
   if (*is_valid)
     GIR_TRY(gir_planner_evaluate(&plan, &job->planner, &strategy, gir_job_batch(job), NULL,
@@ -190,6 +193,8 @@ gir_status gir_job_weigh(gir_memory *out, bool *is_valid, gir_job *job, gir_weig
 
 gir_status gir_job_cost(gir_step_cost *out, gir_job *job, gir_diags *diags) {
   gir_strategy strategy = prepare(job, &job->pricer);
+  *out = (gir_step_cost){0};
+  GIR_TRY(gir_job_find_decoding(&(bool){true}, job, true, diags));
   return gir_planner_cost(out, &job->planner, &strategy, gir_job_batch(job), diags);
 }
 

@@ -27,6 +27,10 @@ typedef struct gir_job {
   /* For when only memory is wanted: without times, or with predicted ones to cut a pipeline by. */
   gir_target rough_target;
   gir_pricer rough_pricer;
+
+  /* NULL, or under --step generate the job of each later token, which the caller sets and owns. */
+  struct gir_job *decoder;
+  gir_decoding decoding;
 } gir_job;
 
 /* Close it even after a failure. */
@@ -60,6 +64,10 @@ gir_strategy gir_job_strategy(const gir_job *job, int64_t batch);
 gir_status gir_job_weigh(gir_memory *out, bool *is_valid, gir_job *job, gir_weighing weighing,
                          gir_diags *diags);
 gir_status gir_job_cost(gir_step_cost *out, gir_job *job, gir_diags *diags);
+
+/* Fills in `decoding` for the present dims, and hands it to the planner. Does nothing without a
+ * decoder. It clears *is_valid if that refuses the dims. */
+gir_status gir_job_find_decoding(bool *is_valid, gir_job *job, bool with_times, gir_diags *diags);
 
 /* The query heads of its attention, or 0 if it has none or their number is a symbol. */
 int64_t gir_job_heads(const gir_job *job);

@@ -183,9 +183,9 @@ gir_status gir_planner_evaluate(gir_plan *out, gir_planner *planner, const gir_s
                                 gir_diags *diags) {
   GIR_TRY(gir_planner_cut(planner, strategy, batch, diags));
   const gir_target *target = planner->pricer->target;
-  gir_schedule_terms terms = {planner->profile, &planner->cuts,
-                              strategy,         gir_micro_batch_count(strategy, batch),
-                              planner->pricer,  cutoffs};
+  gir_schedule_terms terms = {
+      planner->profile, &planner->cuts,    strategy, gir_micro_batch_count(strategy, batch),
+      planner->pricer,  planner->decoding, cutoffs};
   gir_schedule schedule;
   *out = (gir_plan){*strategy, batch, .time_us = INFINITY};
   gir_status status = gir_emit_schedule(&schedule, NULL, &terms, diags);
@@ -210,5 +210,5 @@ gir_status gir_planner_cost(gir_step_cost *out, gir_planner *planner, const gir_
   out->cuts = planner->cuts;
   planner->profile = NULL;
   planner->cuts.starts = NULL;
-  return gir_cost_step(out, planner->pricer, diags);
+  return gir_cost_step(out, planner->pricer, planner->decoding, diags);
 }

@@ -20,6 +20,7 @@ typedef struct gir_planner {
   size_t binding_count;
   gir_binding *batch;  /* Among them; NULL if the batch is no symbol, or there is no mesh. */
   int64_t fixed_batch; /* Then, its size. */
+  const gir_decoding *decoding; /* May be NULL. */
 
   gir_pricer *pricer;
   GIR_VEC(gir_built_step) steps;

@@ -74,10 +74,12 @@ static void add_up(gir_step_cost *step, const gir_stored_params *stored) {
       gir_exposed_us(plan->parts_us) - gir_exposed_us(work->by_part);
 }
 
-gir_status gir_cost_step(gir_step_cost *step, gir_pricer *pricer, gir_diags *diags) {
+gir_status gir_cost_step(gir_step_cost *step, gir_pricer *pricer, const gir_decoding *decoding,
+                         gir_diags *diags) {
   gir_plan *plan = &step->plan;
-  gir_schedule_terms terms = {step->profile, &step->cuts, &plan->strategy,
-                              gir_micro_batch_count(&plan->strategy, plan->batch), pricer};
+  gir_schedule_terms terms = {step->profile,   &step->cuts,
+                              &plan->strategy, gir_micro_batch_count(&plan->strategy, plan->batch),
+                              pricer,          decoding};
   GIR_TRY(gir_record_ops(&step->records, step->profile, pricer->scenario->options.train, diags));
   gir_stored_params *stored =
       GIR_ARENA_NEW(&step->records.arena, gir_stored_params, step->cuts.stages);

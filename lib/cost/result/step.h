@@ -46,7 +46,8 @@ typedef struct gir_step_cost {
 } gir_step_cost;
 
 /* Fills in a step that has its plan's strategy and batch, its profile and its cuts. */
-gir_status gir_cost_step(gir_step_cost *step, gir_pricer *pricer, gir_diags *diags);
+gir_status gir_cost_step(gir_step_cost *step, gir_pricer *pricer, const gir_decoding *decoding,
+                         gir_diags *diags);
 /* Leaves it zeroed. It is safe after a failure. */
 void gir_step_cost_free(gir_step_cost *step);
 

@@ -83,8 +83,12 @@ static gir_pass_options pass_options_of(const gir_scenario *scenario, gir_recomp
 gir_status gir_choose_form(gir_graph **out, const gir_graph *graph, const gir_scenario *scenario,
                            gir_diags *diags) {
   pipeline p = {graph, GIR_DEFAULT_PASS_OPTIONS, diags};
-  run_if(&p, scenario->options.step == GIR_STEP_PREFILL, &gir_pass_prefill);
-  run_if(&p, scenario->options.step == GIR_STEP_DECODE, &gir_pass_decode);
+  const gir_options *o = &scenario->options;
+  run_if(&p, o->step == GIR_STEP_PREFILL || o->step == GIR_STEP_GENERATE,
+         scenario->framework->uses_sdpa ? &gir_pass_dynamic_prefill : &gir_pass_prefill);
+  run_if(&p, o->step == GIR_STEP_DECODE,
+         gir_grows_cache(scenario) ? &gir_pass_dynamic_decode : &gir_pass_decode);
+  run_if(&p, o->new_tokens > 0, &gir_pass_greedy);
   return finish(out, &p);
 }
 

@@ -8,7 +8,12 @@
 
 /* What the fields of the choices hold, where no other header has the enum. */
 typedef enum gir_attention { GIR_ATTENTION_FUSED, GIR_ATTENTION_EAGER } gir_attention;
-typedef enum gir_model_step { GIR_STEP_FORWARD, GIR_STEP_PREFILL, GIR_STEP_DECODE } gir_model_step;
+typedef enum gir_model_step {
+  GIR_STEP_FORWARD,
+  GIR_STEP_PREFILL,
+  GIR_STEP_DECODE,
+  GIR_STEP_GENERATE
+} gir_model_step;
 typedef enum gir_mask { GIR_MASK_NONE, GIR_MASK_PADDING } gir_mask;
 typedef enum gir_float_choice { GIR_AS_F16, GIR_AS_BF16, GIR_AS_F32, GIR_AS_F64 } gir_float_choice;
 typedef enum gir_weights {

@@ -27,7 +27,8 @@ OPTION(channels_last, flag, "channels-last", NULL, "Keep images and filters in t
 OPTION(attention, choice, "attention", "fused|eager", "One kernel (the default in training), or its parts.")
 OPTION(liger, flag, "liger", NULL, "Use Liger's norms, rotary embedding, gated activations and loss.")
 OPTION(weights, choice, "weights", "float|int8|int4|fp8", "Quantize the linear layers, or with float do not.")
-OPTION(step, choice, "step", "forward|prefill|decode", "Which step of a language model to cost (prefill).")
+OPTION(step, choice, "step", "forward|prefill|decode|generate", "Which step of a language model to cost (prefill).")
+OPTION(new_tokens, number, "new-tokens", "N", "How many tokens --step generate makes after seq.", .most = 1 << 30)
 OPTION(mask, choice, "mask", "none|padding", "The attention mask (padding, when a config is trained).")
 
 SECTION("Training; the others here imply --train")

@@ -82,6 +82,22 @@ static gir_status check_combinations(resolver *r) {
   return GIR_OK;
 }
 
+static gir_status resolve_generation(resolver *r) {
+  gir_options *o = r->options;
+  if (o->new_tokens && !o->given.step)
+    o->step = GIR_STEP_GENERATE;
+  if (o->step != GIR_STEP_GENERATE)
+    return o->new_tokens ? gir_usage_error(r->diags, "--new-tokens is for --step generate")
+                         : GIR_OK;
+  if (!o->new_tokens)
+    return gir_usage_error(r->diags, "--step generate needs --new-tokens N");
+  if (o->mesh.of[GIR_PP] > 1 || o->micro_batch)
+    return gir_usage_error(r->diags, "--step generate takes the whole batch through one stage; "
+                                     "for pp or --micro-batch, use --step prefill and decode");
+  gir_assume(r->assumed, "Every sequence gets all its new tokens, each the likeliest one.");
+  return GIR_OK;
+}
+
 static gir_status resolve_mesh(resolver *r) {
   gir_options *o = r->options;
   gir_adopt_graph_mesh(o, r->graph, r->diags);
@@ -141,7 +157,8 @@ static gir_status resolve_weights(resolver *r) {
 
 static void resolve_inference(resolver *r) {
   gir_options *o = r->options;
-  if (o->given.step || r->is_whole_step || !gir_graph_metadata(r->graph, GIR_META_GENERATES))
+  if (o->given.step || o->new_tokens || r->is_whole_step ||
+      !gir_graph_metadata(r->graph, GIR_META_GENERATES))
     return;
   r->scenario->covers_decoding = gir_can_generate(r->graph);
   if (r->scenario->covers_decoding) {
@@ -233,6 +250,7 @@ gir_status gir_resolve_scenario(gir_scenario *out, gir_assumed *assumed, const g
   *out = (gir_scenario){*options, frameworks[options->framework]};
   resolver r = {out, &out->options, assumed, graph, gir_has_backward_ops(graph), diags};
   r.options->train |= options->optimizer != GIR_NO_OPTIMIZER;
+  GIR_TRY(resolve_generation(&r));
   GIR_TRY(check_combinations(&r));
   GIR_TRY(resolve_mesh(&r));
   GIR_TRY(resolve_weights(&r));
@@ -265,7 +283,10 @@ void gir_describe_scenario(gir_buffer *out, const gir_scenario *scenario) {
   if (o->given.dtype || o->mixed_precision)
     describe_choice(out, "dtype", o->dtype, o->mixed_precision ? " mixed precision" : "");
   gir_buffer_string(out, o->autocast ? ", autocast" : "");
-  if (o->step != GIR_STEP_FORWARD)
+  if (o->step == GIR_STEP_GENERATE)
+    gir_buffer_format(out, ", generating %" PRId64 " token%s", o->new_tokens,
+                      o->new_tokens == 1 ? "" : "s");
+  else if (o->step != GIR_STEP_FORWARD)
     describe_choice(out, "step", o->step, " step");
   if (o->weights != GIR_WEIGHTS_FLOAT)
     describe_choice(out, "weights", o->weights, " weights");

@@ -56,6 +56,12 @@ static inline bool gir_shares_kernels(const gir_scenario *scenario) {
   return scenario->framework->fuse || scenario->options.liger || scenario->fuses_loss;
 }
 
+/* transformers' generate has a growing cache, which a CUDA graph cannot hold. */
+static inline bool gir_grows_cache(const gir_scenario *scenario) {
+  return scenario->options.new_tokens > 0 && scenario->framework->uses_sdpa &&
+         scenario->options.launch == GIR_LAUNCH_EAGER;
+}
+
 /* Whether it is a step of training already. */
 bool gir_has_backward_ops(const gir_graph *graph);
 

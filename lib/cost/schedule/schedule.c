@@ -108,6 +108,8 @@ static const gir_routine *emit_program(gir_program_marks *marks, gir_stage *stag
   emit_slots(&p, steady + steady_rounds * round, p.micro_batches * p.chunks + p.warm_up);
   marks->end = e->events.count - e->innermost;
   gir_emit_step_end(stage);
+  if (terms->decoding)
+    gir_emit_decoding(stage);
   return gir_end_routine(e, outer);
 }
 

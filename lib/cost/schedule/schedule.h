@@ -4,6 +4,7 @@
 #define GIR_COST_SCHEDULE_SCHEDULE_H
 
 #include "cost/schedule/cuts.h"
+#include "cost/schedule/decoding.h"
 
 /* A search has no use for a plan that overflows the device or is too slow. The schedule ends at the
  * first stage that shows this, and can then only be weighed. */
@@ -18,7 +19,8 @@ typedef struct gir_schedule_terms {
   const gir_strategy *strategy;
   int64_t micro_batches; /* With several chunks, a multiple of the stages. */
   gir_pricer *pricer;
-  const gir_cutoffs *cutoffs; /* May be NULL. */
+  const gir_decoding *decoding; /* NULL unless tokens follow the step. */
+  const gir_cutoffs *cutoffs;   /* May be NULL. */
 } gir_schedule_terms;
 
 /* The params that one device of a stage stores. */

@@ -46,6 +46,8 @@ void gir_emit_forward(const gir_stage *stage, size_t chunk, gir_turn turn);
 void gir_emit_backward(const gir_stage *stage, size_t chunk, gir_turn turn);
 /* What follows the last pass: the gradients are made whole, and the weights updated. */
 void gir_emit_step_end(const gir_stage *stage);
+/* What follows a prefill under --step generate. */
+void gir_emit_decoding(const gir_stage *stage);
 
 /* A CUDA graph has no host to wait, and a measured time is of kernels alone. */
 static inline void gir_emit_sync(const gir_stage *stage, double pause_us) {

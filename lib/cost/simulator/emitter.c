@@ -23,7 +23,7 @@ static void summarise_task(gir_routine *sum, const gir_task *task) {
   work->flops += task->flops;
   work->matmul_flops += task->matmul_flops;
   work->bytes_moved += task->bytes_moved;
-  work->kernels++;
+  work->kernels += 1 + task->more_kernels;
   work->busy_us += exposed_us;
   work->by_phase[task->phase] += exposed_us;
   work->by_part[task->part] += exposed_us;

@@ -106,6 +106,7 @@ typedef struct gir_task {
   const gir_op *op;         /* NULL for what the schedule adds to the graph's ops. */
   const char *kind, *scope; /* "matmul" in "layers.3.mlp". */
   gir_wide flops, matmul_flops, bytes_moved;
+  int64_t more_kernels; /* If it stands for many ops: those beyond the first. */
   double time_us;
   double hidden_us; /* The part of a collective's time in which other kernels can run. */
   gir_time_range range;

@@ -80,7 +80,7 @@ static gir_status prepare(gir_rewriter *rw) {
                      "there is no prefill or decode step: %s", obstacle);
   state->forward = rw->old;
   state->step = (gir_generating){rw->builder, rw->old, .context = state->outline.tokens,
-                                 .position = GIR_NO_VALUE};
+                                 .position = GIR_NO_VALUE, .grows = rw->options->grows_cache};
   return GIR_OK;
 }
 
@@ -190,18 +190,66 @@ static bool has_idle_op(const gir_graph *graph) {
 }
 
 /* A rule may bypass ops that fed its mixer. Most do not, and are spared the copy that -dce is. */
-static gir_status decode(gir_graph **out, const gir_graph *graph, gir_diags *diags) {
-  GIR_TRY(gir_pass_run(out, &untidy_decode, graph, &GIR_DEFAULT_PASS_OPTIONS, diags));
+static gir_status make_decode(gir_graph **out, const gir_graph *graph, bool grows,
+                              gir_diags *diags) {
+  gir_pass_options options = GIR_DEFAULT_PASS_OPTIONS;
+  options.grows_cache = grows;
+  GIR_TRY(gir_pass_run(out, &untidy_decode, graph, &options, diags));
   if (!has_idle_op(*out))
     return GIR_OK;
   gir_graph *untidy = *out;
-  gir_status status = gir_pass_run(out, &gir_pass_dce, untidy, &GIR_DEFAULT_PASS_OPTIONS, diags);
+  gir_status status = gir_pass_run(out, &gir_pass_dce, untidy, &options, diags);
   gir_graph_free(untidy);
   return status;
+}
+
+static gir_status decode(gir_graph **out, const gir_graph *graph, gir_diags *diags) {
+  return make_decode(out, graph, false, diags);
 }
 
 const gir_pass_def gir_pass_decode = {
     .name = "decode",
     .summary = "Make a language model take one token and a cache of length seq.",
     .transform = decode,
+};
+
+static gir_status dynamic_prefill(gir_graph **out, const gir_graph *graph, gir_diags *diags) {
+  gir_pass_options options = GIR_DEFAULT_PASS_OPTIONS;
+  options.grows_cache = true;
+  return gir_pass_run(out, &gir_pass_prefill, graph, &options, diags);
+}
+
+const gir_pass_def gir_pass_dynamic_prefill = {
+    .name = "dynamic-prefill",
+    .summary = "As -prefill, for a cache that grows.",
+    .transform = dynamic_prefill,
+};
+
+static gir_status dynamic_decode(gir_graph **out, const gir_graph *graph, gir_diags *diags) {
+  return make_decode(out, graph, true, diags);
+}
+
+const gir_pass_def gir_pass_dynamic_decode = {
+    .name = "dynamic-decode",
+    .summary = "As -decode, with a cache that grows to length seq.",
+    .transform = dynamic_decode,
+};
+
+static gir_status add_next_token(gir_rewriter *rw) {
+  gir_builder *b = rw->builder;
+  const char *name = gir_name(b->context, gir_text_of("next_token"));
+  gir_builder_set_tags(b, "sampling", GIR_PHASE_FORWARD, NULL);
+  gir_value scores = gir_cast(b, gir_rewriter_value(rw, rw->old->outputs.items->value), GIR_F32);
+  gir_value token =
+      gir_emit(b, &gir_op_arg_max, GIR_VALUES(scores), GIR_ATTRS(gir_attr_dim("dim", -1)));
+  if (gir_builder_check_memory(b, name != NULL))
+    gir_build_output(b, name, token, GIR_NO_VALUE);
+  return b->status;
+}
+
+const gir_pass_def gir_pass_greedy = {
+    .name = "greedy",
+    .summary = "After -prefill or -decode: return the likeliest token too.",
+    .rewrite = gir_rewriter_keep,
+    .finish = add_next_token,
 };

@@ -75,13 +75,17 @@ static void add_op_group(gir_text_table *table, const gir_cost *cost, const gir_
   add_place(table, cost, group);
 }
 
-/* The update serves no forward op, so the rows above leave it out. */
-static void print_update_share(gir_buffer *out, const gir_cost *cost) {
+/* The rows above have only the graph's ops. */
+static void print_other_shares(gir_buffer *out, const gir_cost *cost) {
   const gir_totals *totals = &cost->step.totals;
   double time_us = totals->time_by_phase[GIR_PHASE_UPDATE];
-  if (time_us > 0 && !gir_cost_is_distributed(cost))
+  if (cost->scenario.options.train && time_us > 0 && !gir_cost_is_distributed(cost))
     gir_buffer_format(out, "The optimizer's update takes the other %s.\n",
                       gir_show_share(time_us, totals->time_us).text);
+  if (cost->scenario.options.new_tokens > 1 && !gir_cost_is_distributed(cost))
+    gir_buffer_format(
+        out, "These are the prefill's. The later tokens take %s.\n",
+        gir_show_share(totals->time_us - cost->step.records.time_us, totals->time_us).text);
 }
 
 void gir_report_costliest_ops(gir_buffer *out, const gir_cost *cost) {
@@ -110,8 +114,7 @@ void gir_report_costliest_ops(gir_buffer *out, const gir_cost *cost) {
                     gir_show_integer((int64_t)other_count).text, "others", "", "");
     gir_text_table_finish(out, &table);
   }
-  if (cost->scenario.options.train)
-    print_update_share(out, cost);
+  print_other_shares(out, cost);
   GIR_VEC_FREE(&groups);
 }
 
@@ -134,7 +137,6 @@ void gir_report_modules(gir_buffer *out, const gir_cost *cost) {
     gir_text_table_cell(&table, train ? gir_show_bytes(group->saved_bytes).text : "");
   }
   gir_text_table_finish(out, &table);
-  if (cost->scenario.options.train)
-    print_update_share(out, cost);
+  print_other_shares(out, cost);
   GIR_VEC_FREE(&groups);
 }

@@ -192,7 +192,9 @@ static void print_peak_place(gir_buffer *out, const gir_cost *cost) {
     print_name(out, ", at %", gir_source_op_name(graph, task));
     print_name(out, " (", gir_op_name(served_op(graph, task->op)));
   } else if (task) {
-    print_name(out, ", in the optimizer (", task->kind);
+    print_name(out,
+               task->phase == GIR_PHASE_UPDATE ? ", in the optimizer (" : ", in a later step (",
+               task->kind);
   }
   if (task && *task->scope)
     print_name(out, " in ", task->scope);
