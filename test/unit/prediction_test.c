@@ -418,6 +418,7 @@ static void only_winograd_beats_the_peak(void) {
 static void one_small_image_is_split_over_sms(void) {
   gir_kernel conv =
       kernel_of("%x: f16[1,512,7,7], %w: f16[512,512,3,3]", "conv %x, %w {pads = [1, 1, 1, 1]}");
+  conv.conv.is_channels_last = true;
   CU_ASSERT(
       is_between(time_on("a100", conv) / time_on("a100", matmul("f16", 1, 49, 512, 4608)), 1, 3));
 }

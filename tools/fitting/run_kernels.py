@@ -78,8 +78,8 @@ def _line(graph: Graph, call: dict[str, Any]) -> str:
     raise UnfitError
 
 
-def read_run_kernels(data: Path) -> Iterator[Case]:
-    seen = set()
+def read_run_calls(data: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The calls that take a fair share of an eager run, each with its model."""
     for run in h100_rows(data, "runs.csv"):
         if run["group"] != "eager" or not run["kernel_us"]:
             continue
@@ -87,18 +87,21 @@ def read_run_kernels(data: Path) -> Iterator[Case]:
         with gzip.open(data.parent / "h100" / "kernels" / f"{run['id']}.jsonl.gz", "rt") as file:
             calls = [json.loads(line) for line in file]
         for call in calls:
-            if not call["op"] or call["total_us"] < LEAST_SHARE * float(run["kernel_us"]):
-                continue
-            graph = Graph()
-            try:
-                line = _line(graph, call)
-            except UnfitError:
-                continue
-            text = graph_text(graph.inputs, *graph.lines, f"%y = {line}")
-            if (model, text) not in seen:
-                seen.add((model, text))
-                time_us = call["total_us"] / call["calls"]
-                series = line.split()[0]
-                yield Case(
-                    H100, text, "kernel", time_us, "streams in runs", series, text, model=model
-                )
+            if call["op"] and call["total_us"] >= LEAST_SHARE * float(run["kernel_us"]):
+                yield model, call
+
+
+def read_run_kernels(data: Path) -> Iterator[Case]:
+    seen = set()
+    for model, call in read_run_calls(data):
+        graph = Graph()
+        try:
+            line = _line(graph, call)
+        except UnfitError:
+            continue
+        text = graph_text(graph.inputs, *graph.lines, f"%y = {line}")
+        if (model, text) not in seen:
+            seen.add((model, text))
+            time_us = call["total_us"] / call["calls"]
+            series = line.split()[0]
+            yield Case(H100, text, "kernel", time_us, "streams in runs", series, text, model=model)

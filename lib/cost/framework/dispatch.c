@@ -1,11 +1,12 @@
 #include "cost/framework/dispatch.h"
 
+#include "analysis/formats.h"
+#include "analysis/overwrites.h"
 #include "cost/framework/images.h"
 #include "cost/model/describe.h"
 #include "cost/model/model.h"
 #include "cost/model/sm.h"
 #include "cost/model/streams.h"
-#include "ir/strides.h"
 #include "ops/ops.h"
 #include "passes/training/sdpa.h"
 
@@ -118,16 +119,31 @@ static void copy_for_blas(gir_kernels *out, gir_dispatcher *d, const gir_op *op,
   *is_copied = true;
 }
 
-static void copy_unless_contiguous(gir_kernels *out, const gir_layout *layout, const gir_op *op) {
-  gir_dims dims = gir_type_dims(gir_op_operand_type(layout->graph, op, 0));
-  const int64_t *steps = layout->values[op->operands[0]].steps;
-  gir_strides row_major = gir_strides_row_major(dims);
-  for (size_t axis = 0; axis < dims.count; axis++) {
-    if (dims.items[axis] > 1 && steps[axis] != row_major.steps[axis]) {
-      out->items[out->count++] = gir_copy_kernel(layout, op, 0, dims);
-      return;
-    }
-  }
+static void copy_unless_contiguous(gir_kernels *out, const gir_layout *layout, const gir_op *op,
+                                   size_t operand) {
+  gir_dims dims = gir_type_dims(gir_op_operand_type(layout->graph, op, operand));
+  if (!gir_is_contiguous(layout, op->operands[operand], false))
+    out->items[out->count++] = gir_copy_kernel(layout, op, operand, dims);
+}
+
+/* F.linear leaves the bias to cuBLAS only if it can view its input as one matrix for free. */
+static bool adds_bias_apart(const gir_layout *layout, const gir_op *op) {
+  return gir_op_is(op, &gir_op_matmul) && op->operand_count > 2 &&
+         gir_op_operand_type(layout->graph, op, 0)->rank > 2 &&
+         gir_op_operand_type(layout->graph, op, 1)->rank == 2 &&
+         !gir_is_contiguous(layout, op->operands[0], false);
+}
+
+/* Autograd clones what an in-place op such as silu_ overwrites, if the gradient needs that. */
+static bool clones_operand(const gir_layout *layout, const gir_op *op) {
+  const gir_graph *graph = layout->graph;
+  if (!op->tags->in_place || op->tags->phase == GIR_PHASE_BACKWARD || op->operand_count == 0 ||
+      !gir_op_maps_elements(op) ||
+      gir_op_operand_type(graph, op, 0) != gir_op_result_type(graph, op, 0))
+    return false;
+  uint32_t storage = layout->values[op->operands[0]].storage, last = layout->storages[storage].last;
+  return storage != layout->values[op->first_result].storage && last < graph->ops.count &&
+         graph->ops.items[last].tags->phase == GIR_PHASE_BACKWARD;
 }
 
 static void add_row_helpers(gir_kernels *out, const gir_layout *layout, const gir_op *op) {
@@ -136,7 +152,9 @@ static void add_row_helpers(gir_kernels *out, const gir_layout *layout, const gi
     out->items[out->count++] = gir_dense_kernel(type, 3); /* dy * y */
     return;
   }
-  copy_unless_contiguous(out, layout, op);
+  copy_unless_contiguous(out, layout, op, 0);
+  if (op->def->kernel == GIR_KERNEL_ROW_NORM_GRAD) /* It has x as it was, not the copy. */
+    copy_unless_contiguous(out, layout, op, 1);
 }
 
 /* SDPA's fallback zeroes the rows that have no score: it marks minus infinity, finds the rows that
@@ -179,9 +197,15 @@ void gir_dispatch(gir_kernels *out, gir_dispatcher *dispatcher, const gir_op *op
              kernel.family == GIR_FAMILY_RMS_NORM) {
     add_row_helpers(out, dispatcher->layout, op);
   }
+  if (clones_operand(dispatcher->layout, op))
+    out->items[out->count++] =
+        gir_dense_kernel(gir_op_result_type(dispatcher->layout->graph, op, 0), 2);
   if (kernel.family == GIR_FAMILY_ATTENTION)
     kernel.library = attention_library(dispatcher, op);
   if (gir_is_sdpa_softmax(op))
     guard_empty_rows(out, gir_op_result_type(dispatcher->layout->graph, op, 0));
   out->items[out->count++] = kernel;
+  if (adds_bias_apart(dispatcher->layout, op))
+    out->items[out->count++] =
+        gir_bias_kernel(gir_op_result_type(dispatcher->layout->graph, op, 0));
 }

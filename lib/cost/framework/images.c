@@ -5,34 +5,42 @@
 #include "cost/model/streams.h"
 #include "cost/model/tensor_conv.h"
 #include "ops/ops.h"
+#include "ops/window.h"
 
 #include <math.h>
 
 #define MOST_BYTES 0x1p56 /* No device has as much, and sums of it do not overflow. */
 
-/* Whether an operand is a batch of images that the kernel cannot read as it lies. */
+static bool is_conv(const gir_op *op) {
+  gir_kernel_kind kind = op->def->kernel;
+  return kind == GIR_KERNEL_CONV || kind == GIR_KERNEL_CONV_TRANSPOSE ||
+         kind == GIR_KERNEL_CONV_WEIGHT_GRAD;
+}
+
+/* A convolution's two gradients share one copy of the incoming one. */
+static bool was_just_copied(const gir_graph *graph, const gir_op *op, size_t operand) {
+  return op->tags->phase == GIR_PHASE_BACKWARD && gir_op_index(graph, op) > 0 && is_conv(op - 1) &&
+         op[-1].operands[0] == op->operands[operand];
+}
+
+/* Whether the kernel reads the operand as a dense batch of images. */
+static bool reads_densely(const gir_graph *graph, const gir_op *op, const gir_kernel *kernel,
+                          size_t operand) {
+  if (gir_op_operand_type(graph, op, operand)->rank <= GIR_LEADING_AXES)
+    return false;
+  if (is_conv(op))
+    return (operand == 0 || kernel->conv.pass == GIR_CONV_WEIGHT) &&
+           !was_just_copied(graph, op, operand);
+  if (GIR_OP_IS_ONE_OF(op, &gir_op_batch_norm, &gir_op_batch_norm_grad))
+    return kernel->library == GIR_LIBRARY_CUDNN; /* PyTorch's own kernels follow strides. */
+  /* A group norm's gradient has the copy of x that the forward pass made. */
+  return operand == 0 && !gir_pool_of_gradient(graph, op);
+}
+
 static bool needs_copy(const gir_layout *layout, const gir_op *op, const gir_kernel *kernel,
                        size_t operand) {
-  const gir_graph *graph = layout->graph;
-  const gir_type *type = gir_op_operand_type(graph, op, operand);
-  const gir_op *producer = gir_value_producer(graph, op->operands[operand]);
-  bool is_backward = op->tags->phase == GIR_PHASE_BACKWARD;
-  if (type->rank < 3 || gir_value_is_weight(graph, op->operands[operand]) ||
-      gir_pool_of_gradient(graph, op))
-    return false;
-  if (kernel->family != GIR_FAMILY_IMAGE) {
-    /* Filters are small, and a convolution's two gradients share one copy. */
-    if (kernel->conv.pass == GIR_CONV_WEIGHT
-            ? is_backward && operand == 0 && producer && op[-1].tags == op->tags
-            : operand > 0)
-      return false;
-  } else if (kernel->image.routine == GIR_IMAGE_GROUP_NORM && operand > 0) {
-    return false; /* The forward pass saved its copy. */
-  } else if (kernel->library != GIR_LIBRARY_CUDNN &&
-             kernel->image.routine <= GIR_IMAGE_FROZEN_NORM) {
-    return false; /* PyTorch's own batch norms follow strides. */
-  }
-  return !gir_is_contiguous(layout, op->operands[operand], gir_runs_channels_last(layout, op));
+  return reads_densely(layout->graph, op, kernel, operand) &&
+         !gir_is_contiguous(layout, op->operands[operand], gir_runs_channels_last(layout, op));
 }
 
 static size_t image_operands(const gir_op *op) { return op->operand_count < 2 ? 1 : 2; }
@@ -49,8 +57,7 @@ static gir_kernel copy_of(const gir_layout *layout, const gir_op *op, size_t ope
   return copy;
 }
 
-/* cuDNN's result gets it from an add_, which cannot load vectors because it broadcasts. */
-static gir_kernel bias_kernel(const gir_type *result) {
+gir_kernel gir_bias_kernel(const gir_type *result) {
   gir_kernel add = gir_dense_kernel(result, 2);
   add.stream.indexed_elements = (double)gir_type_elements(result);
   add.stream.arithmetic.instructions = add.stream.indexed_elements;
@@ -64,16 +71,15 @@ void gir_dispatch_image_kernel(gir_kernels *out, const gir_layout *layout, const
       out->items[out->count++] = copy_of(layout, op, i);
   out->items[out->count++] = *kernel;
   /* An integer convolution adds its bias as it scales its sums. */
-  if (kernel->family != GIR_FAMILY_IMAGE && kernel->library == GIR_LIBRARY_CUDNN &&
-      op->operand_count > 2 && gir_dtype_is_float(kernel->dtype))
-    out->items[out->count++] = bias_kernel(gir_op_result_type(layout->graph, op, 0));
+  if (is_conv(op) && kernel->library == GIR_LIBRARY_CUDNN && op->operand_count > 2 &&
+      gir_dtype_is_float(kernel->dtype))
+    out->items[out->count++] = gir_bias_kernel(gir_op_result_type(layout->graph, op, 0));
 }
 
 gir_scratch gir_image_scratch(const gir_layout *layout, const gir_op *op, bool tf32) {
   gir_kernel_kind kind = op->def->kernel;
-  if (kind != GIR_KERNEL_CONV && kind != GIR_KERNEL_CONV_TRANSPOSE &&
-      kind != GIR_KERNEL_CONV_WEIGHT_GRAD && kind != GIR_KERNEL_WINDOW &&
-      kind != GIR_KERNEL_CHANNEL_NORM && kind != GIR_KERNEL_CHANNEL_NORM_GRAD)
+  if (!is_conv(op) && kind != GIR_KERNEL_WINDOW && kind != GIR_KERNEL_CHANNEL_NORM &&
+      kind != GIR_KERNEL_CHANNEL_NORM_GRAD)
     return (gir_scratch){0};
   gir_kernel kernel = gir_describe_kernel(layout, op, &(gir_work){0});
   double copies = 0, workspace = 0;

@@ -12,6 +12,9 @@ static inline bool gir_is_image_kernel(const gir_kernel *kernel) {
          kernel->family == GIR_FAMILY_IMAGE;
 }
 
+/* The add_ of a bias, which cannot load vectors because it broadcasts. */
+gir_kernel gir_bias_kernel(const gir_type *result);
+
 /* Appends the op's own kernel, and those before and after it. */
 void gir_dispatch_image_kernel(gir_kernels *out, const gir_layout *layout, const gir_op *op,
                                const gir_kernel *kernel);

@@ -1,5 +1,6 @@
 #include "cost/framework/scratch.h"
 
+#include "analysis/formats.h"
 #include "ops/ops.h"
 #include "passes/training/sdpa.h"
 
@@ -41,12 +42,24 @@ static int64_t partial_sums_bytes(const gir_layout *layout, const gir_op *op) {
   return blocks > 1 ? gir_dtype_bytes(GIR_F32, columns * blocks * lanes) : 0;
 }
 
+/* A norm's kernels read only row-major rows: x, and in the gradient dy too. */
+static int64_t contiguous_copies_bytes(const gir_layout *layout, const gir_op *op,
+                                       size_t operands) {
+  int64_t bytes = 0;
+  for (size_t i = 0; i < operands; i++)
+    if (!gir_is_contiguous(layout, op->operands[i], false))
+      bytes += gir_type_bytes(gir_op_operand_type(layout->graph, op, i));
+  return bytes;
+}
+
 int64_t gir_scratch_bytes(const gir_layout *layout, const gir_op *op) {
   const gir_graph *graph = layout->graph;
   if (op->def == &gir_op_attention_grad)
     return attention_gradient_bytes(graph, op);
   if (op->def == &gir_op_reduce_sum || op->def == &gir_op_reduce_mean)
     return partial_sums_bytes(layout, op);
+  if (op->def == &gir_op_layer_norm || op->def == &gir_op_layer_norm_grad)
+    return contiguous_copies_bytes(layout, op, op->def == &gir_op_layer_norm ? 1 : 2);
   if (op->def == &gir_op_softmax_grad && !gir_op_bool(op, "log"))
     return gir_type_bytes(gir_op_result_type(graph, op, 0)); /* dy * y */
   return gir_is_sdpa_softmax(op) ? gir_type_elements(gir_op_result_type(graph, op, 0)) : 0;

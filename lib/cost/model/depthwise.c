@@ -28,7 +28,8 @@ enum {
   WIDE_COST,        /* These are factors on its cycles: for f32, */
   F16_COST,         /* for the gradients of f16, some of which use tensor cores, */
   ROW_MAJOR_COST,   /* and for images that are not channels last. */
-  WIDE_LOOP_TAP_CYCLES, /* It has no good kernel for the gradient of large f32 filters. */
+  WIDE_LOOP_TAP_CYCLES, /* It has no good kernel for the gradient of f32 filters that are large, or
+                           that pass over small images. */
   FIRST_US,
   LEAD_US,
   TRAIL_US,
@@ -83,7 +84,7 @@ static double pixels_of(const gir_conv_shape *s) {
   return s->pass == GIR_CONV_DATA ? s->input_pixels : s->rows * s->columns;
 }
 
-static demand native_demand(const gir_conv_shape *s, const double *c) {
+static demand native_demand(const gir_conv_shape *s, double sms, const double *c) {
   const double *set = c + NATIVE + (size_t)s->pass * SET_SIZE;
   double channels = s->groups * s->outputs, pixels = pixels_of(s);
   demand d = {0, taps_of(s) * set[TAP_NS] * 1e-3};
@@ -94,6 +95,10 @@ static demand native_demand(const gir_conv_shape *s, const double *c) {
     d.chain_us += ceil(s->batch / warps) * pixels / WARP * c[SUM_STEP_NS] * 1e-3;
   }
   d.cycles += s->batch * channels * pixels * (set[ELEMENT_CYCLES] + tap_cycles(s, set));
+  if (s->pass == GIR_CONV_WEIGHT) {
+    double waves = channels * taps_of(s) / sms;
+    d.cycles *= gir_paid_waves(waves, 1) / waves;
+  }
   return d;
 }
 
@@ -101,7 +106,8 @@ static demand cudnn_demand(const gir_conv_shape *s, gir_dtype dtype, const doubl
   const double *set = c + CUDNN + (size_t)s->pass * SET_SIZE;
   bool is_wide = gir_width_of(dtype) == GIR_WIDE;
   double each = set[ELEMENT_CYCLES] + tap_cycles(s, set);
-  if (is_wide && s->pass == GIR_CONV_WEIGHT && taps_of(s) > MOST_UNROLLED_TAPS)
+  if (is_wide && s->pass == GIR_CONV_WEIGHT &&
+      (taps_of(s) > MOST_UNROLLED_TAPS || s->columns < WARP / 2))
     each = taps_of(s) * c[WIDE_LOOP_TAP_CYCLES];
   else if (s->pass != GIR_CONV_DATA)
     each *= pow(s->stride, c[STRIDE_POWER]);
@@ -123,17 +129,19 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
   /* On narrow row-major images, cuDNN too has a thread for each result. */
   bool is_tiled = kernel->library == GIR_LIBRARY_CUDNN &&
                   (s->is_channels_last || s->columns >= LEAST_TILED_WIDTH);
-  demand d = is_tiled ? cudnn_demand(s, kernel->dtype, c) : native_demand(s, c);
+  demand d = is_tiled ? cudnn_demand(s, kernel->dtype, c) : native_demand(s, sm.count, c);
   double issue = fmax(d.cycles / (sm.count * sm.cycles_per_us),
                       kernel->flops / gir_vector_flops_per_us(machine->gpu, kernel->dtype));
   double memory = kernel->bytes / (gir_memory_bytes_per_us(machine->gpu) * c[DRAM_SHARE]);
-  double latency = c[START_US] + (is_tiled && s->pass == GIR_CONV_WEIGHT ? c[SECOND_KERNEL_US] : 0);
+  bool has_second_kernel = is_tiled && s->pass == GIR_CONV_WEIGHT;
+  double latency = c[START_US] + (has_second_kernel ? c[SECOND_KERNEL_US] : 0);
   return (gir_prediction){
       .time_us = latency + gir_overlap(gir_overlap_us(issue, memory), d.chain_us, c[OVERLAP]),
       .bound = gir_longest_bound(issue, memory, latency + d.chain_us),
       .lead_us = c[LEAD_US],
       .trail_us = c[TRAIL_US],
       .first_us = c[FIRST_US],
+      .launches = 1 + has_second_kernel,
   };
 }
 

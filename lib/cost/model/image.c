@@ -88,11 +88,11 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     PACE(GROUP_SCALING, "group_scaling", 0.6, 0, 0),
     PACE(MAX_POOL, "max_pool", 0.2, 0, 0),
     PACE(MAX_POOL_LAST, "max_pool_last", 0.2, 0, 4000),
-    PACE(MAX_POOL_GRAD, "max_pool_grad", 0.7, 200, 0),
+    PACE(MAX_POOL_GRAD, "max_pool_grad", 0.9, 200, 0),
     PACE(MAX_POOL_GRAD_LAST, "max_pool_grad_last", 0.45, 0, 2000),
     PACE(AVG_POOL, "avg_pool", 0.2, 0, 0),
     PACE(AVG_POOL_LAST, "avg_pool_last", 0.4, 0, 0),
-    PACE(AVG_POOL_GRAD, "avg_pool_grad", 1.5, 0, 0),
+    PACE(AVG_POOL_GRAD, "avg_pool_grad", 2.3, 0, 0),
     PACE(NEAREST, "nearest", 0.8, 0, 0),
     PACE(NEAREST_LAST, "nearest_last", 1.6, 0, 0),
     PACE(NEAREST_GRAD, "nearest_grad", 0.4, 0, 1000),
@@ -120,7 +120,8 @@ enum {
   MOST_BLOCKS_DOWN = 128,
   /* A pool's index arithmetic, in the time of one tap. The gradient's is in that of one window. */
   POOL_INDEXING = 12,
-  POOL_GRAD_INDEXING = 2
+  POOL_GRAD_INDEXING = 1,
+  POOL_GRAD_CHANNELS = 64 /* What a block of it spans, with channels last. */
 };
 
 /* One op on one GPU, and the time of its launches so far. */
@@ -132,7 +133,7 @@ typedef struct image_op {
   gir_sm sm;
   double inputs, outputs; /* Elements. */
   double tensor_bytes;    /* Of the input. */
-  double busy_us, latency_us;
+  double launches, busy_us, latency_us;
 } image_op;
 
 /* One launch. Its `reread_bytes` were read `reread_span` bytes ago, so L2 may have them. */
@@ -157,11 +158,17 @@ static void run(image_op *v, launch l) {
                  cycles_per_us;
   v->busy_us +=
       gir_overlap(gir_overlap_us(memory, issue), l.steps * pace[STEP_NS] * 1e-3, v->c[OVERLAP]);
-  v->latency_us += v->c[START_US];
+  v->launches++;
 }
 
 /* Launches that work on a few numbers for each channel. */
-static void run_small(image_op *v, double count) { v->latency_us += count * v->c[START_US]; }
+static void run_small(image_op *v, double count) { v->launches += count; }
+
+/* Zeroes a gradient. */
+static void fill(image_op *v) {
+  v->busy_us += memory_us(v, (launch){.bytes = v->tensor_bytes});
+  run_small(v, 1);
+}
 
 /* A launch over the whole input. It moves `tensors` of that size, and reads `again` of them for
  * the second time. */
@@ -215,7 +222,8 @@ static void native_batch_norm_grad(image_op *v) {
     return;
   }
   run(v, in_columns(v, pass_over(v, NORM_GRAD_LAST, 3, 2)));
-  v->latency_us += v->c[START_US] + v->c[GRID_SUM_US];
+  v->launches++;
+  v->latency_us += v->c[GRID_SUM_US];
 }
 
 static void native_batch_norm(image_op *v) {
@@ -260,6 +268,8 @@ static void max_pool(image_op *v) {
   if (s->is_gradient) {
     l.id = s->is_channels_last ? MAX_POOL_GRAD_LAST : MAX_POOL_GRAD;
     l.elements = v->inputs * POOL_GRAD_INDEXING + v->outputs * s->taps;
+    l.elements *= s->is_channels_last ? fmax(POOL_GRAD_CHANNELS / s->channels, 1) : 1;
+    fill(v);
   }
   /* With channels last, a thread takes several channels in turn. */
   l.steps = s->is_channels_last ? s->taps : 0;
@@ -290,8 +300,7 @@ static void interpolation(image_op *v) {
   launch l = {id, v->outputs * s->taps, .steps = s->batch * s->channels, .bytes = v->kernel->bytes};
   if (s->is_gradient) {
     l.elements *= gir_width_of(v->kernel->dtype) == GIR_WIDE ? 1 : v->c[NARROW_ATOMICS];
-    l.bytes += v->tensor_bytes;
-    run_small(v, 1);
+    fill(v);
   }
   run(v, l);
 }
@@ -338,11 +347,13 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
                 .outputs = planes * s->output_pixels};
   v.tensor_bytes = v.inputs * (double)gir_dtype_size(kernel->dtype);
   run_routine(&v);
+  v.latency_us += v.launches * c[START_US];
   /* The remedies for a kernel that indexes too slowly are those for traffic. */
   return (gir_prediction){.time_us = v.latency_us + v.busy_us,
                           .bound = gir_longest_bound(0, v.busy_us, v.latency_us),
                           .lead_us = c[HOST_US],
-                          .trail_us = c[TRAIL_US]};
+                          .trail_us = c[TRAIL_US],
+                          .launches = v.launches};
 }
 
 extern const gir_fitted_row gir_image_fitted[];

@@ -14,9 +14,11 @@ enum {
   FILL_DEPTH,
   DEPTH_NS,
   DRAM_COST,
-  POINTWISE_START_US, /* A 1x1 convolution goes to a matmul's kernel. */
-  THIN_CHANNELS,      /* With too few inputs for a vector, they take as long as this many. */
-  GROUP_CHANNELS,     /* Narrow groups are merged until they have this many. */
+  TAIL,
+  POINTWISE_START_US, /* A 1x1 convolution goes to cuBLAS. */
+  POINTWISE_COST,
+  THIN_BYTES, /* Inputs that are too few for a vector take as long as this many bytes of them. */
+  GROUP_CHANNELS, /* Narrow groups are merged until they have this many. */
   SET_SIZE
 };
 
@@ -25,10 +27,9 @@ enum {
   NARROW_COST,
   SPLIT_US,
   SPLIT_COST,
+  POINTWISE_SPLIT_US,
   SM_BYTES_PER_NS,
-  TAIL,
   OVERLAP,
-  DEPTH_STEP_BYTES, /* A tap's channels are taken so many bytes at a time. */
   STRIDE_WASTE,     /* The power of the stride by which a data gradient multiplies zeros. */
   WIDE_WEIGHT_COST, /* Tensor cores cannot transpose f32 operands as they read them. */
   BY_IMAGE_COST,
@@ -52,8 +53,8 @@ enum {
 #define SET(pass, name, cost, fill_depth)                                                          \
   [(pass)*SET_SIZE] = {name "_start_us", 4, 0.5}, {name "_cost", cost, 0.7},                       \
   {name "_fill_depth", fill_depth, 0.7}, {name "_depth_ns", 8, 0.7},                               \
-  {name "_dram_cost", 0.2, 0.5}, {name "_pointwise_start_us", 2.5, 0.5},                           \
-  {name "_thin_channels", 25, 0.7}, {                                                              \
+  {name "_dram_cost", 0.2, 0.5}, {name "_tail", 0.7, 0.5}, {name "_pointwise_start_us", 2.5, 0.5}, \
+  {name "_pointwise_cost", cost, 0.7}, {name "_thin_bytes", 50, 0.7}, {                            \
     name "_group_channels", 50, 0.7                                                                \
   }
 
@@ -66,10 +67,9 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [NARROW_COST] = {"narrow_cost", 0.2, 0.7},
     [SPLIT_US] = {"split_us", 3, 0.7},
     [SPLIT_COST] = {"split_cost", 0.05, 0.7},
+    [POINTWISE_SPLIT_US] = {"pointwise_split_us", 3, 0.7},
     [SM_BYTES_PER_NS] = {"sm_bytes_per_ns", 50, 0.5},
-    [TAIL] = {"tail", 0.8, 0.3},
     [OVERLAP] = {"overlap", 3, 0.3},
-    [DEPTH_STEP_BYTES] = {"depth_step_bytes", 64},
     [STRIDE_WASTE] = {"stride_waste", 0.2, 0.7},
     [WIDE_WEIGHT_COST] = {"wide_weight_cost", 0.5, 0.7},
     [BY_IMAGE_COST] = {"by_image_cost", 0.2, 0.7},
@@ -92,9 +92,11 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
 enum {
   TILE_SIDE = 128,
   COPY_TILE_SIDE = 32,
-  THIN_OUTPUTS = 64, /* The kernels for thin inputs have no narrower tile. */
+  DEPTH_STEP_BYTES = 128, /* A tap's channels are taken so many bytes at a time. */
+  WIDTH_STEP = 64,        /* Of cuDNN's own tiles, across the channels that they write. */
   LANE_OUTPUTS = 32,
   MOST_LANE_TAPS = 16,
+  MOST_SHALLOW_INPUTS = 256,
   PARTIAL_BYTES = 8 << 20 /* About a tile of f32 for each SM. */
 };
 
@@ -110,14 +112,18 @@ static bool is_thin(const gir_conv_shape *s, double size) {
   return s->groups == 1 && s->inputs * size < GIR_VECTOR_BYTES;
 }
 
-/* `count` rows of channels. Channels last are only copied if they need padding. */
-static void stage(gir_conv_staging *out, double count, double row_bytes, bool is_transposed) {
-  double padded = round_up(row_bytes, GIR_VECTOR_BYTES);
-  if (!is_transposed && padded == row_bytes)
+/* A batch of images, or of filters. Channels last are only copied if they need padding. */
+static void stage(gir_conv_staging *out, double batch, double pixels, double channels, double size,
+                  bool is_transposed) {
+  double padded = round_up(channels, GIR_VECTOR_BYTES / size);
+  if (!is_transposed && padded == channels)
     return;
   out->copies++;
-  out->source_bytes += count * row_bytes;
-  out->copy_bytes += count * padded;
+  out->source_bytes += batch * pixels * channels * size;
+  out->copy_bytes += batch * pixels * padded * size;
+  out->tile_elements +=
+      batch * (is_transposed ? round_up(pixels, COPY_TILE_SIDE) * round_up(channels, COPY_TILE_SIDE)
+                             : pixels * padded);
 }
 
 gir_conv_staging gir_stage_conv(const gir_conv_shape *s, gir_dtype dtype) {
@@ -129,13 +135,17 @@ gir_conv_staging gir_stage_conv(const gir_conv_shape *s, gir_dtype dtype) {
     if (partial_bytes < s->batch * pixels * (s->inputs + s->outputs) * size)
       return (gir_conv_staging){GIR_CONV_BY_IMAGE, .partial_bytes = partial_bytes};
   }
-  if (is_row_major && is_thin(s, size) && s->pass == GIR_CONV_FORWARD && size == 2 &&
-      taps_of(s) <= MOST_LANE_TAPS)
+  if (is_thin(s, size) && taps_of(s) <= MOST_LANE_TAPS &&
+      (is_weight ? size == 4 : s->pass == GIR_CONV_FORWARD && is_row_major))
     return (gir_conv_staging){GIR_CONV_ON_LANES};
   gir_conv_staging staging = {GIR_CONV_IMPLICIT, .partial_bytes = is_weight ? PARTIAL_BYTES : 0};
-  stage(&staging, s->batch * s->input_pixels, s->groups * s->inputs * size, is_row_major);
-  stage(&staging, s->batch * pixels, s->groups * s->outputs * size, is_row_major);
-  stage(&staging, taps_of(s) * s->outputs, s->groups * s->inputs * size,
+  /* With so little to add up, a slower kernel that writes row-major results beats a transpose. */
+  bool writes_row_major = s->pass == GIR_CONV_FORWARD && size == 4 && taps_of(s) == 1 &&
+                          s->stride > 1 && s->inputs <= MOST_SHALLOW_INPUTS;
+  stage(&staging, s->batch, s->input_pixels, s->groups * s->inputs, size, is_row_major);
+  stage(&staging, s->batch, pixels, s->groups * s->outputs, size,
+        is_row_major && !writes_row_major);
+  stage(&staging, s->groups * s->outputs, taps_of(s), s->inputs, size,
         is_row_major && taps_of(s) > 1);
   return staging;
 }
@@ -159,19 +169,16 @@ static double us_per_byte(const conv *v, double dram_share, double footprint, do
   return gir_us_per_byte(v->gpu, &v->sm, rates, cold_share + (1 - cold_share) * misses);
 }
 
-/* Transposes go by square tiles, which few channels leave mostly empty. */
 static double copies_us(const conv *v, const gir_kernel *kernel) {
-  const gir_conv_shape *s = v->shape;
-  if (v->staging.copies == 0)
+  const gir_conv_staging *staging = &v->staging;
+  if (staging->copies == 0)
     return 0;
-  double bytes = v->staging.source_bytes + v->staging.copy_bytes;
-  double elements = v->staging.copy_bytes / v->size, channels = s->groups * s->inputs;
-  if (!s->is_channels_last)
-    elements += s->batch * s->input_pixels * (round_up(channels, COPY_TILE_SIDE) - channels);
-  return v->staging.copies * v->c[COPY_START_US] +
-         gir_overlap_us(
-             bytes * us_per_byte(v, v->c[COPY_SHARE], bytes, fmin(kernel->cold_bytes / bytes, 1)),
-             elements * v->c[COPY_CYCLES] / (v->sm.count * v->sm.cycles_per_us));
+  double bytes = staging->source_bytes + staging->copy_bytes;
+  double memory_us =
+      bytes * us_per_byte(v, v->c[COPY_SHARE], bytes, fmin(kernel->cold_bytes / bytes, 1));
+  double issue_us =
+      staging->tile_elements * v->c[COPY_CYCLES] / (v->sm.count * v->sm.cycles_per_us);
+  return staging->copies * v->c[COPY_START_US] + gir_overlap_us(memory_us, issue_us);
 }
 
 static double matmul_memory_us(const conv *v, const gir_kernel *kernel) {
@@ -202,30 +209,29 @@ static gir_product implicit_product(const conv *v) {
   double merged = fmax(fmin(v->set[GROUP_CHANNELS] / fmax(s->inputs, s->outputs), s->groups), 1);
   double groups = s->groups / merged, inputs = s->inputs * merged, outputs = s->outputs * merged;
   double pixels = s->batch * s->rows * s->columns, size = v->size;
-  double step = s->groups > 1 ? 1 : v->c[DEPTH_STEP_BYTES] / size;
+  double step = s->groups > 1 ? 1 : DEPTH_STEP_BYTES / size;
   if (is_thin(s, size)) {
-    inputs = v->set[THIN_CHANNELS];
-    outputs = fmax(outputs, THIN_OUTPUTS);
+    inputs = v->set[THIN_BYTES] / size;
     step = 1;
   }
-  if (s->pass == GIR_CONV_WEIGHT)
-    return (gir_product){groups, taps_of(s) * inputs, outputs, pixels, size, size};
-  if (s->pass == GIR_CONV_DATA)
+  double width = is_pointwise(s) ? 1 : WIDTH_STEP;
+  if (s->pass == GIR_CONV_DATA) {
+    double taps = taps_of(s) * pow(s->stride, fmin(v->c[STRIDE_WASTE], 1) - 1);
     return (gir_product){
-        groups,
-        pixels * s->stride,
-        inputs,
-        taps_of(s) * round_up(outputs, step) * pow(s->stride, fmin(v->c[STRIDE_WASTE], 1) - 1),
-        size,
+        groups, pixels * s->stride, round_up(inputs, width), taps * round_up(outputs, step), size,
         size};
-  return (gir_product){groups, pixels, outputs, taps_of(s) * round_up(inputs, step), size, size};
+  }
+  double unfolded = taps_of(s) * round_up(inputs, step);
+  return s->pass == GIR_CONV_WEIGHT
+             ? (gir_product){groups, unfolded, round_up(outputs, width), pixels, size, size}
+             : (gir_product){groups, pixels, round_up(outputs, width), unfolded, size, size};
 }
 
 static gir_tiler tiler_of(const conv *v) {
   const gir_conv_shape *s = v->shape;
   const double *c = v->c;
-  double slowdown = 1 + v->set[COST];
-  if (s->pass == GIR_CONV_WEIGHT && v->size == 4 && v->staging.route == GIR_CONV_IMPLICIT)
+  double slowdown = 1 + v->set[is_pointwise(s) ? POINTWISE_COST : COST];
+  if (s->pass == GIR_CONV_WEIGHT && v->size == 4 && !is_pointwise(s) && !is_thin(s, v->size))
     slowdown *= 1 + c[WIDE_WEIGHT_COST];
   if (v->staging.route == GIR_CONV_BY_IMAGE)
     slowdown *= 1 + c[fmod(s->rows * s->columns * v->size, GIR_VECTOR_BYTES) > 0 ? UNALIGNED_COST
@@ -243,9 +249,9 @@ static gir_tiler tiler_of(const conv *v) {
       .narrow_cost = c[NARROW_COST],
       .fill_depth = v->set[FILL_DEPTH],
       .depth_us = v->set[DEPTH_NS] * 1e-3 * v->size / 2 / v->unit.size,
-      .split_us = c[SPLIT_US],
+      .split_us = c[is_pointwise(s) ? POINTWISE_SPLIT_US : SPLIT_US],
       .split_cost = c[SPLIT_COST],
-      .tail = c[TAIL],
+      .tail = v->set[TAIL],
   };
 }
 
@@ -274,7 +280,7 @@ static double product_us(const conv *v) {
   gir_tiler tiler = tiler_of(v);
   gir_tiling tiling;
   return gir_tile_product(&tiling, &product, &tiler, tiled_us, v) +
-         (is_by_image && v->staging.partial_bytes > 0 ? v->c[SPLIT_US] : 0);
+         (is_by_image && v->staging.partial_bytes > 0 ? v->c[POINTWISE_SPLIT_US] : 0);
 }
 
 static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machine) {
@@ -300,6 +306,7 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
       .lead_us = c[LEAD_US],
       .trail_us = c[TRAIL_US],
       .first_us = c[FIRST_US],
+      .launches = 1 + v.staging.copies + (v.staging.partial_bytes > 0),
   };
 }
 

@@ -155,6 +155,8 @@ gir_status gir_build_step(gir_graph **out, gir_dtype *output_dtypes, const gir_g
     const gir_pass_def *attention = gir_attention_pass(current(&p), &p.options.training);
     run_if(&p, attention != NULL, attention);
   }
+  run_if(&p, trains && scenario->framework->uses_sdpa && gir_graph_is_exported(form),
+         &gir_pass_copy_heads);
   run_if(&p, trains && scenario->adds_cross_entropy, &gir_pass_cross_entropy);
   if (trains && p.status == GIR_OK) {
     gir_graph *step = NULL;

@@ -68,9 +68,10 @@ static gir_value roll(gir_aten *a) {
     gir_shape shape = gir_shape_of(a->b, x);
     int64_t axis = (int64_t)gir_aten_check_axis(a, axes.dims[i], shape.rank);
     gir_dim cut = gir_dim_mod(context, gir_dim_sub(context, 0, shifts.dims[i]), shape.dims[axis]);
+    /* In this order the slices are a split, so the gradient is a roll too. */
+    gir_value head = gir_slice_axis(a->b, x, axis, (gir_range){0, cut, 1});
     gir_value tail = gir_slice_axis(a->b, x, axis, (gir_range){cut, GIR_DIM_NONE, 1});
-    x = gir_concat(a->b, GIR_VALUES(tail, gir_slice_axis(a->b, x, axis, (gir_range){0, cut, 1})),
-                   axis);
+    x = gir_concat(a->b, GIR_VALUES(tail, head), axis);
   }
   return x;
 }

@@ -19,6 +19,8 @@ gir_text gir_layer_scope(const char *scope);
 extern const gir_pass_def gir_pass_convert_floats, gir_pass_eager_attention;
 /* On a forward graph, for inference too. Its outputs may become bf16. */
 extern const gir_pass_def gir_pass_autocast;
+/* Makes the copies that torch.matmul saves of the heads of a fused projection. */
+extern const gir_pass_def gir_pass_copy_heads;
 /* What a padded batch does to attention that has no mask. */
 extern const gir_pass_def gir_pass_mask_padding;
 /* The same for the windows up to `longest_masked_window`, in a batch that has no padding. */
