@@ -55,6 +55,7 @@ typedef struct gir_layout {
   /* As gir_find_join_places, less the places that strides cannot express. Ask gir_join_copies. */
   gir_join_place *places;
   gir_image_format images;
+  double *stored_shares; /* NULL, or by storage; see analysis/stored.h. */
 } gir_layout;
 
 /* The graph must outlive the layout. gir_layout_free is safe after a failure. */

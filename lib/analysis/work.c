@@ -1,6 +1,9 @@
 #include "analysis/work.h"
 
 #include "analysis/overwrites.h"
+#include "analysis/stored.h"
+
+#include <math.h>
 
 /* What the op being counted has read of one value, which it may name several times. */
 typedef struct gir_operand_reads {
@@ -47,7 +50,9 @@ static int64_t bytes_read(gir_work_counter *counter, const gir_op *op, size_t op
     elements = gir_min_i64(elements, op->def->elements_read(graph, op, operand));
   elements = gir_min_i64(elements, whole - reads->elements);
   reads->elements += elements;
-  return gir_dtype_bytes(type->dtype, elements);
+  int64_t bytes = gir_dtype_bytes(type->dtype, elements);
+  double share = gir_stored_share(counter->layout, value);
+  return share == 1 ? bytes : llround((double)bytes * share);
 }
 
 static gir_work join_work(gir_work_counter *counter, const gir_op *join) {

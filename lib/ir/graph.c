@@ -149,3 +149,9 @@ int64_t gir_value_extent(const gir_graph *graph, gir_value value, size_t axis) {
   gir_dim dim = gir_value_type(graph, value)->dims[axis];
   return gir_dim_is_static(dim) ? dim : -1;
 }
+
+bool gir_graph_add_metadata(gir_graph *graph, const char *key, const char *value) {
+  gir_metadata entry = {gir_name(graph->context, gir_text_of(key)),
+                        gir_name(graph->context, gir_text_of(value))};
+  return entry.key && entry.value && GIR_VEC_PUSH(&graph->metadata, entry);
+}

@@ -175,6 +175,8 @@ gir_dims gir_op_dims(const gir_op *op, const char *name);
 
 /* NULL if there is none. */
 const char *gir_graph_metadata(const gir_graph *graph, const char *key);
+/* For an importer, on the graph that it has just finished. False if memory is short. */
+bool gir_graph_add_metadata(gir_graph *graph, const char *key, const char *value);
 /* How often each value is an operand or an output, by value. NULL if memory is short. */
 uint32_t *gir_graph_count_uses(gir_arena *arena, const gir_graph *graph);
 

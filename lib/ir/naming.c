@@ -84,3 +84,18 @@ bool gir_graph_name_values(gir_graph *graph) {
   gir_buffer_free(&n.candidate);
   return !n.taken.failed;
 }
+
+/* By a name's id, one more than its input's value. */
+const gir_value *gir_index_inputs(gir_arena *arena, const gir_graph *graph) {
+  gir_value *index = GIR_ARENA_NEW(arena, gir_value, graph->context->names.entries.count);
+  for (size_t i = 0; index && i < graph->inputs.count; i++) {
+    gir_value value = graph->inputs.items[i].value;
+    index[gir_intern_id(gir_value_name(graph, value))] = value + 1;
+  }
+  return index;
+}
+
+gir_value gir_find_input(const gir_value *index, const gir_graph *graph, gir_text name) {
+  const void *known = gir_intern_find(&graph->context->names, name.data, name.size);
+  return known && index[gir_intern_id(known)] ? index[gir_intern_id(known)] - 1 : GIR_NO_VALUE;
+}

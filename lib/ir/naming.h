@@ -19,4 +19,10 @@ bool gir_name_set_add(gir_name_set *set, const char *name);
  * False if memory is short. */
 bool gir_graph_name_values(gir_graph *graph);
 
+/* A table from which gir_find_input finds a graph's inputs by name. NULL if memory is short. It is
+ * valid until the context has a new name. */
+const gir_value *gir_index_inputs(gir_arena *arena, const gir_graph *graph);
+/* GIR_NO_VALUE if there is none. */
+gir_value gir_find_input(const gir_value *index, const gir_graph *graph, gir_text name);
+
 #endif

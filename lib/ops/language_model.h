@@ -13,7 +13,12 @@
 #define GIR_META_MODEL_TYPE "model_type"
 #define GIR_META_GENERATES "generates" /* Present if its logits predict the next token. */
 #define GIR_META_MAX_POSITIONS "max_positions"
-#define GIR_META_WEIGHTS "weights"   /* How its checkpoint is quantized: a value of --weights. */
+/* How its checkpoint is quantized: a name for its encodings (ops/encoding.h) or, without those, a
+ * value of --weights. */
+#define GIR_META_WEIGHTS "weights"
+#define GIR_META_KV_CACHE "kv_cache"           /* A value of --kv-cache. */
+#define GIR_META_COMPUTE_DTYPE "compute_dtype" /* Of bitsandbytes' 4-bit products. */
+
 #define GIR_META_TRAINS "trains"     /* A pattern for the only params that are trained. */
 #define GIR_META_FROZEN "frozen"     /* The params that require no gradient, each on a line. */
 #define GIR_META_AUTOCAST "autocast" /* The dtype of its products, after -autocast. */

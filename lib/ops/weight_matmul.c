@@ -2,6 +2,7 @@
  */
 #include "ops/weight_matmul.h"
 
+#include "ops/encoding.h"
 #include "ops/quantization.h"
 #include "ops/rules.h"
 
@@ -10,6 +11,9 @@
 enum { X, WEIGHT };
 enum { SCALES = WEIGHT + 1, BIAS, ZEROS };     /* Of quantized_matmul. */
 enum { EXPERTS = WEIGHT + 1, EXPERTS_SCALES }; /* Of grouped_matmul. */
+
+#define METHOD_SPEC                                                                                \
+  { "method", GIR_ATTR_WORD, .words = GIR_PRODUCT_METHODS }
 
 static gir_status check_rank(gir_infer *in, size_t operand, const char *role, size_t rank) {
   if (in->operands[operand]->rank == rank)
@@ -109,10 +113,10 @@ static void quantized_gradient(gir_backward *g) {
   gir_dims blocks = gir_op_dims(op, "blocks");
   gir_dim swapped[] = {blocks.count ? blocks.items[1] : 0, blocks.count ? blocks.items[0] : 0};
   const gir_attr *levels = gir_op_attr(op, "levels");
-  g->dx[X] = gir_emit(g->builder, op->def,
-                      (gir_values){operands, op->operand_count > ZEROS ? ZEROS + 1 : BIAS},
-                      GIR_ATTRS(gir_attr_dims("blocks", (gir_dims){swapped, blocks.count}),
-                                levels ? *levels : (gir_attr){"levels"}));
+  g->dx[X] = gir_emit(
+      g->builder, op->def, (gir_values){operands, op->operand_count > ZEROS ? ZEROS + 1 : BIAS},
+      GIR_ATTRS(gir_attr_dims("blocks", (gir_dims){swapped, blocks.count}),
+                levels ? *levels : (gir_attr){"levels"}, *gir_op_attr(op, "method")));
 }
 
 const gir_op_def gir_op_quantized_matmul = {
@@ -121,10 +125,11 @@ const gir_op_def gir_op_quantized_matmul = {
         "`x, w, scales, bias?, zeros?`: x times the transpose of w, which may have any type of "
         "number and is dequantized by the two grids. `levels` lists the numbers that w's values "
         "stand for, "
-        "as in NF4. The bias may be a scalar.",
+        "as in NF4. The bias may be a scalar. Only cost reads `method`: "
+        "[which kernels run it](quantization.md#time).",
     .operands = {3, 5},
     .traits = GIR_PURE,
-    .attrs = GIR_SPECS(GIR_BLOCKS_SPEC, {"levels", GIR_ATTR_FLOATS, GIR_OPTIONAL}),
+    .attrs = GIR_SPECS(GIR_BLOCKS_SPEC, {"levels", GIR_ATTR_FLOATS, GIR_OPTIONAL}, METHOD_SPEC),
     .kernel = GIR_KERNEL_QUANTIZED_MATMUL,
     .infer = infer_quantized,
     .gradient = quantized_gradient,
@@ -201,12 +206,13 @@ const gir_op_def gir_op_grouped_matmul = {
     .name = "grouped_matmul",
     .summary =
         "`x, w, experts, scales?`: each row of x times the transpose of the matrix of w that "
-        "its entry of `experts` names. `scales` is as for quantized_matmul. Only cost reads "
+        "its entry of `experts` names. `scales` and `method` are as for quantized_matmul. Only "
+        "cost reads "
         "`picks`: how many different experts each token takes, at random.",
     .operands = {3, 4},
     .traits = GIR_PURE,
     .kernel = GIR_KERNEL_GROUPED_MATMUL,
-    .attrs = GIR_SPECS({"picks", GIR_ATTR_INT, .initial = 1}),
+    .attrs = GIR_SPECS({"picks", GIR_ATTR_INT, .initial = 1}, METHOD_SPEC),
     .infer = infer_grouped,
     .gradient = grouped_gradient,
     .sharding = &gir_shard_grouped_matmul,

@@ -17,6 +17,7 @@ FIXED = [
     "models/gemma3-text-classifier",
     "models/moe-sliding-window",
     "models/wrapper-of-known-family",
+    "models/lora-expert-targets",
     "models/pt2-experts-quantized",
     "models/pt2-promote-types",
     "models/pt2-unused-parameter",

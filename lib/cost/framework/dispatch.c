@@ -3,6 +3,7 @@
 #include "analysis/formats.h"
 #include "analysis/overwrites.h"
 #include "cost/framework/images.h"
+#include "cost/framework/quantized.h"
 #include "cost/model/describe.h"
 #include "cost/model/model.h"
 #include "cost/model/sm.h"
@@ -200,6 +201,8 @@ void gir_dispatch(gir_kernels *out, gir_dispatcher *dispatcher, const gir_op *op
   if (clones_operand(dispatcher->layout, op))
     out->items[out->count++] =
         gir_dense_kernel(gir_op_result_type(dispatcher->layout->graph, op, 0), 2);
+  if (kernel.family == GIR_FAMILY_MATMUL)
+    gir_dispatch_quantized(out, &kernel, dispatcher->layout, op);
   if (kernel.family == GIR_FAMILY_ATTENTION)
     kernel.library = attention_library(dispatcher, op);
   if (gir_is_sdpa_softmax(op))

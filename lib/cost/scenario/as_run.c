@@ -55,18 +55,17 @@ static gir_status finish(gir_graph **out, const pipeline *p) {
 
 static gir_pass_options pass_options_of(const gir_scenario *scenario, gir_recompute recompute) {
   static const gir_dtype floats[] = {GIR_F16, GIR_BF16, GIR_F32, GIR_F64};
-  static const gir_dtype weights[] = {GIR_F32, GIR_I8, GIR_I4, GIR_F8E4M3};
   const gir_options *o = &scenario->options;
   bool is_eager = o->attention == GIR_ATTENTION_EAGER;
   bool recomputes_scores = recompute == GIR_RECOMPUTE_ATTENTION && is_eager;
   gir_pass_options options = GIR_DEFAULT_PASS_OPTIONS;
-  options.adaptation = (gir_adaptation){weights[o->weights], o->lora, o->lora_targets};
+  options.adaptation = scenario->adaptation;
   options.training = (gir_training_options){
       .loss = o->loss,
       .frozen = o->freeze.items,
       .frozen_count = o->freeze.count,
       .returns_loss = true,
-      .dtype = floats[o->dtype],
+      .dtype = scenario->upcasts ? GIR_F32 : floats[o->dtype],
       .eager_attention = is_eager,
       .widens_logits = scenario->framework->widens_logits && o->autocast && !scenario->fuses_loss,
       .sdpa = scenario->sdpa,
@@ -111,15 +110,16 @@ static void build_forward(pipeline *p, const gir_scenario *scenario) {
   undo_export(p, o);
   bool needs_layers = p->options.training.checkpoint || o->is_distributed;
   run_if(p, needs_layers && !gir_has_numbered_layers(current(p)), &gir_pass_number_layers);
-  run_if(p, o->given.dtype || o->mixed_precision, &gir_pass_convert_floats);
+  run_if(p, scenario->adaptation.converts_floats, &gir_pass_convert_floats);
   run_if(p, o->lora > 0, &gir_pass_lora);
-  run_if(p, o->weights != GIR_WEIGHTS_FLOAT, &gir_pass_quantize_weights);
+  run_if(p, scenario->adaptation.quantizes, &gir_pass_quantize_weights);
   run_if(p, o->mask == GIR_MASK_PADDING, &gir_pass_mask_padding);
   gir_training_options *training = &p->options.training;
   training->masks_all = scenario->framework->traces_masks && !training->eager_attention &&
                         gir_graph_metadata(p->source, GIR_META_MODEL_TYPE);
   run_if(p, training->masks_all || training->longest_masked_window > 0, &gir_pass_mask_windows);
   run_if(p, o->autocast, &gir_pass_autocast);
+  run_if(p, scenario->adaptation.has_bitsandbytes, &gir_pass_compute_dtype);
   run_if(p, o->liger, &gir_pass_liger);
   run_all(p, scenario->framework->passes);
 }

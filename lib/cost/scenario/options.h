@@ -20,7 +20,11 @@ typedef enum gir_weights {
   GIR_WEIGHTS_FLOAT,
   GIR_WEIGHTS_INT8,
   GIR_WEIGHTS_INT4,
-  GIR_WEIGHTS_FP8
+  GIR_WEIGHTS_FP8,
+  GIR_WEIGHTS_NF4,
+  GIR_WEIGHTS_NF4_DOUBLE,
+  GIR_WEIGHTS_NVFP4,
+  GIR_WEIGHTS_MXFP4
 } gir_weights;
 
 /* The type of each kind of option. */

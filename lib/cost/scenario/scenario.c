@@ -2,6 +2,7 @@
 
 #include "cost/scenario/annotated.h"
 #include "cost/scenario/values.h"
+#include "cost/scenario/weights.h"
 #include "ops/language_model.h"
 #include "passes/model/model.h"
 
@@ -142,17 +143,10 @@ static void resolve_launches(resolver *r) {
 
 static gir_status resolve_weights(resolver *r) {
   gir_options *o = r->options;
-  const char *stored = gir_graph_metadata(r->graph, GIR_META_WEIGHTS);
   if (o->mixed_precision && !o->given.dtype)
     o->dtype = GIR_AS_BF16;
-  if (o->given.weights || !stored || r->is_whole_step)
-    return GIR_OK;
-  if (!gir_find_choice(&o->weights, "weights", stored))
-    return gir_error(r->diags, gir_context_location(r->graph->context, 0),
-                     "the graph's metadata has weights of the unknown type '%s'", stored);
-  gir_assume(r->assumed, "The linear layers are in %s, as the checkpoint has them (--weights).",
-             stored);
-  return GIR_OK;
+  return r->is_whole_step ? GIR_OK
+                          : gir_resolve_weights(r->scenario, r->assumed, r->graph, r->diags);
 }
 
 static void resolve_inference(resolver *r) {
@@ -288,8 +282,7 @@ void gir_describe_scenario(gir_buffer *out, const gir_scenario *scenario) {
                       o->new_tokens == 1 ? "" : "s");
   else if (o->step != GIR_STEP_FORWARD)
     describe_choice(out, "step", o->step, " step");
-  if (o->weights != GIR_WEIGHTS_FLOAT)
-    describe_choice(out, "weights", o->weights, " weights");
+  gir_describe_weights(out, scenario);
   if (o->lora)
     gir_buffer_format(out, ", LoRA of rank %" PRId64, o->lora);
   gir_buffer_string(out, o->mask == GIR_MASK_PADDING ? ", padded" : "");

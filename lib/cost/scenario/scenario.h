@@ -26,6 +26,10 @@ typedef struct gir_scenario {
   bool fuses_loss;             /* With the head, so that the logits are never whole. */
   bool assumes_full_sequences; /* Only because of --plan. */
   bool covers_decoding;        /* The step is a prefill, and the verdict is on decoding too. */
+  gir_adaptation adaptation;
+  const char *stored_weights; /* The name of the checkpoint's scheme, if the weights follow it. */
+  bool upcasts;               /* peft has made f32 of all that is not quantized. */
+  double cache_bits;          /* Of a key or a value; 0 is the model's dtype. */
   gir_time_settings time;
   gir_sdpa_level sdpa; /* A job sets it, for its device. */
 } gir_scenario;

@@ -1,6 +1,8 @@
 #include "cost/schedule/profile.h"
 
+#include "analysis/stored.h"
 #include "cost/framework/images.h"
+#include "cost/framework/quantized.h"
 #include "cost/framework/scratch.h"
 #include "cost/schedule/sharing.h"
 #include "cost/simulator/emitter.h"
@@ -84,6 +86,7 @@ static void find_scratch(const profiler *p, const gir_target *target) {
     bool is_fused = p->fused.ops && p->fused.ops[gir_op_index(p->graph, op)].kernel;
     if (p->scenario->framework->uses_sdpa && !is_fused)
       tensor->scratch.bytes += gir_scratch_bytes(p->layout, op);
+    tensor->scratch.bytes += gir_dequantized_bytes(p->graph, op);
   }
 }
 
@@ -105,7 +108,8 @@ static bool find_weights(profiler *p) {
     const gir_alloc *tensor = &p->profile->allocs[i];
     bool is_param = graph->inputs.items[i].role == GIR_ROLE_PARAM;
     if (tensor->use == GIR_USE_PARAMETERS)
-      p->profile->weights[i] = (gir_weight){tensor, gir_type_elements(tensor->shape), is_param};
+      p->profile->weights[i] = (gir_weight){tensor, gir_type_elements(tensor->shape), is_param,
+                                            gir_is_resized(p->layout, i)};
     param_by_name[gir_intern_id(tensor->name)] = is_param ? i + 1 : 0;
   }
   for (size_t i = 0; param_by_name && p->scenario->options.train && i < graph->outputs.count; i++) {
@@ -365,7 +369,7 @@ static gir_status fill(profiler *p, gir_pricer *pricer, gir_diags *diags) {
                                                         : GIR_IMAGES_AS_OPERANDS};
   GIR_TRY(gir_layout_compute(layout, p->graph, options, diags));
   GIR_TRY(gir_share_kernels(&p->fused, &p->scratch, layout, p->scenario, diags));
-  if (!allocate_tables(p))
+  if (!gir_size_as_stored(layout, p->scenario->cache_bits) || !allocate_tables(p))
     return gir_out_of_memory(diags);
   describe_storages(p);
   find_scratch(p, pricer->target);

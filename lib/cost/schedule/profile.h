@@ -11,7 +11,10 @@ typedef GIR_VEC(const gir_alloc *) gir_allocs;
 typedef struct gir_weight {
   const gir_alloc *tensor; /* NULL for an input that is no weight. */
   int64_t elements;
-  bool is_param, is_trained;
+  bool is_param;
+  bool is_encoded; /* It is a quantized weight, or the scales of one, and its type is not its size.
+                    */
+  bool is_trained;
   uint32_t gradient_layer; /* The one whose backward pass finishes its gradient. */
 } gir_weight;
 

@@ -22,6 +22,8 @@ static int64_t elements_of(const gir_stage *stage, const gir_weight *weight, boo
 
 static gir_wide bytes_of(const gir_stage *stage, const gir_weight *weight, gir_dtype dtype,
                          bool is_sharded) {
+  if (weight->is_encoded)
+    return weight->tensor->bytes / (is_sharded ? gir_replica_count(stage) : 1);
   return ((gir_wide)elements_of(stage, weight, is_sharded) * gir_dtype_bits(dtype) + 7) / 8;
 }
 
@@ -135,7 +137,7 @@ static void store_weight(gir_stage *stage, const gir_weight *weight) {
                                                GIR_USE_PARAMETERS, true));
   gir_emit_allocate(stage->e, stored);
   stage->stored.count += weight->is_param ? elements_of(stage, weight, r->shards_weights) : 0;
-  stage->stored.bytes += weight->is_param ? stored->bytes : 0;
+  stage->stored.bytes += weight->is_param || weight->is_encoded ? stored->bytes : 0;
   if (!weight->is_trained)
     return;
 

@@ -25,6 +25,10 @@ bool gir_op_is_of_loss(const gir_op *op);
 /* One op for each norm and each gated activation. */
 extern const gir_pass_def gir_pass_liger;
 /* These read `adaptation` in the options. A quantized weight loses its data. */
-extern const gir_pass_def gir_pass_quantize_weights, gir_pass_lora;
+extern const gir_pass_def gir_pass_quantize_weights, gir_pass_compute_dtype, gir_pass_lora;
+/* The encodings that quantizing will give. Both arrays are by value. */
+gir_status gir_choose_encodings(gir_encoding *out, const gir_layer_weight *weights,
+                                const gir_graph *graph, const gir_adaptation *how,
+                                gir_diags *diags);
 
 #endif

@@ -1,87 +1,139 @@
 /* Stores the weights of linear layers and experts in a narrow type, with scales beside them. */
+#include "analysis/stored.h"
 #include "ops/emit.h"
-#include "passes/model/linear.h"
+#include "ops/language_model.h"
 #include "passes/model/model.h"
 #include "passes/rewriter.h"
 
-/* Four-bit weights have a scale for so many inputs of an output, and wider ones for all of them. */
-enum { GROUP = 128 };
-
-typedef struct weight_plan {
-  uint32_t other_uses; /* Than as the weight of a layer. */
-  bool is_weight, stores_inputs_first;
-  gir_value scales;
-} weight_plan;
-
 typedef struct quantize_state {
-  weight_plan *plans; /* By old value. */
+  /* These are by old value. */
+  const gir_layer_weight *weights;
+  gir_encoding *encodings;
+  gir_value *scales;
+  gir_buffer stored_bits, frozen; /* For the metadata. */
 } quantize_state;
 
-static bool find_layer(gir_linear_layer *out, const gir_graph *graph, const gir_op *op) {
-  if (gir_op_is(op, &gir_op_grouped_matmul) && op->operand_count == 3) {
-    *out = (gir_linear_layer){op->operands[1], .stores_outputs_first = true};
-    return gir_value_is_param(graph, out->weight);
+/* bitsandbytes replaces only linear layers, and transformers' experts are none. */
+static bool suits(const gir_encoding *encoding, const gir_graph *graph,
+                  const gir_layer_weight *weight) {
+  if (weight->kind == GIR_EXPERTS_LAYER)
+    return encoding->method != GIR_BITSANDBYTES && weight->other_uses == 0;
+  return weight->kind == GIR_PLAIN_LAYER && weight->other_uses == 0 &&
+         !strstr(gir_value_name(graph, weight->layer.weight), ".lora_");
+}
+
+gir_status gir_choose_encodings(gir_encoding *out, const gir_layer_weight *weights,
+                                const gir_graph *graph, const gir_adaptation *how,
+                                gir_diags *diags) {
+  if (how->encoding.bits == 0)
+    GIR_TRY(gir_read_encodings(out, graph, diags));
+  for (size_t i = 0; i < graph->inputs.count; i++) {
+    gir_value value = graph->inputs.items[i].value;
+    if (how->encoding.bits > 0 && suits(&how->encoding, graph, &weights[value]))
+      out[value] = how->encoding;
+    else if (how->converts_floats && !gir_is_quantized(&out[value]))
+      out[value] = (gir_encoding){0};
   }
-  return gir_find_linear_layer(out, graph, op) &&
-         !gir_linear_layer_is_named(graph, op, *out, GIR_SPARED_LAYERS ",lora_[AB]");
+  return GIR_OK;
 }
 
-/* A weight that anything else reads, as a tied embedding is, stays as it is. */
-static bool is_quantized(const quantize_state *state, gir_value old) {
-  return state->plans[old].is_weight && state->plans[old].other_uses == 0;
+/* A weight that anything else reads, as an embedding is, keeps its ops and only changes size. */
+static bool is_replaced(const quantize_state *state, gir_value old) {
+  return gir_is_quantized(&state->encodings[old]) && state->weights[old].kind != GIR_NO_LAYER &&
+         state->weights[old].other_uses == 0;
 }
 
-static void plan_weights(weight_plan *plans, const gir_graph *graph, uint32_t *uses) {
-  for (gir_value value = 0; value < graph->values.count; value++)
-    plans[value].other_uses = uses[value];
-  GIR_FOR_EACH_OP (op, graph) {
-    gir_linear_layer layer;
-    if (!find_layer(&layer, graph, op))
-      continue;
-    weight_plan *plan = &plans[layer.weight];
-    plan->is_weight = true;
-    plan->stores_inputs_first = !layer.stores_outputs_first;
-    /* A transpose stops counting once all of its own uses have. */
-    if (op->operands[1] == layer.weight || --uses[op->operands[1]] == 0)
-      plan->other_uses--;
-  }
+static void note_bytes(quantize_state *state, const char *name, const gir_type *type,
+                       double bytes) {
+  if (gir_type_is_static(type) && gir_type_elements(type) > 0 && bytes > 0)
+    gir_buffer_format(&state->stored_bits, "%.17g %s\n",
+                      8 * bytes / (double)gir_type_elements(type), name);
 }
 
-static void add_quantized_input(gir_rewriter *rw, const gir_input *input, weight_plan *plan) {
-  gir_builder *b = rw->builder;
-  const gir_value_info *info = &rw->old->values.items[input->value];
-  gir_dtype dtype = rw->options->adaptation.weight_dtype;
+static double element_bytes(const gir_encoding *encoding, const gir_type *type) {
+  return gir_type_is_static(type) ? (double)gir_type_elements(type) * encoding->bits / 8 : 0;
+}
+
+static double side_bytes(const quantize_state *state, const gir_type *type, gir_value old) {
+  return gir_type_is_static(type) && state->weights[old].kind != GIR_NO_LAYER
+             ? gir_side_bytes(&state->encodings[old], type, state->weights[old].layer)
+             : 0;
+}
+
+static gir_dim blocks_along(gir_context *context, gir_dim length, double block) {
+  return block > 0 ? gir_dim_ceil_div(context, length, (gir_dim)block) : 1;
+}
+
+/* The scales take the bytes of all that lies beside the elements. */
+static gir_value add_scales(gir_rewriter *rw, gir_value old) {
+  quantize_state *state = rw->state;
+  const gir_value_info *info = &rw->old->values.items[old];
+  const gir_encoding *e = &state->encodings[old];
+  gir_linear_layer layer = state->weights[old].layer;
   gir_shape grid = gir_type_shape(info->type);
-  gir_dim *groups = &grid.dims[plan->stores_inputs_first ? 0 : grid.rank - 1];
-  *groups = dtype == GIR_I4 ? gir_dim_ceil_div(b->context, *groups, GROUP) : 1;
-  const char *name = gir_name_format(b->context, "%s_scale", info->name);
-  if (!gir_builder_check_memory(b, name != NULL))
+  grid.dims[grid.rank - 1 - layer.stores_outputs_first] =
+      blocks_along(rw->context, layer.outputs, e->block_outputs);
+  grid.dims[grid.rank - 2 + layer.stores_outputs_first] =
+      blocks_along(rw->context, layer.inputs, e->block_inputs);
+  gir_dtype dtype = e->block_bits < 16 ? GIR_F8E4M3 : e->block_bits < 32 ? GIR_F16 : GIR_F32;
+  const gir_type *type = gir_build_type(rw->builder, dtype, gir_shape_dims(&grid));
+  double bytes = side_bytes(state, info->type, old);
+  if (bytes == 0 && e->block_bits == 0) /* They lie among the elements, as in GGUF. */
+    return gir_expand(rw->builder, gir_scalar(rw->builder, GIR_F32, 1), gir_shape_dims(&grid));
+  const char *name = gir_name_format(rw->context, "%s_scale", info->name);
+  if (!gir_builder_check_memory(rw->builder, name != NULL))
+    return GIR_NO_VALUE;
+  note_bytes(state, name, type, bytes);
+  return gir_build_input(rw->builder, name, type, GIR_ROLE_BUFFER, NULL);
+}
+
+static void encode_input(gir_rewriter *rw, const gir_input *input) {
+  quantize_state *state = rw->state;
+  gir_builder *b = rw->builder;
+  gir_value old = input->value;
+  const gir_value_info *info = &rw->old->values.items[old];
+  const gir_encoding *e = &state->encodings[old];
+  if (!is_replaced(state, old)) {
+    note_bytes(state, info->name, info->type,
+               element_bytes(e, info->type) + side_bytes(state, info->type, old));
+    if (gir_is_quantized(e))
+      gir_buffer_format(&state->frozen, "\n%s", info->name);
     return;
+  }
   b->position = input->position;
-  rw->map[input->value] = gir_build_input(
-      b, info->name, gir_build_type(b, dtype, gir_type_dims(info->type)), GIR_ROLE_PARAM, NULL);
-  plan->scales = gir_build_input(
-      b, name, gir_build_type(b, info->type->dtype, gir_shape_dims(&grid)), GIR_ROLE_BUFFER, NULL);
+  note_bytes(state, info->name, info->type, element_bytes(e, info->type));
+  rw->map[old] = gir_build_input(
+      b, info->name, gir_build_type(b, e->dtype, gir_type_dims(info->type)), GIR_ROLE_PARAM, NULL);
+  state->scales[old] = add_scales(rw, old);
+}
+
+static void note(gir_builder *b, const char *key, const gir_buffer *text) {
+  if (gir_builder_check_memory(b, !text->failed) && text->size > 0)
+    gir_builder_set_metadata(b, gir_text_of(key), (gir_text){text->data, text->size});
 }
 
 static gir_status prepare(gir_rewriter *rw) {
   quantize_state *state = rw->state;
   const gir_graph *old = rw->old;
-  state->plans = GIR_ARENA_NEW(&rw->scratch, weight_plan, old->values.count);
-  uint32_t *uses = gir_graph_count_uses(&rw->scratch, old);
+  state->weights = gir_find_layer_weights(&rw->scratch, old);
+  state->encodings = GIR_ARENA_NEW(&rw->scratch, gir_encoding, old->values.count);
+  state->scales = GIR_ARENA_NEW(&rw->scratch, gir_value, old->values.count);
   bool *skipped = GIR_ARENA_NEW(&rw->scratch, bool, old->inputs.count);
-  if (!state->plans || !uses || !skipped)
+  if (!state->weights || !state->encodings || !state->scales || !skipped)
     return gir_out_of_memory(rw->diags);
-  plan_weights(state->plans, old, uses);
+  GIR_TRY(gir_choose_encodings(state->encodings, state->weights, old, &rw->options->adaptation,
+                               rw->diags));
+  const char *frozen = gir_graph_metadata(old, GIR_META_FROZEN);
+  gir_buffer_string(&state->frozen, frozen ? frozen : "");
   for (size_t i = 0; i < old->inputs.count; i++) {
-    const gir_input *input = &old->inputs.items[i];
-    skipped[i] = is_quantized(state, input->value);
-    if (skipped[i])
-      add_quantized_input(rw, input, &state->plans[input->value]);
+    skipped[i] = is_replaced(state, old->inputs.items[i].value);
+    encode_input(rw, &old->inputs.items[i]);
   }
-  if (rw->builder->graph->inputs.count == 0)
+  if (rw->options->adaptation.encoding.bits > 0 && rw->builder->graph->inputs.count == 0)
     gir_warning(rw->diags, gir_context_location(rw->context, 0),
                 "there is no linear layer whose weight can be quantized");
+  note(rw->builder, GIR_META_STORED_BITS, &state->stored_bits);
+  note(rw->builder, GIR_META_FROZEN, &state->frozen);
   rw->skipped_inputs = skipped;
   return rw->builder->status;
 }
@@ -90,25 +142,35 @@ static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
   const quantize_state *state = rw->state;
   gir_builder *b = rw->builder;
   gir_linear_layer layer;
-  if (gir_op_is(op, &gir_op_transpose) && is_quantized(state, op->operands[0]))
+  if (gir_op_is(op, &gir_op_transpose) && is_replaced(state, op->operands[0]))
     return GIR_OK;
-  if (!find_layer(&layer, rw->old, op) || !is_quantized(state, layer.weight))
+  bool has_experts = gir_find_experts(&layer, rw->old, op);
+  if (!(has_experts || gir_find_linear_layer(&layer, rw->old, op)) ||
+      !is_replaced(state, layer.weight))
     return gir_rewriter_keep(rw, op);
   gir_value x = gir_rewriter_operand(rw, op, 0), weight = gir_rewriter_value(rw, layer.weight);
-  gir_value scales = state->plans[layer.weight].scales;
+  gir_value scales = state->scales[layer.weight];
   gir_value third = op->operand_count > 2 ? gir_rewriter_operand(rw, op, 2) : GIR_NO_VALUE;
-  if (gir_op_is(op, &gir_op_grouped_matmul))
-    return gir_rewriter_map(
-        rw, op->first_result,
-        gir_emit(b, op->def, GIR_VALUES(x, weight, third, scales), op->details->attrs));
+  gir_attr method = gir_attr_word("method", gir_method_name(state->encodings[layer.weight].method));
   if (!layer.stores_outputs_first) {
-    weight = gir_swap_axes(b, weight, 0, 1);
-    scales = gir_swap_axes(b, scales, 0, 1);
+    weight = gir_swap_axes(b, weight, -1, -2);
+    scales = gir_swap_axes(b, scales, -1, -2);
   }
+  if (has_experts)
+    return gir_rewriter_map(rw, op->first_result,
+                            gir_emit(b, op->def, GIR_VALUES(x, weight, third, scales),
+                                     GIR_ATTRS(*gir_op_attr(op, "picks"), method)));
   const gir_value operands[] = {x, weight, scales, third};
   return gir_rewriter_map(rw, op->first_result,
                           gir_emit(b, &gir_op_quantized_matmul,
-                                   (gir_values){operands, op->operand_count + 1U}, GIR_NO_ATTRS));
+                                   (gir_values){operands, op->operand_count + 1U},
+                                   GIR_ATTRS(method)));
+}
+
+static void release(void *untyped) {
+  quantize_state *state = untyped;
+  gir_buffer_free(&state->stored_bits);
+  gir_buffer_free(&state->frozen);
 }
 
 const gir_pass_def gir_pass_quantize_weights = {
@@ -117,4 +179,25 @@ const gir_pass_def gir_pass_quantize_weights = {
     .state_size = sizeof(quantize_state),
     .prepare = prepare,
     .rewrite = rewrite,
+    .release = release,
+};
+
+/* A Linear4bit casts its input and its bias to the compute dtype, and its result back. */
+static gir_status cast_around_product(gir_rewriter *rw, const gir_op *op) {
+  enum { X, BIAS = 3 };
+  bool is_4bit = gir_op_is(op, &gir_op_quantized_matmul) && gir_op_method(op) == GIR_BITSANDBYTES;
+  gir_value *operands = is_4bit ? gir_rewriter_operands(rw, op) : NULL;
+  if (!operands)
+    return gir_rewriter_keep(rw, op);
+  for (size_t i = X; i < op->operand_count; i += BIAS)
+    operands[i] = gir_cast(rw->builder, operands[i], rw->options->adaptation.compute_dtype);
+  gir_value result = gir_build_copy(rw->builder, rw->old, op, operands);
+  return gir_rewriter_map(rw, op->first_result,
+                          gir_cast(rw->builder, result, gir_op_result_type(rw->old, op, 0)->dtype));
+}
+
+const gir_pass_def gir_pass_compute_dtype = {
+    .name = "compute-dtype",
+    .summary = "Run bitsandbytes' 4-bit products in their own dtype.",
+    .rewrite = cast_around_product,
 };

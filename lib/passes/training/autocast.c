@@ -145,6 +145,8 @@ static gir_value apply_to_body(gir_rewriter *rw, const region *outer, const gir_
 static bool takes_any_floats(const gir_op *op, size_t tensors) {
   if (gir_op_is(op, &gir_op_opaque) || op->def->kernel == GIR_KERNEL_SCALING)
     return false;
+  if (gir_op_is(op, &gir_op_quantized_matmul))
+    return op->operand_count == 3; /* Its scales may have any dtype, but a bias may not. */
   if (gir_op_is(op, &gir_op_batch_norm) || gir_op_maps_elements(op))
     return true;
   return tensors == 1 && !gir_op_has_trait(op, GIR_TYPED_BY_CALLER) &&

@@ -1,37 +1,8 @@
 #include "passes/training/freeze.h"
 
+#include "ir/dotted_names.h"
 #include "ir/naming.h"
 #include "ops/language_model.h"
-
-#include <fnmatch.h>
-#include <stdio.h>
-
-/* A longer pattern matches nothing. */
-enum { LONGEST_PATTERN = 4000 };
-
-static bool matches_between(const char *name, const char *before, gir_text pattern,
-                            const char *after) {
-  char glob[LONGEST_PATTERN + sizeof "*..*"];
-  if (pattern.size > LONGEST_PATTERN)
-    return false;
-  snprintf(glob, sizeof glob, "%s%.*s%s", before, GIR_TEXT_ARGS(pattern), after);
-  return fnmatch(glob, name, 0) == 0;
-}
-
-bool gir_name_has_parts(const char *name, gir_text pattern) {
-  /* Most patterns are plain words that the name lacks, and fnmatch is slow to find that out. */
-  gir_text start = {pattern.data, 0};
-  while (start.size < pattern.size && !strchr("*?[\\", pattern.data[start.size]))
-    start.size++;
-  if (!memmem(name, strlen(name), start.data, start.size))
-    return false;
-  return matches_between(name, "", pattern, "") || matches_between(name, "*.", pattern, "") ||
-         matches_between(name, "", pattern, ".*") || matches_between(name, "*.", pattern, ".*");
-}
-
-static bool has_stretch(const char *name, gir_text pattern) {
-  return pattern.size > 0 && matches_between(name, "*", pattern, "*");
-}
 
 /* False if no param matches. */
 static bool freeze(bool *trained, const gir_graph *graph, const char *pattern,
@@ -82,7 +53,7 @@ gir_status gir_mark_trained(bool *trained, const gir_graph *graph,
   for (size_t i = 0; i < options->frozen_count; i++) {
     const char *pattern = options->frozen[i];
     if (!freeze(trained, graph, pattern, gir_name_has_parts) &&
-        !freeze(trained, graph, pattern, has_stretch))
+        !freeze(trained, graph, pattern, gir_name_has_stretch))
       return gir_error(diags, gir_context_location(graph->context, 0),
                        "the pattern '%s' matches the name of no param", pattern);
   }

@@ -5,8 +5,6 @@
 #include "ir/graph.h"
 #include "passes/training/options.h"
 
-/* Whether a shell glob matches a run of the name's dotted parts. */
-bool gir_name_has_parts(const char *name, gir_text pattern);
 /* Marks, by value, the float params that no pattern freezes. A pattern is a shell glob for a run of
  * a name's dotted parts or, if no param has such a run, for any stretch of a name. */
 gir_status gir_mark_trained(bool *trained, const gir_graph *graph,

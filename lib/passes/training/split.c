@@ -54,11 +54,8 @@ gir_status gir_note_splits(gir_graph *graph, gir_diags *diags) {
         graph->ops.items[split.first_op].position == op->position)
       gir_buffer_format(&names, "%s%s", names.size ? "\n" : "",
                         gir_value_name(graph, op->first_result));
-  if (names.size > 0) {
-    gir_metadata entry = {gir_name(graph->context, gir_text_of(GIR_META_SPLITS)),
-                          gir_name(graph->context, (gir_text){names.data, names.size})};
-    names.failed |= !entry.key || !entry.value || !GIR_VEC_PUSH(&graph->metadata, entry);
-  }
+  if (names.size > 0)
+    names.failed |= !gir_graph_add_metadata(graph, GIR_META_SPLITS, gir_buffer_c_string(&names));
   bool failed = names.failed;
   gir_buffer_free(&names);
   return failed ? gir_out_of_memory(diags) : GIR_OK;

@@ -1,0 +1,118 @@
+#include "cost/scenario/weights.h"
+
+#include "ops/language_model.h"
+
+enum { USUAL_GROUP = 128, SCALE_BITS = 16 };
+
+static gir_encoding encoding_of(gir_weights weights) {
+  switch (weights) {
+  case GIR_WEIGHTS_INT8:
+    return gir_grouped_integers(8, 0, SCALE_BITS);
+  case GIR_WEIGHTS_INT4:
+    return gir_grouped_integers(4, USUAL_GROUP, SCALE_BITS);
+  case GIR_WEIGHTS_FP8:
+    return gir_blocked_floats(1, 0, SCALE_BITS);
+  case GIR_WEIGHTS_NF4:
+  case GIR_WEIGHTS_NF4_DOUBLE:
+    return gir_bitsandbytes_4bit(weights == GIR_WEIGHTS_NF4_DOUBLE);
+  case GIR_WEIGHTS_NVFP4:
+    return gir_nvfp4();
+  case GIR_WEIGHTS_MXFP4:
+    return gir_mx_floats(4);
+  case GIR_WEIGHTS_FLOAT:
+    break;
+  }
+  return (gir_encoding){0};
+}
+
+static gir_status read_choice(unsigned *out, const char *option, const char *stored,
+                              const gir_graph *graph, gir_diags *diags) {
+  if (gir_find_choice(out, option, stored))
+    return GIR_OK;
+  return gir_error(diags, gir_context_location(graph->context, 0),
+                   "gir cannot size the quantization '%s'; choose one with --%s", stored, option);
+}
+
+static gir_dtype model_dtype(const gir_options *o, const gir_graph *graph) {
+  static const gir_dtype floats[] = {GIR_F16, GIR_BF16, GIR_F32, GIR_F64};
+  if (o->given.dtype || o->mixed_precision)
+    return floats[o->dtype];
+  gir_linear_layer layer;
+  GIR_FOR_EACH_OP (op, graph)
+    if (gir_find_linear_layer(&layer, graph, op))
+      return gir_value_type(graph, layer.weight)->dtype;
+  return GIR_F32;
+}
+
+static void resolve_bitsandbytes(gir_scenario *scenario, gir_assumed *assumed,
+                                 const gir_graph *graph) {
+  const gir_options *o = &scenario->options;
+  gir_adaptation *how = &scenario->adaptation;
+  const char *stated = gir_graph_metadata(graph, GIR_META_COMPUTE_DTYPE);
+  if (o->given.weights || o->given.dtype || !stated ||
+      !gir_dtype_parse(&how->compute_dtype, gir_text_of(stated)))
+    how->compute_dtype = model_dtype(o, graph);
+  if (o->given.weights && gir_has_experts(graph))
+    gir_assume(assumed, "bitsandbytes leaves the experts unquantized; --weights int4 does not.");
+  scenario->upcasts = o->lora > 0;
+  if (scenario->upcasts)
+    gir_assume(assumed,
+               "The weights that are not quantized are in f32, and so are the activations, "
+               "as peft's prepare_model_for_kbit_training leaves them.");
+}
+
+static gir_status resolve_cache(gir_scenario *scenario, gir_assumed *assumed,
+                                const gir_graph *graph, gir_diags *diags) {
+  /* NVFP4 has a scale of a byte for 16 values. */
+  static const double bits[] = {0, 8, 8, 4.5};
+  gir_options *o = &scenario->options;
+  const char *stored = gir_graph_metadata(graph, GIR_META_KV_CACHE);
+  if (o->train && o->kv_cache)
+    return gir_usage_error(diags, "--kv-cache is for generation, and training has no cache");
+  if (stored && !o->given.kv_cache && !o->train) {
+    GIR_TRY(read_choice(&o->kv_cache, "kv-cache", stored, graph, diags));
+    gir_assume(assumed, "The KV cache is in %s, as the checkpoint asks (--kv-cache).", stored);
+  }
+  scenario->cache_bits = bits[o->kv_cache];
+  return GIR_OK;
+}
+
+gir_status gir_resolve_weights(gir_scenario *scenario, gir_assumed *assumed, const gir_graph *graph,
+                               gir_diags *diags) {
+  gir_options *o = &scenario->options;
+  const char *stored = o->given.weights ? NULL : gir_graph_metadata(graph, GIR_META_WEIGHTS);
+  if (stored && !gir_has_encodings(graph))
+    GIR_TRY(read_choice(&o->weights, "weights", stored, graph, diags));
+  stored = o->weights || gir_has_encodings(graph) ? stored : NULL;
+  if (stored)
+    gir_assume(assumed, "The weights are as the %s checkpoint stores them (--weights).", stored);
+  if (stored && strcmp(stored, "compressed-tensors") == 0)
+    gir_assume(assumed, "The weights stay compressed, as in vLLM; transformers widens them at the "
+                        "first step, which --weights float costs.");
+  scenario->stored_weights = o->weights == GIR_WEIGHTS_FLOAT ? stored : NULL;
+
+  gir_adaptation *how = &scenario->adaptation;
+  *how = (gir_adaptation){encoding_of(o->weights), .lora_rank = o->lora,
+                          .lora_targets = o->lora_targets, .autocasts = o->autocast,
+                          .shards = o->is_distributed};
+  how->quantizes = how->encoding.bits > 0 || (stored && gir_has_encodings(graph));
+  how->has_bitsandbytes =
+      how->encoding.method == GIR_BITSANDBYTES || (stored && strcmp(stored, "bitsandbytes") == 0);
+  if (how->has_bitsandbytes)
+    resolve_bitsandbytes(scenario, assumed, graph);
+  how->converts_floats = o->given.dtype || o->mixed_precision || scenario->upcasts;
+  return resolve_cache(scenario, assumed, graph, diags);
+}
+
+void gir_describe_weights(gir_buffer *out, const gir_scenario *scenario) {
+  const gir_options *o = &scenario->options;
+  if (o->weights != GIR_WEIGHTS_FLOAT)
+    gir_buffer_format(out, ", %.*s weights", GIR_TEXT_ARGS(gir_choice_name("weights", o->weights)));
+  if (scenario->stored_weights) {
+    gir_buffer_string(out, ", ");
+    gir_buffer_printable(out, gir_text_of(scenario->stored_weights));
+    gir_buffer_string(out, " weights");
+  }
+  if (o->kv_cache)
+    gir_buffer_format(out, ", %.*s cache", GIR_TEXT_ARGS(gir_choice_name("kv-cache", o->kv_cache)));
+}
