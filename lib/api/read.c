@@ -2,6 +2,7 @@
 
 #include "formats/config/checkpoint.h"
 #include "formats/config/config.h"
+#include "formats/gguf/import.h"
 #include "formats/onnx/specialize.h"
 #include "formats/pt2/import.h"
 #include "formats/safetensors.h"
@@ -18,7 +19,7 @@
 
 enum { SNIFFED_BYTES = 1024, LATEST_PICKLE_PROTOCOL = 5 };
 
-static const char models[] = "a .gir graph, an ONNX model, a .pt2 archive or a config.json";
+static const char models[] = "a .gir graph, an ONNX model, a .pt2 archive, GGUF or a config.json";
 
 static size_t sniffed_size(gir_text contents) {
   return contents.size < SNIFFED_BYTES ? contents.size : SNIFFED_BYTES;
@@ -39,7 +40,6 @@ static const char *describe_known_file(gir_text contents) {
     const char *magic, *description;
   } kinds[] = {
       {"\x93NUMPY", "a NumPy array"},
-      {"GGUF", "a GGUF file"},
       {"\x89HDF", "an HDF5 file"},
       {"\x89PNG", "a PNG image"},
       {"\177ELF", "a program"},
@@ -67,7 +67,7 @@ static const char *describe_known_file(gir_text contents) {
 
 bool gir_source_is_onnx(const gir_context *context) {
   gir_text contents = context->source_file.contents;
-  return gir_onnx_detect(contents) && !describe_known_file(contents);
+  return gir_onnx_detect(contents) && !gir_gguf_detect(contents) && !describe_known_file(contents);
 }
 
 static bool is_binary(gir_text contents) {
@@ -101,6 +101,8 @@ gir_status gir_read_source(gir_graph **out, gir_context *context, const gir_onnx
     return gir_error(diags, file, "the file is empty; expected %s", models);
   if (gir_config_detect(contents))
     return gir_config_import(out, context, diags);
+  if (gir_gguf_detect(contents))
+    return gir_gguf_import(out, context, diags);
   if (gir_zip_detect(contents)) {
     context->is_imported = true;
     return finish_import(out, gir_pt2_import(out, context, diags), diags);
@@ -118,7 +120,7 @@ gir_status gir_read_source(gir_graph **out, gir_context *context, const gir_onnx
 
 /* As in meta-llama/Llama-3.1-8B. */
 static bool is_hub_name(const char *path) {
-  static const char *const endings[] = {".gir", ".onnx", ".pt2", ".json", ".gz"};
+  static const char *const endings[] = {".gir", ".onnx", ".pt2", ".json", ".gguf", ".gz"};
   const char *slash = strchr(path, '/');
   bool matches = isalnum((unsigned char)*path) && slash && slash[1] && !strchr(slash + 1, '/');
   for (size_t i = 0; i < GIR_COUNT_OF(endings); i++)
@@ -234,6 +236,10 @@ gir_status gir_graph_read_bound(gir_graph **out, const char *path, const gir_bin
 }
 
 gir_status gir_graph_load_checkpoint(gir_graph *graph, gir_diags *diags) {
+  if (gir_gguf_detect(graph->context->source_file.contents))
+    return gir_error(diags, gir_context_location(graph->context, 0),
+                     "gir reads only the header of a GGUF file, and so can only cost it, or print "
+                     "its graph on standard output");
   bool is_config = gir_config_detect(graph->context->source_file.contents);
   return is_config ? gir_checkpoint_load(graph, diags) : GIR_OK;
 }

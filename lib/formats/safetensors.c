@@ -193,17 +193,23 @@ gir_status gir_safetensors_resolve(const gir_graph *graph, gir_diags *diags) {
   return GIR_OK;
 }
 
+/* GIR_ANY for one that gir lacks. */
+static gir_dtype dtype_of(const entry *tensor) {
+  for (gir_dtype dtype = 0; dtype < GIR_DTYPE_COUNT; dtype++)
+    if (dtype_names[dtype] && strcmp(tensor->dtype, dtype_names[dtype]) == 0)
+      return dtype;
+  return GIR_ANY;
+}
+
 /* Leaves the type NULL for a dtype that gir lacks. */
 static gir_status describe(gir_stored_tensor *out, const header *h, size_t id, gir_context *context,
                            const char *file, gir_diags *diags) {
   const entry *tensor = &h->entries.items[id];
   gir_location where = gir_context_location(context, 0);
   *out = (gir_stored_tensor){0};
-  for (gir_dtype dtype = 0; dtype < GIR_DTYPE_COUNT; dtype++)
-    if (dtype_names[dtype] && strcmp(tensor->dtype, dtype_names[dtype]) == 0)
-      GIR_TRY(gir_type_get(&out->type, context, dtype, tensor->shape, diags, where));
-  if (!out->type)
+  if (dtype_of(tensor) == GIR_ANY)
     return GIR_OK;
+  GIR_TRY(gir_type_get(&out->type, context, dtype_of(tensor), tensor->shape, diags, where));
   GIR_TRY(gir_data_in_file(&out->data, context, gir_text_of(file), GIR_UNKNOWN_OFFSET,
                            (size_t)gir_type_bytes(out->type), diags, where));
   out->data->key = gir_name(context, gir_name_text(h->keys.entries.items[id]));
@@ -221,6 +227,25 @@ gir_status gir_safetensors_visit(gir_context *context, const char *file,
     status = describe(&tensor, &h, id, context, file, diags);
     if (status == GIR_OK && tensor.type)
       status = visit(state, &tensor);
+  }
+  free_header(&h);
+  return status;
+}
+
+gir_status gir_safetensors_list(gir_context *context, const char *file, gir_list_visitor *visit,
+                                void *state, gir_diags *diags) {
+  header h = {0};
+  gir_location where = gir_context_location(context, 0);
+  gir_status status = read_header(&h, context, file, where, diags);
+  for (size_t id = 0; status == GIR_OK && id < h.entries.count; id++) {
+    const entry *e = &h.entries.items[id];
+    gir_listed_tensor tensor = {h.keys.entries.items[id],
+                                dtype_of(e) == GIR_ANY ? GIR_U8 : dtype_of(e), e->shape.count,
+                                e->offsets.items[1] - e->offsets.items[0]};
+    status = tensor.bytes >= 0
+                 ? visit(state, &tensor)
+                 : gir_error(diags, where, "the tensor '%s' in '%s' ends before it begins",
+                             tensor.name, file);
   }
   free_header(&h);
   return status;

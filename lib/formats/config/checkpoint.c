@@ -23,34 +23,34 @@ static gir_location place(const checkpoint *c) {
   return gir_context_location(c->graph->context, 0);
 }
 
-/* Checkpoints differ in the modules around the base, and old ones in a few names. */
-static gir_text plain_name(checkpoint *c, const char *name) {
-  static const char *const wrappers[] = {"model", "language_model", "transformer", "bert"};
-  static const char *const renamed[][2] = {{"gamma", "weight"},         {"beta", "bias"},
-                                           {"block_sparse_moe", "mlp"}, {"w1", "gate_proj"},
-                                           {"w3", "up_proj"},           {"w2", "down_proj"}};
-  c->name.size = 0;
+gir_text gir_plain_name(gir_buffer *out, const char *name) {
+  static const char *const wrappers[] = {"model", "language_model", "transformer",
+                                         "bert",  "backbone",       "vision_model"};
+  static const char *const renamed[][2] = {
+      {"gamma", "weight"}, {"beta", "bias"},    {"block_sparse_moe", "mlp"}, {"w1", "gate_proj"},
+      {"w3", "up_proj"},   {"w2", "down_proj"}, {"switch_mlp", "experts"}};
+  out->size = 0;
   while (*name) {
     gir_text part = gir_take_dotted_part(&name);
     for (size_t i = 0; i < GIR_COUNT_OF(wrappers); i++)
       part.size = gir_text_is(part, wrappers[i]) ? 0 : part.size;
     for (size_t i = 0; i < GIR_COUNT_OF(renamed); i++)
       part = gir_text_is(part, renamed[i][0]) ? gir_text_of(renamed[i][1]) : part;
-    gir_buffer_append(&c->name, part.data, part.size);
-    gir_buffer_append(&c->name, ".", part.size > 0);
+    gir_buffer_append(out, part.data, part.size);
+    gir_buffer_append(out, ".", part.size > 0);
   }
-  return (gir_text){gir_buffer_c_string(&c->name), c->name.size};
+  return (gir_text){gir_buffer_c_string(out), out->size};
 }
 
 static const gir_stored_tensor *find_tensor(checkpoint *c, const char *name) {
-  gir_text plain = plain_name(c, name);
+  gir_text plain = gir_plain_name(&c->name, name);
   const void *key = gir_intern_find(&c->names, plain.data, plain.size);
   return key ? &c->tensors.items[gir_intern_id(key)] : NULL;
 }
 
 static gir_status add_tensor(void *state, const gir_stored_tensor *tensor) {
   checkpoint *c = state;
-  gir_text plain = plain_name(c, tensor->data->key);
+  gir_text plain = gir_plain_name(&c->name, tensor->data->key);
   const void *key = gir_intern(&c->names, plain.data, plain.size);
   if (!key || c->name.failed ||
       (gir_intern_id(key) == c->tensors.count && !GIR_VEC_PUSH(&c->tensors, *tensor)))
@@ -58,38 +58,54 @@ static gir_status add_tensor(void *state, const gir_stored_tensor *tensor) {
   return GIR_OK;
 }
 
-static gir_status list_shards(checkpoint *c) {
-  gir_context *context = c->graph->context;
-  gir_text text;
-  const gir_json *index;
-  GIR_TRY(gir_data_file_contents(&text, context, index_file, c->diags));
-  GIR_TRY(gir_json_parse(&index, &c->arena, text, index_file, c->diags, place(c)));
-  gir_interner shards = {0};
-  gir_status status = GIR_OK;
-  GIR_FOR_EACH_JSON (entry, gir_json_member(index, "weight_map")) {
-    const char *file = gir_json_text(entry);
-    if (status != GIR_OK || gir_intern_find(&shards, file, strlen(file)))
-      continue;
-    status = gir_intern(&shards, file, strlen(file))
-                 ? gir_safetensors_visit(context, file, add_tensor, c, c->diags)
-                 : gir_out_of_memory(c->diags);
-  }
-  gir_interner_free(&shards);
-  return status;
+bool gir_config_has_folder(const gir_context *context) {
+  return context->folder && strcmp(gir_path_file_name(context->source.name), "config.json") == 0;
 }
 
-/* A config under another name stands alone, whatever lies beside it. */
-static bool has_folder(const gir_context *context) {
-  return context->folder && strcmp(gir_path_file_name(context->source.name), "config.json") == 0;
+static bool has_file(gir_context *context, const char *file) {
+  return gir_config_has_folder(context) && !gir_data_is_absent(context, &(gir_data){.file = file});
+}
+
+bool gir_has_checkpoint(gir_context *context) {
+  return has_file(context, whole_file) || has_file(context, index_file);
+}
+
+/* Names the checkpoint's files, each once. */
+static gir_status find_files(gir_interner *files, gir_context *context, gir_diags *diags) {
+  if (has_file(context, whole_file))
+    return gir_intern(files, whole_file, strlen(whole_file)) ? GIR_OK : gir_out_of_memory(diags);
+  if (!has_file(context, index_file))
+    return GIR_OK;
+  gir_text text;
+  const gir_json *index;
+  GIR_TRY(gir_data_file_contents(&text, context, index_file, diags));
+  GIR_TRY(gir_json_parse(&index, &files->arena, text, index_file, diags,
+                         gir_context_location(context, 0)));
+  GIR_FOR_EACH_JSON (entry, gir_json_member(index, "weight_map"))
+    if (!gir_intern(files, gir_json_text(entry), strlen(gir_json_text(entry))))
+      return gir_out_of_memory(diags);
+  return GIR_OK;
+}
+
+gir_status gir_checkpoint_list(gir_context *context, gir_list_visitor *visit, void *state,
+                               gir_diags *diags) {
+  gir_interner files = {0};
+  gir_status status = find_files(&files, context, diags);
+  for (size_t i = 0; status == GIR_OK && i < files.entries.count; i++)
+    if (has_file(context, files.entries.items[i]))
+      status = gir_safetensors_list(context, files.entries.items[i], visit, state, diags);
+  gir_interner_free(&files);
+  return status;
 }
 
 static gir_status list_tensors(checkpoint *c) {
   gir_context *context = c->graph->context;
-  if (!has_folder(context))
-    return GIR_OK;
-  if (!gir_data_is_absent(context, &(gir_data){.file = whole_file}))
-    return gir_safetensors_visit(context, whole_file, add_tensor, c, c->diags);
-  return gir_data_is_absent(context, &(gir_data){.file = index_file}) ? GIR_OK : list_shards(c);
+  gir_interner files = {0};
+  gir_status status = find_files(&files, context, c->diags);
+  for (size_t i = 0; status == GIR_OK && i < files.entries.count; i++)
+    status = gir_safetensors_visit(context, files.entries.items[i], add_tensor, c, c->diags);
+  gir_interner_free(&files);
+  return status;
 }
 
 /* By the names under which transformers and the models' makers save them. */
@@ -109,8 +125,9 @@ static int holds_weights(const struct dirent *entry) {
 /* For a folder in which no tensor was found. */
 static void note_other_weights(gir_context *context) {
   struct dirent **entries = NULL;
-  int count =
-      has_folder(context) ? scandir(context->folder, &entries, holds_weights, alphasort) : 0;
+  int count = gir_config_has_folder(context)
+                  ? scandir(context->folder, &entries, holds_weights, alphasort)
+                  : 0;
   if (count > 0)
     context->unread_weights =
         gir_name_format(context, "gir finds none in '%s'; it reads %s, or the shards of its index",
@@ -161,7 +178,8 @@ void gir_checkpoint_refer(gir_graph *graph) {
 static gir_status convert(void *elements, size_t part, checkpoint *c,
                           const gir_stored_tensor *tensor, const gir_type *wanted) {
   gir_context *context = c->graph->context;
-  if (!gir_type_same_shape(tensor->type, wanted) || !gir_dtype_is_float(tensor->type->dtype))
+  if (!gir_type_same_shape(tensor->type, wanted) || !gir_dtype_is_float(tensor->type->dtype) ||
+      gir_dtype_is_quantized(tensor->type->dtype))
     return gir_error(c->diags, place(c),
                      "the tensor '%s' in '%s' is %s, but the config asks for %s", tensor->data->key,
                      tensor->data->file, gir_type_text(context, tensor->type),

@@ -2,6 +2,7 @@
 
 #include "formats/config/checkpoint.h"
 #include "formats/config/heads.h"
+#include "formats/quantized/quantized.h"
 #include "ops/language_model.h"
 #include "support/utf8.h"
 
@@ -84,7 +85,6 @@ static void build_model(gir_model *m, const gir_family *family) {
   }
   gir_model_note(m, GIR_META_MODEL_TYPE, "%s", type ? type : family->type);
   read_dtype(m);
-  gir_config_read_quantization(m);
   gir_tower *t = gir_open_tower(m, family, m->root);
   if (t)
     (family->build ? family->build : gir_build_language_model)(t);
@@ -115,6 +115,10 @@ gir_status gir_config_import(gir_graph **out, gir_context *context, gir_diags *d
       gir_json_parse(&keys, &arena, context->source_file.contents, "the config", diags, file);
   if (status == GIR_OK)
     status = gir_config_build(out, context, keys, diags);
+  if (status == GIR_OK && (status = gir_note_quantization(*out, keys, diags)) != GIR_OK) {
+    gir_graph_free(*out);
+    *out = NULL;
+  }
   gir_arena_free(&arena);
   if (status == GIR_OK)
     gir_checkpoint_refer(*out);

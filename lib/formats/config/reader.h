@@ -41,7 +41,4 @@ const char *gir_config_word(gir_model *m, const gir_json *value, const char *abs
 /* Fails unless the value is null, or the array or object that `kind` begins. */
 const gir_json *gir_config_group(gir_model *m, const gir_json *value, gir_json_token kind);
 
-/* Notes how the checkpoint is quantized. */
-void gir_config_read_quantization(gir_model *m);
-
 #endif

@@ -1,0 +1,161 @@
+#include "formats/gguf/architectures.h"
+
+#include "support/json_writer.h"
+
+#include <math.h>
+#include <stdio.h>
+
+typedef struct architecture {
+  const char *name, *model_type;
+  /* Whether llama.cpp follows its window. Which layers have that is the family's to say. */
+  bool has_window;
+  const char *type_with_experts;
+} architecture;
+
+static const architecture architectures[] = {
+    {"cohere2", "cohere2", true},
+    {"exaone4", "exaone4", true},
+    {"gemma", "gemma"},
+    {"gemma2", "gemma2", true},
+    {"gemma3", "gemma3_text", true},
+    {"glm4", "glm4"},
+    {"gpt-oss", "gpt_oss", true},
+    {"granite", "granite"},
+    {"llama", "llama", .type_with_experts = "mixtral"},
+    {"mistral3", "llama"},
+    {"olmo2", "olmo2"},
+    {"olmoe", "olmoe"},
+    {"phi3", "phi3"},
+    {"qwen2", "qwen2"},
+    {"qwen2moe", "qwen2_moe"},
+    {"qwen2vl", "qwen2"},
+    {"qwen3", "qwen3"},
+    {"qwen3moe", "qwen3_moe"},
+    {"qwen3vl", "qwen3"},
+    {"qwen3vlmoe", "qwen3_moe"},
+    {"seed_oss", "seed_oss"},
+    {"smollm3", "smollm3"},
+    {"starcoder2", "starcoder2"},
+};
+
+/* It keeps its first error. */
+typedef struct translator {
+  const gir_gguf *file;
+  const architecture *architecture;
+  gir_json_writer json;
+  gir_diags *diags;
+  gir_location where;
+  gir_status status;
+} translator;
+
+/* Of a key after the architecture's name. NaN for `absent` means that it is required. */
+static double number(translator *t, const char *key, double absent) {
+  char whole[64];
+  snprintf(whole, sizeof whole, "%s.%s", t->architecture->name, key);
+  const gir_gguf_value *value = gir_gguf_value_of(t->file, whole);
+  double found = value ? value->number : absent;
+  if (found >= 0 && found <= INT32_MAX)
+    return found;
+  if (t->status == GIR_OK)
+    t->status = gir_error(t->diags, t->where,
+                          value ? "the key '%s' must be one number for all layers, below 2^31"
+                                : "the file lacks the key '%s'",
+                          whole);
+  return 1;
+}
+
+static void write_count(translator *t, const char *key, double count) {
+  gir_json_write_integer(&t->json, key, (int64_t)count);
+}
+
+/* 0 if there is no such tensor. */
+static double length_of(const translator *t, const char *tensor, size_t axis) {
+  const gir_gguf_tensor *found = gir_gguf_tensor_of(t->file, tensor);
+  return found ? (double)found->dims[axis] : 0;
+}
+
+static void write_attention(translator *t, double width) {
+  double heads = number(t, "attention.head_count", NAN);
+  double head_dim = number(t, "attention.key_length", floor(width / fmax(heads, 1)));
+  double rotated = number(t, "rope.dimension_count", head_dim);
+  double window = t->architecture->has_window ? number(t, "attention.sliding_window", 0) : 0;
+  write_count(t, "num_attention_heads", heads);
+  write_count(t, "num_key_value_heads", number(t, "attention.head_count_kv", heads));
+  write_count(t, "head_dim", head_dim);
+  if (rotated < head_dim)
+    gir_json_write_real(&t->json, "partial_rotary_factor", rotated / head_dim);
+  if (window > 0)
+    write_count(t, "sliding_window", window);
+  else
+    gir_json_write_null(&t->json, "sliding_window");
+  if (length_of(t, "blk.0.attn_output.bias", 0) > 0)
+    gir_json_write_bool(&t->json, "attention_bias", true);
+}
+
+/* gpt-oss and Mixtral have no other width than their experts'. */
+static void write_feed_forward(translator *t, double experts) {
+  const char *type = t->architecture->model_type;
+  double expert_width = length_of(t, "blk.0.ffn_down_exps.weight", 0);
+  double shared_width = length_of(t, "blk.0.ffn_down_shexp.weight", 0);
+  write_count(t, "intermediate_size",
+              experts > 0 ? expert_width : number(t, "feed_forward_length", NAN));
+  if (length_of(t, "blk.0.ffn_down.bias", 0) > 0)
+    gir_json_write_bool(&t->json, "mlp_bias", true);
+  if (experts == 0)
+    return;
+  write_count(t, "num_local_experts", experts);
+  write_count(t, "num_experts_per_tok", number(t, "expert_used_count", NAN));
+  if (strstr(type, "_moe"))
+    write_count(t, "moe_intermediate_size", expert_width);
+  if (shared_width > 0)
+    write_count(t, "shared_expert_intermediate_size", shared_width);
+  if (strcmp(type, "qwen3_moe") == 0)
+    gir_json_write_bool(&t->json, "norm_topk_prob", true);
+}
+
+static gir_status find_architecture(translator *t) {
+  const gir_gguf_value *name = gir_gguf_value_of(t->file, "general.architecture");
+  if (!name || name->text.size == 0)
+    return gir_error(t->diags, t->where, "the file lacks the key 'general.architecture'");
+  for (size_t i = 0; i < GIR_COUNT_OF(architectures); i++) {
+    t->architecture = &architectures[i];
+    if (gir_text_is(name->text, architectures[i].name))
+      return GIR_OK;
+  }
+  gir_buffer known = {0};
+  for (size_t i = 0; i < GIR_COUNT_OF(architectures); i++)
+    gir_buffer_format(&known, "%s%s", i ? ", " : "", architectures[i].name);
+  gir_status status = gir_error(
+      t->diags, t->where,
+      "gir does not know the GGUF architecture '%.*s'; it reads %s. Try the model's config.json",
+      (int)gir_min_i64((int64_t)name->text.size, 80), name->text.data, gir_buffer_c_string(&known));
+  gir_buffer_free(&known);
+  return status;
+}
+
+gir_status gir_gguf_write_config(gir_buffer *out, const gir_gguf *file, gir_diags *diags,
+                                 gir_location where) {
+  translator t = {file, NULL, {out}, diags, where};
+  GIR_TRY(find_architecture(&t));
+  const gir_gguf_tensor *tokens = gir_gguf_tensor_of(file, "token_embd.weight");
+  if (!tokens)
+    return gir_error(
+        diags, where,
+        "the file has no tensor 'token_embd.weight', so it may hold only an adapter or "
+        "a vocabulary");
+  double experts = number(&t, "expert_count", 0), width = number(&t, "embedding_length", NAN);
+  const char *with_experts = experts > 0 ? t.architecture->type_with_experts : NULL;
+  gir_json_begin_object(&t.json, NULL);
+  gir_json_write_string(&t.json, "model_type",
+                        with_experts ? with_experts : t.architecture->model_type);
+  gir_json_write_string(&t.json, "dtype", tokens->type->dtype == GIR_BF16 ? "bfloat16" : "float16");
+  gir_json_write_bool(&t.json, "tie_word_embeddings", !gir_gguf_tensor_of(file, "output.weight"));
+  write_count(&t, "vocab_size", (double)tokens->dims[1]);
+  write_count(&t, "hidden_size", width);
+  write_count(&t, "num_hidden_layers", number(&t, "block_count", NAN));
+  write_count(&t, "max_position_embeddings", number(&t, "context_length", NAN));
+  write_attention(&t, width);
+  write_feed_forward(&t, experts);
+  gir_json_end_object(&t.json);
+  return out->failed ? gir_out_of_memory(diags) : t.status;
+}
