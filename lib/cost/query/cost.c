@@ -154,8 +154,10 @@ static gir_status run_queries(gir_cost *cost, gir_jobs jobs, const gir_cost_requ
                                       : answer(&cost->step, &cost->limit, jobs, diags));
   GIR_TRY(describe(cost, jobs.items, diags));
   GIR_TRY(sweep(cost, jobs, diags));
-  if (!request->is_one_of_many)
-    gir_cost_generation(cost, jobs, request->graph, diags);
+  if (request->is_one_of_many)
+    return GIR_OK;
+  gir_cost_generation(cost, jobs, request->graph, diags);
+  gir_advise(cost, jobs.items, request);
   return GIR_OK;
 }
 

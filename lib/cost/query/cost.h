@@ -15,7 +15,7 @@ typedef struct gir_cost_request {
   const gir_graph *graph;
   const gir_bindings *dims; /* May be NULL. */
   const gir_cost_options *options;
-  bool is_one_of_many;    /* As a row of a ranking, it has no need of generation. */
+  bool is_one_of_many;    /* As a row of a ranking, it needs no generation and no advice. */
   const size_t *only_row; /* Of a sweep, if the graph holds for that value alone. May be NULL. */
   size_t
       assumed_dims; /* So many of the last dims are not the user's, but the graph rests on them. */

@@ -2,6 +2,7 @@
 #ifndef GIR_COST_QUERY_QUERIES_H
 #define GIR_COST_QUERY_QUERIES_H
 
+#include "cost/query/cost.h"
 #include "cost/query/job.h"
 
 /* Several jobs are steps of one model, such as its prefill and its decode, and need the memory of
@@ -32,6 +33,9 @@ gir_status gir_open_generation_step(gir_job *job, gir_model_step step, const gir
 /* Sets the cost's `generation`, if it is of one inference of such a model. It may change the dims
  * of the cost's own jobs. A failure is only a warning. */
 void gir_cost_generation(gir_cost *cost, gir_jobs own, const gir_graph *graph, gir_diags *diags);
+
+/* Sets the cost's `advice`, if its one step does not fit. */
+void gir_advise(gir_cost *cost, const gir_job *job, const gir_cost_request *request);
 
 /* Whether the value of the option `device`, which may be NULL, asks for a ranking. */
 bool gir_names_several_gpus(const char *name);

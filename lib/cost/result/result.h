@@ -69,6 +69,15 @@ typedef struct gir_generation {
   gir_generation_step prefill, decode;
 } gir_generation;
 
+/* A change with which a step fits, and what the step then takes. */
+typedef struct gir_remedy {
+  const char *flags; /* To be added to those that were given. */
+  gir_wide needed_bytes;
+  double time_us;
+} gir_remedy;
+
+enum { GIR_MOST_REMEDIES = 3 };
+
 /* The whole model, however it is spread. */
 typedef struct gir_model_facts {
   gir_wide params, trainable_params;
@@ -100,9 +109,11 @@ struct gir_cost {
   gir_step_cost step;
   gir_limit limit; /* Under the option `max`. */
 
-  gir_cost_rows sweep, devices; /* Empty unless asked for. The best device is first. */
-  gir_plan_search *search;      /* NULL unless asked for. */
-  gir_generation *generation;   /* NULL unless the graph can generate text. */
+  gir_cost_rows sweep, devices;         /* Empty unless asked for. The best device is first. */
+  gir_plan_search *search;              /* NULL unless asked for. */
+  gir_generation *generation;           /* NULL unless the graph can generate text. */
+  gir_remedy advice[GIR_MOST_REMEDIES]; /* If it does not fit; the cheapest first. */
+  size_t advice_count;
 };
 
 /* One device's static graph, for one micro-batch. */

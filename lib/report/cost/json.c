@@ -272,6 +272,18 @@ static void write_op(gir_json_writer *json, const gir_cost *cost, const gir_op_c
   gir_json_end_object(json);
 }
 
+static void write_advice(gir_json_writer *json, const gir_cost *cost) {
+  gir_json_begin_array(json, "advice");
+  for (const gir_remedy *r = cost->advice; r < cost->advice + cost->advice_count; r++) {
+    gir_json_begin_object(json, NULL);
+    gir_json_write_string(json, "flags", r->flags);
+    gir_json_write_integer(json, "needed_bytes", r->needed_bytes);
+    gir_json_write_real(json, "time_us", r->time_us);
+    gir_json_end_object(json);
+  }
+  gir_json_end_array(json);
+}
+
 void gir_json_write_cost_summary(gir_json_writer *json, const gir_cost *cost) {
   gir_json_write_string(json, "device", cost->target.name);
   gir_json_write_integer(json, "device_bytes", cost->target.memory_bytes);
@@ -293,6 +305,8 @@ void gir_report_json(gir_buffer *out, const gir_cost *cost) {
   const gir_totals *totals = &cost->step.totals;
   gir_json_begin_object(json, NULL);
   gir_json_write_cost_summary(json, cost);
+  if (cost->advice_count > 0)
+    write_advice(json, cost);
   write_phase_times(json, totals);
   write_peak(json, cost);
   write_opaque_ops(json, gir_cost_graph(cost));

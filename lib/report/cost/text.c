@@ -286,6 +286,18 @@ void gir_report_headline(gir_buffer *out, const gir_cost *cost) {
   print_subject(out, cost);
 }
 
+static void print_advice(gir_buffer *out, const gir_cost *cost) {
+  if (cost->advice_count == 0)
+    return;
+  gir_buffer_string(out, "\nIt fits with one of these changes\n");
+  /* A table would shorten the flags. */
+  static const char *const row = "  %8s  %14s  %s\n";
+  gir_buffer_format(out, row, "needs", "predicted time", "flags");
+  for (const gir_remedy *r = cost->advice; r < cost->advice + cost->advice_count; r++)
+    gir_buffer_format(out, row, gir_show_bytes(r->needed_bytes).text,
+                      gir_show_time(r->time_us).text, r->flags);
+}
+
 void gir_report_assumptions(gir_buffer *out, const gir_cost *cost) {
   for (size_t i = 0; gir_cost_assumption(cost, i); i++) {
     print_name(out, i == 0 ? "\nAssumptions\n  " : "  ", gir_cost_assumption(cost, i));
@@ -297,6 +309,7 @@ void gir_report_text(gir_buffer *out, const gir_cost *cost) {
   if (cost->search)
     gir_report_plan_search(out, cost);
   gir_report_headline(out, cost);
+  print_advice(out, cost);
   if (cost->sweep.count) {
     print_sweep(out, cost);
   } else if (cost->devices.count) {
