@@ -95,7 +95,7 @@ static bool narrow(sketch *s, const advisor *a) {
 
 static bool quantize_cache(sketch *s, const advisor *a) {
   s->cache /= 2;
-  return a->own.cache > 0;
+  return a->own.cache > 0 && !a->options->given.kv_cache;
 }
 
 static bool quantize_to_bytes(sketch *s, const advisor *a) {
