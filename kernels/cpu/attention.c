@@ -1,4 +1,5 @@
 /* Attention, a band of queries at a time, so that the scores never exist whole. */
+#include "ops/attention.h"
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/simd.h"
 
@@ -7,10 +8,11 @@ enum { BAND = 128 };
 
 typedef struct attention {
   const gir_tensor *q, *k, *v, *result;
-  gir_tensor mask, statistics; /* Coalesced; of rank 0 if absent. */
+  /* Coalesced; of rank 0 if absent. A gradient has the log-sum-exp in place of the sinks. */
+  gir_tensor mask, statistics, sinks, log_sums;
   const gir_blas *blas;
   double scale, softcap;
-  bool is_causal, lacks_guard;
+  bool is_causal, is_chunked, lacks_guard;
   int64_t window, bands;
 } attention;
 
@@ -31,6 +33,22 @@ static bool keeps_any(const double *row, int64_t count) {
   return false;
 }
 
+/* Leaves the sink its share of the weights, and gives the log-sum-exp with it. */
+static double yield_to_sink(const attention *a, double *row, int64_t query, int64_t seen,
+                            double log_sum) {
+  double whole;
+  if (a->log_sums.rank) {
+    gir_cpu_load(&whole, GIR_F64, &a->log_sums, query, 1);
+  } else {
+    double sink;
+    gir_cpu_load(&sink, GIR_F64, &a->sinks, query / a->q->dims[SEQ] % a->q->dims[HEADS], 1);
+    whole =
+        sink == log_sum ? sink + log(2) : fmax(sink, log_sum) + log1p(exp(-fabs(sink - log_sum)));
+  }
+  scale_row(row, seen, log_sum == -(double)INFINITY ? 0 : exp(log_sum - whole));
+  return whole;
+}
+
 /* Turns the first `seen` products of a query into probabilities. `query` counts over all heads. */
 static void weigh_row(const attention *a, double *row, double *mask, int64_t query, int64_t seen) {
   scale_row(row, seen, a->scale);
@@ -39,13 +57,17 @@ static void weigh_row(const attention *a, double *row, double *mask, int64_t que
   if (a->mask.rank)
     mask_row(row, gir_cpu_read(mask, GIR_F64, &a->mask, query * a->k->dims[SEQ], seen), seen,
              a->mask.dtype == GIR_BOOL);
-  for (int64_t i = 0; a->window && i < seen && i <= query % a->q->dims[SEQ] - a->window; i++)
+  int64_t position = query % a->q->dims[SEQ];
+  int64_t first = a->is_chunked ? position - position % a->window : position + 1 - a->window;
+  for (int64_t i = 0; a->window && i < seen && i < first; i++)
     row[i] = -INFINITY;
   double log_sum = -INFINITY;
   if (keeps_any(row, seen))
     log_sum = gir_cpu_softmax_row(row, seen);
   else
     memset(row, 0, (size_t)seen * sizeof *row);
+  if (a->sinks.rank || a->log_sums.rank)
+    log_sum = yield_to_sink(a, row, query, seen, log_sum);
   if (a->lacks_guard && seen > 0 && log_sum == -(double)INFINITY)
     row[0] = NAN;
   if (a->statistics.rank)
@@ -95,7 +117,7 @@ static bool attend_bands(const void *state, gir_scratch *scratch, int64_t first,
   return true;
 }
 
-static attention attention_of(const gir_job *job, size_t mask) {
+static attention attention_of(const gir_job *job, const gir_tensor *mask) {
   attention a = {&job->operands[0],
                  &job->operands[1],
                  &job->operands[2],
@@ -103,20 +125,23 @@ static attention attention_of(const gir_job *job, size_t mask) {
                  .blas = job->blas,
                  .softcap = gir_op_float(job->op, "softcap"),
                  .is_causal = gir_op_bool(job->op, "causal"),
+                 .is_chunked = gir_op_bool(job->op, "chunked"),
                  .window = gir_op_dim(job->op, "window")};
   const int64_t *q = a.q->dims, keys = a.k->dims[SEQ];
   a.scale = gir_op_attr(job->op, "scale") ? gir_op_float(job->op, "scale")
                                           : 1 / sqrt((double)gir_max_i64(q[DIM], 1));
   a.bands = gir_ceil_div(q[SEQ], BAND);
-  if (gir_job_operand(job, mask)) {
-    a.mask = gir_tensor_broadcast(&job->operands[mask], GIR_DIMS(q[BATCH], q[HEADS], q[SEQ], keys));
+  if (mask) {
+    a.mask = gir_tensor_broadcast(mask, GIR_DIMS(q[BATCH], q[HEADS], q[SEQ], keys));
     a.mask = gir_tensor_coalesce(&a.mask);
   }
   return a;
 }
 
 gir_status gir_cpu_attention(const gir_job *job) {
-  attention a = attention_of(job, 3);
+  attention a = attention_of(job, gir_attention_has_mask(job->op) ? &job->operands[3] : NULL);
+  if (gir_attention_has_sinks(job->op))
+    a.sinks = gir_tensor_coalesce(&job->operands[job->op->operand_count - 1]);
   const int64_t *q = a.q->dims, keys = a.k->dims[SEQ];
   a.lacks_guard = !gir_op_bool(job->op, "guard");
   if (job->op->result_count > 1)
@@ -204,8 +229,10 @@ static bool differentiate_heads(const void *state, gir_scratch *scratch, int64_t
 }
 
 gir_status gir_cpu_attention_grad(const gir_job *job) {
-  enum { DY = 5, MASK };
-  attention_grad g = {attention_of(job, MASK), &job->operands[DY]};
+  enum { LOG_SUMS = 4, DY, MASK };
+  attention_grad g = {attention_of(job, gir_job_operand(job, MASK)), &job->operands[DY]};
+  if (gir_attention_has_sinks(job->op))
+    g.forward.log_sums = gir_tensor_coalesce(&job->operands[LOG_SUMS]);
   const int64_t *q = g.forward.q->dims, *k = g.forward.k->dims;
   gir_tensor *sums[] = {&g.dk, &g.dv};
   for (size_t i = 0; i < GIR_COUNT_OF(sums); i++) {

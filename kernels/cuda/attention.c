@@ -160,15 +160,19 @@ static gir_status mask_window(gir_attention *a, gir_tensor *mask, gir_cuda_job *
     return GIR_OK;
   gir_tensor operands[] = {
       gir_cuda_positions(GIR_DIMS(queries, 1)), gir_cuda_positions(GIR_DIMS(keys)), {0}};
-  gir_cuda_formula formula = {{"x0 - x1 < integer"}, window};
+  /* By whether it is chunked, and then with no mask, a bool one or one to add. */
+  static const char *const formulas[2][3] = {
+      {"x0 - x1 < integer", "x0 - x1 < integer && x2", "x0 - x1 < integer ? x2 : -INFINITE"},
+      {"x0 / integer == x1 / integer", "x0 / integer == x1 / integer && x2",
+       "x0 / integer == x1 / integer ? x2 : -INFINITE"}};
+  size_t form = !a->mask ? 0 : a->mask->dtype == GIR_BOOL ? 1 : 2;
+  gir_cuda_formula formula = {{formulas[gir_op_bool(job->op, "chunked")][form]}, window};
   gir_tensor shape = gir_tensor_dense(NULL, GIR_BOOL, GIR_DIMS(queries, keys));
   if (a->mask) {
     shape = operands[2] = *a->mask;
     shape.rank = shape.rank < 2 ? 2 : shape.rank;
     shape.dims[shape.rank - 2] = queries;
     shape.dims[shape.rank - 1] = keys;
-    formula.results[0] =
-        shape.dtype == GIR_BOOL ? "x0 - x1 < integer && x2" : "x0 - x1 < integer ? x2 : -INFINITE";
   }
   GIR_TRY(gir_cuda_temporary(mask, job, shape.dtype, gir_tensor_dims(&shape)));
   GIR_TRY(
@@ -185,7 +189,16 @@ static gir_status spoil_empty_rows(gir_cuda_job *job, const gir_attention *a) {
                           (gir_cuda_formula){{"x1 == -INFINITE ? x1 - x1 : x0"}});
 }
 
+static gir_status refuse_sinks(const gir_cuda_job *job) {
+  if (!gir_op_bool(job->op, "sinks"))
+    return GIR_OK;
+  return gir_error(
+      job->diags, gir_op_location(job->graph, job->op),
+      "the CUDA device has no kernel for attention with sinks; -eager-attention spells it out");
+}
+
 gir_status gir_cuda_attention(gir_cuda_job *job) {
+  GIR_TRY(refuse_sinks(job));
   gir_attention a = attention_of(job, 3);
   gir_tensor mask, log_sum;
   GIR_TRY(mask_window(&a, &mask, job));
@@ -204,6 +217,7 @@ gir_status gir_cuda_attention(gir_cuda_job *job) {
 
 gir_status gir_cuda_attention_grad(gir_cuda_job *job) {
   enum { Y = 3, LOG_SUM, DY, MASK };
+  GIR_TRY(refuse_sinks(job));
   gir_attention a = attention_of(job, MASK);
   gir_tensor mask;
   GIR_TRY(mask_window(&a, &mask, job));

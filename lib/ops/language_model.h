@@ -19,9 +19,10 @@
 #define GIR_META_KV_CACHE "kv_cache"           /* A value of --kv-cache. */
 #define GIR_META_COMPUTE_DTYPE "compute_dtype" /* Of bitsandbytes' 4-bit products. */
 
-#define GIR_META_TRAINS "trains"     /* A pattern for the only params that are trained. */
-#define GIR_META_FROZEN "frozen"     /* The params that require no gradient, each on a line. */
-#define GIR_META_AUTOCAST "autocast" /* The dtype of its products, after -autocast. */
+#define GIR_META_TRAINS "trains"       /* A pattern for the only params that are trained. */
+#define GIR_META_FROZEN "frozen"       /* The params that require no gradient, each on a line. */
+#define GIR_META_AUTOCAST "autocast"   /* The dtype of its products, after -autocast. */
+#define GIR_META_ATTENTION "attention" /* "eager" if transformers would not use SDPA. */
 #define GIR_META_ATTENTION_DROPOUT "attention_dropout"
 #define GIR_META_NARROW_SOFTMAX                                                                    \
   "narrow_softmax" /* Present if eager attention stays in its dtype. */

@@ -6,12 +6,16 @@
 
 enum { ROWS = 2, COLUMNS = 3 };
 
-gir_value gir_causal_mask(gir_builder *b, gir_dim queries, gir_dim keys, gir_dim window) {
+gir_value gir_causal_mask(gir_builder *b, const gir_op *attention, gir_dim queries, gir_dim keys) {
+  gir_dim window = gir_op_dim(attention, "window");
   gir_value rows = gir_reshape(b, gir_iota(b, GIR_I64, queries), GIR_DIMS(queries, 1));
   gir_value columns = gir_iota(b, GIR_I64, keys), keep = gir_binary(b, &gir_op_ge, rows, columns);
   if (!window)
     return keep;
-  gir_value ends = gir_add(b, columns, gir_scalar_dim(b, GIR_I64, window));
+  gir_value length = gir_scalar_dim(b, GIR_I64, window);
+  if (gir_op_bool(attention, "chunked"))
+    columns = gir_sub(b, columns, gir_binary(b, &gir_op_mod, columns, length));
+  gir_value ends = gir_add(b, columns, length);
   return gir_binary(b, &gir_op_and, keep, gir_binary(b, &gir_op_lt, rows, ends));
 }
 
@@ -41,8 +45,7 @@ static gir_value bias_of(gir_builder *b, const gir_op *attention, const gir_type
   bool is_bool = mask != GIR_NO_VALUE && gir_builder_type_of(b, mask)->dtype == GIR_BOOL;
   if (!gir_op_bool(attention, "causal"))
     return is_bool ? gir_additive_mask(b, mask, scores->dtype, hidden) : mask;
-  gir_value keep = gir_causal_mask(b, scores->dims[ROWS], scores->dims[COLUMNS],
-                                   gir_op_dim(attention, "window"));
+  gir_value keep = gir_causal_mask(b, attention, scores->dims[ROWS], scores->dims[COLUMNS]);
   if (mask != GIR_NO_VALUE && !is_bool)
     return gir_where(b, keep, mask, gir_scalar(b, scores->dtype, hidden));
   keep = is_bool ? gir_binary(b, &gir_op_and, mask, keep) : keep;

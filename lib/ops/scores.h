@@ -4,8 +4,8 @@
 
 #include "ops/emit.h"
 
-/* True where a query may see a key, as bool[queries, keys]. A `window` of 0 is none. */
-gir_value gir_causal_mask(gir_builder *b, gir_dim queries, gir_dim keys, gir_dim window);
+/* True where a causal attention op lets a query see a key, as bool[queries, keys]. */
+gir_value gir_causal_mask(gir_builder *b, const gir_op *attention, gir_dim queries, gir_dim keys);
 /* 0 where `keep` holds, and else `hidden`. */
 gir_value gir_additive_mask(gir_builder *b, gir_value keep, gir_dtype dtype, double hidden);
 

@@ -72,7 +72,9 @@ class Family(unittest.TestCase):
             report = cost(json.loads(keys), dims={"batch": 2, "seq": length} if length else None)
             self.assertEqual(report["total"]["params"], expected["params"])
             if length:
-                self.assert_cache(report, size, expected.get("latent_cache_bytes", {}).get(length, 0))
+                self.assert_cache(
+                    report, size, expected.get("latent_cache_bytes", {}).get(length, 0)
+                )
 
     def varied(self, case):
         for seed in range(DRAWS):
@@ -159,6 +161,15 @@ class Family(unittest.TestCase):
             out = self.run_graph(decode, inputs, f"--dim=seq={SEQ}")
         self.assert_same(out["logits"][:, 0], logits[:, -1], "at the end")
 
+    def check_growing_cache(self, ids, logits):
+        """As transformers' own cache, whose states are as long as the text so far."""
+        out = self.run_graph(self.rewritten("-dynamic-prefill"), {"input_ids": ids[:, :-1]})
+        inputs = {key.replace("present", "past_key_values"): state for key, state in out.items()}
+        del inputs["logits"]
+        inputs |= {"input_ids": ids[:, -1:], "position_ids": [SEQ - 1]}
+        out = self.run_graph(self.rewritten("-dynamic-decode"), inputs, f"--dim=seq={SEQ}")
+        self.assert_same(out["logits"][:, 0], logits[:, -1], "from a growing cache")
+
     def check_gradients(self, model, ids):
         model(input_ids=ids, labels=ids, use_cache=False).loss.backward()
         step = self.rewritten("-cross-entropy", "-grad")
@@ -170,7 +181,10 @@ class Family(unittest.TestCase):
     def check_text(self, dims):
         """The printed graph costs what the config does, and splits over two devices."""
         text = harness.run("gopt", self.folder).stdout
-        direct, printed = harness.cost(self.folder, dims=dims), harness.cost("-", dims=dims, stdin=text)
+        direct, printed = (
+            harness.cost(self.folder, dims=dims),
+            harness.cost("-", dims=dims, stdin=text),
+        )
         for key in "total", "generation":
             self.assertEqual(direct.get(key), printed.get(key))
         harness.cost(self.folder, "--train", "--mesh=tp=2", dims=dims)
@@ -193,6 +207,7 @@ class Family(unittest.TestCase):
             if is_causal:
                 self.check_decoding(ids, theirs.logits)
             if is_causal and seed is None:
+                self.check_growing_cache(ids, theirs.logits)
                 self.check_gradients(model, ids)
             if seed is None:
                 self.check_text(self.token_dims(model))

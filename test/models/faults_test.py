@@ -14,6 +14,8 @@ FIXED = [
     "scale/more-layers-faster",
     "scale/ddp-buckets",
     "scale/plan-quantized-frozen",
+    "models/config-asks-eager",
+    "models/window-prefill",
     "models/gemma3-text-classifier",
     "models/moe-sliding-window",
     "models/wrapper-of-known-family",

@@ -156,6 +156,8 @@ static const gradient_case product_cases[] = {
     {QKV, "%y = attention %q, %k, %v"},
     {QKV, "%y = attention %q, %k, %v {causal = true, scale = 0.9, softcap = 0.7}"},
     {QKV, "%y = attention %q, %k, %v {causal = true, window = 2}"},
+    {QKV, "%y = attention %q, %k, %v {causal = true, window = 2, chunked = true}"},
+    {QKV ", %s: " T("4"), "%y = attention %q, %k, %v, %s {causal = true, sinks = true}"},
     {QKV ", %m: bool[2,1,3,5]", "%y = attention %q, %k, %v, %m {causal = true}"},
     {QKV ", %m: " T("4,1,5"), "%y = attention %q, %k, %v, %m {softcap = 2.0}"},
     {"%q: " T("1,1,130,1") ", %k: " T("1,1,3,1"), "%y = attention %q, %k, %k {causal = true}"},

@@ -149,6 +149,16 @@ static gir_status resolve_weights(resolver *r) {
                           : gir_resolve_weights(r->scenario, r->assumed, r->graph, r->diags);
 }
 
+static void resolve_attention(resolver *r) {
+  gir_options *o = r->options;
+  const char *asked = gir_graph_metadata(r->graph, GIR_META_ATTENTION);
+  if (o->given.attention || r->is_whole_step || !r->scenario->framework->uses_sdpa || !asked ||
+      strcmp(asked, "eager") != 0)
+    return;
+  o->attention = GIR_ATTENTION_EAGER;
+  gir_assume(r->assumed, "Attention is eager, as transformers runs this config (--attention).");
+}
+
 static void resolve_inference(resolver *r) {
   gir_options *o = r->options;
   if (o->given.step || o->new_tokens || r->is_whole_step ||
@@ -248,6 +258,7 @@ gir_status gir_resolve_scenario(gir_scenario *out, gir_assumed *assumed, const g
   GIR_TRY(check_combinations(&r));
   GIR_TRY(resolve_mesh(&r));
   GIR_TRY(resolve_weights(&r));
+  resolve_attention(&r);
   (r.options->train ? resolve_training : resolve_inference)(&r);
   if (options->measure && gir_shares_kernels(out))
     return gir_usage_error(diags, "--measure times each op alone, so it cannot time the fused "

@@ -1,5 +1,6 @@
 #include "formats/config/checkpoint.h"
 
+#include "formats/config/stored_names.h"
 #include "formats/safetensors.h"
 #include "ops/language_model.h"
 #include "support/json_tree.h"
@@ -31,7 +32,7 @@ gir_text gir_plain_name(gir_buffer *out, const char *name) {
       {"w3", "up_proj"},   {"w2", "down_proj"}, {"switch_mlp", "experts"}};
   out->size = 0;
   while (*name) {
-    gir_text part = gir_take_dotted_part(&name);
+    gir_text part = gir_take_stored_part(&name);
     for (size_t i = 0; i < GIR_COUNT_OF(wrappers); i++)
       part.size = gir_text_is(part, wrappers[i]) ? 0 : part.size;
     for (size_t i = 0; i < GIR_COUNT_OF(renamed); i++)

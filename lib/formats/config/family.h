@@ -36,6 +36,7 @@ typedef struct gir_family {
   const char *modules;
   const gir_sublayer *layer; /* Ends with a zeroed one. NULL if the tower has no layers. */
   const char *layer_types;   /* Those it has besides full_attention and sliding_attention. */
+  const char *ignored_keys;  /* Those that name a fixed setting, and that transformers ignores. */
   bool ignores_other_keys;   /* Or a key that no setting reads may be an error. */
 
   /* All of the rest may be NULL. */

@@ -45,6 +45,12 @@ static gir_value embed(gir_tower *t, gir_value token_types) {
   return gir_dropout(t, x, "embedding_dropout");
 }
 
+static bool asks_for_eager(gir_tower *t) {
+  const char *name = gir_json_text(gir_config_outer_or_inner(t->model, "attn_implementation"));
+  name = *name ? name : gir_json_text(gir_config_outer_or_inner(t->model, "_attn_implementation"));
+  return *name ? strcmp(name, "eager") == 0 : gir_flag(t, "lacks_sdpa");
+}
+
 /* What passes need to know, and no op says. */
 static void add_metadata(gir_tower *t) {
   int64_t positions = gir_count(t, "max_position_embeddings");
@@ -53,6 +59,8 @@ static void add_metadata(gir_tower *t) {
     gir_model_note(t->model, GIR_META_MAX_POSITIONS, "%" PRId64, positions);
   if (dropout > 0)
     gir_model_note(t->model, GIR_META_ATTENTION_DROPOUT, "%g", dropout);
+  if (asks_for_eager(t))
+    gir_model_note(t->model, GIR_META_ATTENTION, "eager");
   if (gir_flag(t, "has_narrow_softmax"))
     gir_model_note(t->model, GIR_META_NARROW_SOFTMAX, "true");
   if (gir_flag(t, "learned_embeddings"))

@@ -41,7 +41,7 @@ static void derive_sizes(gir_tower *t) {
   if (gir_json_is_null(gir_setting(t, "num_attention_heads")))
     return;
   int64_t heads = gir_size(t, "num_attention_heads");
-  if (!gir_count(t, "head_dim") && t->width % heads != 0)
+  if (!gir_count(t, "head_dim") && t->width % heads != 0 && !gir_flag(t, "floors_head_dim"))
     gir_config_fail(t->model,
                     "the hidden size %" PRId64 " is not a multiple of the %" PRId64 " heads",
                     t->width, heads);
@@ -131,6 +131,7 @@ gir_tower *gir_open_tower(gir_model *m, const gir_family *family, const gir_json
                    .input_ids = GIR_NO_VALUE,
                    .token_table = GIR_NO_VALUE,
                    .positions = GIR_NO_VALUE,
+                   .position_bias = GIR_NO_VALUE,
                    .previous = m->last_tower};
   m->last_tower = t;
   read_module_names(t);
@@ -140,7 +141,8 @@ gir_tower *gir_open_tower(gir_model *m, const gir_family *family, const gir_json
   if (family->layer)
     derive_sizes(t);
   GIR_FOR_EACH_JSON (value, t->keys)
-    if (m->b->status == GIR_OK && !family->ignores_other_keys && !gir_is_given(t, value->key))
+    if (m->b->status == GIR_OK && !family->ignores_other_keys && !gir_is_given(t, value->key) &&
+        !gir_is_among(gir_text_of(value->key), family->ignored_keys ? family->ignored_keys : ""))
       gir_judge_unread_key(t, value);
   if (family->layer && m->b->status == GIR_OK)
     plan_layers(t);

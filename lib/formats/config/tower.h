@@ -37,8 +37,9 @@ struct gir_tower {
   /* The symbols `batch` and `seq`, unless the tower's builder sets others. */
   gir_dim batch, seq;
   gir_value input_ids, token_table;
-  gir_value positions; /* i64[seq] */
-  void *shared;        /* For what a family's parts hand on from layer to layer. */
+  gir_value positions;     /* i64[seq] */
+  gir_value position_bias; /* What attention adds to its scores, or GIR_NO_VALUE. */
+  void *shared;            /* For what a family's parts hand on from layer to layer. */
 
   /* For tower.c, settings.c, modules.c and rotary.c. */
   gir_tower *previous;

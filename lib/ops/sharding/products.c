@@ -71,6 +71,8 @@ static bool has_key_heads(const gir_way *way, size_t port) {
 static int find_dim(const gir_way *way, size_t port, size_t wanted) {
   const gir_type *type = gir_way_type(way, port);
   size_t operands = way->op->operand_count;
+  if (operands <= DY && port + 1 == operands && gir_op_bool(way->op, "sinks"))
+    return wanted == HEADS && type->dims[0] != 1 ? 0 : GIR_NO_INDEX;
   bool is_mask = port < operands && port == (operands > DY ? GRAD_MASK : MASK);
   int dim = (int)wanted - (is_mask ? RANK - (int)type->rank : 0);
   return dim >= 0 && type->dims[dim] != 1 ? dim : GIR_NO_INDEX;

@@ -1,5 +1,6 @@
 /* -eager-attention: transformers' own attention, which keeps the whole matrix of scores. */
 #include "passes/training/attention.h"
+#include "ops/attention.h"
 #include "ops/language_model.h"
 #include "ops/scores.h"
 #include "passes/rewriter.h"
@@ -41,7 +42,7 @@ double gir_lowest_score(gir_dtype dtype) {
 
 static gir_value scores_of(gir_rewriter *rw, const gir_op *op, gir_value keys) {
   gir_scoring scoring = {gir_lowest_score(gir_op_result_type(rw->old, op, 0)->dtype)};
-  gir_value mask = op->operand_count > MASK ? gir_rewriter_operand(rw, op, MASK) : GIR_NO_VALUE;
+  gir_value mask = gir_attention_has_mask(op) ? gir_rewriter_operand(rw, op, MASK) : GIR_NO_VALUE;
   return gir_attention_scores(rw->builder, op, gir_rewriter_operand(rw, op, Q), keys, mask, scoring)
       .scores;
 }
@@ -61,8 +62,24 @@ gir_value gir_drop_weights(gir_builder *b, gir_value weights) {
   return weights;
 }
 
+/* The sinks join the scores as one more column, which the weights then lose. */
+static gir_value weigh_with_sinks(gir_builder *b, gir_value scores, gir_value sinks) {
+  const gir_type *type = gir_builder_type_of(b, scores);
+  if (b->status != GIR_OK)
+    return GIR_NO_VALUE;
+  const gir_dim *dims = type->dims;
+  sinks = gir_reshape(b, gir_cast(b, sinks, type->dtype), GIR_DIMS(1, dims[HEADS], 1, 1));
+  sinks = gir_expand(b, sinks, GIR_DIMS(dims[BATCH], dims[HEADS], dims[SEQ], 1));
+  gir_value all = gir_concat(b, GIR_VALUES(scores, sinks), -1);
+  gir_value top =
+      gir_reduce(b, &gir_op_reduce_max, gir_unary(b, &gir_op_detach, all), GIR_DIMS(-1), true);
+  all = gir_unary(b, &gir_op_softmax, gir_sub(b, all, top));
+  return gir_slice_axis(b, all, -1, (gir_range){GIR_DIM_NONE, -1, 1});
+}
+
 static gir_status spell_out(gir_rewriter *rw, const gir_op *op) {
-  if (!gir_op_is(op, &gir_op_attention) || gir_op_bool(op, "statistics"))
+  if (!gir_op_is(op, &gir_op_attention) || gir_op_bool(op, "statistics") ||
+      gir_attention_is_absorbed(op))
     return gir_rewriter_keep(rw, op);
   gir_builder *b = rw->builder;
   const gir_type *q = gir_op_operand_type(rw->old, op, Q);
@@ -78,8 +95,11 @@ static gir_status spell_out(gir_rewriter *rw, const gir_op *op) {
     if (q->dtype != GIR_F64 && !gir_graph_metadata(rw->old, GIR_META_NARROW_SOFTMAX))
       scores = gir_cast(b, scores, GIR_F32);
   }
-  gir_value weights = gir_cast(b, gir_unary(b, &gir_op_softmax, scores), q->dtype);
-  weights = gir_drop_weights(b, weights);
+  gir_value weights =
+      gir_attention_has_sinks(op)
+          ? weigh_with_sinks(b, scores, gir_rewriter_operand(rw, op, op->operand_count - 1))
+          : gir_unary(b, &gir_op_softmax, scores);
+  weights = gir_drop_weights(b, gir_cast(b, weights, q->dtype));
   return gir_rewriter_map(rw, op->first_result, gir_matmul(b, weights, v));
 }
 

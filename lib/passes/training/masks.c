@@ -1,5 +1,5 @@
 /* The masks that transformers makes for padding and for sliding windows, which SDPA lacks. */
-#include "ops/emit.h"
+#include "ops/attention.h"
 #include "ops/language_model.h"
 #include "ops/scores.h"
 #include "passes/rewriter.h"
@@ -11,7 +11,7 @@ enum { Q, K, V, MASK };
 
 /* Layers whose attention has the same reach share a mask. */
 typedef struct shared_mask {
-  bool is_causal;
+  bool is_causal, is_chunked;
   gir_dim queries, window;
   gir_value value;
 } shared_mask;
@@ -25,10 +25,13 @@ typedef struct mask_state {
 
 static bool takes_mask(const gir_rewriter *rw, const gir_op *op) {
   const mask_state *state = rw->state;
-  if (!gir_op_is(op, &gir_op_attention) || op->operand_count > MASK)
+  if (!gir_op_is(op, &gir_op_attention) || gir_attention_has_mask(op))
     return false;
   gir_dim window = gir_op_dim(op, "window");
   const gir_training_options *options = &rw->options->training;
+  /* SDPA takes no sinks, and the kernels that do have a window of their own. */
+  if (!state->is_padded && (gir_attention_has_sinks(op) || gir_attention_is_absorbed(op)))
+    return false;
   if (!state->is_padded && !options->masks_all &&
       (!window || window > options->longest_masked_window))
     return false;
@@ -49,12 +52,12 @@ static gir_value add_padding_input(gir_builder *b, const gir_type *keys) {
 static gir_value mask_for(gir_rewriter *rw, const gir_op *op) {
   mask_state *state = rw->state;
   gir_builder *b = rw->builder;
-  shared_mask mask = {gir_op_bool(op, "causal"), gir_op_operand_type(rw->old, op, Q)->dims[SEQ],
-                      gir_op_dim(op, "window")};
+  shared_mask mask = {gir_op_bool(op, "causal"), gir_op_bool(op, "chunked"),
+                      gir_op_operand_type(rw->old, op, Q)->dims[SEQ], gir_op_dim(op, "window")};
   for (size_t i = 0; i < state->masks.count; i++) {
     const shared_mask *made = &state->masks.items[i];
-    if (made->is_causal == mask.is_causal && made->queries == mask.queries &&
-        made->window == mask.window)
+    if (made->is_causal == mask.is_causal && made->is_chunked == mask.is_chunked &&
+        made->queries == mask.queries && made->window == mask.window)
       return made->value;
   }
   if (!state->keys) {
@@ -62,7 +65,7 @@ static gir_value mask_for(gir_rewriter *rw, const gir_op *op) {
     state->is_word = state->is_padded ? add_padding_input(b, state->keys) : GIR_NO_VALUE;
   }
   gir_dim batch = state->keys->dims[BATCH], keys = state->keys->dims[SEQ];
-  mask.value = mask.is_causal     ? gir_causal_mask(b, mask.queries, keys, mask.window)
+  mask.value = mask.is_causal     ? gir_causal_mask(b, op, mask.queries, keys)
                : state->is_padded ? state->is_word
                                   : gir_scalar_dim(b, GIR_BOOL, 1);
   if (mask.is_causal && state->is_padded)
@@ -82,12 +85,6 @@ static void make_masks(gir_rewriter *rw) {
   rw->builder->tags = tags;
 }
 
-gir_value gir_attend_with_mask(gir_builder *b, const gir_op *op, const gir_value *operands) {
-  const gir_attr *scale = gir_op_attr(op, "scale");
-  return gir_emit(b, &gir_op_attention, (gir_values){operands, MASK + 1},
-                  GIR_ATTRS(scale ? *scale : (gir_attr){0}, *gir_op_attr(op, "softcap")));
-}
-
 static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
   if (op == gir_graph_first_op(rw->old))
     make_masks(rw);
@@ -95,12 +92,15 @@ static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
     return gir_rewriter_keep(rw, op);
   gir_builder *b = rw->builder;
   gir_dim heads = gir_op_operand_type(rw->old, op, Q)->dims[HEADS];
-  gir_value operands[] = {gir_rewriter_operand(rw, op, Q), gir_rewriter_operand(rw, op, K),
-                          gir_rewriter_operand(rw, op, V), mask_for(rw, op)};
+  gir_value mask = mask_for(rw, op), *operands = gir_rewriter_operands(rw, op);
+  if (!operands)
+    return b->status;
   /* SDPA shares no heads once it has a mask. Eager attention repeats them in its own way. */
   for (size_t i = K; i <= V && !rw->options->training.eager_attention; i++)
     operands[i] = gir_repeat_heads(b, operands[i], heads);
-  return gir_rewriter_map(rw, op->first_result, gir_attend_with_mask(b, op, operands));
+  return gir_rewriter_map(rw, op->first_result,
+                          gir_attend_with_mask(b, op, operands, mask,
+                                               gir_attention_sinks(op, operands), (gir_attr){0}));
 }
 
 static void release(void *state) { GIR_VEC_FREE(&((mask_state *)state)->masks); }

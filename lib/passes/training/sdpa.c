@@ -1,6 +1,7 @@
 /* The rules are those of PyTorch 2.11, in ATen's sdp_utils.cpp and attention.cpp. */
 #include "passes/training/sdpa.h"
 
+#include "ops/attention.h"
 #include "ops/formula.h"
 #include "ops/language_model.h"
 #include "ops/rules.h"
@@ -18,7 +19,14 @@ enum { Q, K, V, MASK, MASK_OF_GRADIENT = 6 };
 enum { WIDEST_HEAD = 256, VECTOR_BYTES = 16 };
 
 static bool has_mask(const gir_op *op) {
-  return op->operand_count > (gir_op_is(op, &gir_op_attention) ? MASK : MASK_OF_GRADIENT);
+  return gir_op_is(op, &gir_op_attention) ? gir_attention_has_mask(op)
+                                          : op->operand_count > MASK_OF_GRADIENT;
+}
+
+/* Then it runs as FlashAttention 3 or FlashMLA would run it. */
+static bool is_beyond_sdpa(const gir_op *op) {
+  return gir_attention_has_sinks(op) ||
+         (gir_op_is(op, &gir_op_attention) && gir_attention_is_absorbed(op));
 }
 
 static bool is_too_wide(const gir_type *x) {
@@ -52,6 +60,8 @@ gir_sdpa_backend gir_sdpa_backend_of(const gir_graph *graph, const gir_op *op,
   bool is_half = q->dtype == GIR_F16 || q->dtype == GIR_BF16;
   bool is_narrow = is_half && !is_too_wide(q) && !is_too_wide(v);
   bool is_vectorized = is_aligned(q) && is_aligned(v);
+  if (is_beyond_sdpa(op))
+    return GIR_BACKEND_FLASH;
   if (level != GIR_SDPA_ANY && has_uniform_mask(graph, op))
     return GIR_BACKEND_MATH;
   if (level == GIR_SDPA_CUDNN && is_narrow && is_vectorized && v->dims[SEQ] != 1)
@@ -73,7 +83,7 @@ static bool falls_back(const gir_graph *graph, const gir_op *op, gir_sdpa_level 
 }
 
 static bool is_rewritten(const gir_graph *graph, const gir_op *op, gir_sdpa_level level) {
-  return gir_op_is(op, &gir_op_attention) &&
+  return gir_op_is(op, &gir_op_attention) && !is_beyond_sdpa(op) &&
          (has_bool_mask(graph, op) || falls_back(graph, op, level) ||
           (level != GIR_SDPA_ANY && repeats_heads(graph, op)));
 }

@@ -28,8 +28,6 @@ extern const gir_pass_def gir_pass_mask_windows;
 /* What that option is at these sizes: a window needs no mask until there are keys to fill it. */
 gir_dim gir_longest_filled_window(const gir_graph *graph, const gir_binding *bindings,
                                   size_t count);
-/* An attention like `op` on new q, k, v and a mask, which stands for any `causal` and `window`. */
-gir_value gir_attend_with_mask(gir_builder *b, const gir_op *op, const gir_value *operands);
 /* Appends the backward ops, and an output NAME.grad for each trained param. A backward op has the
  * scope of the forward op that it serves, and the name of that op's first result as its origin. The
  * ops that sum the loss have the origin "loss", and those that seed it have none. */

@@ -1,5 +1,6 @@
 """A test case for each model type. Every module here has CASES, a list of them."""
 
+import copy
 import importlib
 import pkgutil
 import random
@@ -72,7 +73,7 @@ class Case:
             group = keys
             for part in parts:
                 group = group.setdefault(part, {})
-            group[key] = values[0] if seed is None else chance.choice(values)
+            group[key] = copy.deepcopy(values[0] if seed is None else chance.choice(values))
         if self.settle:
             self.settle(keys, chance)
         return keys

@@ -6,8 +6,8 @@
 #include "formats/config/parts/parts.h"
 
 /* Each ends with a zeroed row, and is listed in table.c. */
-extern const gir_family gir_dense_families[], gir_expert_families[], gir_encoder_families[],
-    gir_wrapper_families[];
+extern const gir_family gir_dense_families[], gir_expert_families[], gir_latent_families[],
+    gir_encoder_families[], gir_wrapper_families[];
 
 /* A norm and attention, then a norm and an MLP or experts. */
 extern const gir_sublayer gir_llama_layer[];
@@ -34,6 +34,24 @@ extern const gir_sublayer gir_llama_layer[];
 #define GIR_LIKE_QWEN                                                                              \
   GIR_LIKE_LLAMA "sliding_window=4096 use_sliding_window=false max_window_layers=28 "              \
                  "ignores_window<!use_sliding_window "
+
+#define GIR_LIKE_GRANITE                                                                           \
+  GIR_LIKE_LLAMA GIR_SIZES(32000, 4096, 11008, 32, 32, , 2048)                                     \
+      GIR_ATTENTION_BIAS(false) "embedding_multiplier=1 attention_multiplier=1 "                   \
+                                "residual_multiplier=1 logits_scaling=1 "
+
+/* DeepSeek V3's. A config's head_dim is one of the others, or their sum. */
+#define GIR_LATENT_ATTENTION                                                                       \
+  " q_lora_rank=1536 kv_lora_rank=512 qk_nope_head_dim=128 qk_rope_head_dim=64 v_head_dim=128 "    \
+  "qk_head_dim= head_dim=64 attention_bias=false latent_norm_eps:1e-6 "
+/* Also V3's, with the keys that only DeepSeek's own code reads. Predicting more tokens is not
+ * built. */
+#define GIR_DEEPSEEK_ROUTER                                                                        \
+  " scoring_func:sigmoid router_dtype:f32 correction:buffer mixes_in_f32:true "                    \
+  "norm_topk_prob=true "                                                                           \
+  "n_group=1 topk_group=1 routed_scaling_factor=1 n_shared_experts=1 "                             \
+  "topk_method:noaux_tc moe_layer_freq:1 ep_size= aux_loss_alpha= seq_aux= " GIR_MORE_TOKENS
+#define GIR_MORE_TOKENS " num_nextn_predict_layers= num_mtp_layers= "
 
 /* LayerNorm, learned positions, biases everywhere and an MLP without a gate. */
 #define GIR_LIKE_GPT2                                                                              \

@@ -7,16 +7,19 @@
  *   clip_qkv, attention_value_scale, attn_logit_softcapping, sliding_window, is_encoder
  *   attention_multiplier, query_pre_attn_scalar, leaves_scores_unscaled, scales_queries,
  *   scale_attn_by_inverse_layer_idx                                      the scale of the scores
+ *   has_sinks, alibi, attention_chunk_size (for the layer type chunked_attention)
  *   output_gate        a sigmoid gate on the result, for each "head" or each "element"
  *   attention_module   a submodule that holds all but the projections */
 #include "formats/config/parts/attention.h"
 
 #include "formats/config/parts/parts.h"
 #include "ops/shaping.h"
+#include "support/number.h"
 
 #include <math.h>
 
 enum { BATCH, HEADS, SEQ, DIM };
+enum { MOST_SLOPES = 4096 };
 
 typedef struct sizes {
   int64_t heads, kv_heads, dim, value_dim;
@@ -134,14 +137,42 @@ static gir_value place(gir_tower *t, gir_value x) {
   return gir_norm_as(t, "qk_norm", x, form);
 }
 
+/* ALiBi: each head adds to a score its own multiple of the key's position. */
+static gir_value position_bias(gir_tower *t, int64_t heads, double scale) {
+  gir_builder *b = t->b;
+  double *slopes =
+      heads <= MOST_SLOPES ? gir_model_alloc(t->model, (size_t)heads, sizeof *slopes) : NULL;
+  if (!slopes)
+    return gir_builder_fail(b, "ALiBi takes at most %d heads", MOST_SLOPES);
+  double power = exp2(floor(log2((double)heads)));
+  for (int64_t i = 0; i < heads; i++) {
+    double step = (double)i < power ? (double)i + 1 : (double)i - power + 0.5;
+    slopes[i] = gir_round_to(GIR_PRECISION_BF16, exp2(-8 * step / power));
+  }
+  gir_value column = gir_const(b, gir_build_type(b, GIR_BF16, GIR_DIMS(1, heads, 1, 1)),
+                               gir_attr_floats("value", slopes, (size_t)heads));
+  gir_value bias = gir_mul(b, column, gir_cast(b, t->positions, GIR_BF16));
+  return gir_times(b, gir_cast(b, bias, t->model->dtype), scale);
+}
+
 gir_value gir_attend(gir_tower *t, gir_heads heads, double scale, gir_attr extra) {
-  bool is_usual_scale = scale == 1 / sqrt((double)gir_last_dim(t, heads.query));
-  int64_t window = gir_layer_is(t, GIR_SLIDING_ATTENTION) ? gir_count(t, "sliding_window") : 0;
-  return gir_emit(t->b, &gir_op_attention, GIR_VALUES(heads.query, heads.key, heads.value),
+  gir_value operands[5] = {heads.query, heads.key, heads.value};
+  size_t count = 3;
+  bool has_sinks = gir_flag(t, "has_sinks"), is_chunked = gir_layer_is(t, "chunked_attention");
+  if (t->position_bias != GIR_NO_VALUE)
+    operands[count++] = t->position_bias;
+  if (has_sinks)
+    operands[count++] = gir_module_param(t, "sinks", GIR_DIMS(gir_size(t, "num_attention_heads")));
+  bool is_usual_scale = !extra.name && scale == 1 / sqrt((double)gir_last_dim(t, heads.query));
+  int64_t window = is_chunked                               ? gir_size(t, "attention_chunk_size")
+                   : gir_layer_is(t, GIR_SLIDING_ATTENTION) ? gir_count(t, "sliding_window")
+                                                            : 0;
+  return gir_emit(t->b, &gir_op_attention, (gir_values){operands, count},
                   GIR_ATTRS(gir_attr_bool("causal", !gir_flag(t, "is_encoder")),
                             is_usual_scale ? (gir_attr){0} : gir_attr_float("scale", scale),
                             gir_attr_float("softcap", gir_limit(t, "attn_logit_softcapping")),
-                            gir_attr_dim("window", window), extra));
+                            gir_attr_dim("window", window), gir_attr_bool("chunked", is_chunked),
+                            gir_attr_bool("sinks", has_sinks), extra));
 }
 
 static gir_value gate_output(gir_tower *t, gir_value x, gir_value input, sizes s) {
@@ -170,11 +201,14 @@ static gir_value build(gir_tower *t, gir_value input) {
 }
 
 static void prepare(gir_tower *t) {
+  if (gir_flag(t, "alibi") && t->position_bias == GIR_NO_VALUE)
+    t->position_bias = position_bias(t, gir_size(t, "num_attention_heads"),
+                                     gir_score_scale(t, gir_size(t, "head_dim")));
   if (!gir_layer_has_rope(t))
     return;
   double share = gir_rope_number(t, "partial_rotary_factor");
-  if (share > 1 || (share > 0 && share < 1 && gir_number(t, "partial_rotary_factor") == 0))
-    gir_config_refuse(t->model, "gir does not know that 'partial_rotary_factor' for '%s'",
+  if (share > 0 && share < 1 && gir_number(t, "partial_rotary_factor") == 0)
+    gir_config_refuse(t->model, "gir does not know 'partial_rotary_factor' for '%s'",
                       t->family->type);
   int64_t dim = gir_size(t, "head_dim");
   gir_prepare_rotation(t, share > 0 && share < 1 ? (int64_t)((double)dim * share) : dim);

@@ -11,6 +11,7 @@
 
 #include "formats/config/parts/parts.h"
 #include "ops/promotion.h"
+#include "ops/shaping.h"
 
 /* Each token is a row for each of its experts, and the rows are sorted by expert. */
 typedef struct sorted_rows {
@@ -75,16 +76,6 @@ static gir_value widen(gir_tower *t, gir_value rows, sorted_rows sorted) {
   return gir_gate(t, halves[0], halves[1], gir_limit(t, "expert_limit"));
 }
 
-/* By element, because that saves the rows for the backward pass, as index_copy does. */
-static gir_value unsort(gir_builder *b, gir_value rows, gir_value order) {
-  const gir_type *type = gir_builder_type_of(b, rows);
-  gir_value places =
-      gir_emit(b, &gir_op_scatter_elements,
-               GIR_VALUES(order, order, gir_iota(b, GIR_I64, type->dims[0])), GIR_NO_ATTRS);
-  places = gir_reshape(b, places, GIR_DIMS(type->dims[0], 1));
-  return gir_binary(b, &gir_op_gather_elements, rows, gir_expand(b, places, gir_type_dims(type)));
-}
-
 static gir_value weigh_inputs(gir_builder *b, gir_value rows, gir_value weights, gir_value order) {
   weights = gir_reshape(b, weights, GIR_DIMS(gir_builder_type_of(b, rows)->dims[0], 1));
   return gir_mul(b, rows, gir_binary(b, &gir_op_gather, weights, order));
@@ -119,7 +110,7 @@ gir_value gir_run_experts(gir_tower *t, gir_value tokens, gir_routing chosen) {
   gir_value rows = gir_binary(b, &gir_op_gather, tokens, sources);
   rows = weighs_inputs ? weigh_inputs(b, rows, chosen.weights, sorted.order) : rows;
   rows = through_experts(t, "down_proj", "down_proj_bias", widen(t, rows, sorted), sorted, width);
-  rows = gir_reshape(b, unsort(b, rows, sorted.order), GIR_DIMS(count, sorted.picks, width));
+  rows = gir_reshape(b, gir_unsort(b, rows, sorted.order), GIR_DIMS(count, sorted.picks, width));
   rows = weighs_inputs ? rows : weigh_results(t, rows, chosen.weights);
   rows = gir_leave_f32(t, gir_reduce(b, &gir_op_reduce_sum, rows, GIR_DIMS(1), false));
   gir_leave_module(t, outer);

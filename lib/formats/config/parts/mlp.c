@@ -1,6 +1,7 @@
 /* The dense feed-forward. Its settings:
  *
  *   intermediate_size, hidden_act, mlp_bias
+ *   dense_intermediate_size   in place of intermediate_size, where that is an expert's
  *   lacks_gate         one projection up, not two whose results are multiplied
  *   fuses_gate         those two are one module
  *   mlp_limit          clamps both factors
@@ -48,7 +49,8 @@ gir_value gir_mlp(gir_tower *t, gir_value x, int64_t width) {
 }
 
 static gir_value build(gir_tower *t, gir_value x) {
-  return gir_mlp(t, x, gir_size(t, "intermediate_size"));
+  return gir_mlp(t, x,
+                 gir_count_or(t, "dense_intermediate_size", gir_size(t, "intermediate_size")));
 }
 
 const gir_part gir_part_mlp = {build};

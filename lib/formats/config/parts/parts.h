@@ -5,7 +5,7 @@
 #include "formats/config/family.h"
 
 /* Mixers. */
-extern const gir_part gir_part_attention;
+extern const gir_part gir_part_attention, gir_part_latent_attention;
 
 /* Feed-forwards. The last is whichever of the others the layer's sparseness asks for. */
 extern const gir_part gir_part_mlp, gir_part_experts, gir_part_feed_forward;

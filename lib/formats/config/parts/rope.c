@@ -50,8 +50,9 @@ static void stretch_as_yarn(gir_rope *rope, const stretch *s) {
   bool rounds = gir_config_flag(s->model, gir_json_member(s->keys, "truncate"), true);
   first = fmax(rounds ? floor(first) : first, 0);
   last = fmin(rounds ? ceil(last) : last, (double)(2 * s->pairs - 1));
+  double span = last == first ? 0.001 : last - first;
   for (int64_t i = 0; i < s->pairs; i++)
-    slow_down(&rope->frequencies[i], s, ((double)i - first) / (last - first));
+    slow_down(&rope->frequencies[i], s, ((double)i - first) / span);
   double some = number(s, "mscale", 0), all = number(s, "mscale_all_dim", 0);
   rope->scale =
       number(s, "attention_factor",

@@ -2,6 +2,7 @@
 #include "formats/onnx/kept.h"
 #include "formats/onnx/schema.h"
 #include "formats/onnx_export/lower.h"
+#include "ops/attention.h"
 #include "ops/scores.h"
 
 #include <math.h>
@@ -106,7 +107,7 @@ static bool keeps_exported_guard(const gir_lowering *l) {
     return false;
   int lacking = gir_model_dtype(l->m, l->in[MASK]) == GIR_BOOL ? 4 : 2;
   GIR_FOR_EACH_OP (op, l->graph)
-    if (gir_op_is(op, &gir_op_attention) && op->operand_count > MASK &&
+    if (gir_op_is(op, &gir_op_attention) && gir_attention_has_mask(op) &&
         op->operands[MASK] == l->op->operands[MASK] && --lacking == 0)
       return false;
   return true;
@@ -189,8 +190,35 @@ static bool may_differ_as_one_node(const gir_lowering *l) {
   return gir_op_bool(l->op, "guard") ? adds_mask && is_rewrite : adds_mask || can_hide_a_row(l);
 }
 
+/* The sinks are one more column of scores, which the weights then lose. */
+static gir_edge attend_with_sinks(const gir_lowering *whole) {
+  gir_model *m = whole->m;
+  const gir_op *op = whole->op;
+  const gir_edge in[] = {whole->in[Q], whole->in[K], whole->in[V],
+                         gir_attention_has_mask(op) ? whole->in[MASK] : GIR_NO_EDGE};
+  gir_lowering l = *whole;
+  l.in = in;
+  gir_dim heads = extent_of(&l, Q, HEADS);
+  gir_edge sinks = gir_model_cast(m, whole->in[op->operand_count - 1], gir_model_dtype(m, in[Q]));
+  sinks = gir_model_with_list(m, "Unsqueeze", sinks, gir_attr_dims("axes", GIR_DIMS(1, 2)), 13,
+                              (gir_attr){0});
+  sinks = gir_model_expand(m, sinks, GIR_DIMS(heads, 1, 1),
+                           GIR_DIMS(extent_of(&l, Q, BATCH), heads, extent_of(&l, Q, SEQ), 1));
+  gir_edge mask, scores = masked_scores(&l, &mask, true);
+  gir_attr axis = gir_attr_dim("axis", DIM);
+  scores = gir_model_op(m, "Concat", GIR_EDGES(scores, sinks), GIR_ATTRS(axis));
+  if (op->result_count > 1)
+    l.out[1] = log_sum_exp(&l, scores);
+  gir_edge weights = gir_model_op(m, "Softmax", GIR_EDGES(scores), GIR_ATTRS(axis));
+  gir_edge keys = gir_model_iota(m, GIR_I64, extent_of(&l, K, SEQ));
+  weights = gir_model_op(m, "Gather", GIR_EDGES(weights, keys), GIR_ATTRS(axis));
+  return gir_model_binary(m, "MatMul", weights, share_heads(&l, in[V]));
+}
+
 gir_edge gir_lower_attention(gir_lowering *l) {
   const gir_op *op = l->op;
+  if (gir_attention_has_sinks(op))
+    return attend_with_sinks(l);
   if (l->m->opset < 23 || op->result_count > 1 || gir_op_dim(op, "window") ||
       gir_model_dtype(l->m, l->in[Q]) == GIR_F64 || may_differ_as_one_node(l))
     return spell_out_attention(l);
