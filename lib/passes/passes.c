@@ -35,6 +35,7 @@ static const gir_pass_entry table[] = {
     {&gir_pass_decode, .changes_results = true, .needs_whole_graph = true},
     {&gir_pass_dynamic_prefill, .changes_results = true, .needs_whole_graph = true},
     {&gir_pass_dynamic_decode, .changes_results = true, .needs_whole_graph = true},
+    {&gir_pass_gather_experts, .changes_rounding = true},
     {&gir_pass_partition},
 };
 

@@ -127,7 +127,7 @@ static void replace(gir_graph **graph, trial *t, const gir_pass_def *pass) {
  * own. -compile rounds each softmax otherwise, and those lead to exact outputs here. */
 static bool is_tested(const gir_pass_entry *pass) {
   return !pass->changes_results && pass->def != &gir_pass_partition &&
-         pass->def != &gir_pass_compile;
+         pass->def != &gir_pass_compile && pass->def != &gir_pass_gather_experts;
 }
 
 static void try_each_pass(trial *t, const gir_graph *graph, size_t *changes) {

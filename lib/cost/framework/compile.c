@@ -2,6 +2,7 @@
  * of libraries, and frees each tensor after its last reader. */
 #include "passes/compile/compile.h"
 #include "cost/framework/pytorch.h"
+#include "cost/framework/scratch.h"
 #include "ops/ops.h"
 #include "passes/model/model.h"
 #include "passes/training/training.h"
@@ -111,6 +112,7 @@ const gir_framework gir_framework_compile = {
     .step_passes = gir_compile_passes,
     .prefers_channels_last = prefers_channels_last,
     .fuse = fuse,
+    .scratch = gir_scratch_bytes,
     .dispatch = gir_dispatch,
     .replication = GIR_PYTORCH_REPLICATION,
 };

@@ -172,6 +172,17 @@ static void guard_empty_rows(gir_kernels *out, const gir_type *scores) {
   out->items[out->count++] = select;
 }
 
+/* The gradient of an embedding, or of picking rows. PyTorch sorts the indices and adds each row's
+ * terms in turn, with no atomics. */
+static void sum_sorted_rows(gir_kernel *kernel, const gir_layout *layout, const gir_op *op) {
+  enum { INDICES = 1, SORT_LAUNCHES = 12 };
+  size_t rank = gir_op_operand_type(layout->graph, op, INDICES)->rank;
+  if (rank < 2 || layout->values[op->operands[INDICES]].steps[rank - 1] != 0)
+    return;
+  kernel->stream.chores[GIR_CHORE_ATOMIC] = kernel->stream.indexed_elements = 0;
+  kernel->stream.extra_launches += SORT_LAUNCHES;
+}
+
 static gir_library attention_library(const gir_dispatcher *d, const gir_op *op) {
   static const gir_library libraries[] = {[GIR_BACKEND_CUDNN] = GIR_LIBRARY_CUDNN,
                                           [GIR_BACKEND_FLASH] = GIR_LIBRARY_FLASH,
@@ -205,6 +216,8 @@ void gir_dispatch(gir_kernels *out, gir_dispatcher *dispatcher, const gir_op *op
     gir_dispatch_quantized(out, &kernel, dispatcher->layout, op);
   if (kernel.family == GIR_FAMILY_ATTENTION)
     kernel.library = attention_library(dispatcher, op);
+  if (gir_op_is(op, &gir_op_scatter_elements) && op->tags->phase == GIR_PHASE_BACKWARD)
+    sum_sorted_rows(&kernel, dispatcher->layout, op);
   if (gir_is_sdpa_softmax(op))
     guard_empty_rows(out, gir_op_result_type(dispatcher->layout->graph, op, 0));
   out->items[out->count++] = kernel;

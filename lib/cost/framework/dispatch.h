@@ -10,7 +10,7 @@
 #include "cost/model/kernel.h"
 #include "passes/training/options.h"
 
-enum { GIR_MAX_KERNELS_OF_OP = 8 };
+enum { GIR_MAX_KERNELS_OF_OP = 24 };
 
 typedef struct gir_kernels {
   size_t count;

@@ -57,6 +57,8 @@ typedef struct gir_framework {
   bool (*fuse)(gir_fused_ops *fused, bool splits_layers);
   /* May be NULL. Lengthens the lives of storages past their last readers. */
   gir_status (*hold)(gir_layout *layout, gir_diags *diags);
+  /* May be NULL. The memory that an op takes while it runs, beyond that of kernels on images. */
+  int64_t (*scratch)(const gir_layout *layout, const gir_op *op);
   /* Gives the kernels of each op that launches any, in the graph's order. */
   void (*dispatch)(gir_kernels *out, gir_dispatcher *dispatcher, const gir_op *op,
                    const gir_work *work);

@@ -40,6 +40,13 @@ static const gir_update_kernel adamw_fused[] = {
     {0},
 };
 
+/* It searches a table in shared memory for the code of each moment. That takes as long on an H100
+ * as this many instructions would. */
+static const gir_update_kernel adamw_8bit[] = {
+    {"adamw_8bit", .weights = 2, .gradients = 1, .moments = 4, .flops = 14, .instructions = 900},
+    {0},
+};
+
 const gir_optimizer gir_optimizers[GIR_OPTIMIZER_COUNT] = {
     [GIR_SGD] = {.kernels = sgd, .is_multi_tensor = true},
     [GIR_SGD_MOMENTUM] = {{".momentum_buffer"}, sgd_momentum, .is_multi_tensor = true},
@@ -50,7 +57,7 @@ const gir_optimizer gir_optimizers[GIR_OPTIMIZER_COUNT] = {
     [GIR_ADAMW_FUSED] = {{".exp_avg", ".exp_avg_sq"}, adamw_fused, .is_multi_tensor = true},
     [GIR_ADAMW_LOOP] = {{".exp_avg", ".exp_avg_sq"}, adamw_loop, .fused = GIR_ADAMW_FUSED},
     [GIR_ADAMW_8BIT] = {{".state1", ".state2"},
-                        adamw_fused,
+                        adamw_8bit,
                         .quantized_block = 256,
                         .least_quantized = 4096,
                         .tensor_pause_us = 60},

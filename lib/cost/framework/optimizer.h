@@ -23,8 +23,9 @@ typedef struct gir_update_kernel {
   const char *name;
   int weights, gradients, moments, scratch;
   int flops;
-  bool allocates;  /* Its result is a new tensor. */
-  bool is_for_f16; /* It runs only if the weights are f16, whose loss is scaled. */
+  int instructions; /* For each element, if they and not the bytes bound it; else 0. */
+  bool allocates;   /* Its result is a new tensor. */
+  bool is_for_f16;  /* It runs only if the weights are f16, whose loss is scaled. */
 } gir_update_kernel;
 
 enum { GIR_MAX_MOMENTS = 2 };

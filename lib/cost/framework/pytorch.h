@@ -2,6 +2,7 @@
 #ifndef GIR_COST_FRAMEWORK_PYTORCH_H
 #define GIR_COST_FRAMEWORK_PYTORCH_H
 
+#include "cost/framework/experts.h"
 #include "cost/framework/framework.h"
 #include "cost/framework/held.h"
 
@@ -22,6 +23,7 @@ enum { GIR_TOKEN_PAUSE_US = 600 };
 
 #define GIR_EAGER_PYTORCH                                                                          \
   .uses_sdpa = true, .token_pause_us = GIR_TOKEN_PAUSE_US, .hold = gir_hold_as_python_does,        \
-  .dispatch = gir_dispatch, .replication = GIR_PYTORCH_REPLICATION
+  .scratch = gir_scratch_with_experts, .dispatch = gir_dispatch_with_experts,                      \
+  .replication = GIR_PYTORCH_REPLICATION
 
 #endif

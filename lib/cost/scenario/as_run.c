@@ -207,6 +207,8 @@ gir_status gir_take_piece(gir_graph **out, const gir_graph *step, const gir_scen
     run_if(&p, true, &gir_pass_partition);
   }
   run_all(&p, scenario->framework->step_passes);
+  if (p.status == GIR_OK && scenario->options.step == GIR_STEP_DECODE && gir_grows_cache(scenario))
+    run_if(&p, gir_can_gather_experts(current(&p)), &gir_pass_gather_experts);
   return finish(out, &p);
 }
 

@@ -54,7 +54,7 @@ static void among_replicas(const pass *p, gir_collective_kind kind, gir_wide byt
 static void stream_through(const pass *p, const char *kind, gir_step_part part, gir_wide bytes,
                            int64_t tensors) {
   gir_task task = {NULL, kind, "", .bytes_moved = bytes, .phase = p->phase, .part = part};
-  task = gir_price_pass(p->stage->terms->pricer, task, tensors, 0);
+  task = gir_price_pass(p->stage->terms->pricer, task, tensors, 0, 0);
   /* A measurement leaves out what replicas exchange, and so the copies that serve that. */
   if (task.launches && (task.source == GIR_TIME_KNOWN || part != GIR_PART_DATA_PARALLEL))
     gir_emit_task(p->stage->e, gir_new_task(p->stage->e, task), GIR_MAIN_STREAM);

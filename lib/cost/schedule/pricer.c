@@ -204,7 +204,7 @@ gir_status gir_measure_streaming(gir_pricer *pricer, gir_context *context, int64
 }
 
 gir_task gir_price_pass(const gir_pricer *pricer, gir_task task, int64_t tensors,
-                        gir_wide listed_elements) {
+                        gir_wide listed_elements, gir_wide instructions) {
   task.launches = task.bytes_moved > 0;
   if (!task.launches)
     return task;
@@ -216,13 +216,13 @@ gir_task gir_price_pass(const gir_pricer *pricer, gir_task task, int64_t tensors
   }
   gir_tensor_list list = {(double)gir_max_i64(tensors, 1), (double)listed_elements};
   double count = listed_elements ? 1 : list.tensors, bytes = (double)task.bytes_moved / count;
-  /* Only the bytes count, and most measurements of such kernels are in 16 bits. */
+  /* Where only the bytes count, most measurements of such kernels are in 16 bits. */
   gir_kernel each = {GIR_FAMILY_ELEMENTWISE,
-                     GIR_BF16,
+                     instructions ? GIR_F32 : GIR_BF16,
                      .flops = (double)task.flops / count,
                      .bytes = bytes,
                      .cold_bytes = bytes,
-                     .stream = {.list = list}};
+                     .stream = {.arithmetic = {(double)instructions / count}, .list = list}};
   gir_prediction prediction = gir_predict_in_step(&pricer->model, &each);
   task.time_us = count * prediction.time_us;
   task.bound = prediction.bound;

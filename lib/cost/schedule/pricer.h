@@ -36,9 +36,10 @@ gir_status gir_measure_streaming(gir_pricer *pricer, gir_context *context, int64
                                  gir_diags *diags);
 
 /* Adds the time to a task that streams its `bytes_moved` through so many tensors. It has a kernel
- * for each, unless it is a multi-tensor one, whose tensors hold `listed_elements` in all. */
+ * for each, unless it is a multi-tensor one, whose tensors hold `listed_elements` in all.
+ * `instructions` is 0 unless they bound it. */
 gir_task gir_price_pass(const gir_pricer *pricer, gir_task task, int64_t tensors,
-                        gir_wide listed_elements);
+                        gir_wide listed_elements, gir_wide instructions);
 
 /* All that can be hidden of it is. It launches nothing if it has one device or no bytes, and also
  * under a target that measures, which has no model of the links. */

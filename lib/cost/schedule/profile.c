@@ -3,7 +3,6 @@
 #include "analysis/stored.h"
 #include "cost/framework/images.h"
 #include "cost/framework/quantized.h"
-#include "cost/framework/scratch.h"
 #include "cost/schedule/sharing.h"
 #include "cost/simulator/emitter.h"
 #include "ops/constant.h"
@@ -84,8 +83,8 @@ static void find_scratch(const profiler *p, const gir_target *target) {
       continue;
     tensor->scratch = gir_image_scratch(p->layout, op, tf32);
     bool is_fused = p->fused.ops && p->fused.ops[gir_op_index(p->graph, op)].kernel;
-    if (p->scenario->framework->uses_sdpa && !is_fused)
-      tensor->scratch.bytes += gir_scratch_bytes(p->layout, op);
+    if (p->scenario->framework->scratch && !is_fused)
+      tensor->scratch.bytes += p->scenario->framework->scratch(p->layout, op);
     tensor->scratch.bytes += gir_dequantized_bytes(p->graph, op);
   }
 }

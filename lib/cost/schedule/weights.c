@@ -214,17 +214,18 @@ static update_batch batch_of(const gir_stage *stage, const gir_weight *const *we
   return batch;
 }
 
-static void launch(const gir_stage *stage, const update_batch *batch, const char *name,
-                   gir_wide flops, gir_wide bytes) {
+static void launch(const gir_stage *stage, const update_batch *batch,
+                   const gir_update_kernel *kernel, gir_wide bytes) {
   gir_task task = {NULL,
-                   name,
+                   kernel->name,
                    batch->scope,
-                   flops,
+                   kernel->flops * batch->elements,
                    .bytes_moved = bytes,
                    .phase = GIR_PHASE_UPDATE,
                    .part = GIR_PART_UPDATE};
   task = gir_price_pass(stage->terms->pricer, task, batch->tensors,
-                        batch->is_multi_tensor ? batch->elements : 0);
+                        batch->is_multi_tensor ? batch->elements : 0,
+                        kernel->instructions * batch->elements);
   if (task.launches)
     gir_emit_task(stage->e, gir_new_task(stage->e, task), GIR_MAIN_STREAM);
 }
@@ -253,7 +254,7 @@ static void run_kernels(const gir_stage *stage, const gir_update_kernel *kernel,
                                       GIR_USE_TEMPORARIES, stage->replication->shards_state)));
     }
     if (!kernel->is_for_f16 || batch->has_f16)
-      launch(stage, batch, kernel->name, kernel->flops * batch->elements,
+      launch(stage, batch, kernel,
              (kernel->weights + kernel->scratch) * batch->weight_bytes +
                  kernel->gradients * batch->gradient_bytes + kernel->moments * batch->moment_bytes);
     if (kernel == last_new) {
@@ -281,5 +282,5 @@ void gir_emit_update(const gir_stage *stage) {
       gir_emit_sync(stage, optimizer->tensor_pause_us);
   }
   free_all(stage->e, &held);
-  launch(stage, &all, "copy", 0, all.copied_bytes);
+  launch(stage, &all, &(gir_update_kernel){"copy"}, all.copied_bytes);
 }

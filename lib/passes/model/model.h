@@ -9,6 +9,9 @@ extern const gir_pass_def gir_pass_prefill, gir_pass_decode;
 /* The same with transformers' DynamicCache; and what adds greedy sampling to any of the four. */
 extern const gir_pass_def gir_pass_dynamic_prefill, gir_pass_dynamic_decode, gir_pass_greedy;
 bool gir_can_generate(const gir_graph *graph);
+/* It leaves quantized experts as they are. */
+extern const gir_pass_def gir_pass_gather_experts;
+bool gir_can_gather_experts(const gir_graph *graph);
 /* The name of an output that is a loss already, or NULL. */
 const char *gir_own_loss(const gir_graph *graph);
 /* Whether some output is evidently logits: by its name, or by the layer that makes it. */

@@ -93,7 +93,9 @@ static gir_value weigh_results(gir_tower *t, gir_value rows, gir_value weights) 
     return GIR_NO_VALUE;
   weights = gir_flag(t, "mixes_in_f32") ? gir_enter_f32(t, weights) : weights;
   weights = gir_reshape(t->b, weights, GIR_DIMS(dims[0], dims[1], 1));
-  return gir_emit_formula(t->b, weigh, NULL, GIR_VALUES(rows, weights));
+  return gir_flag(t, "mixes_in_f32")
+             ? gir_emit_formula(t->b, weigh, NULL, GIR_VALUES(rows, weights))
+             : gir_emit_promoted(t->b, &gir_op_mul, GIR_VALUES(rows, weights), GIR_NO_ATTRS);
 }
 
 /* Sorted by expert, the rows take one grouped matmul for each weight. */
