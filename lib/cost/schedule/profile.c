@@ -294,13 +294,21 @@ static gir_status emit_layers(const profiler *p, gir_diags *diags) {
   return gir_emitter_finish(&e, diags);
 }
 
+/* A backward pass that is compiled whole returns all its gradients at once. Under DDP it is cut at
+ * each bucket. */
+static bool runs_by_layer(const gir_scenario *scenario) {
+  return scenario->options.is_distributed &&
+         (!scenario->framework->fuse || gir_splits_layers(scenario) ||
+          scenario->options.mesh.of[GIR_DP] > 1);
+}
+
 /* False if memory is short. */
 static bool divide_into_layers(profiler *p) {
   gir_profile *profile = p->profile;
   profile->layering =
       (gir_layering){GIR_ARENA_NEW(&profile->arena, uint32_t, p->graph->ops.count), 1};
-  if (!profile->layering.of_op || (p->scenario->options.is_distributed &&
-                                   !gir_find_layers(&profile->layering, &p->scratch, p->layout)))
+  if (!profile->layering.of_op ||
+      (runs_by_layer(p->scenario) && !gir_find_layers(&profile->layering, &p->scratch, p->layout)))
     return false;
   size_t count = profile->layering.count;
   double *sent_bytes = GIR_ARENA_NEW(&p->scratch, double, count);

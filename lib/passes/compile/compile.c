@@ -28,7 +28,8 @@ bool gir_op_is_generated(const gir_graph *graph, const gir_op *op) {
                       kind == GIR_KERNEL_REDUCTION || kind == GIR_KERNEL_GATHER ||
                       kind == GIR_KERNEL_PAD ||
                       (gir_op_is(op, &gir_op_concat) && op->operand_count <= MOST_INLINED_PARTS);
-  return has_lowering && !gir_op_has_trait(op, GIR_COLLECTIVE) && gir_op_is_compiled(graph, op);
+  return has_lowering && op->def != &gir_op_hold && !gir_op_has_trait(op, GIR_COLLECTIVE) &&
+         gir_op_is_compiled(graph, op);
 }
 
 bool gir_is_returned_logits(const gir_graph *graph, const gir_op *reader, gir_value value) {

@@ -230,8 +230,18 @@ static void autocast_product(gir_rewriter *rw, const gir_op *op) {
   give(rw, op, 0, gir_matmul(b, x, gir_cast(b, gir_rewriter_operand(rw, op, 1), GIR_BF16)));
 }
 
-static void drop_hold(gir_rewriter *rw, const gir_op *op) {
+static void pass_on(gir_rewriter *rw, const gir_op *op) {
   give(rw, op, 0, gir_rewriter_operand(rw, op, 0));
+}
+
+/* The gradient of a convolution or a pool is a call that takes the forward operand, if only for its
+ * shape. Other gradients no longer mention it. */
+static bool holds_for_library(const gir_graph *graph, const gir_op *hold) {
+  const gir_op *gradient = gir_value_producer(graph, hold->operands[0]);
+  if (gir_op_is(gradient, &gir_op_reshape))
+    gradient = gir_value_producer(graph, gradient->operands[0]);
+  return gradient && !gir_op_is_generated(graph, gradient) &&
+         (gradient->def != &gir_op_scatter_elements || gir_pool_of_gradient(graph, gradient));
 }
 
 typedef void decomposition(gir_rewriter *rw, const gir_op *op);
@@ -255,13 +265,13 @@ static decomposition *decomposition_of(const gir_graph *graph, const gir_op *op)
     return decompose_scatter;
   if (GIR_OP_IS_ONE_OF(op, &gir_op_conv, &gir_op_conv_transpose) && op->operand_count > 2)
     return decompose_convolution;
-  if (gir_op_is(op, &gir_op_dropout) && op->result_count > 1 && gir_op_bool(op, "training"))
-    return decompose_dropout;
+  if (gir_op_is(op, &gir_op_dropout) && gir_op_bool(op, "training") == (op->result_count > 1))
+    return op->result_count > 1 ? decompose_dropout : pass_on;
   if (gir_op_is(op, &gir_op_matmul) && op->tags->phase == GIR_PHASE_BACKWARD &&
       op->operand_count == 2 && gir_op_result_type(graph, op, 0)->dtype == GIR_F32 &&
       gir_graph_metadata(graph, GIR_META_AUTOCAST))
     return autocast_product;
-  return gir_op_is(op, &gir_op_hold) ? drop_hold : NULL;
+  return gir_op_is(op, &gir_op_hold) && !holds_for_library(graph, op) ? pass_on : NULL;
 }
 
 static bool is_empty(const gir_type *type) {

@@ -30,6 +30,7 @@ static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
       continue;
     gir_builder_set_tags(b, NULL, GIR_PHASE_BACKWARD, NULL);
     gir_value zeros = gir_const(b, gir_rewriter_type(rw, gradient), gir_attr_float("value", 0));
+    gir_builder_set_name(b, zeros, gir_name(rw->context, gir_text_of("logits.unused_grad")));
     b->tags = op->tags;
     GIR_TRY(gir_rewriter_map(rw, op->operands[i], gir_add(b, gradient, zeros)));
   }

@@ -11,7 +11,7 @@ enum { MOST_SHARED_LOADS = 4, MOST_LOADS = 8, MOST_CHEAP_STEPS = 30, MOST_STEPS 
 
 /* libdevice's sine first reduces its argument, with a branch for large ones. Inlined in a rotary
  * embedding, it sets the kernel's time. */
-#define FUNCTIONS_IN_SINE 2.5
+#define FUNCTIONS_IN_SINE 1.7
 
 static bool is_reduction(const gir_op *op) { return op->def->kernel == GIR_KERNEL_REDUCTION; }
 
