@@ -8,6 +8,7 @@
 #include "passes/check/snapshot.h"
 #include "passes/compile/compile.h"
 #include "passes/launch.h"
+#include "passes/model/model.h"
 #include "passes/partition/partition.h"
 #include "passes/passes.h"
 #include "passes/scatter.h"

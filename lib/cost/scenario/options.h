@@ -55,6 +55,7 @@ typedef struct gir_budget_option {
 } gir_budget_option;
 
 /* An option that was not given is zero. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the fields follow --help. */
 typedef struct gir_options {
 #define SECTION(title)
 #define OPTION(field, kind, ...) gir_##kind##_option field;
