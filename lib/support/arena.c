@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* Chunks start small because the body of every fused op has an arena. */
-enum { ALIGNMENT = 8, FIRST_CHUNK = 64, LARGEST_CHUNK = 1 << 20 };
+enum { ALIGNMENT = 8, FIRST_CHUNK = 64, LARGE_BLOCK = 4096, LARGEST_CHUNK = 1 << 20 };
 
 struct gir_arena_chunk {
   struct gir_arena_chunk *previous;
@@ -26,11 +26,23 @@ static bool add_chunk(gir_arena *arena, size_t needed) {
   return true;
 }
 
+/* Behind the current chunk, so that the room in that is not lost, nor the next one doubled. */
+static void *add_own_chunk(gir_arena *arena, size_t size) {
+  struct gir_arena_chunk *chunk = calloc(1, sizeof *chunk + size);
+  if (!chunk)
+    return NULL;
+  *chunk = (struct gir_arena_chunk){arena->chunks->previous, size};
+  arena->chunks->previous = chunk;
+  return chunk + 1;
+}
+
 void *gir_arena_alloc(gir_arena *arena, size_t count, size_t size) {
   size_t bytes;
   if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 4)
     return NULL;
   bytes = (bytes + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
+  if (bytes > arena->left && bytes >= LARGE_BLOCK)
+    return arena->chunks || add_chunk(arena, 0) ? add_own_chunk(arena, bytes) : NULL;
   if ((bytes > arena->left || !arena->next) && !add_chunk(arena, bytes))
     return NULL;
   void *block = arena->next;

@@ -91,12 +91,14 @@ static void hold_arguments(holder *h, const gir_op *op) {
   }
 }
 
-/* The op of that kind which made the value, looking through views and elementwise ops, or NULL. */
+/* The op of that kind which made the value, looking through views, elementwise ops and a
+ * concatenation, or NULL. */
 static const gir_op *source_of(const holder *h, gir_value value, const gir_op_def *def) {
   const gir_op *op = gir_value_producer(h->graph, value);
   for (int i = 0; i < MAX_STEPS_BETWEEN_MATMULS && op && op->def != def; i++)
-    op = op->def->alias || gir_op_maps_elements(op) ? gir_value_producer(h->graph, op->operands[0])
-                                                    : NULL;
+    op = op->def->alias || gir_op_maps_elements(op) || op->def == &gir_op_concat
+             ? gir_value_producer(h->graph, op->operands[0])
+             : NULL;
   return gir_op_is(op, def) ? op : NULL;
 }
 
@@ -116,6 +118,12 @@ static void hold_attention(holder *h, const gir_op *mixing) {
   const gir_op *widening = gir_value_producer(h->graph, softmax->operands[0]);
   if (gir_op_is(widening, &gir_op_cast))
     hold_until(h, widening->operands[0], (uint32_t)gir_op_index(h->graph, softmax));
+  /* With sinks, the scores before and after those join them have a variable each. */
+  const gir_op *joining = source_of(h, softmax->operands[0], &gir_op_concat);
+  if (joining && joining > scoring) {
+    hold_until(h, joining->operands[0], (uint32_t)gir_op_index(h->graph, softmax));
+    hold_until(h, softmax->operands[0], (uint32_t)gir_op_index(h->graph, mixing));
+  }
 }
 
 /* A norm that ends in `weight * x.to(dtype)` has x in a variable until it returns. */

@@ -67,6 +67,7 @@ static gir_status describe_model(gir_cost *cost, gir_job *job, gir_diags *diags)
                            diags));
   model->params = params.all;
   model->trainable_params = params.trainable;
+  cost->step.totals.active_params = params.active;
   if (!gir_cost_is_distributed(cost))
     return GIR_OK;
   gir_graph *whole;
@@ -124,6 +125,7 @@ static gir_status sweep(gir_cost *cost, gir_jobs jobs, gir_diags *diags) {
       gir_step_cost step = {0};
       move_to_row(jobs.items, i);
       gir_status status = answer(&step, &row.limit, jobs, diags);
+      step.totals.active_params = cost->step.totals.active_params;
       row = gir_row_of(cost, &step.totals, row.limit);
       gir_step_cost_free(&step);
       GIR_TRY(status);

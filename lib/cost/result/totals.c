@@ -42,6 +42,7 @@ const gir_figure_def gir_figures[GIR_FIGURE_COUNT] = {
     [GIR_FIGURE_ALLOCATED_BYTES] = {"allocated_bytes", NULL, GIR_IN_BYTES,
                                     AT(memory.allocated_bytes)},
     [GIR_FIGURE_RESERVED_BYTES] = {"reserved_bytes", NULL, GIR_IN_BYTES, AT(memory.reserved_bytes)},
+    [GIR_FIGURE_ACTIVE_PARAMS] = {"active_params", NULL, GIR_IN_ONES, AT(active_params)},
 };
 
 gir_wide gir_figure_count(const gir_totals *totals, gir_figure figure) {

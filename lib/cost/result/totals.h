@@ -34,6 +34,7 @@ typedef struct gir_totals {
   gir_memory memory;
   gir_measured measured;
   size_t gaps[GIR_GAP_COUNT];
+  gir_wide active_params; /* Of the whole model, on any mesh. */
 } gir_totals;
 
 /* What bounds the largest part of the time. */

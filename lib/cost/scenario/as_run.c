@@ -1,5 +1,6 @@
 #include "cost/scenario/as_run.h"
 
+#include "analysis/active_params.h"
 #include "cost/scenario/annotated.h"
 #include "ir/mesh.h"
 #include "ops/language_model.h"
@@ -217,12 +218,13 @@ gir_status gir_count_params(gir_param_counts *out, const gir_graph *step,
                             gir_diags *diags) {
   *out = (gir_param_counts){0};
   gir_pass_options options = pass_options_of(scenario, GIR_RECOMPUTE_NONE);
-  bool *trained = calloc(step->values.count + 1, sizeof *trained);
-  if (!trained)
-    return gir_out_of_memory(diags);
-  gir_status status =
-      scenario->options.train ? gir_mark_trained(trained, step, &options.training, diags) : GIR_OK;
-  for (size_t i = 0; status == GIR_OK && i < step->inputs.count; i++) {
+  gir_arena arena = {0};
+  bool *trained = GIR_ARENA_NEW(&arena, bool, step->values.count + 1);
+  const gir_used_share *used = gir_find_used_shares(&arena, step);
+  gir_status status = trained && used ? GIR_OK : gir_out_of_memory(diags);
+  if (status == GIR_OK && scenario->options.train)
+    status = gir_mark_trained(trained, step, &options.training, diags);
+  for (size_t i = 0; trained && used && status == GIR_OK && i < step->inputs.count; i++) {
     const gir_input *input = &step->inputs.items[i];
     const gir_type *type = gir_value_type(step, input->value);
     gir_int128 elements = input->role == GIR_ROLE_PARAM;
@@ -230,7 +232,8 @@ gir_status gir_count_params(gir_param_counts *out, const gir_graph *step,
       elements *= gir_dim_substitute(step->context, type->dims[axis], bindings, count);
     out->all += elements;
     out->trainable += trained[input->value] ? elements : 0;
+    out->active += elements / used[input->value].count * used[input->value].picks;
   }
-  free(trained);
+  gir_arena_free(&arena);
   return status;
 }

@@ -30,7 +30,7 @@ gir_status gir_take_piece(gir_graph **out, const gir_graph *step, const gir_scen
                           const gir_strategy *strategy, int64_t batch_pieces, gir_diags *diags);
 
 typedef struct gir_param_counts {
-  gir_int128 all, trainable;
+  gir_int128 all, trainable, active;
 } gir_param_counts;
 
 gir_status gir_count_params(gir_param_counts *out, const gir_graph *step,

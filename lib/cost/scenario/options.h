@@ -47,7 +47,7 @@ typedef struct gir_sweep_option {
   size_t count;
 } gir_sweep_option;
 
-#define GIR_FIGURE_COUNT (GIR_FIGURE_RESERVED_BYTES + 1)
+#define GIR_FIGURE_COUNT (GIR_FIGURE_ACTIVE_PARAMS + 1)
 
 typedef struct gir_budget_option {
   bool is_set[GIR_FIGURE_COUNT];

@@ -66,7 +66,8 @@ typedef enum gir_figure {
   GIR_FIGURE_NEEDED_BYTES,   /* What the verdict compares with the device's memory. */
   /* What PyTorch's max_memory_allocated and max_memory_reserved would say. */
   GIR_FIGURE_ALLOCATED_BYTES,
-  GIR_FIGURE_RESERVED_BYTES
+  GIR_FIGURE_RESERVED_BYTES,
+  GIR_FIGURE_ACTIVE_PARAMS /* Those of the whole model that one token uses. */
 } gir_figure;
 
 /* A total over the graph. Counts are exact up to 2^53; the JSON report has them exact at any size.

@@ -205,7 +205,7 @@ void gir_report_plan(gir_buffer *out, const gir_cost *cost) {
   print_time(out, cost);
   gir_report_prediction_text(out, &cost->step.totals);
   print_rates(out, cost);
-  gir_report_trainable(out, cost);
+  gir_report_used_params(out, cost);
   print_memory(out, cost);
   if (cost->step.cuts.stages > 1)
     print_stages(out, &cost->step);

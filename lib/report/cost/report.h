@@ -36,8 +36,8 @@ void gir_report_assumptions(gir_buffer *out, const gir_cost *cost);
 void gir_report_memory_uses(gir_buffer *out, const gir_cost *cost);
 /* "; bound by compute 88%, memory 12%", as shares of the time. */
 void gir_report_bounds(gir_buffer *out, const gir_totals *totals);
-/* A line on the params that are trained, unless all are. */
-void gir_report_trainable(gir_buffer *out, const gir_cost *cost);
+/* Lines on the params that a token uses and on those that are trained, unless all are. */
+void gir_report_used_params(gir_buffer *out, const gir_cost *cost);
 
 /* The sections of the text report that rank ops. */
 void gir_report_costliest_ops(gir_buffer *out, const gir_cost *cost);

@@ -129,7 +129,11 @@ void gir_report_bounds(gir_buffer *out, const gir_totals *totals) {
   }
 }
 
-void gir_report_trainable(gir_buffer *out, const gir_cost *cost) {
+void gir_report_used_params(gir_buffer *out, const gir_cost *cost) {
+  gir_wide active = cost->step.totals.active_params;
+  if (strcmp(gir_show_count(active).text, gir_show_count(cost->model.params).text) != 0)
+    gir_buffer_format(out, "Active          %s of them for each token\n",
+                      gir_show_count(active).text);
   if (cost->scenario.options.train && cost->model.trainable_params < cost->model.params)
     gir_buffer_format(out, "Trainable       %s of them\n",
                       gir_show_count(cost->model.trainable_params).text);
@@ -169,7 +173,7 @@ static void print_totals(gir_buffer *out, const gir_cost *cost) {
                     gir_show_bytes(totals->bytes_moved).text);
   gir_buffer_format(out, "Parameters      %s, %s\n", gir_show_count(totals->params).text,
                     gir_show_bytes(totals->param_bytes).text);
-  gir_report_trainable(out, cost);
+  gir_report_used_params(out, cost);
   if (cost->scenario.options.train)
     gir_buffer_format(out, "Saved tensors   %s kept for the backward pass\n",
                       gir_show_bytes(totals->saved_bytes).text);
