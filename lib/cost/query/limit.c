@@ -76,10 +76,11 @@ static int64_t interpolate(const search *s) {
 }
 
 static gir_status close_in(search *s) {
-  /* Every third probe halves the interval, whatever the curve. */
+  /* Every few probes one halves the interval, whatever the curve. A rough search starts close. */
+  size_t period = s->is_rough ? 5 : 3;
   for (size_t round = 1; s->largest_fit + 1 + slack(s) < s->ceiling; round++) {
-    bool is_valid,
-        halves = round % 3 == 0 || s->has_refused || s->smallest_misfit < 0 || s->fit_bytes == 0;
+    bool is_valid, halves = round % period == 0 || s->has_refused || s->smallest_misfit < 0 ||
+                            s->fit_bytes == 0;
     int64_t next = halves ? s->largest_fit + (s->ceiling - s->largest_fit) / 2 : interpolate(s);
     GIR_TRY(probe(&is_valid, s, next));
     if (!is_valid)
@@ -129,7 +130,9 @@ gir_status gir_find_limit(gir_limit *out, gir_jobs jobs, const char *dim, const 
   bool is_valid = false;
   if (known && gir_memory_fits(known, s.target))
     GIR_TRY(start_from(&s, known));
-  for (int64_t value = 1; value < s.ceiling; value *= s.has_refused ? WARY_GROWTH : BOLD_GROWTH)
+  bool is_bracketed = s.smallest_misfit >= 0;
+  for (int64_t value = 1; !is_bracketed && value < s.ceiling;
+       value *= s.has_refused ? WARY_GROWTH : BOLD_GROWTH)
     if (value > s.largest_fit)
       GIR_TRY(probe(&is_valid, &s, value));
   GIR_TRY(close_in(&s));
