@@ -37,7 +37,9 @@ static gir_status infer_results(gir_infer *in) {
     GIR_TRY(gir_check_dtype(in, i, GIR_FLOATS));
   if (gir_mixer_offset(in->op) == 0) {
     GIR_TRY(gir_infer_result_like(in, x));
-    return gir_infer_result_like(in, state);
+    bool is_conv = in->op->def->kernel == GIR_KERNEL_CAUSAL_CONV;
+    return gir_infer_result(in, is_conv ? state->dtype : gir_accumulator_dtype(state->dtype),
+                            gir_type_dims(state));
   }
   GIR_TRY(gir_check_shape(in, GIR_MIXER_Y, "dy", gir_type_dims(x)));
   GIR_TRY(gir_check_shape(in, GIR_MIXER_NEXT, "the next state's gradient", gir_type_dims(state)));

@@ -106,12 +106,23 @@ static void undo_export(pipeline *p, const gir_options *o) {
   p->options.training.batch_statistics = true;
 }
 
+/* In training, transformers hands all of a Mamba mixer after its first projection to mamba-ssm. */
+static bool trains_mamba(const gir_graph *form, const gir_options *o) {
+  if (!o->train)
+    return false;
+  GIR_FOR_EACH_OP (op, form)
+    if (gir_op_is(op, &gir_op_selective_scan))
+      return true;
+  return false;
+}
+
 static void build_forward(pipeline *p, const gir_scenario *scenario) {
   const gir_options *o = &scenario->options;
   undo_export(p, o);
   bool needs_layers = p->options.training.checkpoint || o->is_distributed;
   run_if(p, needs_layers && !gir_has_numbered_layers(current(p)), &gir_pass_number_layers);
   run_if(p, scenario->adaptation.converts_floats, &gir_pass_convert_floats);
+  run_if(p, trains_mamba(p->source, o), &gir_pass_fuse_mamba);
   run_if(p, o->lora > 0, &gir_pass_lora);
   run_if(p, scenario->adaptation.quantizes, &gir_pass_quantize_weights);
   run_if(p, o->mask == GIR_MASK_PADDING, &gir_pass_mask_padding);
@@ -163,6 +174,8 @@ gir_status gir_build_step(gir_graph **out, gir_dtype *output_dtypes, const gir_g
     gir_graph *step = NULL;
     p.status = gir_training_step(&step, current(&p), &p.options.training, diags);
     replace(&p, step);
+    run_if(&p, variant.recompute != GIR_RECOMPUTE_FULL && trains_mamba(form, &scenario->options),
+           &gir_pass_checkpoint_mamba);
   }
   return finish(out, &p);
 }

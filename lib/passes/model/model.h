@@ -27,6 +27,8 @@ extern const gir_pass_def gir_pass_cross_entropy;
 bool gir_op_is_of_loss(const gir_op *op);
 /* One op for each norm and each gated activation. */
 extern const gir_pass_def gir_pass_liger;
+/* Mamba 2's gated norm, as a training step runs it. */
+extern const gir_pass_def gir_pass_fuse_mamba;
 /* These read `adaptation` in the options. A quantized weight loses its data. */
 extern const gir_pass_def gir_pass_quantize_weights, gir_pass_compute_dtype, gir_pass_lora;
 /* The encodings that quantizing will give. Both arrays are by value. */

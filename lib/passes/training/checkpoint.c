@@ -1,5 +1,6 @@
 /* -checkpoint: the backward ops of a layer read a second run of it, so that only what goes into the
  * layer stays alive in between. Only the ops that they need run again. */
+#include "ops/ops.h"
 #include "passes/rewriter.h"
 #include "passes/training/training.h"
 #include "support/text.h"
@@ -17,6 +18,7 @@ typedef struct checkpoint_state {
   uint32_t *layer_of_op, *layer_of_name;
   bool *runs_again;  /* By op. */
   gir_value *copies; /* By old value. */
+  bool keeps_products; /* And scans: only what is cheap runs again. */
 } checkpoint_state;
 
 gir_text gir_layer_scope(const char *scope) {
@@ -56,6 +58,26 @@ static bool find_layers(checkpoint_state *state, const gir_graph *graph, bool at
   return true;
 }
 
+/* Each Mamba mixer, from its convolution to the end of its module. Jamba's has norms before its
+ * scan, for which the fused function has no place. */
+static bool find_mamba_mixers(checkpoint_state *state, const gir_graph *graph) {
+  const gir_op *conv = NULL, *end = graph->ops.items + graph->ops.count;
+  GIR_FOR_EACH_OP (op, graph) {
+    if (GIR_OP_IS_ONE_OF(op, &gir_op_causal_conv, &gir_op_rsqrt, &gir_op_rms_norm))
+      conv = gir_op_is(op, &gir_op_causal_conv) ? op : NULL;
+    if (!conv || !gir_op_is(op, &gir_op_selective_scan) || !*op->tags->scope)
+      continue;
+    const gir_op *next = op;
+    while (next < end && next->tags->phase == GIR_PHASE_FORWARD &&
+           gir_after_prefix(next->tags->scope, op->tags->scope))
+      next++;
+    if (!GIR_VEC_PUSH(&state->layers, (layer){.first = gir_op_index(graph, conv),
+                                              .end = (size_t)(next - graph->ops.items)}))
+      return false;
+  }
+  return true;
+}
+
 static void assign_layers(checkpoint_state *state, const gir_graph *graph) {
   for (uint32_t i = 0; i < state->layers.count; i++) {
     for (size_t op = state->layers.items[i].first; op < state->layers.items[i].end; op++) {
@@ -77,6 +99,9 @@ static const gir_op *producer_in_layer(const gir_rewriter *rw, const gir_op *rea
   const gir_op *producer = gir_value_producer(rw->old, reader->operands[operand]);
   uint32_t own = state->layer_of_op[gir_op_index(rw->old, reader)];
   bool same = own && producer && state->layer_of_op[gir_op_index(rw->old, producer)] == own;
+  if (same && state->keeps_products &&
+      GIR_OP_IS_ONE_OF(producer, &gir_op_matmul, &gir_op_quantized_matmul, &gir_op_selective_scan))
+    return NULL;
   return same && producer->tags->phase == GIR_PHASE_FORWARD ? producer : NULL;
 }
 
@@ -85,7 +110,7 @@ static void mark_reruns(gir_rewriter *rw) {
   const gir_training_options *options = &rw->options->training;
   for (size_t index = rw->old->ops.count; index-- > 0;) {
     const gir_op *op = &rw->old->ops.items[index];
-    state->runs_again[index] |= options->reruns_whole_layers && !options->checkpoint_attention &&
+    state->runs_again[index] |= options->reruns_whole_layers && !options->checkpoint_attention && !state->keeps_products &&
                                 op->tags->phase == GIR_PHASE_FORWARD && state->layer_of_op[index];
     if (op->tags->phase != GIR_PHASE_BACKWARD && !state->runs_again[index])
       continue;
@@ -106,9 +131,9 @@ static gir_status prepare(gir_rewriter *rw) {
   state->runs_again = GIR_ARENA_NEW(&rw->scratch, bool, old->ops.count);
   state->copies = GIR_ARENA_NEW(&rw->scratch, gir_value, old->values.count);
   if (!state->layer_of_op || !state->layer_of_name || !state->runs_again || !state->copies ||
-      !find_layers(state, old, attention_only))
+      !(state->keeps_products ? find_mamba_mixers(state, old) : find_layers(state, old, attention_only)))
     return gir_out_of_memory(rw->diags);
-  if (state->layers.count == 0 && !attention_only)
+  if (state->layers.count == 0 && !attention_only && !state->keeps_products)
     gir_warning(
         rw->diags, gir_context_location(rw->context, 0),
         "nothing is checkpointed: no op has a scope with a layer's number, such as \"layers.3\"");
@@ -167,6 +192,19 @@ const gir_pass_def gir_pass_checkpoint = {
         "After -grad: run each layer again in the backward pass instead of saving its values.",
     .state_size = sizeof(checkpoint_state),
     .prepare = prepare,
+    .rewrite = rewrite,
+    .release = release,
+};
+
+static gir_status prepare_for_mamba(gir_rewriter *rw) {
+  ((checkpoint_state *)rw->state)->keeps_products = true;
+  return prepare(rw);
+}
+
+const gir_pass_def gir_pass_checkpoint_mamba = {
+    .name = "checkpoint-mamba",
+    .state_size = sizeof(checkpoint_state),
+    .prepare = prepare_for_mamba,
     .rewrite = rewrite,
     .release = release,
 };

@@ -2,6 +2,7 @@
  * so what a bf16 model computes in f32 stays in f32. In an f32 model, the tag `stays_f32` marks
  * those ops, and casts are added around them. */
 #include "ops/formula.h"
+#include "ops/mixer.h"
 #include "passes/rewriter.h"
 #include "passes/training/training.h"
 
@@ -10,6 +11,7 @@ typedef struct convert_state {
   bool widens; /* No param is in f32, and all will be. */
   /* These are by old value. */
   bool *is_read;   /* By an output, or by an op that is converted. */
+  bool *is_state; /* Of a recurrence, which is f32 whatever the model is. */
   gir_value *wide; /* What the ops that stay in f32 read; GIR_NO_VALUE until one needs it. */
 } convert_state;
 
@@ -47,13 +49,18 @@ static bool find_readers(convert_state *state, gir_rewriter *rw) {
   const gir_graph *old = rw->old;
   state->is_read = GIR_ARENA_NEW(&rw->scratch, bool, old->values.count);
   state->wide = GIR_ARENA_NEW(&rw->scratch, gir_value, old->values.count);
-  if (!state->is_read || !state->wide)
+  state->is_state = GIR_ARENA_NEW(&rw->scratch, bool, old->values.count);
+  if (!state->is_read || !state->wide || !state->is_state)
     return false;
   for (gir_value value = 0; value < old->values.count; value++)
     state->wide[value] = GIR_NO_VALUE;
-  GIR_FOR_EACH_OP (op, old)
+  GIR_FOR_EACH_OP (op, old) {
     for (size_t i = 0; !op->tags->stays_f32 && i < op->operand_count; i++)
       state->is_read[op->operands[i]] = true;
+    if (GIR_OP_IS_ONE_OF(op, &gir_op_delta_rule, &gir_op_selective_scan))
+      state->is_state[op->operands[GIR_MIXER_STATE]] =
+          state->is_state[op->first_result + GIR_MIXER_NEXT] = true;
+  }
   for (size_t i = 0; i < old->outputs.count; i++)
     state->is_read[old->outputs.items[i].value] = true;
   return true;
@@ -74,7 +81,7 @@ static gir_status prepare(gir_rewriter *rw) {
   for (size_t i = 0; i < rw->old->inputs.count; i++) {
     const gir_input *input = &rw->old->inputs.items[i];
     const gir_value_info *info = &rw->old->values.items[input->value];
-    const gir_type *type = convert_type(b, state, info->type);
+    const gir_type *type = state->is_state[input->value] ? info->type : convert_type(b, state, info->type);
     b->position = input->position;
     rw->map[input->value] =
         gir_build_input(b, info->name, type, input->role, type == info->type ? input->data : NULL);
@@ -189,7 +196,7 @@ static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
   for (uint32_t i = 0; i < op->result_count; i++) {
     gir_value old = op->first_result + i, value = gir_later_result(first, i);
     /* Its readers may have another dtype: those of statistics, or of an op that stays in f32. */
-    if (state->is_read[old])
+    if (state->is_read[old] && !state->is_state[old])
       value = gir_cast(rw->builder, value, state->converted[gir_value_type(rw->old, old)->dtype]);
     GIR_TRY(gir_rewriter_map(rw, old, value));
   }

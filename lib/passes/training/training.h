@@ -35,6 +35,8 @@ extern const gir_pass_def gir_pass_grad;
 /* On the result of -grad: each layer runs again before its backward ops, which read only the copy.
  */
 extern const gir_pass_def gir_pass_checkpoint;
+/* The same for what mamba-ssm's fused functions do not save: the convolution and the gated norm. */
+extern const gir_pass_def gir_pass_checkpoint_mamba;
 
 /* Chooses the form of attention, and runs -grad and then, if the options ask, -checkpoint. */
 gir_status gir_training_step(gir_graph **out, const gir_graph *forward,
