@@ -1,6 +1,7 @@
 /* The causal convolution, the gated delta rule and the selective scan. */
 #include "ops/mixer.h"
 
+#include "ops/generation.h"
 #include "ops/rules.h"
 
 #include <inttypes.h>
@@ -66,6 +67,30 @@ static void emit_gradient(gir_backward *g, const gir_op_def *def) {
       g->dx[i] = gir_later_result(first, i);
 }
 
+static const char *state_name(const gir_op *op) {
+  return gir_op_is(op, &gir_op_causal_conv) ? "conv_state" : "recurrent_state";
+}
+
+static gir_value prefill(gir_generating *g) {
+  gir_value y = gir_generate_unchanged(g);
+  gir_keep_state(g, state_name(g->op), gir_later_result(y, GIR_MIXER_NEXT));
+  return y;
+}
+
+static gir_value decode(gir_generating *g) {
+  gir_value operands[GIR_MAX_MIXER_OPERANDS];
+  /* No shape has the context's length if no layer attends, but it stays a dim that can be given. */
+  gir_builder_assume(g->builder, (gir_assumption){g->context, {0, INT64_MAX}});
+  memcpy(operands, g->operands, g->op->operand_count * sizeof *operands);
+  gir_value past = operands[GIR_MIXER_STATE] =
+      gir_past_state(g, state_name(g->op), gir_op_result_type(g->graph, g->op, GIR_MIXER_NEXT));
+  gir_value y = gir_build_copy(g->builder, g->graph, g->op, operands);
+  gir_update_state(g, state_name(g->op), past, gir_later_result(y, GIR_MIXER_NEXT));
+  return y;
+}
+
+static const gir_generation_rule carry_state = {.prefill = prefill, .decode = decode};
+
 /* A gradient is twice the forward work. Doing that again is work too, but no part of matmul_flops.
  */
 static gir_counts in_direction(const gir_op *op, gir_int128 multiply_adds, gir_int128 others) {
@@ -119,6 +144,7 @@ const gir_op_def gir_op_causal_conv = {
     .attrs = CONV_SPECS,
     .infer = infer_causal_conv,
     .gradient = causal_conv_gradient,
+    .generation = &carry_state,
     .sharding = &gir_shard_causal_conv,
     .count = count_causal_conv,
 };
@@ -219,6 +245,7 @@ const gir_op_def gir_op_delta_rule = {
     .attrs = DELTA_SPECS,
     .infer = infer_delta_rule,
     .gradient = delta_rule_gradient,
+    .generation = &carry_state,
     .sharding = &gir_shard_delta_rule,
     .count = count_recurrence,
 };
@@ -271,6 +298,7 @@ const gir_op_def gir_op_selective_scan = {
     .attrs = SCAN_SPECS,
     .infer = infer_selective_scan,
     .gradient = scan_gradient,
+    .generation = &carry_state,
     .sharding = &gir_shard_selective_scan,
     .count = count_recurrence,
 };

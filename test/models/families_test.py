@@ -14,6 +14,7 @@ import tempfile
 import unittest
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import harness
 from families import all_cases
@@ -32,6 +33,15 @@ torch.set_num_threads(1)
 DRAWS = int(os.environ.get("GIR_DRAWS", "2"))
 BATCH, SEQ, PROMPT = 2, 12, 9
 TOKENS = {"batch": BATCH, "seq": SEQ}
+# gir counts the work of the kernels that a GPU runs for these ops, and not of their stand-ins.
+STATEFUL_OP = re.compile(r", %\S+ = (?:causal_conv|delta_rule|selective_scan) %\S+ (%[^,]+),.*")
+FALLBACKS = {
+    "causal_conv1d_fn",
+    "torch_chunk_gated_delta_rule",
+    "chunk_kimi_delta_attention",
+    "mamba_selective_scan",
+    "mamba2_chunk_scan",
+}
 
 
 def settings_class(case):
@@ -113,7 +123,9 @@ class Family(unittest.TestCase):
             settings, attn_implementation="eager", experts_implementation="eager"
         )
         for name, weight in [*model.named_parameters(), *model.named_buffers()]:
-            if isinstance(weight, torch.nn.Parameter) or "correction_bias" in name:
+            if isinstance(weight, torch.nn.Parameter) or re.search(
+                "(correction|expert)_bias", name
+            ):
                 weight.data.normal_(0, 0.3)
         self.folder = Path(tempfile.mkdtemp(dir=self.scratch))
         model.save_pretrained(self.folder)
@@ -138,13 +150,32 @@ class Family(unittest.TestCase):
         noise = 1e-4 * max(1, np.abs(theirs).max())
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=noise, err_msg=name)
 
+    def watch_fallbacks(self, model, counter):
+        """Gives a list that gets the FLOPs of each call of one of FALLBACKS."""
+        flops, module = [], sys.modules[type(model).__module__]
+
+        def watched(function):
+            def call(*args, **kwargs):
+                before = counter.get_total_flops()
+                result = function(*args, **kwargs)
+                flops.append(counter.get_total_flops() - before)
+                return result
+
+            return call
+
+        for name in FALLBACKS & vars(module).keys():
+            self.enterContext(mock.patch.object(module, name, watched(getattr(module, name))))
+        return flops
+
     def check_flops(self, model, theirs):
         """gir counts the rotary angles as a matmul, which they are in some versions."""
-        report = harness.cost(self.folder, "--step=forward", dims=self.token_dims(model))
+        text = STATEFUL_OP.sub(r" = copy \1", harness.run("gopt", self.folder).stdout)
+        report = harness.cost("-", "--step=forward", dims=self.token_dims(model), stdin=text)
         tables = [b for name, b in model.named_buffers() if "inv_freq" in name]
         angles = sum(2 * SEQ * table.numel() for table in tables)
-        self.assertGreaterEqual(report["total"]["matmul_flops"], theirs)
-        self.assertLessEqual(report["total"]["matmul_flops"], theirs + angles)
+        ours = report["total"]["matmul_flops"]
+        self.assertGreaterEqual(ours, theirs)
+        self.assertLessEqual(ours, theirs + angles)
 
     def check_decoding(self, ids, logits):
         """A decode step's caches are longer than the prompt's, and zeros fill them."""
@@ -195,14 +226,15 @@ class Family(unittest.TestCase):
             model = self.save(case, keys)
             ids = torch.randint(3, 40, (BATCH, SEQ))
             inputs = case.inputs(model.config, ids) if case.inputs else {"input_ids": ids}
-            with torch.no_grad(), flop_counter.FlopCounterMode(display=False) as counter:
+            with flop_counter.FlopCounterMode(display=False) as counter:
+                uncounted = self.watch_fallbacks(model, counter)
                 theirs = model(**inputs)
             ours = self.run_graph(self.folder, inputs)
             self.assertTrue(ours)
             for name, value in ours.items():
                 self.assert_same(value, theirs[name], name)
             if not case.other_flops:
-                self.check_flops(model, counter.get_total_flops())
+                self.check_flops(model, counter.get_total_flops() - sum(uncounted))
             is_causal = model.can_generate() and list(inputs) == ["input_ids"]
             if is_causal:
                 self.check_decoding(ids, theirs.logits)

@@ -198,7 +198,8 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
     add_stages(&c, scan_forward, GIR_COUNT_OF(scan_forward));
   return (gir_prediction){.time_us = c.time_us,
                           .bound = gir_longest_bound(c.compute_us, c.memory_us, c.latency_us),
-                          .lead_us = machine->constants[HOST_US] * c.launches};
+                          .lead_us = machine->constants[HOST_US] * c.launches,
+                          .launches = c.launches};
 }
 
 const gir_family gir_recurrence_family = {"recurrence", predict, specs, CONSTANT_COUNT};

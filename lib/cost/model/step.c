@@ -62,6 +62,8 @@ static gir_prediction in_step(gir_prediction p, const gir_time_model *model,
   double pace_us = c[multiplies(kernel) ? LIBRARY_HOST_US : HOST_US] * fmin(launches, 1) +
                    c[HOST_US] / 2 * fmax(launches - 1, 0);
   pace_us *= 1 + (model->settings.trains ? c[AUTOGRAD_COST] : 0);
+  if (kernel->family == GIR_FAMILY_RECURRENCE) /* Python launches each of its kernels. */
+    pace_us = fmax(pace_us, p.lead_us);
   p.first_us += fmax(p.lead_us - pace_us, 0);
   p.lead_us = pace_us;
   return p;

@@ -10,6 +10,7 @@
 #include <fnmatch.h>
 
 static const char whole_file[] = "model.safetensors", index_file[] = "model.safetensors.index.json";
+static const char filter[] = "conv1d.weight";
 
 typedef struct checkpoint {
   gir_graph *graph;
@@ -206,7 +207,9 @@ static gir_status stack_experts(void *elements, checkpoint *c, const char *name,
   GIR_TRY(gir_type_get(&matrix, c->graph->context, type->dtype,
                        GIR_DIMS(type->dims[1] / kinds, type->dims[2]), c->diags, place(c)));
   for (int64_t part = 0; part < kinds * type->dims[0]; part++) {
-    const char *kind = kinds == 1 ? "down" : part % 2 ? "up" : "gate";
+    const char *kind = strcmp(last, ".down_proj") == 0 ? "down"
+                       : kinds == 1 || part % 2        ? "up"
+                                                       : "gate";
     const char *key = gir_arena_format(&c->arena, "%.*s.%" PRId64 ".%s_proj.weight",
                                        (int)(last - name), name, part / kinds, kind);
     if (!key)
@@ -215,6 +218,27 @@ static gir_status stack_experts(void *elements, checkpoint *c, const char *name,
     if (!tensor)
       return gir_error(c->diags, place(c), "the checkpoint has no tensor '%s'", key);
     GIR_TRY(convert(elements, (size_t)part, c, tensor, matrix));
+  }
+  return GIR_OK;
+}
+
+/* Kimi's checkpoints have a convolution for each of q, k and v, where the model has one for all. */
+static gir_status join_filters(void *elements, checkpoint *c, const char *name,
+                               const gir_type *type) {
+  static const char kinds[] = "qkv";
+  const gir_type *filters;
+  GIR_TRY(gir_type_get(&filters, c->graph->context, type->dtype,
+                       GIR_DIMS(type->dims[0] / 3, type->dims[1], type->dims[2]), c->diags,
+                       place(c)));
+  for (size_t part = 0; kinds[part]; part++) {
+    const char *key = gir_arena_format(&c->arena, "%.*s%c_%s", (int)(strlen(name) - strlen(filter)),
+                                       name, kinds[part], filter);
+    if (!key)
+      return gir_out_of_memory(c->diags);
+    const gir_stored_tensor *tensor = find_tensor(c, key);
+    if (!tensor)
+      return gir_error(c->diags, place(c), "the checkpoint has no tensor '%s'", name);
+    GIR_TRY(convert(elements, part, c, tensor, filters));
   }
   return GIR_OK;
 }
@@ -229,6 +253,8 @@ static gir_status load_param(checkpoint *c, gir_input *input) {
   void *elements;
   GIR_TRY(gir_data_new(&input->data, &elements, c->graph->context,
                        (size_t)gir_type_bytes(info->type), c->diags));
+  if (!tensor && gir_text_ends_with(gir_text_of(info->name), filter))
+    return join_filters(elements, c, info->name, info->type);
   return tensor ? convert(elements, 0, c, tensor, info->type)
                 : stack_experts(elements, c, info->name, info->type);
 }

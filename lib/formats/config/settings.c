@@ -214,6 +214,15 @@ bool gir_word_is(gir_tower *t, const char *name, const char *word) {
   return strcmp(gir_word(t, name), word) == 0;
 }
 
+double gir_listed_factor(gir_tower *t, const char *name, size_t index) {
+  const gir_json *list = gir_config_group(t->model, gir_setting(t, name), GIR_JSON_BEGIN_ARRAY);
+  gir_json item = *gir_json_item(list, index);
+  item.key = name;
+  if (!gir_json_is_null(list) && index >= list->count)
+    gir_config_fail(t->model, "'%s' must list at least %zu numbers", name, index + 1);
+  return gir_config_number(t->model, &item, 1);
+}
+
 bool gir_lists(gir_tower *t, const char *name, int64_t number) {
   const gir_json *list = gir_config_group(t->model, gir_setting(t, name), GIR_JSON_BEGIN_ARRAY);
   bool found = false;

@@ -43,6 +43,8 @@ bool gir_word_is(gir_tower *t, const char *name, const char *word);
 
 /* The count or, if that is off, `otherwise`. */
 int64_t gir_count_or(gir_tower *t, const char *name, int64_t otherwise);
+/* An item of a list that does not go by layer, or 1 if there is no list. */
+double gir_listed_factor(gir_tower *t, const char *name, size_t index);
 /* Whether a list of numbers has that one. */
 bool gir_lists(gir_tower *t, const char *name, int64_t number);
 

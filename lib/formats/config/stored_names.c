@@ -15,6 +15,7 @@ static const char *const spellings[][2] = {
     {"moe.down_proj.weight", "mlp.experts.down_proj"},
     {"moe", "mlp.experts"},
     {"share_expert", "mlp.shared_experts"},
+    {"forget_gate", ""},
 };
 
 gir_text gir_take_stored_part(const char **name) {

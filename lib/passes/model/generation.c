@@ -39,7 +39,7 @@ static const gir_op *find_head(const gir_graph *graph) {
 
 /* The same op on other data, as in a vision tower, has no state. */
 static bool is_mixer(const gir_graph *graph, const gir_op *op, gir_dim tokens) {
-  const gir_type *type = op->def->generation ? gir_op_operand_type(graph, op, 0) : NULL;
+  const gir_type *type = op->def->generation ? gir_op_result_type(graph, op, 0) : NULL;
   for (size_t axis = 0; type && axis < type->rank; axis++)
     if (type->dims[axis] == tokens)
       return true;

@@ -16,8 +16,8 @@ typedef struct checkpoint_state {
   GIR_VEC(layer) layers;
   /* One more than an index into the layers, or 0. By op, and by the name id of a forward op. */
   uint32_t *layer_of_op, *layer_of_name;
-  bool *runs_again;  /* By op. */
-  gir_value *copies; /* By old value. */
+  bool *runs_again;    /* By op. */
+  gir_value *copies;   /* By old value. */
   bool keeps_products; /* And scans: only what is cheap runs again. */
 } checkpoint_state;
 
@@ -110,8 +110,9 @@ static void mark_reruns(gir_rewriter *rw) {
   const gir_training_options *options = &rw->options->training;
   for (size_t index = rw->old->ops.count; index-- > 0;) {
     const gir_op *op = &rw->old->ops.items[index];
-    state->runs_again[index] |= options->reruns_whole_layers && !options->checkpoint_attention && !state->keeps_products &&
-                                op->tags->phase == GIR_PHASE_FORWARD && state->layer_of_op[index];
+    state->runs_again[index] |= options->reruns_whole_layers && !options->checkpoint_attention &&
+                                !state->keeps_products && op->tags->phase == GIR_PHASE_FORWARD &&
+                                state->layer_of_op[index];
     if (op->tags->phase != GIR_PHASE_BACKWARD && !state->runs_again[index])
       continue;
     for (size_t i = 0; i < op->operand_count; i++) {
@@ -131,7 +132,8 @@ static gir_status prepare(gir_rewriter *rw) {
   state->runs_again = GIR_ARENA_NEW(&rw->scratch, bool, old->ops.count);
   state->copies = GIR_ARENA_NEW(&rw->scratch, gir_value, old->values.count);
   if (!state->layer_of_op || !state->layer_of_name || !state->runs_again || !state->copies ||
-      !(state->keeps_products ? find_mamba_mixers(state, old) : find_layers(state, old, attention_only)))
+      !(state->keeps_products ? find_mamba_mixers(state, old)
+                              : find_layers(state, old, attention_only)))
     return gir_out_of_memory(rw->diags);
   if (state->layers.count == 0 && !attention_only && !state->keeps_products)
     gir_warning(

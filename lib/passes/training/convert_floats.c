@@ -11,7 +11,7 @@ typedef struct convert_state {
   bool widens; /* No param is in f32, and all will be. */
   /* These are by old value. */
   bool *is_read;   /* By an output, or by an op that is converted. */
-  bool *is_state; /* Of a recurrence, which is f32 whatever the model is. */
+  bool *is_state;  /* Of a recurrence, which is f32 whatever the model is. */
   gir_value *wide; /* What the ops that stay in f32 read; GIR_NO_VALUE until one needs it. */
 } convert_state;
 
@@ -81,7 +81,8 @@ static gir_status prepare(gir_rewriter *rw) {
   for (size_t i = 0; i < rw->old->inputs.count; i++) {
     const gir_input *input = &rw->old->inputs.items[i];
     const gir_value_info *info = &rw->old->values.items[input->value];
-    const gir_type *type = state->is_state[input->value] ? info->type : convert_type(b, state, info->type);
+    const gir_type *type =
+        state->is_state[input->value] ? info->type : convert_type(b, state, info->type);
     b->position = input->position;
     rw->map[input->value] =
         gir_build_input(b, info->name, type, input->role, type == info->type ? input->data : NULL);

@@ -7,7 +7,7 @@
 
 /* Each ends with a zeroed row, and is listed in table.c. */
 extern const gir_family gir_dense_families[], gir_expert_families[], gir_latent_families[],
-    gir_encoder_families[], gir_wrapper_families[];
+    gir_linear_families[], gir_hybrid_families[], gir_encoder_families[], gir_wrapper_families[];
 
 /* A norm and attention, then a norm and an MLP or experts. */
 extern const gir_sublayer gir_llama_layer[];
@@ -52,6 +52,18 @@ extern const gir_sublayer gir_llama_layer[];
   "n_group=1 topk_group=1 routed_scaling_factor=1 n_shared_experts=1 "                             \
   "topk_method:noaux_tc moe_layer_freq:1 ep_size= aux_loss_alpha= seq_aux= " GIR_MORE_TOKENS
 #define GIR_MORE_TOKENS " num_nextn_predict_layers= num_mtp_layers= "
+
+/* Gated DeltaNet in three layers of four, and gated attention in the fourth. */
+#define GIR_LIKE_QWEN3_5                                                                           \
+  GIR_LIKE_LLAMA GIR_PARTLY_ROTARY(0.25) GIR_ATTENTION_BIAS(                                       \
+      false) "norm:offset_rms head_dim=256 use_qk_norm:true output_gate:query "                    \
+             "attn_output_gate:true "                                                              \
+             "local_layer_type:linear_attention full_every|full_attention_interval=4 "             \
+             "linear_gate_act:silu "                                                               \
+             "linear_conv_kernel_dim=4 linear_key_head_dim=128 linear_value_head_dim=128 "         \
+             "linear_num_key_heads=16 linear_num_value_heads=32 mamba_ssm_dtype= "                 \
+             "mtp_num_hidden_layers= "                                                             \
+             "mtp_use_dedicated_embeddings= "
 
 /* LayerNorm, learned positions, biases everywhere and an MLP without a gate. */
 #define GIR_LIKE_GPT2                                                                              \

@@ -6,9 +6,10 @@
  *                      them at once, or "rotated" for one without weights after the rotation
  *   clip_qkv, attention_value_scale, attn_logit_softcapping, sliding_window, is_encoder
  *   attention_multiplier, query_pre_attn_scalar, leaves_scores_unscaled, scales_queries,
- *   scale_attn_by_inverse_layer_idx                                      the scale of the scores
+ *   scale_attn_by_inverse_layer_idx, key_multiplier                      the scale of the scores
  *   has_sinks, alibi, attention_chunk_size (for the layer type chunked_attention)
- *   output_gate        a sigmoid gate on the result, for each "head" or each "element"
+ *   output_gate        a sigmoid gate on the result, for each "head" or each "element"; or "query",
+ *                      which is by element, and lies beside each head's query in q_proj
  *   attention_module   a submodule that holds all but the projections */
 #include "formats/config/parts/attention.h"
 
@@ -48,7 +49,8 @@ double gir_score_scale(gir_tower *t, int64_t head_dim) {
 }
 
 gir_value gir_split_heads(gir_tower *t, gir_value x, int64_t heads, const char *norm) {
-  x = gir_reshape_axes(t->b, x, 2, 1, GIR_DIMS(heads, gir_last_dim(t, x) / heads));
+  if (gir_builder_type_of(t->b, x)->rank <= DIM)
+    x = gir_reshape_axes(t->b, x, 2, 1, GIR_DIMS(heads, gir_last_dim(t, x) / heads));
   return gir_swap_axes(t->b, gir_norm(t, norm, x), HEADS, SEQ);
 }
 
@@ -77,8 +79,18 @@ static gir_value project(gir_tower *t, const char *name, gir_value x, int64_t wi
                   GIR_ATTRS(gir_attr_float("min", -clip), gir_attr_float("max", clip)));
 }
 
-static gir_heads project_apart(gir_tower *t, gir_value x, sizes s) {
-  gir_heads flat = {project(t, "q_proj", x, s.heads * s.dim, "q_norm")};
+static gir_value project_queries(gir_value *gate, gir_tower *t, gir_value x, sizes s) {
+  if (!gir_word_is(t, "output_gate", "query"))
+    return project(t, "q_proj", x, s.heads * s.dim, "q_norm");
+  gir_value halves[2];
+  x = project(t, "q_proj", x, 2 * s.heads * s.dim, NULL);
+  gir_split_last_axis(halves, t, gir_reshape_axes(t->b, x, 2, 1, GIR_DIMS(s.heads, 2 * s.dim)), 2);
+  *gate = gir_reshape_axes(t->b, halves[1], 2, 2, GIR_DIMS(s.heads * s.dim));
+  return halves[0];
+}
+
+static gir_heads project_apart(gir_value *gate, gir_tower *t, gir_value x, sizes s) {
+  gir_heads flat = {project_queries(gate, t, x, s)};
   if (gir_flag(t, "scales_queries"))
     flat.query = gir_times(t->b, flat.query, gir_score_scale(t, s.dim));
   flat.key = project(t, "k_proj", x, s.kv_heads * s.dim, "k_norm");
@@ -115,9 +127,9 @@ static gir_heads split_groups(gir_tower *t, gir_value fused, sizes s) {
 }
 
 /* Leaves the builder in the attention's own submodule. */
-static gir_heads make_heads(gir_tower *t, gir_value x, sizes s) {
+static gir_heads make_heads(gir_value *gate, gir_tower *t, gir_value x, sizes s) {
   if (!*gir_word(t, "fused_qkv")) {
-    gir_heads flat = project_apart(t, x, s);
+    gir_heads flat = project_apart(gate, t, x, s);
     gir_enter_module(t, gir_word(t, "attention_module"));
     return split_all(t, flat, s);
   }
@@ -187,7 +199,9 @@ static gir_value gate_output(gir_tower *t, gir_value x, gir_value input, sizes s
 static gir_value build(gir_tower *t, gir_value input) {
   sizes s = read_sizes(t);
   const char *scope = t->b->tags->scope;
-  gir_heads heads = make_heads(t, input, s);
+  gir_value gate = GIR_NO_VALUE;
+  gir_heads heads = make_heads(&gate, t, input, s);
+  heads.key = gir_scale_by(t, heads.key, "key_multiplier");
   heads.value = gir_scale_by(t, heads.value, "attention_value_scale");
   heads.query = place(t, heads.query);
   heads.key = place(t, heads.key);
@@ -195,7 +209,9 @@ static gir_value build(gir_tower *t, gir_value input) {
   double scale = gir_flag(t, "scales_queries") ? 1 : gir_score_scale(t, s.dim);
   gir_value x = gir_merge_heads(t, gir_attend(t, heads, scale, (gir_attr){0}));
   gir_leave_module(t, scope);
-  if (*gir_word(t, "output_gate"))
+  if (gate != GIR_NO_VALUE)
+    x = gir_mul(t->b, x, gir_unary(t->b, &gir_op_sigmoid, gate));
+  else if (*gir_word(t, "output_gate"))
     x = gate_output(t, x, input, s);
   return gir_projection(t, "o_proj", x, t->width, gir_flag(t, "out_bias"));
 }

@@ -8,7 +8,8 @@ typedef struct gir_heads {
   gir_value query, key, value;
 } gir_heads;
 
-/* From [batch, seq, heads * dim], through a norm of each head unless that is NULL; and back. */
+/* From [batch, seq, heads * dim] or [batch, seq, heads, dim], through a norm of each head unless
+ * that is NULL; and back. */
 gir_value gir_split_heads(gir_tower *t, gir_value x, int64_t heads, const char *norm);
 gir_value gir_merge_heads(gir_tower *t, gir_value x);
 

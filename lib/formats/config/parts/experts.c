@@ -4,6 +4,7 @@
  *   moe_intermediate_size, expert_bias, expert_limit, expert_output_scale
  *   experts_transposed   the weights are [experts, in, out]
  *   swiglu_alpha         gpt-oss's gate, whose two factors lie interleaved
+ *   moe_latent_size      the experts work at that width, between two projections
  *   weighs_inputs        the router's weights scale what goes in, and not what comes out
  *   shared_expert_intermediate_size, or n_shared_experts of an expert's size
  *   gates_shared_expert, runs_shared_first */
@@ -134,6 +135,16 @@ static gir_value shared_expert(gir_tower *t, gir_value tokens) {
   return gir_mul(t->b, gir_unary(t->b, &gir_op_sigmoid, gate), result);
 }
 
+static gir_value routed_experts(gir_tower *t, gir_value tokens) {
+  gir_routing chosen = gir_route(t, tokens);
+  int64_t latent = gir_count(t, "moe_latent_size");
+  if (latent == 0)
+    return gir_run_experts(t, tokens, chosen);
+  bool has_bias = gir_flag(t, "mlp_bias");
+  tokens = gir_run_experts(t, gir_linear(t, "fc1_latent_proj", tokens, latent, has_bias), chosen);
+  return gir_linear(t, "fc2_latent_proj", tokens, t->width, has_bias);
+}
+
 static gir_value build(gir_tower *t, gir_value x) {
   gir_builder *b = t->b;
   const gir_type *type = gir_builder_type_of(b, x);
@@ -141,7 +152,7 @@ static gir_value build(gir_tower *t, gir_value x) {
   gir_value tokens =
       gir_reshape(b, x, GIR_DIMS(gir_dim_mul(b->context, t->batch, t->seq), t->width));
   gir_value shared = is_shared_first ? shared_expert(t, tokens) : GIR_NO_VALUE;
-  x = gir_scale_by(t, gir_run_experts(t, tokens, gir_route(t, tokens)), "expert_output_scale");
+  x = gir_scale_by(t, routed_experts(t, tokens), "expert_output_scale");
   shared = is_shared_first ? shared : shared_expert(t, tokens);
   return gir_reshape(b, shared == GIR_NO_VALUE ? x : gir_add(b, x, shared), gir_type_dims(type));
 }
