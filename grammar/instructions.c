@@ -3,7 +3,7 @@
 
 #include "ir/details.h"
 
-/* Any op may also have scope, phase, origin, stays_f32, in_place and shard. */
+/* Any op may also have scope, phase, origin, stays_f32 and shard, and a known one in_place. */
 enum { MAX_ATTRS = GIR_MAX_OPAQUE_ATTRS + 5 };
 
 void gir_parser_attr(gir_parser *p, gir_token name, bool is_quoted, gir_attr value) {
@@ -87,7 +87,7 @@ static bool take_flag(gir_parser *p, const char *name) {
   return flag.kind == GIR_ATTR_BOOL && flag.dim != 0;
 }
 
-static void take_tags(gir_parser *p) {
+static void take_tags(gir_parser *p, bool is_opaque) {
   gir_builder *b = p->block->builder;
   b->tags = p->no_tags;
   if (p->block->statement.attrs.count == 0)
@@ -97,7 +97,7 @@ static void take_tags(gir_parser *p) {
   gir_builder_set_tags(b, scope, take_phase(p), origin);
   if (take_flag(p, "stays_f32"))
     gir_builder_stay_in_f32(b, true);
-  if (take_flag(p, "in_place"))
+  if (!is_opaque && take_flag(p, "in_place"))
     gir_builder_work_in_place(b, true);
 }
 
@@ -119,7 +119,7 @@ gir_value gir_parser_instruction(gir_parser *p, gir_token op, bool is_quoted) {
   gir_builder *b = p->block->builder;
   gir_statement *statement = &p->block->statement;
   b->position = op.position;
-  take_tags(p);
+  take_tags(p, is_quoted);
   const char *sharding = gir_parser_take_sharding(p);
   if (!is_quoted)
     gir_parser_refuse_lone_sharding(p);

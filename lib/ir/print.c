@@ -115,8 +115,7 @@ static void print_annotation(printer *p, const gir_graph *graph, const gir_annot
 static bool needs_quotes(const gir_graph *graph, const char *name) {
   return !gir_is_bare_word(gir_text_of(name)) || strcmp(name, "scope") == 0 ||
          strcmp(name, "phase") == 0 || strcmp(name, "origin") == 0 ||
-         strcmp(name, "stays_f32") == 0 || strcmp(name, "in_place") == 0 ||
-         (graph->mesh && strcmp(name, "shard") == 0);
+         strcmp(name, "stays_f32") == 0 || (graph->mesh && strcmp(name, "shard") == 0);
 }
 
 static void print_attrs(printer *p, const gir_graph *graph, const gir_op *op) {

@@ -73,7 +73,7 @@ static void filters_bring_the_format_back_after_a_group_norm(void) {
   outcome o = run(LAST, "%x: f16[2,8,6,6], %w: param f16[8,8,1,1]",
                   "%n = group_norm %x {groups = 2}\n%y = conv %n, %w");
   CU_ASSERT(o.is_channels_last && o.kernels.count == 2);
-  CU_ASSERT_EQUAL(o.scratch.bytes, 2 * 8 * 6 * 6 * 2);
+  CU_ASSERT_EQUAL(o.scratch.bytes, INT64_C(2) * 8 * 6 * 6 * 2);
 }
 
 static gir_library library_of(gir_image_format images, const char *inputs, const char *body) {
@@ -126,7 +126,7 @@ static void row_major_tensors_go_through_the_workspace(void) {
 static void a_max_pool_always_makes_its_indices(void) {
   outcome o =
       run(GIVEN, "%x: f16[2,4,8,8]", "%y = max_pool %x {kernel = [2, 2], strides = [2, 2]}");
-  CU_ASSERT_EQUAL(o.scratch.bytes, 2 * 4 * 4 * 4 * 8);
+  CU_ASSERT_EQUAL(o.scratch.bytes, INT64_C(2) * 4 * 4 * 4 * 8);
 }
 
 static void few_channels_leave_a_row_major_batch_norm_few_blocks(void) {

@@ -32,7 +32,7 @@ static int64_t partial_sums_bytes(const gir_layout *layout, const gir_op *op) {
   }
   if (columns < 2)
     return 0;
-  int64_t lanes = WARP * (columns % VECTOR ? 1 : VECTOR), grid = gir_ceil_div(columns, lanes);
+  int64_t lanes = columns % VECTOR ? WARP : WARP * VECTOR, grid = gir_ceil_div(columns, lanes);
   int64_t values = gir_type_elements(x) / columns / WARPS;
   if (values < MOST_VALUES || grid > RESIDENT_BLOCKS)
     return 0;

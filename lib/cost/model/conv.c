@@ -96,7 +96,7 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [TAIL] = {"tail", 0.8, 0.3},
     [ONSET_US] = {"onset_us", 100, 1},
     [POWER_EXPONENT] = {"power_exponent", 0.6},
-    [SHARED_ISSUE_COST] = {"shared_issue_cost", 0.15},
+    [SHARED_ISSUE_COST] = {"shared_issue_cost", 0.21}, /* As fitted for matmuls. */
     [STRIDE_WASTE] = {"stride_waste", 0.3, 0.7, 0.1, 0.1},
     [FUSED_COST] = {"fused_cost", 0.4, 0.7, 0.2, 0.2},
     [FUSED_FILL_DEPTH] = {"fused_fill_depth", 12, 0.7, 0.2, 0.2},
@@ -293,7 +293,8 @@ static double fastest_us(const conv *v, gir_unit unit) {
     return fmin(best_us, direct_us(v));
   if (!s->is_plain_square || v->kernel->dtype == GIR_F64)
     return best_us;
-  if (s->width == 3 && s->pass != GIR_CONV_WEIGHT)
+  /* cuDNN has the fused kernel only as machine code for GPUs before Hopper. */
+  if (s->width == 3 && s->pass != GIR_CONV_WEIGHT && gir_nvidia_version(v->gpu) < GIR_HOPPER)
     best_us = fmin(best_us, fused_winograd_us(v));
   return s->width == 3 || s->width == 5 ? fmin(best_us, staged_winograd_us(v)) : best_us;
 }

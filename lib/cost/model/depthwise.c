@@ -66,7 +66,7 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [TRAIL_US] = {"trail_us", 14},
 };
 
-enum { MOST_UNROLLED_TAPS = 25, WARP = 32, MOST_WARPS = 32 };
+enum { MOST_UNROLLED_TAPS = 25, SMALL_WIDTH = 16, WARP = 32, MOST_WARPS = 32 };
 
 /* What a kernel asks of the SMs, and the time of the longest chain of steps in it. */
 typedef struct demand {
@@ -107,7 +107,7 @@ static demand cudnn_demand(const gir_conv_shape *s, gir_dtype dtype, const doubl
   bool is_wide = gir_width_of(dtype) == GIR_WIDE;
   double each = set[ELEMENT_CYCLES] + tap_cycles(s, set);
   if (is_wide && s->pass == GIR_CONV_WEIGHT &&
-      (taps_of(s) > MOST_UNROLLED_TAPS || s->columns < WARP / 2))
+      (taps_of(s) > MOST_UNROLLED_TAPS || s->columns < SMALL_WIDTH))
     each = taps_of(s) * c[WIDE_LOOP_TAP_CYCLES];
   else if (s->pass != GIR_CONV_DATA)
     each *= pow(s->stride, c[STRIDE_POWER]);

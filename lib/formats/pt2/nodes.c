@@ -127,7 +127,11 @@ static bool apply_rule(gir_value *values, const node *n, const gir_aten_call *ca
 static void lower(gir_value *values, const node *n, const gir_aten_call *call) {
   gir_builder *b = &n->importer->b;
   size_t count = n->results.count;
+  const gir_tags *tags = b->tags;
+  if (n->target.is_in_place)
+    gir_builder_work_in_place(b, true);
   bool is_lowered = apply_rule(values, n, call);
+  b->tags = tags;
   gir_value *opaque = NULL;
   for (size_t i = 0; i < count && b->status == GIR_OK; i++) {
     if (is_lowered && values[i] != GIR_NO_VALUE)
@@ -155,11 +159,7 @@ static void replay_call(const node *n) {
   gir_value *values = GIR_PT2_NEW(im, gir_value, n->results.count);
   if (!values || !describe_call(&call, n))
     return;
-  const gir_tags *tags = im->b.tags;
-  if (n->target.is_in_place && n->target.rule)
-    gir_builder_work_in_place(&im->b, true);
   lower(values, n, &call);
-  im->b.tags = tags;
   bool is_view = n->target.rule && gir_aten_rule_level(n->target.rule) == GIR_ATEN_VIEW &&
                  n->operands.count > 0 && !is_number(n->results.items[0]);
   gir_pt2_slot *target = is_view ? NULL : overwritten(n, &call);

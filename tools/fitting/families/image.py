@@ -1,10 +1,13 @@
-"""The H100's image_op.csv: batch and group norms, pools and upsampling, with their gradients."""
+"""The H100's batch and group norms, pools and upsampling, with their gradients."""
 
+import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from fitting.cases import H100, Case, Row, Source, h100_rows
 from fitting.images import image_graph
+from fitting.run_kernels import DTYPES, read_run_calls
 
 GROUPS = 32
 MAX_POOL = "kernel = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]"
@@ -61,8 +64,26 @@ def call_of(row: Row) -> Call:
     ]
 
 
+def rows_in_runs(data: Path) -> Iterator[Row]:
+    """The norms of whole runs, as rows of the table. A batch norm's f16 weights have no graph."""
+    for model, call in read_run_calls(data):
+        found = re.fullmatch(r"aten::[a-z]+_((?:batch|group)_norm)(_backward)?", call["op"])
+        if not found or (found[1] == "batch_norm" and call["types"][0] == "c10::Half"):
+            continue
+        is_frozen = found[1] == "batch_norm" and "True" not in call["scalars"] and not found[2]
+        yield {
+            "op": found[1] + "_eval" * is_frozen,
+            "dtype": DTYPES[call["types"][0]],
+            "layout": "nhwc" if call["strides"][0][1] == 1 else "nchw",
+            **dict(zip(("batch", "channels", "side"), map(str, call["dims"][0]), strict=False)),
+            "call": "backward" if found[2] else "forward",
+            "time_us": str(call["total_us"] / call["calls"]),
+            "model": model,
+        }
+
+
 def read(data: Path) -> Iterator[Case]:
-    for row in h100_rows(data, "ops/image_op.csv"):
+    for row in chain(h100_rows(data, "ops/image_op.csv"), rows_in_runs(data)):
         if row["op"] == "global_pool":  # A plain reduction.
             continue
         is_backward = row["call"] == "backward"
@@ -73,11 +94,18 @@ def read(data: Path) -> Iterator[Case]:
             image_graph(row["dtype"], layout, *call_of(row)),
             "cold",
             float(row["time_us"]),
-            kind="image backward" if is_backward else "image",
+            kind="image in runs"
+            if "model" in row
+            else "image backward"
+            if is_backward
+            else "image",
             series=f"{row['op']} {row['dtype']} {row['layout']}",
             shape=f"{row['batch']} {row['channels']} {row['side']}",
             untimed=int(is_backward and row["op"] == "max_pool"),
+            model=row.get("model", ""),
         )
 
 
-SOURCE = Source("image", read, targets={"image": (0.1, None), "image backward": (0.1, None)})
+SOURCE = Source(
+    "image", read, targets={f"image{part}": (0.1, None) for part in ("", " backward", " in runs")}
+)
