@@ -83,16 +83,26 @@ static bool convolves_channels_last(const gir_layout *layout, const gir_op *op) 
 bool gir_runs_channels_last(const gir_layout *layout, const gir_op *op) {
   if (layout->images == GIR_IMAGES_ROW_MAJOR)
     return false;
-  if (GIR_OP_IS_ONE_OF(op, &gir_op_conv, &gir_op_integer_conv, &gir_op_conv_transpose,
-                       &gir_op_conv_weight_grad))
+  switch (op->def->kernel) {
+  case GIR_KERNEL_CONV:
+  case GIR_KERNEL_CONV_TRANSPOSE:
+  case GIR_KERNEL_CONV_WEIGHT_GRAD:
     return convolves_channels_last(layout, op);
-  if (GIR_OP_IS_ONE_OF(op, &gir_op_max_pool, &gir_op_avg_pool, &gir_op_avg_pool_grad,
-                       &gir_op_resize, &gir_op_resize_grad, &gir_op_batch_norm, &gir_op_pad))
+  case GIR_KERNEL_WINDOW:
+  case GIR_KERNEL_PAD:
     return gir_lies_channels_last(layout, op->operands[0]);
-  if (gir_op_is(op, &gir_op_batch_norm_grad))
-    return gir_lies_channels_last(layout, op->operands[1]);
-  const gir_op *pool = gir_pool_of_gradient(layout->graph, op);
-  return pool && gir_lies_channels_last(layout, pool->operands[0]);
+  case GIR_KERNEL_CHANNEL_NORM:
+    return gir_op_is(op, &gir_op_batch_norm) && gir_lies_channels_last(layout, op->operands[0]);
+  case GIR_KERNEL_CHANNEL_NORM_GRAD:
+    return gir_op_is(op, &gir_op_batch_norm_grad) &&
+           gir_lies_channels_last(layout, op->operands[1]);
+  case GIR_KERNEL_SCATTER: {
+    const gir_op *pool = gir_pool_of_gradient(layout->graph, op);
+    return pool && gir_lies_channels_last(layout, pool->operands[0]);
+  }
+  default:
+    return false;
+  }
 }
 
 bool gir_arrives_channels_last(const gir_layout *layout, const gir_input *input) {
@@ -109,10 +119,11 @@ static bool all_lie_channels_last(const gir_layout *layout, const gir_op *op) {
 }
 
 bool gir_writes_channels_last(const gir_layout *layout, const gir_op *op, gir_value result) {
-  const gir_type *type = gir_value_type(layout->graph, result);
-  if (layout->images == GIR_IMAGES_ROW_MAJOR || type->rank <= FIRST_SIDE || op->def->alias ||
-      gir_type_elements(type) == 0)
+  bool is_channels_last = gir_op_is(op, &gir_op_concat) ? layout->images != GIR_IMAGES_ROW_MAJOR &&
+                                                              all_lie_channels_last(layout, op)
+                                                        : gir_runs_channels_last(layout, op);
+  if (!is_channels_last)
     return false;
-  return gir_op_is(op, &gir_op_concat) ? all_lie_channels_last(layout, op)
-                                       : gir_runs_channels_last(layout, op);
+  const gir_type *type = gir_value_type(layout->graph, result);
+  return type->rank > FIRST_SIDE && gir_type_elements(type) > 0;
 }
