@@ -46,7 +46,8 @@ typedef struct gir_framework {
   const gir_pass_def *const *passes; /* On the forward graph; a list that ends with NULL, if any. */
   bool uses_sdpa;    /* Attention is PyTorch's, with the masks and copies that transformers adds. */
   bool traces_masks; /* So transformers cannot see that one is needless, and always makes it. */
-  bool fuses_softmax, reruns_whole_layers; /* As in gir_training_options. */
+  bool fuses_softmax; /* This and the next are as in gir_training_options. */
+  gir_rerun rerun;
 
   /* Likewise, on one device's whole step. */
   const gir_pass_def *const *step_passes;

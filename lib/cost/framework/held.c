@@ -41,6 +41,11 @@ static bool is_number(const char *scope, size_t part) {
   return isdigit((unsigned char)*scope);
 }
 
+/* A checkpointed layer is called again, from the backward pass. */
+static bool runs_in_python(const gir_op *op) {
+  return op->tags->phase == GIR_PHASE_FORWARD || op->tags->phase == GIR_PHASE_RECOMPUTE;
+}
+
 /* False if memory is short. */
 static bool find_calls(holder *h) {
   uint32_t stack[MAX_CALL_DEPTH + 1] = {0};
@@ -48,8 +53,14 @@ static bool find_calls(holder *h) {
   const char *scope = "";
   if (!GIR_VEC_PUSH(&h->calls, (call){0}))
     return false;
-  for (uint32_t index = 0; index < h->op_count; index++) {
-    const char *next = h->graph->ops.items[index].tags->scope;
+  for (uint32_t index = 0; index < h->graph->ops.count; index++) {
+    const gir_op *op = &h->graph->ops.items[index];
+    if (!runs_in_python(op)) {
+      scope = "";
+      depth = 0;
+      continue;
+    }
+    const char *next = op->tags->scope;
     if (next != scope) {
       size_t parts = shared_parts(next, next);
       for (depth = shared_parts(scope, next); depth < parts; depth++) {
@@ -59,7 +70,7 @@ static bool find_calls(holder *h) {
       }
       scope = next;
     }
-    for (size_t i = 0; i <= depth; i++)
+    for (size_t i = index >= h->op_count; i <= depth; i++)
       h->calls.items[stack[i]].last = index;
     h->innermost[index] = stack[depth];
   }
@@ -124,6 +135,14 @@ static void hold_attention(holder *h, const gir_op *mixing) {
     hold_until(h, joining->operands[0], (uint32_t)gir_op_index(h->graph, softmax));
     hold_until(h, softmax->operands[0], (uint32_t)gir_op_index(h->graph, mixing));
   }
+}
+
+/* The function that runs experts has the rows that go in and come out in variables. */
+static void hold_expert_rows(holder *h, const gir_op *product) {
+  const call *module = call_of(h, product);
+  bool is_first = gir_op_is(gir_value_producer(h->graph, product->operands[0]), &gir_op_gather);
+  if (module != h->calls.items)
+    hold_until(h, is_first ? product->operands[0] : product->first_result, module->last);
 }
 
 /* A norm that ends in `weight * x.to(dtype)` has x in a variable until it returns. */
@@ -244,15 +263,19 @@ gir_status gir_hold_as_python_does(gir_layout *layout, gir_diags *diags) {
     return gir_out_of_memory(diags);
   if (!gir_graph_is_torch_export(graph) && !gir_graph_metadata(graph, GIR_META_MODEL_TYPE))
     return GIR_OK;
-  h.innermost = calloc(h.op_count + 1, sizeof *h.innermost);
+  h.innermost = calloc(graph->ops.count + 1, sizeof *h.innermost);
   bool has_calls = h.innermost && find_calls(&h);
-  for (size_t i = 0; has_calls && i < h.op_count; i++) {
+  for (size_t i = 0; has_calls && i < graph->ops.count; i++) {
     const gir_op *op = &graph->ops.items[i];
+    if (!runs_in_python(op))
+      continue;
     hold_arguments(&h, op);
     if (gir_op_is(op, &gir_op_matmul))
       hold_attention(&h, op);
-    if (gir_op_is(op, &gir_op_cast) && i + 1 < h.op_count)
+    if (gir_op_is(op, &gir_op_cast) && i + 1 < graph->ops.count)
       hold_narrowed(&h, op);
+    if (gir_op_is(op, &gir_op_grouped_matmul))
+      hold_expert_rows(&h, op);
     if (gir_op_is(op, &gir_op_attention))
       hold_attended(&h, op);
   }

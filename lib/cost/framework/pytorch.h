@@ -22,8 +22,8 @@
 enum { GIR_TOKEN_PAUSE_US = 600 };
 
 #define GIR_EAGER_PYTORCH                                                                          \
-  .uses_sdpa = true, .token_pause_us = GIR_TOKEN_PAUSE_US, .hold = gir_hold_as_python_does,        \
-  .scratch = gir_scratch_with_experts, .dispatch = gir_dispatch_with_experts,                      \
-  .replication = GIR_PYTORCH_REPLICATION
+  .uses_sdpa = true, .rerun = GIR_RERUN_TO_LAST_SAVED, .token_pause_us = GIR_TOKEN_PAUSE_US,       \
+  .hold = gir_hold_as_python_does, .scratch = gir_scratch_with_experts,                            \
+  .dispatch = gir_dispatch_with_experts, .replication = GIR_PYTORCH_REPLICATION
 
 #endif

@@ -52,6 +52,18 @@ static int64_t contiguous_copies_bytes(const gir_layout *layout, const gir_op *o
   return bytes;
 }
 
+/* With many tokens, an embedding's gradient is first summed in f32, in runs of up to ten alike. */
+static int64_t embedding_gradient_bytes(const gir_layout *layout, const gir_op *op) {
+  enum { INDICES = 1, FEW_TOKENS = 3072, RUN = 10 };
+  const gir_type *terms = gir_op_operand_type(layout->graph, op, INDICES);
+  const gir_placement *indices = &layout->values[op->operands[INDICES]];
+  if (terms->rank != 2 || terms->dims[0] <= FEW_TOKENS || indices->steps[1] != 0 ||
+      !layout->storages[indices->storage].is_input)
+    return 0;
+  int64_t rows = gir_min_i64(terms->dims[0], gir_op_result_type(layout->graph, op, 0)->dims[0]);
+  return gir_dtype_bytes(GIR_F32, (terms->dims[0] / RUN + rows) * terms->dims[1]);
+}
+
 int64_t gir_scratch_bytes(const gir_layout *layout, const gir_op *op) {
   const gir_graph *graph = layout->graph;
   if (op->def == &gir_op_attention_grad)
@@ -60,6 +72,8 @@ int64_t gir_scratch_bytes(const gir_layout *layout, const gir_op *op) {
     return partial_sums_bytes(layout, op);
   if (op->def == &gir_op_layer_norm || op->def == &gir_op_layer_norm_grad)
     return contiguous_copies_bytes(layout, op, op->def == &gir_op_layer_norm ? 1 : 2);
+  if (op->def == &gir_op_scatter_elements && op->tags->phase == GIR_PHASE_BACKWARD)
+    return embedding_gradient_bytes(layout, op);
   if (op->def == &gir_op_softmax_grad && !gir_op_bool(op, "log"))
     return gir_type_bytes(gir_op_result_type(graph, op, 0)); /* dy * y */
   return gir_is_sdpa_softmax(op) ? gir_type_elements(gir_op_result_type(graph, op, 0)) : 0;

@@ -75,7 +75,7 @@ static gir_pass_options pass_options_of(const gir_scenario *scenario, gir_recomp
       .fuses_loss = scenario->fuses_loss,
       .checkpoint = recompute == GIR_RECOMPUTE_FULL || recomputes_scores,
       .checkpoint_attention = recomputes_scores,
-      .reruns_whole_layers = scenario->framework->reruns_whole_layers,
+      .rerun = scenario->framework->rerun,
   };
   return options;
 }

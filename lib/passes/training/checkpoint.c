@@ -110,9 +110,13 @@ static void mark_reruns(gir_rewriter *rw) {
   const gir_training_options *options = &rw->options->training;
   for (size_t index = rw->old->ops.count; index-- > 0;) {
     const gir_op *op = &rw->old->ops.items[index];
-    state->runs_again[index] |= options->reruns_whole_layers && !options->checkpoint_attention &&
-                                !state->keeps_products && op->tags->phase == GIR_PHASE_FORWARD &&
-                                state->layer_of_op[index];
+    uint32_t own = state->layer_of_op[index];
+    bool precedes_rerun = index + 1 < rw->old->ops.count && state->runs_again[index + 1] &&
+                          state->layer_of_op[index + 1] == own;
+    if (op->tags->phase == GIR_PHASE_FORWARD && own && !options->checkpoint_attention &&
+        !state->keeps_products)
+      state->runs_again[index] |= options->rerun == GIR_RERUN_WHOLE_LAYER ||
+                                  (options->rerun == GIR_RERUN_TO_LAST_SAVED && precedes_rerun);
     if (op->tags->phase != GIR_PHASE_BACKWARD && !state->runs_again[index])
       continue;
     for (size_t i = 0; i < op->operand_count; i++) {

@@ -13,6 +13,13 @@ typedef enum gir_sdpa_level {
   GIR_SDPA_CUDNN
 } gir_sdpa_level;
 
+/* Which of a checkpointed layer's ops run again. */
+typedef enum gir_rerun {
+  GIR_RERUN_NEEDED,
+  GIR_RERUN_TO_LAST_SAVED, /* All, until there is every tensor that the backward pass reads. */
+  GIR_RERUN_WHOLE_LAYER
+} gir_rerun;
+
 /* All strings are borrowed. */
 typedef struct gir_training_options {
   /* The output whose sum is the loss; NULL sums every float output. */
@@ -39,8 +46,7 @@ typedef struct gir_training_options {
   bool checkpoint;
   /* With `checkpoint` and `eager_attention`: only the attention scores are computed again. */
   bool checkpoint_attention;
-  /* A layer runs again to its end, and not only up to the last tensor that it saves. */
-  bool reruns_whole_layers;
+  gir_rerun rerun;
 } gir_training_options;
 
 #endif

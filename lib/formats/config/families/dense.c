@@ -149,6 +149,7 @@ const gir_family gir_dense_families[] = {
      GIR_LLAMA_MODULES, gemma2_layer},
     {"gemma3_text",
      LIKE_GEMMA2 GIR_SIZES(262208, 2304, 9216, 26, 8, 4, 131072)
+     "splits_heads_late:true "
      "use_qk_norm:true full_every<sliding_window_pattern sliding_window_pattern=6 rope_theta=1e6 "
      "sliding_attention.rope_theta<rope_local_base_freq rope_local_base_freq=1e4 "
      "sliding_attention.rope_scaling:{}",

@@ -10,6 +10,7 @@
  *   has_sinks, alibi, attention_chunk_size (for the layer type chunked_attention)
  *   output_gate        a sigmoid gate on the result, for each "head" or each "element"; or "query",
  *                      which is by element, and lies beside each head's query in q_proj
+ *   splits_heads_late  all three projections run before the first is split and normed
  *   attention_module   a submodule that holds all but the projections */
 #include "formats/config/parts/attention.h"
 
@@ -89,13 +90,24 @@ static gir_value project_queries(gir_value *gate, gir_tower *t, gir_value x, siz
   return halves[0];
 }
 
-static gir_heads project_apart(gir_value *gate, gir_tower *t, gir_value x, sizes s) {
-  gir_heads flat = {project_queries(gate, t, x, s)};
+/* Unless `heads` is 0, it is split into those before the next projection runs. */
+static gir_value split_in_turn(gir_tower *t, gir_value x, int64_t heads, const char *norm) {
+  const char *outer = gir_enter_module(t, gir_word(t, "attention_module"));
+  x = heads ? gir_split_heads(t, x, heads, norms_qk_over(t, "heads") ? norm : NULL) : x;
+  gir_leave_module(t, outer);
+  return x;
+}
+
+static gir_heads project_apart(gir_value *gate, gir_tower *t, gir_value x, sizes s, bool splits) {
+  gir_heads made = {project_queries(gate, t, x, s)};
   if (gir_flag(t, "scales_queries"))
-    flat.query = gir_times(t->b, flat.query, gir_score_scale(t, s.dim));
-  flat.key = project(t, "k_proj", x, s.kv_heads * s.dim, "k_norm");
-  flat.value = project(t, "v_proj", x, s.kv_heads * s.value_dim, NULL);
-  return flat;
+    made.query = gir_times(t->b, made.query, gir_score_scale(t, s.dim));
+  made.query = split_in_turn(t, made.query, splits * s.heads, "q_norm");
+  made.key = project(t, "k_proj", x, s.kv_heads * s.dim, "k_norm");
+  made.key = split_in_turn(t, made.key, splits * s.kv_heads, "k_norm");
+  made.value = project(t, "v_proj", x, s.kv_heads * s.value_dim, NULL);
+  made.value = split_in_turn(t, made.value, splits * s.kv_heads, NULL);
+  return made;
 }
 
 static gir_heads cut(gir_tower *t, gir_value fused, int64_t queries, int64_t keys) {
@@ -129,9 +141,10 @@ static gir_heads split_groups(gir_tower *t, gir_value fused, sizes s) {
 /* Leaves the builder in the attention's own submodule. */
 static gir_heads make_heads(gir_value *gate, gir_tower *t, gir_value x, sizes s) {
   if (!*gir_word(t, "fused_qkv")) {
-    gir_heads flat = project_apart(gate, t, x, s);
+    bool is_late = gir_flag(t, "splits_heads_late");
+    gir_heads made = project_apart(gate, t, x, s, !is_late);
     gir_enter_module(t, gir_word(t, "attention_module"));
-    return split_all(t, flat, s);
+    return is_late ? split_all(t, made, s) : made;
   }
   x = project(t, "qkv_proj", x, (s.heads + 2 * s.kv_heads) * s.dim, NULL);
   gir_enter_module(t, gir_word(t, "attention_module"));
