@@ -8,17 +8,16 @@
 /* Far more than any encoding takes, and little enough that no sum of sizes overflows. */
 #define MOST_BYTES 0x1p50
 
-/* The value may be only a part of its storage. */
+/* Resizes the whole storage, of which a window's cache may show only a part. */
 static void resize(gir_layout *layout, gir_value value, double bits) {
-  const gir_type *type = gir_value_type(layout->graph, value);
   uint32_t index = layout->values[value].storage;
   gir_storage *storage = &layout->storages[index];
-  int64_t before = storage->bytes;
-  double bytes = (double)gir_type_elements(type) * bits / 8;
+  const gir_type *type = gir_value_type(layout->graph, storage->owner);
+  double bytes = (double)gir_type_elements(type) * bits / 8, before = (double)storage->bytes;
   if (gir_is_resized(layout, index) || !(bytes > 0 && bytes < MOST_BYTES) || before == 0)
     return;
-  storage->bytes = gir_max_i64(before - gir_type_bytes(type), 0) + gir_max_i64(llround(bytes), 1);
-  layout->stored_shares[index] = (double)storage->bytes / (double)before;
+  storage->bytes = gir_max_i64(llround(bytes), 1);
+  layout->stored_shares[index] = (double)storage->bytes / before;
 }
 
 static bool resize_weights(gir_layout *layout, const char *lines) {
@@ -36,8 +35,7 @@ static bool resize_weights(gir_layout *layout, const char *lines) {
 
 /* Servers leave the states of convolutions and recurrences as they are. */
 static bool holds_keys_or_values(const char *name, const char *prefix) {
-  return gir_after_prefix(name, prefix) && !strstr(name, "conv") && !strstr(name, "recurrent") &&
-         !strstr(name, "state") && !strstr(name, "tail");
+  return gir_after_prefix(name, prefix) && !strstr(name, "state") && !strstr(name, "tail");
 }
 
 static void resize_caches(gir_layout *layout, double bits) {

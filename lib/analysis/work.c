@@ -27,6 +27,11 @@ static int64_t distinct_elements(gir_dims dims, const int64_t *steps) {
   return elements;
 }
 
+static int64_t as_stored(const gir_layout *layout, gir_value value, int64_t bytes) {
+  double share = gir_stored_share(layout, value);
+  return share == 1 ? bytes : llround((double)bytes * share);
+}
+
 static int64_t bytes_read(gir_work_counter *counter, const gir_op *op, size_t operand) {
   const gir_graph *graph = counter->layout->graph;
   gir_value value = op->operands[operand];
@@ -50,9 +55,7 @@ static int64_t bytes_read(gir_work_counter *counter, const gir_op *op, size_t op
     elements = gir_min_i64(elements, op->def->elements_read(graph, op, operand));
   elements = gir_min_i64(elements, whole - reads->elements);
   reads->elements += elements;
-  int64_t bytes = gir_dtype_bytes(type->dtype, elements);
-  double share = gir_stored_share(counter->layout, value);
-  return share == 1 ? bytes : llround((double)bytes * share);
+  return as_stored(counter->layout, value, gir_dtype_bytes(type->dtype, elements));
 }
 
 static gir_work join_work(gir_work_counter *counter, const gir_op *join) {
@@ -96,7 +99,8 @@ gir_work gir_count_work(gir_work_counter *counter, const gir_op *op) {
     work.bytes_moved = gir_type_bytes(gir_op_operand_type(graph, op, op->operand_count - 1));
   for (uint32_t i = in_place; i < op->result_count; i++)
     if (!layout->values[op->first_result + i].is_alias)
-      work.bytes_moved += gir_type_bytes(gir_op_result_type(graph, op, i));
+      work.bytes_moved +=
+          as_stored(layout, op->first_result + i, gir_type_bytes(gir_op_result_type(graph, op, i)));
   if (work.bytes_moved == 0)
     return work;
 

@@ -3,7 +3,6 @@
 #include "api/read.h"
 #include "exec/executor.h"
 #include "exec/lockstep.h"
-#include "formats/config/checkpoint.h"
 #include "formats/config/config.h"
 #include "formats/npy.h"
 #include "ir/resolve.h"
@@ -213,7 +212,6 @@ static gir_status read_graph(gir_graph **out, const char *path, const gir_feed *
 
 /* A config's model takes a padding mask if it is given one, as in transformers. */
 static gir_status prepare_config(gir_graph **graph, const gir_feed *feed, gir_diags *diags) {
-  GIR_TRY(gir_checkpoint_load(*graph, diags));
   if (!gir_feed_find(feed, GIR_ATTENTION_MASK))
     return GIR_OK;
   gir_graph *plain = *graph;
@@ -230,7 +228,9 @@ gir_status gir_run_open(gir_run **out, const char *path, const gir_inputs *input
   *out = NULL;
   GIR_TRY(read_graph(&graph, path, &inputs->feed, bindings, diags));
   bool is_config = gir_config_detect(graph->context->source_file.contents);
-  gir_status status = is_config ? prepare_config(&graph, &inputs->feed, diags) : GIR_OK;
+  gir_status status = gir_graph_load_checkpoint(graph, diags);
+  if (status == GIR_OK && is_config)
+    status = prepare_config(&graph, &inputs->feed, diags);
   if (status == GIR_OK)
     status = gir_run_new(out, graph, inputs, bindings, device, threads, diags);
   gir_graph_free(graph);

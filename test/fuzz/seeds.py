@@ -89,6 +89,21 @@ def configs(_tools):
         yield json.dumps(config | layers).encode()
 
 
+def gguf_headers(_tools):
+    writer = runpy.run_path(str(ROOT / "test/models/gguf_writer.py"))
+    for experts in (0, 4):
+        yield writer["header"](*writer["llama"](experts))
+    yield from contents(SHARED, "configs/gguf/*.gguf")
+
+
+def checkpoints(_tools):
+    """A config, and after a zero byte the header of its model.safetensors."""
+    cases = runpy.run_path(str(ROOT / "test/models/quantized_cases.py"))
+    for config, scheme, choose in cases["CASES"].values():
+        keys = json.dumps(config | {"quantization_config": scheme}).encode()
+        yield from (keys, keys + b"\0" + cases["header"](cases["tensors_of"](config, choose))[8:])
+
+
 def device_files(tools):
     yield (LIT / "devices/format-1.test").read_bytes().split(b"#--- x9.json\n")[1]
     listed = subprocess.check_output([tools / "gcost", "--list-devices", "--json"])
@@ -145,6 +160,8 @@ FORMATS = {
     "pt2": ("graph", pt2_archives),
     "pt2-program": ("pt2_program", pt2_programs),
     "config": ("graph", configs),
+    "checkpoint": ("checkpoint", checkpoints),
+    "gguf": ("graph", gguf_headers),
     "device": ("device", device_files),
     "npy": ("npy", npy_arrays),
     "safetensors": ("safetensors", safetensors_files),

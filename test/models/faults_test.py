@@ -28,6 +28,7 @@ FIXED = [
     "models/pt2-unused-parameter",
     "models/recipe-short-example",
     "scale/pt2-*",
+    "serving/tp-splits-fp8-blocks",
     "scale/tp-does-not-divide-heads",
 ]
 FAULTS = harness.shared("faults")

@@ -1,6 +1,7 @@
 #include "cost/scenario/weights.h"
 
 #include "ops/language_model.h"
+#include "passes/model/model.h"
 
 enum { USUAL_GROUP = 128, SCALE_BITS = 16 };
 
@@ -54,7 +55,7 @@ static void resolve_bitsandbytes(gir_scenario *scenario, gir_assumed *assumed,
     how->compute_dtype = model_dtype(o, graph);
   if (o->given.weights && gir_has_experts(graph))
     gir_assume(assumed, "bitsandbytes leaves the experts unquantized; --weights int4 does not.");
-  scenario->upcasts = o->lora > 0;
+  scenario->upcasts = o->lora > 0 && !o->mixed_precision;
   if (scenario->upcasts)
     gir_assume(assumed,
                "The weights that are not quantized are in f32, and so are the activations, "
@@ -75,6 +76,50 @@ static gir_status resolve_cache(gir_scenario *scenario, gir_assumed *assumed,
   }
   scenario->cache_bits = bits[o->kv_cache];
   return GIR_OK;
+}
+
+/* Tensor parallelism cuts the inputs of the layers that give the model's width again. */
+static const gir_layer_weight *find_cut_blocks(const gir_layer_weight *weights,
+                                               const gir_encoding *encodings,
+                                               const gir_graph *graph, int64_t devices) {
+  gir_dim width = 0;
+  for (size_t i = 0; i < graph->inputs.count; i++) {
+    gir_value value = graph->inputs.items[i].value;
+    gir_linear_layer layer = weights[value].layer;
+    int64_t block = (int64_t)encodings[value].block_inputs;
+    if (block <= 1 ||
+        (weights[value].kind != GIR_PLAIN_LAYER && weights[value].kind != GIR_EXPERTS_LAYER))
+      continue;
+    width = width ? width : layer.inputs;
+    if (layer.outputs == width && gir_dim_is_static(layer.inputs) && layer.inputs % devices == 0 &&
+        layer.inputs / devices % block != 0)
+      return &weights[value];
+  }
+  return NULL;
+}
+
+static gir_status warn_of_cut_blocks(const gir_scenario *scenario, const gir_graph *graph,
+                                     gir_diags *diags) {
+  int64_t devices = scenario->options.mesh.of[GIR_TP];
+  if (devices <= 1 || !scenario->adaptation.quantizes)
+    return GIR_OK;
+  gir_arena arena = {0};
+  const gir_layer_weight *weights = gir_find_layer_weights(&arena, graph);
+  gir_encoding *encodings = GIR_ARENA_NEW(&arena, gir_encoding, graph->values.count);
+  gir_status status = weights && encodings ? gir_choose_encodings(encodings, weights, graph,
+                                                                  &scenario->adaptation, diags)
+                                           : gir_out_of_memory(diags);
+  const gir_layer_weight *cut =
+      status == GIR_OK ? find_cut_blocks(weights, encodings, graph, devices) : NULL;
+  if (cut)
+    gir_warning(
+        diags, GIR_NOWHERE,
+        "tp=%" PRId64 " would cut the blocks of %.0f among the %" PRId64
+        " inputs of '%s'; vLLM refuses that, and gir keeps such a weight whole on each device",
+        devices, encodings[cut->layer.weight].block_inputs, cut->layer.inputs,
+        gir_value_name(graph, cut->layer.weight));
+  gir_arena_free(&arena);
+  return status;
 }
 
 gir_status gir_resolve_weights(gir_scenario *scenario, gir_assumed *assumed, const gir_graph *graph,
@@ -101,6 +146,7 @@ gir_status gir_resolve_weights(gir_scenario *scenario, gir_assumed *assumed, con
   if (how->has_bitsandbytes)
     resolve_bitsandbytes(scenario, assumed, graph);
   how->converts_floats = o->given.dtype || o->mixed_precision || scenario->upcasts;
+  GIR_TRY(warn_of_cut_blocks(scenario, graph, diags));
   return resolve_cache(scenario, assumed, graph, diags);
 }
 

@@ -100,6 +100,24 @@ gir_status gir_checkpoint_list(gir_context *context, gir_list_visitor *visit, vo
   return status;
 }
 
+/* By dtype, the bytes of the floats that are not quantized. */
+static gir_status count_floats(void *state, const gir_listed_tensor *tensor) {
+  double *bytes = state;
+  if (gir_dtype_is_float(tensor->dtype) && !gir_dtype_is_quantized(tensor->dtype) &&
+      gir_text_ends_with(gir_text_of(tensor->name), "weight"))
+    bytes[tensor->dtype] += (double)tensor->bytes;
+  return GIR_OK;
+}
+
+gir_dtype gir_checkpoint_dtype(gir_context *context, gir_dtype absent) {
+  double bytes[GIR_DTYPE_COUNT] = {0};
+  gir_dtype most = absent;
+  if (gir_checkpoint_list(context, count_floats, bytes, NULL) == GIR_OK)
+    for (gir_dtype dtype = 0; dtype < GIR_DTYPE_COUNT; dtype++)
+      most = bytes[dtype] > bytes[most] ? dtype : most;
+  return most;
+}
+
 static gir_status list_tensors(checkpoint *c) {
   gir_context *context = c->graph->context;
   gir_interner files = {0};

@@ -10,6 +10,8 @@ bool gir_has_checkpoint(gir_context *context);
 /* Visits the tensors that its headers list. A shard may be absent, or hold only its header. */
 gir_status gir_checkpoint_list(gir_context *context, gir_list_visitor *visit, void *state,
                                gir_diags *diags);
+/* That of most of its float weights, or `absent` if no header says. */
+gir_dtype gir_checkpoint_dtype(gir_context *context, gir_dtype absent);
 /* Checkpoints differ in the modules around the base, and old ones in a few names. This is a name
  * without those differences, and with a dot after each part. It lies in the buffer. */
 gir_text gir_plain_name(gir_buffer *out, const char *name);

@@ -46,8 +46,13 @@ bool gir_config_detect(gir_text contents) {
 static void read_dtype(gir_model *m) {
   static const char *const names[GIR_DTYPE_COUNT] = {
       [GIR_F16] = "float16", [GIR_BF16] = "bfloat16", [GIR_F32] = "float32", [GIR_F64] = "float64"};
-  const char *name = gir_config_word(m, gir_config_outer_or_inner(m, "torch_dtype"), "float32");
+  const char *name = gir_config_word(m, gir_config_outer_or_inner(m, "torch_dtype"), NULL);
   name = gir_config_word(m, gir_config_outer_or_inner(m, "dtype"), name);
+  if (!name) { /* transformers then takes the checkpoint's, and no quantized one is in f32. */
+    bool is_quantized = gir_config_outer_or_inner(m, "quantization_config")->count > 0;
+    m->dtype = gir_checkpoint_dtype(m->b->context, is_quantized ? GIR_BF16 : GIR_F32);
+    return;
+  }
   if (gir_text_starts_with(gir_text_of(name), "torch."))
     name += strlen("torch.");
   for (gir_dtype dtype = 0; dtype < GIR_DTYPE_COUNT; dtype++) {

@@ -9,21 +9,25 @@ typedef struct architecture {
   const char *name, *model_type;
   /* Whether llama.cpp follows its window. Which layers have that is the family's to say. */
   bool has_window;
-  const char *type_with_experts;
+  const char *other_type, *other_if; /* Its type instead, if that key is not 0. */
 } architecture;
 
 static const architecture architectures[] = {
     {"cohere2", "cohere2", true},
+    {"deepseek2", "deepseek_v3"},
     {"exaone4", "exaone4", true},
     {"gemma", "gemma"},
     {"gemma2", "gemma2", true},
     {"gemma3", "gemma3_text", true},
     {"glm4", "glm4"},
+    {"glm4moe", "glm4_moe"},
     {"gpt-oss", "gpt_oss", true},
     {"granite", "granite"},
-    {"llama", "llama", .type_with_experts = "mixtral"},
+    {"granitemoe", "granitemoe"},
+    {"llama", "llama", false, "mixtral", "expert_count"},
+    {"minimax-m2", "minimax_m2"},
     {"mistral3", "llama"},
-    {"olmo2", "olmo2"},
+    {"olmo2", "olmo2", true, "olmo3", "attention.sliding_window"},
     {"olmoe", "olmoe"},
     {"phi3", "phi3"},
     {"qwen2", "qwen2"},
@@ -68,6 +72,13 @@ static void write_count(translator *t, const char *key, double count) {
   gir_json_write_integer(&t->json, key, (int64_t)count);
 }
 
+static void write_unless_zero(translator *t, const char *key, double count) {
+  if (count > 0)
+    write_count(t, key, count);
+  else
+    gir_json_write_null(&t->json, key);
+}
+
 /* 0 if there is no such tensor. */
 static double length_of(const translator *t, const char *tensor, size_t axis) {
   const gir_gguf_tensor *found = gir_gguf_tensor_of(t->file, tensor);
@@ -84,31 +95,61 @@ static void write_attention(translator *t, double width) {
   write_count(t, "head_dim", head_dim);
   if (rotated < head_dim)
     gir_json_write_real(&t->json, "partial_rotary_factor", rotated / head_dim);
-  if (window > 0)
-    write_count(t, "sliding_window", window);
-  else
-    gir_json_write_null(&t->json, "sliding_window");
+  write_unless_zero(t, "sliding_window", window);
   if (length_of(t, "blk.0.attn_output.bias", 0) > 0)
     gir_json_write_bool(&t->json, "attention_bias", true);
+  if (strcmp(t->architecture->name, "glm4moe") != 0)
+    return;
+  gir_json_write_bool(&t->json, "attention_bias", length_of(t, "blk.0.attn_q.bias", 0) > 0);
+  gir_json_write_bool(&t->json, "use_qk_norm", length_of(t, "blk.0.attn_q_norm.weight", 0) > 0);
 }
 
-/* gpt-oss and Mixtral have no other width than their experts'. */
+/* Where a file is made for absorbed attention, the keys without "_mla" describe the cache. */
+static void write_latent_attention(translator *t) {
+  double heads = number(t, "attention.head_count", NAN);
+  double rotated = number(t, "rope.dimension_count", NAN);
+  double keys = number(t, "attention.key_length_mla", number(t, "attention.key_length", NAN));
+  write_count(t, "num_attention_heads", heads);
+  write_count(t, "num_key_value_heads", heads);
+  write_unless_zero(t, "q_lora_rank", number(t, "attention.q_lora_rank", 0));
+  write_count(t, "kv_lora_rank", number(t, "attention.kv_lora_rank", NAN));
+  write_count(t, "qk_rope_head_dim", rotated);
+  write_count(t, "qk_nope_head_dim", keys - rotated);
+  write_count(t, "v_head_dim",
+              number(t, "attention.value_length_mla", number(t, "attention.value_length", NAN)));
+}
+
+static double width_in_layer(const translator *t, double layer, const char *down) {
+  char name[64];
+  snprintf(name, sizeof name, "blk.%.0f.%s.weight", layer, down);
+  return length_of(t, name, 0);
+}
+
+/* Where every layer has experts, some families know no other width than theirs. */
 static void write_feed_forward(translator *t, double experts) {
   const char *type = t->architecture->model_type;
-  double expert_width = length_of(t, "blk.0.ffn_down_exps.weight", 0);
-  double shared_width = length_of(t, "blk.0.ffn_down_shexp.weight", 0);
+  bool is_like_deepseek = strcmp(type, "deepseek_v3") == 0 || strcmp(type, "glm4_moe") == 0;
+  double dense = number(t, "leading_dense_block_count", 0);
+  double expert_width = width_in_layer(t, dense, "ffn_down_exps");
+  double shared_width = width_in_layer(t, dense, "ffn_down_shexp");
   write_count(t, "intermediate_size",
-              experts > 0 ? expert_width : number(t, "feed_forward_length", NAN));
+              experts > 0 && dense == 0 ? expert_width : number(t, "feed_forward_length", NAN));
   if (length_of(t, "blk.0.ffn_down.bias", 0) > 0)
     gir_json_write_bool(&t->json, "mlp_bias", true);
   if (experts == 0)
     return;
-  write_count(t, "num_local_experts", experts);
+  write_count(t, is_like_deepseek ? "n_routed_experts" : "num_local_experts", experts);
   write_count(t, "num_experts_per_tok", number(t, "expert_used_count", NAN));
-  if (strstr(type, "_moe"))
+  if (is_like_deepseek || strstr(type, "_moe"))
     write_count(t, "moe_intermediate_size", expert_width);
-  if (shared_width > 0)
+  if (is_like_deepseek) {
+    write_count(t, "first_k_dense_replace", dense);
+    write_count(t, "n_shared_experts", shared_width / fmax(expert_width, 1));
+    write_count(t, "n_group", number(t, "expert_group_count", 1));
+    write_count(t, "topk_group", number(t, "expert_group_used_count", 1));
+  } else if (shared_width > 0) {
     write_count(t, "shared_expert_intermediate_size", shared_width);
+  }
   if (strcmp(type, "qwen3_moe") == 0)
     gir_json_write_bool(&t->json, "norm_topk_prob", true);
 }
@@ -133,8 +174,8 @@ static gir_status find_architecture(translator *t) {
   return status;
 }
 
-gir_status gir_gguf_write_config(gir_buffer *out, const gir_gguf *file, gir_diags *diags,
-                                 gir_location where) {
+gir_status gir_gguf_write_config(gir_buffer *out, int64_t *layers, const gir_gguf *file,
+                                 gir_diags *diags, gir_location where) {
   translator t = {file, NULL, {out}, diags, where};
   GIR_TRY(find_architecture(&t));
   const gir_gguf_tensor *tokens = gir_gguf_tensor_of(file, "token_embd.weight");
@@ -144,17 +185,21 @@ gir_status gir_gguf_write_config(gir_buffer *out, const gir_gguf *file, gir_diag
         "the file has no tensor 'token_embd.weight', so it may hold only an adapter or "
         "a vocabulary");
   double experts = number(&t, "expert_count", 0), width = number(&t, "embedding_length", NAN);
-  const char *with_experts = experts > 0 ? t.architecture->type_with_experts : NULL;
+  const architecture *a = t.architecture;
+  bool is_other = a->other_if && number(&t, a->other_if, 0) > 0;
+  *layers = (int64_t)(number(&t, "block_count", NAN) - number(&t, "nextn_predict_layers", 0));
   gir_json_begin_object(&t.json, NULL);
-  gir_json_write_string(&t.json, "model_type",
-                        with_experts ? with_experts : t.architecture->model_type);
+  gir_json_write_string(&t.json, "model_type", is_other ? a->other_type : a->model_type);
   gir_json_write_string(&t.json, "dtype", tokens->type->dtype == GIR_BF16 ? "bfloat16" : "float16");
   gir_json_write_bool(&t.json, "tie_word_embeddings", !gir_gguf_tensor_of(file, "output.weight"));
   write_count(&t, "vocab_size", (double)tokens->dims[1]);
   write_count(&t, "hidden_size", width);
-  write_count(&t, "num_hidden_layers", number(&t, "block_count", NAN));
+  write_count(&t, "num_hidden_layers", (double)*layers);
   write_count(&t, "max_position_embeddings", number(&t, "context_length", NAN));
-  write_attention(&t, width);
+  if (number(&t, "attention.kv_lora_rank", 0) > 0)
+    write_latent_attention(&t);
+  else
+    write_attention(&t, width);
   write_feed_forward(&t, experts);
   gir_json_end_object(&t.json);
   return out->failed ? gir_out_of_memory(diags) : t.status;

@@ -4,8 +4,9 @@
 
 #include "formats/gguf/header.h"
 
-/* Appends the config.json of the file's model. */
-gir_status gir_gguf_write_config(gir_buffer *out, const gir_gguf *file, gir_diags *diags,
-                                 gir_location where);
+/* Appends the config.json of the file's model, which has so many layers. Any further ones are for
+ * multi-token prediction. */
+gir_status gir_gguf_write_config(gir_buffer *out, int64_t *layers, const gir_gguf *file,
+                                 gir_diags *diags, gir_location where);
 
 #endif

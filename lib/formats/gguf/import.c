@@ -20,6 +20,14 @@ static const char *const modules[][2] = {
     {"attn_output", "self_attn.o_proj"},
     {"attn_q_norm", "self_attn.q_norm"},
     {"attn_k_norm", "self_attn.k_norm"},
+    {"attn_q_a", "self_attn.q_a_proj"},
+    {"attn_q_a_norm", "self_attn.q_a_layernorm"},
+    {"attn_q_b", "self_attn.q_b_proj"},
+    {"attn_kv_a_mqa", "self_attn.kv_a_proj_with_mqa"},
+    {"attn_kv_a_norm", "self_attn.kv_a_layernorm"},
+    {"attn_kv_b", "self_attn.kv_b_proj"},
+    {"attn_k_b", "self_attn.kv_b_proj"},
+    {"attn_v_b", "self_attn.kv_b_proj"},
     {"attn_sinks", "self_attn.sinks"},
     {"post_attention_norm", "post_self_attn_layernorm post_attention_layernorm"},
     {"ffn_norm", "pre_feedforward_layernorm post_attention_layernorm"},
@@ -27,15 +35,15 @@ static const char *const modules[][2] = {
     {"ffn_gate", "mlp.gate_proj mlp.gate_up_proj"},
     {"ffn_up", "mlp.up_proj mlp.gate_up_proj mlp.c_fc"},
     {"ffn_down", "mlp.down_proj mlp.c_proj"},
-    {"ffn_gate_inp", "mlp.gate mlp.router"},
-    {"ffn_gate_exps", "mlp.experts.gate_up_proj"},
-    {"ffn_up_exps", "mlp.experts.gate_up_proj"},
-    {"ffn_gate_up_exps", "mlp.experts.gate_up_proj"},
-    {"ffn_down_exps", "mlp.experts.down_proj"},
+    {"ffn_gate_inp", "mlp.gate mlp.router block_sparse_moe.router"},
+    {"ffn_gate_exps", "mlp.experts.gate_up_proj block_sparse_moe.experts.gate_up_proj"},
+    {"ffn_up_exps", "mlp.experts.gate_up_proj block_sparse_moe.experts.gate_up_proj"},
+    {"ffn_gate_up_exps", "mlp.experts.gate_up_proj block_sparse_moe.experts.gate_up_proj"},
+    {"ffn_down_exps", "mlp.experts.down_proj block_sparse_moe.experts.down_proj"},
     {"ffn_gate_inp_shexp", "mlp.shared_expert_gate"},
-    {"ffn_gate_shexp", "mlp.shared_expert.gate_proj"},
-    {"ffn_up_shexp", "mlp.shared_expert.up_proj"},
-    {"ffn_down_shexp", "mlp.shared_expert.down_proj"},
+    {"ffn_gate_shexp", "mlp.shared_expert.gate_proj mlp.shared_experts.gate_proj"},
+    {"ffn_up_shexp", "mlp.shared_expert.up_proj mlp.shared_experts.up_proj"},
+    {"ffn_down_shexp", "mlp.shared_expert.down_proj mlp.shared_experts.down_proj"},
 };
 
 /* What the file has for one param. */
@@ -51,6 +59,7 @@ typedef struct importer {
   gir_location where;
   gir_arena arena;
   gir_buffer text;
+  int64_t layers;
   const gir_value *inputs;
   stored_param *params; /* By value. */
 } importer;
@@ -87,10 +96,19 @@ static gir_value find_param(importer *im, const char *name) {
   return value;
 }
 
+/* Rotary tables and routers' corrections are buffers in transformers, which does not build the
+ * layers for multi-token prediction. */
+static bool is_no_param(const importer *im, const char *name) {
+  const char *rest = gir_after_prefix(name, "blk.");
+  return gir_after_prefix(name, "rope_") || strstr(name, ".attn_rot_embd") ||
+         strstr(name, ".exp_probs_b") ||
+         (rest && gir_text_to_count(gir_take_dotted_part(&rest)) >= im->layers);
+}
+
 static gir_status assign_tensors(importer *im) {
   for (size_t i = 0; i < im->file.tensors.count; i++) {
     const gir_gguf_tensor *tensor = &im->file.tensors.items[i];
-    if (gir_after_prefix(tensor->name, "rope_") || strstr(tensor->name, ".attn_rot_embd"))
+    if (is_no_param(im, tensor->name))
       continue;
     gir_value value = find_param(im, tensor->name);
     if (value == GIR_NO_VALUE)
@@ -130,7 +148,7 @@ static gir_status note_encodings(importer *im, gir_encoding *encodings) {
 /* The config is gir's own, so warnings about its keys would only confuse. */
 static gir_status build_graph(importer *im, gir_context *context) {
   const gir_json *keys;
-  GIR_TRY(gir_gguf_write_config(&im->text, &im->file, im->diags, im->where));
+  GIR_TRY(gir_gguf_write_config(&im->text, &im->layers, &im->file, im->diags, im->where));
   GIR_TRY(gir_json_parse(&keys, &im->arena, (gir_text){im->text.data, im->text.size}, "the keys",
                          im->diags, im->where));
   gir_diags faults = {0};

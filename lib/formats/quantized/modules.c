@@ -25,14 +25,18 @@ gir_text gir_module_key(gir_scheme_reader *r, const char *name) {
   return (gir_text){gir_buffer_c_string(&r->key), r->key.size};
 }
 
+static gir_text without_weight(gir_text name) {
+  name.size -= gir_text_ends_with(name, ".weight") ? strlen(".weight") : 0;
+  return name;
+}
+
 static void add_module(gir_scheme_reader *r, gir_value value) {
   const gir_layer_weight *weight = &r->weights[value];
-  gir_text whole = gir_name_text(gir_value_name(r->graph, value));
-  whole.size -= gir_text_ends_with(whole, ".weight") ? strlen(".weight") : 0;
-  const char *name = gir_arena_string(&r->arena, whole);
+  const char *name =
+      gir_arena_string(&r->arena, without_weight(gir_name_text(gir_value_name(r->graph, value))));
   if (!gir_scheme_check_memory(r, name))
     return;
-  gir_text text = gir_module_key(r, name);
+  gir_text text = without_weight(gir_module_key(r, gir_value_name(r->graph, value)));
   const char *key = gir_intern(&r->keys, text.data, text.size);
   bool is_tied = weight->kind == GIR_HEAD_LAYER && weight->other_uses > 0;
   gir_stored_module module = {value, is_tied ? GIR_EMBEDDINGS : 1U << weight->kind, name, key};
@@ -78,8 +82,7 @@ static bool lies_in(const char *module, gir_text key, bool is_glob) {
 
 void gir_encode_named(gir_scheme_reader *r, unsigned kinds, const char *name,
                       gir_encoding encoding) {
-  gir_text key = gir_module_key(r, name), whole = gir_text_of(name);
-  key.size -= gir_text_ends_with(key, ".weight") ? strlen(".weight") : 0;
+  gir_text key = without_weight(gir_module_key(r, name)), whole = gir_text_of(name);
   const gir_stored_module *exact = gir_find_module(r, key);
   if (exact) {
     if (exact->kind & kinds)

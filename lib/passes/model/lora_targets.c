@@ -22,18 +22,22 @@ typedef struct expert_names {
 } expert_names;
 static const expert_names expert_families[] = {
     {"mixtral minimax minimax_m2", "w1", "w3", "w2"},
-    {"qwen2_moe qwen3_moe qwen3_next olmoe flex_olmo deepseek_v2 deepseek_v3 deepseek_v32 kimi_k2 "
+    {"qwen2_moe qwen3_moe qwen3_next olmoe flex_olmo deepseek_v2 deepseek_v3 deepseek_v32 "
      "ernie4_5_moe glm4_moe glm4_moe_lite glm4v_moe glm_moe_dsa dots1 afmoe longcat_flash "
      "solar_open hunyuan_v1_moe exaone_moe cohere2_moe",
      "gate_proj", "up_proj", "down_proj"},
 };
 
+/* In these types too, all-linear has the routers, which are still linear layers. */
+static const char linear_routers[] = "llama4 llama4_text";
+
 typedef struct chooser {
   const gir_graph *graph;
   const gir_layer_weight *weights;
   const expert_names *experts; /* NULL if peft has no names for them. */
-  int64_t *ranks;
   int64_t rank;
+  int64_t *ranks;
+  bool adapts_routers;
 } chooser;
 
 static bool has_word(const char *words, const char *word) {
@@ -84,7 +88,7 @@ static bool mark_target(const chooser *c, gir_text target) {
       is_named = gir_name_has_parts(name, target) || gir_name_has_parts(op->tags->scope, target);
     else
       is_named = kind == GIR_PLAIN_LAYER ||
-                 (kind == GIR_ROUTER_LAYER && c->experts && gir_has_experts(c->graph));
+                 (kind == GIR_ROUTER_LAYER && (c->adapts_routers || strstr(name, "shared_expert")));
     *rank = is_named ? c->rank : gir_min_i64(*rank + halves * c->rank, 2 * c->rank);
     found |= is_named || halves;
   }
@@ -120,8 +124,10 @@ gir_status gir_choose_lora_ranks(int64_t *ranks, const gir_layer_weight *weights
                                  gir_diags *diags) {
   const char *type = gir_graph_metadata(graph, GIR_META_MODEL_TYPE), *asked = how->lora_targets;
   gir_location file = gir_context_location(graph->context, 0);
-  chooser c = {graph, weights, find_expert_names(type), NULL, how->lora_rank};
+  chooser c = {graph, weights, find_expert_names(type), how->lora_rank};
   c.ranks = ranks;
+  c.adapts_routers =
+      gir_has_experts(graph) && (c.experts || (type && has_word(linear_routers, type)));
   if (!asked && mark_defaults(&c, type))
     return GIR_OK;
   if (!asked || strcmp(asked, "all-linear") == 0)
