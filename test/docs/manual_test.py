@@ -160,6 +160,13 @@ class Manual(unittest.TestCase):
         }
         self.assertEqual([page for page in PAGES[1:] if page not in linked], [])
 
+    def test_the_page_on_configs_lists_every_family(self):
+        refusal = run("gopt", "-", stdin='{"model_type": "none"}', status=1).stderr
+        built = re.search(r"it builds (.*)", refusal)[1].split(", ")
+        table = (ROOT / "docs/configs.md").read_text().split("## Families")[1].split("\n\n")[1]
+        cells = "".join(row.split("|")[1] for row in table.splitlines()[2:])
+        self.assertCountEqual(re.findall(r"`([^`]+)`", cells), built)
+
     def test_the_api_page_lists_every_header(self):
         text = (ROOT / "docs/c-api.md").read_text()
         headers = sorted((ROOT / "lib/include/gir").glob("*.h"))

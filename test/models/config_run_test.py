@@ -163,45 +163,25 @@ class ConfigRunTest(unittest.TestCase):
         (self.folder / "config.json").write_text(json.dumps(small("Mixtral 8x7B")))
         self.check_forward(model.float())
 
-    def test_prefill_and_decode_continue_the_forward_pass(self):
-        prompt = 6
-        for name in LLAMA, "Gemma 3 1B", "OPT 350M":
-            with self.subTest(name):
-                logits = self.save(small(name))(self.ids).logits
-                decode = self.rewritten("-decode")
-                out = self.run_graph(
-                    self.rewritten("-prefill"), {"input_ids": self.ids[:, :prompt]}
-                )
-                for position in range(prompt, SEQ):
-                    self.assert_same(out.pop("logits")[:, 0], logits[:, position - 1])
-                    inputs = {"input_ids": self.ids[:, [position]], "position_ids": [position]}
-                    for key, cache in out.items():
-                        room = SEQ - prompt if cache.shape[2] == prompt else 0
-                        inputs[key.replace("present", "past_key_values")] = np.pad(
-                            cache, [(0, 0), (0, 0), (0, room), (0, 0)]
-                        )
-                    out = self.run_graph(decode, inputs)
-
-    def test_a_growing_cache_continues_the_forward_pass(self):
-        for name in LLAMA, "Gemma 3 1B":
-            with self.subTest(name):
-                logits = self.save(small(name))(self.ids).logits
-                decode = self.rewritten("-dynamic-decode")
-                out = self.run_graph(
-                    self.rewritten("-dynamic-prefill"), {"input_ids": self.ids[:, :2]}
-                )
-                for position in range(2, SEQ):
-                    self.assert_same(out.pop("logits")[:, 0], logits[:, position - 1])
-                    inputs = {key.replace("present", "past_key_values"): out[key] for key in out}
-                    inputs |= {"input_ids": self.ids[:, [position]], "position_ids": [position]}
-                    out = self.run_graph(decode, inputs)
-
-    def test_a_windowed_model_as_onnx(self):
-        logits = self.save(small("Mistral 7B"))(self.ids).logits
-        for opset in 17, 23:
-            harness.run("gopt", self.folder, f"--opset={opset}", "-o", self.scratch / "model.onnx")
-            session = onnxruntime.InferenceSession(self.scratch / "model.onnx")
-            self.assert_same(session.run(None, {"input_ids": self.ids.numpy()})[0], logits)
+    def test_windows_sinks_and_chunks_spelled_out_and_as_onnx(self):
+        experts = {"num_local_experts": 4, "num_experts_per_tok": 2, "head_dim": 8}
+        chunks = experts | {"attention_chunk_size": 4, "intermediate_size_mlp": 8}
+        for keys in (
+            small("Mistral 7B"),
+            headed("Mistral 7B", "GptOssForCausalLM", model_type="gpt_oss", **experts),
+            headed(LLAMA, "Llama4ForCausalLM", model_type="llama4_text", **chunks),
+        ):
+            with self.subTest(keys["model_type"]):
+                logits = self.save(keys)(self.ids).logits
+                inputs = {"input_ids": self.ids.numpy()}
+                eager = self.run_graph(self.rewritten("-eager-attention"), inputs)
+                self.assert_same(eager["logits"], logits)
+                for opset in 17, 23:
+                    path = self.scratch / "model.onnx"
+                    harness.run("gopt", self.folder, f"--opset={opset}", "-o", path)
+                    self.assert_same(
+                        onnxruntime.InferenceSession(path).run(None, inputs)[0], logits
+                    )
 
     def test_cross_entropy_and_its_gradients(self):
         labels = self.ids.clone()

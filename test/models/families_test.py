@@ -6,6 +6,7 @@ The cases are in families/. GIR_DRAWS sets how many configs of each type are dra
 """
 
 import copy
+import itertools
 import json
 import os
 import re
@@ -17,7 +18,7 @@ from pathlib import Path
 from unittest import mock
 
 import harness
-from families import all_cases
+from families import all_cases, dense, experts
 
 np = harness.peer("numpy")
 torch = harness.peer("torch")
@@ -220,6 +221,11 @@ class Family(unittest.TestCase):
             self.assertEqual(direct.get(key), printed.get(key))
         harness.cost(self.folder, "--train", "--mesh=tp=2", dims=dims)
 
+    def check_pieces(self, ids, logits):
+        """Two devices give what one does."""
+        pieces = self.rewritten("-partition", "--mesh=tp=2")
+        self.assert_same(self.run_graph(pieces, {"input_ids": ids})["logits"], logits, "in pieces")
+
     def check_model(self, case, seed):
         keys = case.draw(settings_class(case), seed)
         with self.subTest(keys=keys):
@@ -240,6 +246,7 @@ class Family(unittest.TestCase):
                 self.check_decoding(ids, theirs.logits)
             if is_causal and seed is None:
                 self.check_growing_cache(ids, theirs.logits)
+                self.check_pieces(ids, theirs.logits)
                 self.check_gradients(model, ids)
             if seed is None:
                 self.check_text(self.token_dims(model))
@@ -249,6 +256,23 @@ class Family(unittest.TestCase):
             self.skipTest(case.cannot_run)
         for seed in None, *range(DRAWS - 1):
             self.check_model(case, seed)
+
+
+class Heads(unittest.TestCase):
+    def test_the_other_classes_of_each_decoder(self):
+        suffixes = "Model ForSequenceClassification ForTokenClassification ForQuestionAnswering"
+        for case, suffix in itertools.product([*dense.CASES, *experts.CASES], suffixes.split()):
+            name = re.sub("ForCausalLM|LMHeadModel", "", case.architecture) + suffix
+            name = name.replace("Gemma3", "Gemma3Text").replace("Llama4", "Llama4Text")
+            if hasattr(transformers, name):
+                keys = case.draw(settings_class(case)) | {"architectures": [name], "num_labels": 3}
+                with self.subTest(name):
+                    model = reference.build(copy.deepcopy(keys))
+                    ours = harness.run("gopt", "-", stdin=json.dumps(keys)).stdout
+                    theirs = " ".join(name for name, _ in model.named_parameters())
+                    # For answers, some classes call the base by its older name.
+                    ours, theirs = (x.replace("transformer.", "model.") for x in (ours, theirs))
+                    self.assertCountEqual(re.findall(r"%([\w.]+): param", ours), theirs.split())
 
 
 def add_tests(case):

@@ -3,6 +3,7 @@
 #include "cost/model/step.h"
 
 #include "cost/model/power.h"
+#include "support/hash.h"
 
 #include <math.h>
 
@@ -124,10 +125,19 @@ static void narrow_ranges(gir_prediction *all, size_t count, double common) {
     narrow(&all[i].range, common + (1 - common) * longest_us / sum_us);
 }
 
+/* Layers repeat, so most kernels are some earlier one's twin, and take its prediction. */
 static void predict_each(gir_prediction *out, const gir_time_model *model, const gir_gpu *gpu,
                          const gir_kernel *kernels, size_t count) {
-  for (size_t i = 0; i < count; i++)
-    out[i] = in_step(gir_predict_kernel_on(model, gpu, &kernels[i]), model, &kernels[i]);
+  enum { PLACES = 1024 };
+  size_t latest[PLACES] = {0}; /* By hash. */
+  for (size_t i = 0; i < count; i++) {
+    size_t *twin = &latest[gir_hash_bytes(&kernels[i], sizeof *kernels) % PLACES];
+    /* Padding that differs only costs a prediction. NOLINTNEXTLINE(*-memory-comparison,cert-*) */
+    bool is_known = *twin < i && memcmp(&kernels[*twin], &kernels[i], sizeof *kernels) == 0;
+    out[i] = is_known ? out[*twin]
+                      : in_step(gir_predict_kernel_on(model, gpu, &kernels[i]), model, &kernels[i]);
+    *twin = i;
+  }
 }
 
 void gir_predict_step(gir_prediction *out, const gir_time_model *model, const gir_kernel *kernels,

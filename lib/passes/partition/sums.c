@@ -1,6 +1,6 @@
 /* Where partial sums are reduced. One goes on through linear ops if it then meets another, or gets
  * smaller; otherwise it is reduced at once. */
-#include "ops/ops.h"
+#include "ops/promotion.h"
 #include "passes/partition/plan.h"
 
 /* With a second reader it has to be reduced anyway. */
@@ -30,6 +30,13 @@ static const gir_op *unwrapped(const gir_op *op) {
   return is_same ? inner : op;
 }
 
+/* A layer that sums in f32 narrows its result before the devices add theirs up. */
+static bool narrows(const gir_graph *graph, const gir_op *op) {
+  return gir_op_is(op, &gir_op_cast) && op->tags->phase != GIR_PHASE_BACKWARD &&
+         gir_dtype_size(gir_op_result_type(graph, op, 0)->dtype) <
+             gir_dtype_size(gir_op_operand_type(graph, op, 0)->dtype);
+}
+
 static bool can_defer(const gir_axis_plan *plan, const gir_op *op) {
   const gir_graph *graph = plan->graph;
   const gir_op *kind = unwrapped(op);
@@ -38,6 +45,8 @@ static bool can_defer(const gir_axis_plan *plan, const gir_op *op) {
     return false;
   if (gir_op_is(op, &gir_op_add))
     return gir_op_operand_type(graph, op, 0) == gir_op_operand_type(graph, op, 1);
+  if (gir_promoted_arithmetic(op) == &gir_op_mul || narrows(graph, op))
+    return partials == 1;
   if (gir_op_has_trait(kind, GIR_LINEAR))
     return partials == op->operand_count;
   return gir_op_has_trait(kind, GIR_SCALES) && partials == 1 &&
@@ -65,7 +74,7 @@ static bool saves_traffic(const gir_axis_plan *plan, const gir_op *op) {
   gir_dim before = operand_elements(plan, op), after = count_elements(plan, op->first_result);
   return before != GIR_DIM_INVALID && after != GIR_DIM_INVALID &&
          gir_dim_known_at_least(plan->context, before, after) &&
-         (before != after || count_partial_operands(plan, op) > 1);
+         (before != after || count_partial_operands(plan, op) > 1 || narrows(plan->graph, op));
 }
 
 /* Supposes that every sum is put off for as long as it can be. */

@@ -195,7 +195,7 @@ const gir_family gir_dense_families[] = {
      "norm_eps<layer_norm_epsilon layer_norm_epsilon=1e-5 fused_qkv:grouped multi_query=true "
      "qkv_bias<bias out_bias<bias mlp_bias<bias bias=false new_decoder_architecture=false "
      "parallel_attn=true num_ln_in_parallel_attn= alibi=false lacks_rope<alibi ff_factor= "
-     "residual_dropout<hidden_dropout hidden_dropout=0 tie_word_embeddings=true",
+     "residual_dropout<hidden_dropout hidden_dropout=0 tie_word_embeddings=true rotary_base=",
      NEOX_MODULES "model=transformer embed_tokens=word_embeddings layers=h final_norm=ln_f",
      falcon_layer, .adjust = adjust_falcon, .ignored_keys = "num_key_value_heads"},
 
@@ -203,14 +203,14 @@ const gir_family gir_dense_families[] = {
      LIKE_NEOX GIR_SIZES(51200, 2048, 8192, 24, 32, , 2048) GIR_PARTLY_ROTARY(0.5)
      "hidden_act=gelu_new head_dim= use_qk_norm<qk_layernorm qk_layernorm=false head_bias:true "
      "residual_dropout<resid_pdrop resid_pdrop=0 embedding_dropout<embd_pdrop embd_pdrop=0",
-     "o_proj=dense q_norm=q_layernorm k_norm=k_layernorm up_proj=fc1 down_proj=fc2 "
-     "final_norm=final_layernorm",
+     GIR_LLAMA_MODULES "o_proj=dense q_norm=q_layernorm k_norm=k_layernorm "
+     "up_proj=fc1 down_proj=fc2 final_norm=final_layernorm",
      parallel_layer},
     {"phi3",
      GIR_LIKE_LLAMA GIR_SIZES(32064, 3072, 8192, 32, 32, , 4096) GIR_PARTLY_ROTARY(1)
      "rms_norm_eps=1e-5 original_max_position_embeddings=4096 sliding_window= fused_qkv:stacked "
      "fuses_gate:true residual_dropout<resid_pdrop resid_pdrop=0 full_attn_mod= interpolate_factor=",
-     NULL, gir_llama_layer},
+     GIR_LLAMA_MODULES, gir_llama_layer},
 
     {"granite",
      GIR_LIKE_GRANITE "mlp_bias=false", GIR_LLAMA_MODULES, gir_llama_layer},

@@ -146,8 +146,10 @@ static gir_heads make_heads(gir_value *gate, gir_tower *t, gir_value x, sizes s)
     gir_enter_module(t, gir_word(t, "attention_module"));
     return is_late ? split_all(t, made, s) : made;
   }
-  x = project(t, "qkv_proj", x, (s.heads + 2 * s.kv_heads) * s.dim, NULL);
+  x = project(t, "qkv_proj", x, gir_dim_mul(t->b->context, s.heads + 2 * s.kv_heads, s.dim), NULL);
   gir_enter_module(t, gir_word(t, "attention_module"));
+  if (t->b->status != GIR_OK)
+    return (gir_heads){x, x, x};
   if (gir_word_is(t, "fused_qkv", "grouped") && s.kv_heads > 1)
     return split_groups(t, x, s);
   return split_all(t, cut(t, x, s.heads * s.dim, s.kv_heads * s.dim), s);
