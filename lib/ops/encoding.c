@@ -50,7 +50,7 @@ gir_encoding gir_bitsandbytes_4bit(bool is_double) {
                         1,
                         64,
                         is_double ? 8 + 32.0 / 256 : 32,
-                        .matrix_bytes = sizeof(float) * (is_double ? 16 + 256 + 1 : 16)};
+                        .matrix_bytes = (double)sizeof(float) * (is_double ? 16 + 256 + 1 : 16)};
 }
 
 gir_encoding gir_nvfp4(void) {

@@ -34,13 +34,12 @@ SAME += " seed_oss smollm3 starcoder2"
 MODELS = [*TYPES.items(), *((name, name) for name in SAME.split())]
 MODELS += [("llama", "mixtral"), ("olmo2", "olmo3")]
 WINDOWED = {"cohere2", "exaone4", "gemma2", "gemma3_text", "gpt_oss", "olmo3"}
-LAYERS, WIDTH, HEADS, KV_HEADS, HEAD_DIM, WINDOW, SEQ = 7, 256, 4, 2, 64, 16, 100
+LAYERS, WIDTH, HEADS, KV_HEADS, HEAD_DIM, WINDOW, SEQ = 7, 256, 4, 2, 128, 16, 100
 SIZES = {
     "vocab_size": 300,
     "hidden_size": WIDTH,
     "intermediate_size": 512,
     "num_hidden_layers": LAYERS,
-    "num_attention_heads": HEADS,
     "num_key_value_heads": KV_HEADS,
     "head_dim": HEAD_DIM,
     "pad_token_id": 0,
@@ -84,7 +83,7 @@ def write(path, architecture, config):
     writer.add_context_length(4096)
     writer.add_embedding_length(WIDTH)
     writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_head_count(HEADS)
+    writer.add_head_count(config.num_attention_heads)
     writer.add_head_count_kv(KV_HEADS)
     if config.model_type != "olmo2":
         writer.add_sliding_window(WINDOW)
@@ -125,7 +124,11 @@ class Architectures(unittest.TestCase):
         path = Path(self.enterContext(tempfile.TemporaryDirectory())) / "model.gguf"
         for architecture, model_type in MODELS:
             with self.subTest(architecture, model_type=model_type):
-                config = transformers.AutoConfig.for_model(model_type, **SIZES)
+                # In these two, the heads are always as wide as the model.
+                heads = WIDTH // HEAD_DIM if model_type in ("cohere2", "olmoe") else HEADS
+                config = transformers.AutoConfig.for_model(
+                    model_type, num_attention_heads=heads, **SIZES
+                )
                 kinds = config.layer_types if model_type in WINDOWED else [""] * LAYERS
                 slots = sum(WINDOW if "sliding" in kind else SEQ for kind in kinds)
                 slot = 2 * KV_HEADS * HEAD_DIM

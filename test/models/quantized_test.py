@@ -14,6 +14,7 @@ from quantized_cases import (
     INT4,
     KV,
     LAYERS,
+    MLP,
     NVFP4,
     SPARSE,
     VOCAB,
@@ -87,6 +88,19 @@ class Checkpoints(unittest.TestCase):
             if not scheme:
                 (self.folder / "model.safetensors").write_bytes(header(tensors))
             self.assertEqual(self.total()["param_bytes"], sum(map(size, tensors.values())))
+
+    def test_a_wrapper_takes_the_names_of_old_checkpoints(self):
+        layer = "language_model.model.layers"
+        ignored = [
+            f"{layer}.0.mlp.up_proj",
+            f"re:{layer}.1.self_attn",
+            "re:.*(vision|projector|head)",
+        ]
+        config = {"model_type": "mistral3", "dtype": "bfloat16", "text_config": DENSE}
+        self.save(config, compressed((["Linear"], INT4), ignore=ignored))
+        weights = WIDTH * (5 * MLP + 2 * WIDTH + 2 * KV)
+        saved = self.total("--weights=float")["param_bytes"] - self.total()["param_bytes"]
+        self.assertEqual(saved, weights * (2 - 1 / 2 - 2 / 128))
 
     def test_a_damaged_header_leaves_it_to_the_config(self):
         self.save(DENSE, GPTQ)

@@ -5,7 +5,7 @@
 #include "cost/framework/dispatch.h"
 
 /* Corrects the kernel of any matmul for how its weight is stored, and adds those that run first. */
-void gir_dispatch_quantized(gir_kernels *out, gir_kernel *product, const gir_layout *layout,
+void gir_dispatch_quantized(gir_kernels *out, gir_kernel *kernel, const gir_layout *layout,
                             const gir_op *op);
 /* The float copy of its weight that an op holds while it runs, or 0. */
 int64_t gir_dequantized_bytes(const gir_graph *graph, const gir_op *op);

@@ -40,7 +40,7 @@ static void note_types(gir_cost *cost) {
   const gir_options *o = &cost->scenario.options;
   const gir_profile *profile = cost->step.profile;
   gir_dtype trained = main_dtype(profile, true);
-  if (!o->given.dtype && !o->mixed_precision && main_dtype(profile, false) == GIR_F32)
+  if (!cost->scenario.adaptation.converts_floats && main_dtype(profile, false) == GIR_F32)
     gir_assume(&cost->assumed, "The model computes in f32, as its file has it (--dtype).");
   if (!o->mixed_precision && cost->scenario.optimizer->kernels &&
       (trained == GIR_BF16 || trained == GIR_F16))

@@ -85,9 +85,10 @@ static double length_of(const translator *t, const char *tensor, size_t axis) {
   return found ? (double)found->dims[axis] : 0;
 }
 
-static void write_attention(translator *t, double width) {
+static void write_attention(translator *t) {
   double heads = number(t, "attention.head_count", NAN);
-  double head_dim = number(t, "attention.key_length", floor(width / fmax(heads, 1)));
+  double all_heads = length_of(t, "blk.0.attn_output.weight", 0);
+  double head_dim = number(t, "attention.key_length", floor(all_heads / fmax(heads, 1)));
   double rotated = number(t, "rope.dimension_count", head_dim);
   double window = t->architecture->has_window ? number(t, "attention.sliding_window", 0) : 0;
   write_count(t, "num_attention_heads", heads);
@@ -184,7 +185,7 @@ gir_status gir_gguf_write_config(gir_buffer *out, int64_t *layers, const gir_ggu
         diags, where,
         "the file has no tensor 'token_embd.weight', so it may hold only an adapter or "
         "a vocabulary");
-  double experts = number(&t, "expert_count", 0), width = number(&t, "embedding_length", NAN);
+  double experts = number(&t, "expert_count", 0);
   const architecture *a = t.architecture;
   bool is_other = a->other_if && number(&t, a->other_if, 0) > 0;
   *layers = (int64_t)(number(&t, "block_count", NAN) - number(&t, "nextn_predict_layers", 0));
@@ -193,13 +194,13 @@ gir_status gir_gguf_write_config(gir_buffer *out, int64_t *layers, const gir_ggu
   gir_json_write_string(&t.json, "dtype", tokens->type->dtype == GIR_BF16 ? "bfloat16" : "float16");
   gir_json_write_bool(&t.json, "tie_word_embeddings", !gir_gguf_tensor_of(file, "output.weight"));
   write_count(&t, "vocab_size", (double)tokens->dims[1]);
-  write_count(&t, "hidden_size", width);
+  write_count(&t, "hidden_size", number(&t, "embedding_length", NAN));
   write_count(&t, "num_hidden_layers", (double)*layers);
   write_count(&t, "max_position_embeddings", number(&t, "context_length", NAN));
   if (number(&t, "attention.kv_lora_rank", 0) > 0)
     write_latent_attention(&t);
   else
-    write_attention(&t, width);
+    write_attention(&t);
   write_feed_forward(&t, experts);
   gir_json_end_object(&t.json);
   return out->failed ? gir_out_of_memory(diags) : t.status;

@@ -69,7 +69,7 @@ const gir_stored_module *gir_find_module(const gir_scheme_reader *r, gir_text ke
 void gir_encode_all(gir_scheme_reader *r, unsigned kinds, gir_encoding encoding);
 void gir_encode_named(gir_scheme_reader *r, unsigned kinds, const char *name,
                       gir_encoding encoding);
-void gir_encode_matching(gir_scheme_reader *r, unsigned kinds, const char *regex,
+void gir_encode_matching(gir_scheme_reader *r, unsigned kinds, const char *text,
                          gir_encoding encoding);
 /* A regex if it begins with "re:" or looks like one, and else a name. */
 void gir_encode_pattern(gir_scheme_reader *r, unsigned kinds, const char *pattern,
