@@ -1,6 +1,7 @@
 #include "cost/framework/scratch.h"
 
 #include "analysis/formats.h"
+#include "cost/model/recurrence.h"
 #include "ops/ops.h"
 #include "passes/training/sdpa.h"
 
@@ -68,6 +69,8 @@ int64_t gir_scratch_bytes(const gir_layout *layout, const gir_op *op) {
   const gir_graph *graph = layout->graph;
   if (op->def == &gir_op_attention_grad)
     return attention_gradient_bytes(graph, op);
+  if (op->def->kernel == GIR_KERNEL_RECURRENCE)
+    return gir_recurrence_scratch_bytes(graph, op);
   if (op->def == &gir_op_reduce_sum || op->def == &gir_op_reduce_mean)
     return partial_sums_bytes(layout, op);
   if (op->def == &gir_op_layer_norm || op->def == &gir_op_layer_norm_grad)

@@ -4,6 +4,8 @@
  * One of them carries the state from chunk to chunk, and is as slow as that chain is long. Mamba 1
  * has one kernel, which works on the ordinary lanes. So does a step of decoding, which reads and
  * writes the whole state. No measurement covers any of them. */
+#include "cost/model/recurrence.h"
+
 #include "cost/model/describe.h"
 #include "cost/model/rates.h"
 #include "cost/model/sm.h"
@@ -32,6 +34,8 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
 /* As fitted for elementwise kernels. */
 #define L2_SHARE 0.8
 #define L2_BYTES_CYCLE 28
+/* Far past any device, and safe to add to. */
+#define MOST_SCRATCH_BYTES 0x1p60
 /* A block of the chain has this many of a head's values, and an SM holds two blocks. */
 enum { BLOCK_VALUES = 64, BLOCKS_PER_SM = 2 };
 /* The scan's gradient scans both ways, and sums five gradients. */
@@ -117,6 +121,46 @@ static const stage scan_backward[] = {
     {{[VALUES] = 2, [DECAYS] = 3, [GROUP_SCORES] = 2}, 0, 1}, /* The decays' gradient. */
     DECAY_SUMS};
 
+/* What a chain holds beside its operands and results when that is most, forwards and backwards. */
+static const unsigned char delta_scratch[2][TENSOR_COUNT] = {
+    {[KEYS] = 4, [HEAD_KEYS] = 1, [VALUES] = 3, [DECAYS] = 1, [SCORES] = 1, [STATES] = 1},
+    {[HEAD_KEYS] = 4, [VALUES] = 4, [DECAYS] = 2, [STATES] = 2}};
+static const unsigned char scan_scratch[2][TENSOR_COUNT] = {
+    {[DECAYS] = 2, [STATES] = 3}, {[DECAYS] = 5, [GROUP_SCORES] = 4, [STATES] = 5}};
+
+static double count_chunks(const gir_recurrence *r) {
+  return (double)gir_ceil_div(r->steps, r->chunk);
+}
+
+/* Of so many of each tensor. */
+static double count_bytes(const unsigned char *counts, const gir_recurrence *r, gir_dtype dtype) {
+  double heads = (double)r->heads, groups = (double)r->groups, chunk = (double)r->chunk;
+  double keys = (double)r->key_width, values = (double)r->value_width;
+  double size = (double)gir_dtype_size(dtype), half = sizeof(float) / 2.0;
+  double tokens = (double)r->batch * (double)r->steps, sum = 0;
+  const double bytes[TENSOR_COUNT] = {
+      [KEYS] = tokens * groups * keys * size,
+      [HEAD_KEYS] = tokens * heads * keys * size,
+      [VALUES] = tokens * heads * values * size,
+      [DECAYS] = tokens * heads * (r->decays_by_key ? keys : 1) * sizeof(float),
+      [GROUP_SCORES] = tokens * groups * chunk * half,
+      [SCORES] = tokens * heads * chunk * half,
+      [STATES] = (double)r->batch * count_chunks(r) * heads * keys * values * size};
+  for (size_t i = 0; i < TENSOR_COUNT; i++)
+    sum += counts[i] * bytes[i];
+  return sum;
+}
+
+int64_t gir_recurrence_scratch_bytes(const gir_graph *graph, const gir_op *op) {
+  gir_recurrence r = gir_recurrence_of(graph, op);
+  size_t offset = gir_mixer_offset(op);
+  if (r.chunk == 0)
+    return 0;
+  double bytes = count_bytes((r.is_delta_rule ? delta_scratch : scan_scratch)[offset > 0], &r,
+                             gir_op_operand_type(graph, op, offset + GIR_MIXER_X)->dtype);
+  return (int64_t)fmin(bytes, MOST_SCRATCH_BYTES);
+}
+
 /* The kernels of one op on one GPU, and their times so far. */
 typedef struct chain {
   const gir_kernel *kernel;
@@ -143,18 +187,8 @@ static void add_launch(chain *c, double bytes, double compute_us, double links_u
 static void add_stages(chain *c, const stage *stages, size_t count) {
   const gir_recurrence *r = &c->kernel->recurrence.sizes;
   const double *constants = c->machine->constants;
-  double heads = (double)r->heads, groups = (double)r->groups, chunk = (double)r->chunk;
+  double heads = (double)r->heads, chunk = (double)r->chunk, chunks = count_chunks(r);
   double keys = (double)r->key_width, values = (double)r->value_width;
-  double size = (double)gir_dtype_size(c->kernel->dtype), half = sizeof(float) / 2.0;
-  double chunks = ceil((double)r->steps / chunk), tokens = (double)r->batch * (double)r->steps;
-  const double bytes[TENSOR_COUNT] = {
-      [KEYS] = tokens * groups * keys * size,
-      [HEAD_KEYS] = tokens * heads * keys * size,
-      [VALUES] = tokens * heads * values * size,
-      [DECAYS] = tokens * heads * (r->decays_by_key ? keys : 1) * sizeof(float),
-      [GROUP_SCORES] = tokens * groups * chunk * half,
-      [SCORES] = tokens * heads * chunk * half,
-      [STATES] = (double)r->batch * chunks * heads * keys * values * size};
   /* Triton multiplies f32 in TF32, whatever PyTorch is told. */
   double flops_per_us = gir_product_unit(c->machine->gpu, c->kernel->dtype, true).flops_per_us *
                         constants[PRODUCT_RATE];
@@ -162,12 +196,9 @@ static void add_stages(chain *c, const stage *stages, size_t count) {
   double chain_us = fmax(blocks / (BLOCKS_PER_SM * c->sm.count), 1) * chunks *
                     constants[LINK_CYCLES] / c->sm.cycles_per_us;
   for (const stage *s = stages; s < stages + count; s++) {
-    double moved = 0;
-    for (size_t i = 0; i < TENSOR_COUNT; i++)
-      moved += s->passes[i] * bytes[i];
     double multiply_adds = chunk * (s->key_products * keys + s->value_products * values) +
                            s->state_products * keys * values;
-    add_launch(c, moved,
+    add_launch(c, count_bytes(s->passes, r, c->kernel->dtype),
                2 * multiply_adds * (double)r->batch * chunks * chunk * heads / flops_per_us,
                s->is_chain ? chain_us : 0);
   }

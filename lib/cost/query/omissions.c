@@ -105,6 +105,18 @@ static void note_kernels(gir_cost *cost) {
                "The GPU waits for the host to launch each kernel; --launch graph does not.");
 }
 
+/* Those of the first delta rule or scan, or 0. */
+static int64_t recurrent_heads(const gir_graph *graph) {
+  enum { HEADS_DIM = 1 };
+  GIR_FOR_EACH_OP (op, graph) {
+    if (!GIR_OP_IS_ONE_OF(op, &gir_op_delta_rule, &gir_op_selective_scan))
+      continue;
+    gir_dim heads = gir_op_operand_type(graph, op, 0)->dims[HEADS_DIM];
+    return gir_dim_is_static(heads) ? heads : 0;
+  }
+  return 0;
+}
+
 static void note_mesh(gir_cost *cost, const gir_job *job, gir_diags *diags) {
   const gir_strategy *strategy = &cost->step.plan.strategy;
   int64_t tp = strategy->mesh.of[GIR_TP], heads = tp > 1 ? gir_job_heads(job) : 0;
@@ -118,6 +130,12 @@ static void note_mesh(gir_cost *cost, const gir_job *job, gir_diags *diags) {
                ", which frameworks refuse.",
                heads, tp);
   }
+  heads = tp > 1 ? recurrent_heads(job->settled.graph) : 0;
+  if (heads % tp != 0)
+    gir_warning(diags, GIR_NOWHERE,
+                "tp=%" PRId64 " does not divide the %" PRId64
+                " heads of the recurrent layers, which Megatron-LM and vLLM refuse",
+                tp, heads);
   if (cost->scenario.options.train && strategy->mesh.of[GIR_DP] > 1 &&
       cost->scenario.framework->replication[strategy->zero].has_buckets)
     gir_assume(&cost->assumed, "DDP's buckets hold a second copy of the gradients, as they do "

@@ -48,5 +48,9 @@ static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
   return gir_rewriter_keep_with_operands(rw, op, (gir_value[]){gir_rewriter_operand(rw, op, 0), x});
 }
 
-const gir_pass_def gir_pass_fuse_mamba = {"fuse-mamba", .rewrite = rewrite,
-                                          .cleanup = &gir_pass_dce};
+const gir_pass_def gir_pass_fuse_mamba = {
+    .name = "fuse-mamba",
+    .summary = "Compute Mamba 2's gated norm without copies in f32, as mamba-ssm does.",
+    .rewrite = rewrite,
+    .cleanup = &gir_pass_dce,
+};

@@ -209,6 +209,7 @@ static gir_status prepare_for_mamba(gir_rewriter *rw) {
 
 const gir_pass_def gir_pass_checkpoint_mamba = {
     .name = "checkpoint-mamba",
+    .summary = "After -grad: run Mamba's convolution and norm again, as mamba-ssm does.",
     .state_size = sizeof(checkpoint_state),
     .prepare = prepare_for_mamba,
     .rewrite = rewrite,

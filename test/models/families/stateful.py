@@ -34,6 +34,8 @@ PREFIXED_2 = PREFIXED | {
     "mamba_n_groups": [2, 1],
     "mamba_chunk_size": [5, 16],
 }
+# Published configs have these keys too, which transformers passes over.
+FIRST_MAMBA = {"fused_add_norm": [True], "rms_norm": [True], "pad_vocab_size_multiple": [8]}
 MULTIPLIER = [0.7, 1.0, 1.5]
 
 
@@ -90,6 +92,9 @@ CASES = [
         LATENT
         | {
             "linear_head_dim": [8, 4],
+            "mla_use_nope": [True],
+            "moe_router_activation_func": ["sigmoid"],
+            "use_grouped_topk": [True],
             "linear_num_heads": [4, 2],
             "linear_conv_kernel_dim": [4, 2],
             "first_k_dense_replace": [1, 0, 2],
@@ -102,7 +107,7 @@ CASES = [
         },
         settle=settle_kimi,
     ),
-    Case("mamba", "MambaForCausalLM", MAMBA | {"expand": [2, 3], "time_step_rank": ["auto", 5]}),
+    Case("mamba", "MambaForCausalLM", MAMBA | FIRST_MAMBA | {"expand": [2, 3], "time_step_rank": ["auto", 5]}),
     Case(
         "mamba2",
         "Mamba2ForCausalLM",
@@ -112,6 +117,7 @@ CASES = [
             "head_dim": [8, 4],
             "n_groups": [2, 1],
             "chunk_size": [5, 16],
+            "norm_before_gate": [True],
             "time_step_limit": [[0.6, 1.0], [0.0, 1e308]],
         },
         settle=settle_mamba2,
@@ -156,6 +162,8 @@ CASES = [
         PREFIXED_2
         | {
             "mamba_d_ssm": [24, None],
+            "mamba_use_mlp": [True],
+            "mlp_expansion_factor": [8],
             "mamba_rms_norm": EITHER,
             "mamba_norm_before_gate": [False, True],
             "projectors_bias": [False, True],
@@ -182,6 +190,7 @@ CASES = [
         | {
             "num_local_experts": [6, 0, 4],
             "shared_intermediate_size": [24, 8],
+            "normalization_function": ["rmsnorm"],
             "position_embedding_type": ["nope", "rope", None],
             "logits_scaling": MULTIPLIER,
         }
@@ -196,6 +205,8 @@ CASES = [
             "conv_bias": [False, True],
             "full_attn_idxs": [[1], [0]],
             "block_ff_dim": [50, 77],
+            "block_use_swiglu": [True],
+            "use_pos_enc": [True],
             "block_auto_adjust_ff_dim": EITHER,
             "block_ffn_dim_multiplier": [1.0, 1.3],
             "block_multiple_of": [8, 6],

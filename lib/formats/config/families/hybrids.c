@@ -194,7 +194,7 @@ static void adjust_lfm2_moe(gir_tower *t) {
   "local_layer_type:linear_attention "
 #define MAMBA_MODULES "embed_tokens=embeddings final_norm=norm_f "
 #define LIKE_LFM2                                                                                  \
-  GIR_ROTARY "rope_theta|theta=1e6 norm:rms norm_eps=1e-5 hidden_act:silu head_dim= layer_types= " \
+  GIR_ROTARY "rope_theta=1e6 theta= norm:rms norm_eps=1e-5 hidden_act:silu head_dim= layer_types= " \
   "tie_word_embeddings|tie_embedding=true use_qk_norm:true conv_bias=false conv_L_cache=3 "
 #define LFM2_MODULES                                                                               \
   GIR_LLAMA_MODULES "final_norm=embedding_norm o_proj=out_proj q_norm=q_layernorm k_norm=k_layernorm "
