@@ -371,6 +371,7 @@ gir_status gir_cpu_recurrence(const gir_job *job) {
   if (gir_op_attr(job->op, "max"))
     c.most_step = gir_op_float(job->op, "max");
   GIR_TRY(stage(&c.a, job));
+  assert(c.a.next && c.a.in[GIR_MIXER_STATE]);
   GIR_TRY(gir_mixer_offset(job->op) ? differentiate(&c, job)
                                     : gir_job_share(job, run_lanes, &c, c.r.batch * c.r.heads,
                                                     (double)c.r.steps * (double)c.r.key_width *

@@ -29,6 +29,8 @@ static gir_value gate_formula(gir_builder *b, const gir_value *in, const void *s
 static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
   const gir_graph *old = rw->old;
   const gir_op *normed = gir_op_is(op, &gir_op_mul) ? source(old, op, 1, &gir_op_mul) : NULL;
+  if (!normed)
+    return gir_rewriter_keep(rw, op);
   const gir_op *gated = source(old, normed, 0, &gir_op_mul);
   const gir_op *silu = source(old, gated, 1, &gir_op_silu);
   const gir_op *sum = source(old, source(old, normed, 1, &gir_op_rsqrt), 0, &gir_op_add);

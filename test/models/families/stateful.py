@@ -107,7 +107,11 @@ CASES = [
         },
         settle=settle_kimi,
     ),
-    Case("mamba", "MambaForCausalLM", MAMBA | FIRST_MAMBA | {"expand": [2, 3], "time_step_rank": ["auto", 5]}),
+    Case(
+        "mamba",
+        "MambaForCausalLM",
+        MAMBA | FIRST_MAMBA | {"expand": [2, 3], "time_step_rank": ["auto", 5]},
+    ),
     Case(
         "mamba2",
         "Mamba2ForCausalLM",
@@ -118,7 +122,7 @@ CASES = [
             "n_groups": [2, 1],
             "chunk_size": [5, 16],
             "norm_before_gate": [True],
-            "time_step_limit": [[0.6, 1.0], [0.0, 1e308]],
+            "time_step_limit": [[0.6, 1.0], [0.0, 1e30]],
         },
         settle=settle_mamba2,
     ),
