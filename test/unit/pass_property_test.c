@@ -209,7 +209,9 @@ static void every_pass_keeps_results_and_names(void) {
 
   for (size_t i = 0; gir_pass_at(i); i++) {
     const gir_pass_entry *pass = gir_pass_at(i);
-    bool is_exercised = changes[i] >= count / 50 || !is_tested(pass) || pass->def == &gir_pass_dce;
+    /* No random graph has a Mamba layer; test/lit/config/stateful.test checks those passes. */
+    bool may_idle = pass->def == &gir_pass_dce || strstr(pass->def->name, "mamba");
+    bool is_exercised = changes[i] >= count / 50 || !is_tested(pass) || may_idle;
     if (!is_exercised)
       fprintf(stderr, "-%s changed only %zu graphs\n", pass->def->name, changes[i]);
     CU_ASSERT(is_exercised);
