@@ -99,8 +99,13 @@ gir_status gir_read_source(gir_graph **out, gir_context *context, const gir_onnx
   gir_location file = gir_context_location(context, 0);
   if (gir_utf8_skip_bom(contents).size == 0)
     return gir_error(diags, file, "the file is empty; expected %s", models);
+  const gir_bindings *dims = options ? options->dims : NULL;
   if (gir_config_detect(contents))
-    return gir_config_import(out, context, diags);
+    return gir_config_import(out, context, dims, diags);
+  if (dims && (dims->media.images || dims->media.height))
+    return gir_error(diags, file,
+                     "only a config can be given images; any other model has its own "
+                     "inputs, whose sizes --shape sets");
   if (gir_gguf_detect(contents))
     return gir_gguf_import(out, context, diags);
   if (gir_zip_detect(contents)) {

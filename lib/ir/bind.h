@@ -18,7 +18,15 @@ typedef struct gir_shape_binding {
   gir_shape shape;
 } gir_shape_binding;
 
+/* What a prompt holds beside text. A config's graph is built for it. Zeros leave it to the model.
+ */
+typedef struct gir_media {
+  int64_t images; /* In each sample. */
+  int64_t height, width;
+} gir_media;
+
 struct gir_bindings {
+  gir_media media;
   gir_arena arena;
   GIR_VEC(gir_named_binding) list;
   GIR_VEC(gir_shape_binding) shapes; /* resolve.h turns these into values. */

@@ -15,6 +15,8 @@ void gir_bindings_free(gir_bindings *bindings) {
 gir_status gir_bindings_copy(gir_bindings **out, const gir_bindings *bindings, gir_diags *diags) {
   *out = gir_bindings_new();
   gir_status status = *out ? GIR_OK : gir_out_of_memory(diags);
+  if (*out && bindings)
+    (*out)->media = bindings->media;
   for (size_t i = 0; bindings && status == GIR_OK && i < bindings->list.count; i++)
     status = gir_bindings_set(*out, bindings->list.items[i].symbol, bindings->list.items[i].value,
                               diags);
@@ -71,5 +73,23 @@ gir_status gir_bindings_set_shape(gir_bindings *bindings, const char *input, con
   if (!binding.input || !GIR_VEC_EXTEND(&bindings->shapes, index + 1))
     return gir_out_of_memory(diags);
   bindings->shapes.items[index] = binding;
+  return GIR_OK;
+}
+
+gir_status gir_bindings_set_images(gir_bindings *bindings, int64_t count, gir_diags *diags) {
+  enum { MOST_IMAGES = 1 << 16 };
+  if (count < 0 || count > MOST_IMAGES)
+    return gir_usage_error(diags, "a sample may have from 0 to %d images", MOST_IMAGES);
+  bindings->media.images = count;
+  return GIR_OK;
+}
+
+gir_status gir_bindings_set_image_size(gir_bindings *bindings, int64_t height, int64_t width,
+                                       gir_diags *diags) {
+  enum { LONGEST_SIDE = 1 << 14 };
+  if (gir_min_i64(height, width) < 1 || gir_max_i64(height, width) > LONGEST_SIDE)
+    return gir_usage_error(diags, "an image's sides must be from 1 to %d pixels", LONGEST_SIDE);
+  bindings->media.height = height;
+  bindings->media.width = width;
   return GIR_OK;
 }

@@ -147,13 +147,16 @@ const gir_op_def gir_op_attention = {
         "no value. A row with nothing kept gives zeros or, without its `guard`, NaN. `statistics` "
         "adds the log-sum-exp as a result. `cache` says what generation keeps: k and v, or the "
         "latent that a linear layer makes them from; a decode step that attends to those latents "
-        "is `absorbed`.",
+        "is `absorbed`. With a mask in place of `causal`, `history` says how many of the latest "
+        "keys "
+        "a token after the prompt sees, or with 0 all.",
     .operands = {3, 5},
     .traits = GIR_PURE | GIR_KEEPS_DIM_ORDER,
     .kernel = GIR_KERNEL_ATTENTION,
     .attrs = GIR_SPECS(ATTENTION_SPECS, {"guard", GIR_ATTR_BOOL, GIR_DEFAULTED, 1},
                        {"statistics", GIR_ATTR_BOOL},
-                       {"cache", GIR_ATTR_WORD, .words = "keys|latent|absorbed"}),
+                       {"cache", GIR_ATTR_WORD, .words = "keys|latent|absorbed"},
+                       {"history", GIR_ATTR_INT, GIR_OPTIONAL}),
     .infer = infer_attention,
     .gradient = attention_gradient,
     .saves = "statistics",

@@ -50,10 +50,31 @@ static bool has_bias_of_keys(const gir_graph *graph, const gir_op *op, gir_dim t
          mask->dims[DIM] == tokens;
 }
 
+/* T5's follows the iota of the keys, which a decode step stretches over the context. */
+static bool has_bias_by_distance(const gir_graph *graph, const gir_op *op) {
+  const gir_type *mask = gir_op_operand_type(graph, op, MASK);
+  return mask->dtype != GIR_BOOL && mask->rank == DIM && !gir_op_dim(op, "window");
+}
+
+static bool has_history(const gir_op *op) { return gir_op_attr(op, "history") != NULL; }
+
+/* Its keys are an encoder's, which no later token changes. */
+static bool is_cross(const gir_op *op) { return !gir_op_bool(op, "causal") && !has_history(op); }
+
+static gir_dim window_of(const gir_op *op) {
+  return gir_op_dim(op, has_history(op) ? "history" : "window");
+}
+
+static bool has_known_mask(const gir_graph *graph, const gir_op *op, gir_dim tokens) {
+  return !gir_attention_has_mask(op) || has_history(op) ||
+         (!is_cross(op) &&
+          (has_bias_of_keys(graph, op, tokens) || has_bias_by_distance(graph, op)));
+}
+
 static const char *find_obstacle(const gir_graph *graph, const gir_op *op, gir_dim tokens) {
-  if (op->result_count > 1 || !gir_op_bool(op, "causal") ||
-      gir_op_operand_type(graph, op, Q)->dims[SEQ] != tokens ||
-      (gir_attention_has_mask(op) && !has_bias_of_keys(graph, op, tokens)))
+  if (op->result_count > 1 ||
+      is_cross(op) == (gir_op_operand_type(graph, op, K)->dims[SEQ] == tokens) ||
+      gir_op_operand_type(graph, op, Q)->dims[SEQ] != tokens || !has_known_mask(graph, op, tokens))
     return "its attention must be causal, without a mask, and over the tokens";
   if (is_latent(op) &&
       (!gir_op_attr(op, "scale") || !find_latents(&(latents){0}, graph, op->operands)))
@@ -62,12 +83,27 @@ static const char *find_obstacle(const gir_graph *graph, const gir_op *op, gir_d
 }
 
 static void prepare(gir_generating *g) {
-  if (!g->grows)
-    gir_ring_of(g, gir_op_dim(g->op, "window"));
+  if (!g->grows && !is_cross(g->op))
+    gir_ring_of(g, window_of(g->op));
 }
 
 static gir_value cache(gir_generating *g, const char *name, gir_value tokens, size_t axis) {
-  return gir_cache_tokens(g, name, tokens, axis, gir_op_dim(g->op, "window"));
+  if (!is_cross(g->op))
+    return gir_cache_tokens(g, name, tokens, axis, window_of(g->op));
+  gir_value past = GIR_NO_VALUE;
+  if (g->position == GIR_NO_VALUE)
+    tokens = gir_unary(g->builder, &gir_op_copy, tokens);
+  else
+    tokens = past = gir_past_state(g, name, gir_builder_type_of(g->builder, tokens));
+  gir_update_state(g, name, past, tokens);
+  return tokens;
+}
+
+/* The bias for every key so far. */
+static gir_value whole_bias(gir_generating *g) {
+  return has_history(g->op) || has_bias_by_distance(g->graph, g->op)
+             ? g->operands[MASK]
+             : cache(g, "bias", g->operands[MASK], DIM);
 }
 
 static gir_value cache_latents(gir_generating *g, latents from) {
@@ -88,7 +124,7 @@ static gir_value prefill(gir_generating *g) {
     operands[V] = cache(g, "value", operands[V], SEQ);
   }
   if (gir_attention_has_mask(g->op))
-    operands[MASK] = cache(g, "bias", operands[MASK], DIM);
+    operands[MASK] = whole_bias(g);
   return gir_build_copy(g->builder, g->graph, g->op, operands);
 }
 
@@ -96,9 +132,9 @@ static gir_value prefill(gir_generating *g) {
 static gir_value decoding_mask(gir_generating *g) {
   gir_builder *b = g->builder;
   bool is_chunked = gir_op_bool(g->op, "chunked");
-  gir_dim window = gir_op_dim(g->op, "window");
+  gir_dim window = window_of(g->op);
   gir_value is_seen = GIR_NO_VALUE;
-  if (!g->grows) {
+  if (!g->grows && !is_cross(g->op)) {
     gir_ring ring = gir_ring_of(g, window);
     is_seen = is_chunked ? gir_binary(b, &gir_op_le, gir_iota(b, GIR_I64, ring.slots), ring.slot)
                          : ring.is_filled;
@@ -108,9 +144,9 @@ static gir_value decoding_mask(gir_generating *g) {
     gir_value into = gir_binary(b, &gir_op_mod, g->position, gir_scalar_dim(b, GIR_I64, window));
     is_seen = gir_binary(b, &gir_op_ge, gir_iota(b, GIR_I64, count), gir_sub(b, last, into));
   }
-  if (!gir_attention_has_mask(g->op))
+  if (!gir_attention_has_mask(g->op) || has_history(g->op))
     return is_seen;
-  gir_value bias = cache(g, "bias", g->operands[MASK], DIM);
+  gir_value bias = whole_bias(g);
   return is_seen == GIR_NO_VALUE ? bias
                                  : gir_where(b, is_seen, bias, gir_scalar_like(b, bias, -INFINITY));
 }

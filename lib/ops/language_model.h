@@ -2,8 +2,18 @@
 #ifndef GIR_OPS_LANGUAGE_MODEL_H
 #define GIR_OPS_LANGUAGE_MODEL_H
 
+#include "ir/graph.h"
+
 #define GIR_BATCH_DIM "batch"
 #define GIR_SEQ_DIM "seq"
+#define GIR_DECODER_SEQ_DIM "decoder_seq" /* Where seq is the length of an encoder's text. */
+
+#define GIR_INPUT_IDS "input_ids"
+#define GIR_DECODER_INPUT_IDS "decoder_input_ids"
+/* An iota that numbers the same tokens as keys, and so the whole context in a decode step. */
+#define GIR_KEY_POSITIONS "key_positions"
+/* Begins the name of a bool that marks the tokens of images or sound, which only a prompt has. */
+#define GIR_IS_MEDIA "is_media"
 
 #define GIR_POSITION_IDS "position_ids" /* The iota that numbers the tokens. */
 #define GIR_ATTENTION_MASK "attention_mask"
@@ -26,5 +36,12 @@
 #define GIR_META_ATTENTION_DROPOUT "attention_dropout"
 #define GIR_META_NARROW_SOFTMAX                                                                    \
   "narrow_softmax" /* Present if eager attention stays in its dtype. */
+/* The type of the input of that name, or NULL. */
+static inline const gir_type *gir_input_type(const gir_graph *graph, const char *name) {
+  for (size_t i = 0; i < graph->inputs.count; i++)
+    if (strcmp(gir_value_name(graph, graph->inputs.items[i].value), name) == 0)
+      return gir_value_type(graph, graph->inputs.items[i].value);
+  return NULL;
+}
 
 #endif

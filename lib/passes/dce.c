@@ -115,3 +115,23 @@ const gir_pass_def gir_pass_dce = {
     .rewrite = rewrite,
     .release = release,
 };
+
+static gir_status prepare_to_keep_weights(gir_rewriter *rw) {
+  const dce_state *state = rw->state;
+  bool *skipped = GIR_ARENA_NEW(&rw->scratch, bool, rw->old->inputs.count);
+  GIR_TRY(skipped ? prepare(rw) : gir_out_of_memory(rw->diags));
+  for (size_t i = 0; i < rw->old->inputs.count; i++) {
+    const gir_input *input = &rw->old->inputs.items[i];
+    skipped[i] = input->role == GIR_ROLE_INPUT && !state->is_live[input->value];
+  }
+  rw->skipped_inputs = skipped;
+  return GIR_OK;
+}
+
+const gir_pass_def gir_pass_drop_idle_towers = {
+    .name = "drop-idle-towers",
+    .state_size = sizeof(dce_state),
+    .prepare = prepare_to_keep_weights,
+    .rewrite = rewrite,
+    .release = release,
+};

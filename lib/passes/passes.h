@@ -28,5 +28,7 @@ const gir_pass_entry *gir_pass_find(const char *name);
 
 /* What -O runs, in order. Ends with NULL. */
 extern const gir_pass_def *const gir_optimizations[];
+/* As -dce, but it drops the inputs that nothing reads, and keeps such weights in memory. */
+extern const gir_pass_def gir_pass_drop_idle_towers;
 
 #endif

@@ -57,9 +57,9 @@ def cost(keys, *flags, dims=None):
     return json.loads(done.stdout)
 
 
-def input_shapes(path):
+def input_shapes(path, sizes):
     """Of a graph's inputs, by name."""
-    dims = [f"--dim={name}={size}" for name, size in TOKENS.items()]
+    dims = [f"--dim={name}={size}" for name, size in sizes.items()]
     text = harness.run("gopt", path, *dims).stdout
     found = re.findall(r"%([\w.]+): (?:\w+ )?\w+\[([\d,]*)\]", text)
     return {name: [int(size) for size in shape.split(",") if size] for name, shape in found}
@@ -105,7 +105,8 @@ class Family(unittest.TestCase):
                     self.assert_cache(report, size, least)
 
     def token_dims(self, model):
-        return TOKENS if model.main_input_name == "input_ids" else {"batch": BATCH}
+        has_text = model.main_input_name == "input_ids" or model.can_generate()
+        return TOKENS if has_text or type(model).__name__ == "WhisperModel" else {"batch": BATCH}
 
     def has_cache(self, case, model):
         is_text = not model.config.is_encoder_decoder or case.type in reference.TEXT_TO_TEXT
@@ -119,7 +120,7 @@ class Family(unittest.TestCase):
             for key, value in part.to_dict().items():
                 if re.search("dropout|pdrop", key) and isinstance(value, float):
                     setattr(part, key, 0.0)  # gir's gradients are those of training.
-        name = reference.BUILT_AS.get(case.architecture, case.architecture)
+        name = reference.BUILT_AS.get(keys["architectures"][0], keys["architectures"][0])
         model = getattr(transformers, name)._from_config(
             settings, attn_implementation="eager", experts_implementation="eager"
         )
@@ -129,7 +130,7 @@ class Family(unittest.TestCase):
             ):
                 weight.data.normal_(0, 0.3)
         self.folder = Path(tempfile.mkdtemp(dir=self.scratch))
-        model.save_pretrained(self.folder)
+        model.save_pretrained(self.folder, save_original_format=not case.stored_as_built)
         return model.eval()
 
     def run_graph(self, path, inputs, *more):
@@ -168,29 +169,35 @@ class Family(unittest.TestCase):
             self.enterContext(mock.patch.object(module, name, watched(getattr(module, name))))
         return flops
 
-    def check_flops(self, model, theirs):
+    def check_flops(self, model, theirs, *flags, dims=None):
         """gir counts the rotary angles as a matmul, which they are in some versions."""
-        text = STATEFUL_OP.sub(r" = copy \1", harness.run("gopt", self.folder).stdout)
-        report = harness.cost("-", "--step=forward", dims=self.token_dims(model), stdin=text)
+        dims = dims or self.token_dims(model)
+        text = STATEFUL_OP.sub(r" = copy \1", harness.run("gopt", self.folder, *flags).stdout)
+        report = harness.cost("-", "--step=forward", dims=dims, stdin=text)
         tables = [b for name, b in model.named_buffers() if "inv_freq" in name]
-        angles = sum(2 * SEQ * table.numel() for table in tables)
+        angles = sum(2 * dims["seq"] * table.numel() for table in tables)
         ours = report["total"]["matmul_flops"]
         self.assertGreaterEqual(ours, theirs)
         self.assertLessEqual(ours, theirs + angles)
 
-    def check_decoding(self, ids, logits):
+    def check_decoding(self, given, logits, *flags):
         """A decode step's caches are longer than the prompt's, and zeros fill them."""
-        decode = self.rewritten("-decode")
-        shapes = input_shapes(decode)
-        out = self.run_graph(self.rewritten("-prefill"), {"input_ids": ids[:, :PROMPT]})
-        for position in range(PROMPT, SEQ):
+        text = "decoder_input_ids" if "decoder_input_ids" in given else "input_ids"
+        ids, length = given[text], given[text].shape[1]
+        dims = {"batch": BATCH, "seq": length}
+        if text != "input_ids" and "input_ids" in given:
+            dims["decoder_seq"] = length
+        decode = self.rewritten("-decode", *flags)
+        shapes, prompt = input_shapes(decode, dims), length - SEQ + PROMPT
+        out = self.run_graph(self.rewritten("-prefill", *flags), given | {text: ids[:, :prompt]})
+        for position in range(prompt, length):
             self.assert_same(out.pop("logits")[:, 0], logits[:, position - 1], f"at {position}")
-            inputs = {"input_ids": ids[:, [position]], "position_ids": [position]}
+            inputs = {text: ids[:, [position]], "position_ids": [position]}
             for key, state in out.items():
                 name = key.replace("present", "past_key_values")
                 room = np.subtract(shapes[name], state.shape)
                 inputs[name] = np.pad(state, [(0, more) for more in room])
-            out = self.run_graph(decode, inputs, f"--dim=seq={SEQ}")
+            out = self.run_graph(decode, inputs, *harness.dim_flags(dims))
         self.assert_same(out["logits"][:, 0], logits[:, -1], "at the end")
 
     def check_growing_cache(self, ids, logits):
@@ -201,6 +208,28 @@ class Family(unittest.TestCase):
         inputs |= {"input_ids": ids[:, -1:], "position_ids": [SEQ - 1]}
         out = self.run_graph(self.rewritten("-dynamic-decode"), inputs, f"--dim=seq={SEQ}")
         self.assert_same(out["logits"][:, 0], logits[:, -1], "from a growing cache")
+
+    def check_images(self, case, model):
+        """Each prompt has two images, which begin at other places in the two."""
+        pictures = case.pictures(model.config)
+        ids = torch.randint(3, 40, (BATCH, 2 * pictures.tokens + 9))
+        for row, start in (0, 1), (0, 3 + pictures.tokens), (1, 2), (1, 5 + pictures.tokens):
+            ids[row, start : start + pictures.tokens] = model.config.image_token_id
+        marks = (ids == model.config.image_token_id).long()
+        key = "token_type_ids" if case.type == "gemma3" else "mm_token_type_ids"
+        inputs = {"input_ids": ids, "pixel_values": pictures.pixel_values}
+        with flop_counter.FlopCounterMode(display=False) as counter:
+            fallbacks = self.watch_fallbacks(model, counter)
+            theirs = model(**inputs, **pictures.extra, **({key: marks} if pictures.marks else {}))
+        flags = ["--images=2"]
+        if pictures.size:
+            flags.append("--image-size={}x{}".format(*pictures.size))
+        self.assert_same(self.run_graph(self.folder, inputs, *flags)["logits"], theirs.logits, "images")
+        dims = {"batch": BATCH, "seq": ids.shape[1]}
+        if not case.other_flops and not case.other_image_flops:
+            self.check_flops(model, counter.get_total_flops() - sum(fallbacks), *flags, dims=dims)
+        self.check_decoding(inputs, theirs.logits, *flags)
+        harness.cost(self.folder, "--train", "--mesh=dp=2,tp=2", *flags, dims=dims)
 
     def check_gradients(self, model, ids):
         model(input_ids=ids, labels=ids, use_cache=False).loss.backward()
@@ -242,8 +271,10 @@ class Family(unittest.TestCase):
             if not case.other_flops:
                 self.check_flops(model, counter.get_total_flops() - sum(uncounted))
             is_causal = model.can_generate() and list(inputs) == ["input_ids"]
-            if is_causal:
-                self.check_decoding(ids, theirs.logits)
+            if model.can_generate():
+                self.check_decoding(inputs, theirs.logits)
+            if case.pictures:
+                self.check_images(case, model)
             if is_causal and seed is None:
                 self.check_growing_cache(ids, theirs.logits)
                 self.check_pieces(ids, theirs.logits)

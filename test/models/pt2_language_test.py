@@ -1,6 +1,8 @@
 """Exports of language models get what configs get: experts that split and quantize, tied weights
 counted once, and the steps of generation."""
 
+import contextlib
+import json
 import re
 import unittest
 
@@ -47,6 +49,67 @@ class Experts(pt2_peer.Case):
                 sums = re.findall(r'all_reduce .*mlp.*: f32\[(.*)\]', text)
                 self.assertEqual(sums, ["27,32"])
                 self.assertEqual(text.count("picks = 2"), 2)
+
+
+class Generation(pt2_peer.Case):
+    def export(self, module):
+        return self.save(pt2_peer.export(module, tokens(2, 11), tokens(3, 9)))
+
+    def test_decoding_continues_a_prefill(self):
+        for architecture, more in (
+            ("MistralForCausalLM", {"sliding_window": 4}),
+            ("StableLmForCausalLM", {"partial_rotary_factor": 0.5}),
+        ):
+            with self.subTest(architecture):
+                module, ids = build(architecture, **DECODER, **more), pt2_zoo.ids(3, 9)
+                path, steps = self.export(module), {}
+                for step in "prefill", "decode":
+                    steps[step] = self.folder / f"{step}.gir"
+                    harness.run("gopt", path, f"-dynamic-{step}", "-o", steps[step])
+                out = self.run_graph(steps["prefill"], {"input_ids": ids[:, :-1]})
+                del out["logits"]
+                inputs = {
+                    name.replace("present", "past_key_values"): torch.tensor(state)
+                    for name, state in out.items()
+                }
+                inputs |= {"input_ids": ids[:, -1:], "position_ids": torch.tensor([8])}
+                logits = self.run_graph(steps["decode"], inputs, "--dim=seq=9")["logits"]
+                self.assert_close(logits, module(ids).logits[:, -1:])
+                report = harness.cost(path, dims={"batch": 3, "seq": 9})
+                slots = more.get("sliding_window", 9)
+                self.assertEqual(report["generation"]["kv_cache_bytes"], 2 * 3 * 2 * slots * 8 * 4)
+
+    def test_a_model_with_other_state_says_that_it_has_no_cache(self):
+        settings = {**DECODER, "num_hidden_layers": 2, "layer_types": ["conv", "full_attention"]}
+        report = harness.cost(self.export(build("Lfm2ForCausalLM", **settings)))
+        self.assertNotIn("kv_cache_bytes", report.get("generation") or {})
+        self.assertIn("without a cache", " ".join(report["assumptions"]))
+
+
+class Recipe(pt2_peer.Case):
+    def test_it_runs_as_printed(self):
+        tower = {**pt2_zoo.LAYERS, "image_size": 8, "patch_size": 4}
+        text = {**LANGUAGE, "max_position_embeddings": 64}
+        halves = {"d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "vocab_size": 101}
+        sound = {"conv_dim": [8, 8], "conv_stride": [5, 4], "conv_kernel": [10, 3]}
+        for architecture, settings in {
+            "GPTJForCausalLM": {"n_embd": 32, "n_layer": 1, "n_head": 2, "rotary_dim": 8},
+            "PegasusForConditionalGeneration": halves,
+            "BeitForImageClassification": tower,
+            "Wav2Vec2ForCTC": {**LANGUAGE, **sound},
+            "ChineseCLIPModel": {"text_config": text, "vision_config": tower},
+        }.items():
+            with self.subTest(architecture), contextlib.chdir(self.folder):
+                model = getattr(transformers, architecture)
+                keys = json.loads(model.config_class(**settings).to_json_string())
+                path = self.folder / "it's.json"
+                path.write_text(json.dumps(keys | {"architectures": [architecture]}))
+                message = harness.run("gcost", path, status=1).stderr
+                names = {}
+                exec(message.partition(".pt2 file:\n")[2], names)
+                count = sum(p.numel() for p in names["model"].parameters())
+                self.assertIs(type(names["model"]), model)
+                self.assertEqual(harness.cost("model.pt2")["total"]["params"], count)
 
 
 class Unused(nn.Module):

@@ -53,8 +53,8 @@ class Case(unittest.TestCase):
         torch.export.save(program, self.folder / "model.pt2")
         return self.folder / "model.pt2"
 
-    def run_graph(self, path, inputs):
-        flags = []
+    def run_graph(self, path, inputs, *more):
+        flags = list(more)
         for name, x in inputs.items():
             np.save(self.folder / f"{name}.npy", x.numpy())
             flags.append(f"--input={name}={self.folder / name}.npy")

@@ -26,7 +26,7 @@ class FullSize(pt2_peer.Case):
         for case in EXPECTED[name]["cases"]:
 
             def total(*flags, dims=case["dims"]):
-                return harness.cost(path, *flags, dims=dims)["total"]
+                return harness.cost(path, "--step=forward", *flags, dims=dims)["total"]
 
             missing = missing_flops(case["dims"])
             self.assertEqual(total()["params"], EXPECTED[name]["parameters"])
@@ -50,7 +50,7 @@ class FullSize(pt2_peer.Case):
         zoo, truth = harness.peer("zoo"), harness.peer("truth")
         with truth.FakeTensorMode(allow_non_fake_inputs=True):
             counted = truth.flops(truth.fake_model(spec, "eager"), zoo.make_inputs(spec, dims))
-        for flags, expected in zip([[], ["--train"]], counted[:2], strict=True):
+        for flags, expected in zip([["--step=forward"], ["--train"]], counted[:2], strict=True):
             total = harness.cost(path, *flags, dims=dims)["total"]
             self.assertEqual(total["matmul_flops"], expected)
 
@@ -145,7 +145,7 @@ class Small(pt2_peer.Case):
                     self.assertEqual(harness.cost(path)["total"]["params"], count)
 
     def test_an_unpadded_batch_has_no_mask(self):
-        """Mistral's window is shorter than the text, so that mask has to stay."""
+        """Mistral's window is shorter than the text, so it has a mask after all."""
         for name in ["llama", "bert", "opt", "mistral"] if IS_THOROUGH else ["llama"]:
             module, inputs = prepare(pt2_zoo.MODELS[name]()[0]), {"input_ids": pt2_zoo.ids(8, 32)}
             path = self.save(pt2_peer.export(module, {"input_ids": pt2_zoo.ids(2, 11)}, inputs))

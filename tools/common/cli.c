@@ -76,11 +76,15 @@ static gir_status set_output(cli *command, const char *path) {
   return GIR_OK;
 }
 
-/* What stands before the last "=", for free(). NULL if memory is short. */
-static char *start_binding(cli *command, const char *binding, const char *equals) {
+static bool start_bindings(cli *command) {
   if (!command->dims)
     command->dims = gir_bindings_new();
-  return command->dims ? strndup(binding, (size_t)(equals - binding)) : NULL;
+  return command->dims != NULL;
+}
+
+/* What stands before the last "=", for free(). NULL if memory is short. */
+static char *start_binding(cli *command, const char *binding, const char *equals) {
+  return start_bindings(command) ? strndup(binding, (size_t)(equals - binding)) : NULL;
 }
 
 static gir_status bind_dim(cli *command, const char *binding) {
@@ -154,6 +158,25 @@ static gir_status bind_shape(cli *command, const char *binding) {
   return status;
 }
 
+static gir_status set_images(cli *command, const char *text) {
+  int64_t count;
+  if (!gir_parse_count(&count, text, strlen(text)))
+    return cli_usage_error(command, "--images takes the number in each sample, not '%s'", text);
+  return start_bindings(command) ? gir_bindings_set_images(command->dims, count, command->diags)
+                                 : cli_out_of_memory(command);
+}
+
+static gir_status set_image_size(cli *command, const char *text) {
+  int64_t sides[MOST_AXES];
+  size_t count;
+  if (!parse_shape(sides, &count, text) || count > 2)
+    return cli_usage_error(command, "--image-size takes pixels, as 448 or 768x1024, not '%s'",
+                           text);
+  return start_bindings(command) ? gir_bindings_set_image_size(command->dims, sides[0],
+                                                               sides[count - 1], command->diags)
+                                 : cli_out_of_memory(command);
+}
+
 static gir_status print_version(cli *command, const char *unused) {
   (void)unused;
   printf("%s %s\n", command->tool->name, gir_version());
@@ -166,6 +189,9 @@ static gir_status print_help(cli *command, const char *unused);
 static const cli_option dim_options[] = {
     {"dim", "NAME=VALUE", "Give symbolic dims their values: batch=8,seq=4096.", bind_dims},
     {"shape", "INPUT=SHAPE", "Bind the dims of an input: input_ids=8x128.", bind_shape},
+    {"images", "N", "Give each sample of a config's model N images; seq counts their tokens.",
+     set_images},
+    {"image-size", "HxW", "Their size in pixels (the model's own, or 896).", set_image_size},
     {0},
 };
 static const cli_option common_options[] = {

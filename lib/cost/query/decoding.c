@@ -5,10 +5,10 @@
 /* The context counts the new token, and the prefill has made the first. */
 static void move_to(gir_job *decoder, const gir_job *job, int64_t token) {
   int64_t last = job->scenario.options.new_tokens - 1;
+  size_t context = gir_job_find_dim(job, GIR_DECODER_SEQ_DIM);
+  context = context < job->symbols.count ? context : gir_job_find_dim(job, GIR_SEQ_DIM);
   for (size_t i = 0; i < job->symbols.count; i++) {
-    int64_t more = strcmp(job->dims[i].name, GIR_SEQ_DIM) != 0 ? 0
-                   : gir_grows_cache(&job->scenario)           ? token
-                                                               : last;
+    int64_t more = i != context ? 0 : gir_grows_cache(&job->scenario) ? token : last;
     gir_job_set_dim(decoder, job->dims[i].name, job->bindings[i].value + more);
   }
 }

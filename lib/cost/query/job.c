@@ -45,6 +45,8 @@ static gir_status list_dims(gir_job *job, gir_diags *diags) {
     job->bindings[i] =
         (gir_binding){symbol, gir_max_i64(gir_dim_range(graph->context, symbol).min, 1)};
   }
+  /* Generation begins with a decoder's start token. */
+  gir_job_set_dim(job, GIR_DECODER_SEQ_DIM, 1);
   const gir_bindings *given = job->settled.values;
   for (size_t i = 0; given && i < given->list.count; i++)
     GIR_TRY(choose_dim(job, given->list.items[i].symbol, &given->list.items[i].value, diags));

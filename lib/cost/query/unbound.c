@@ -1,6 +1,7 @@
 #include "cost/query/unbound.h"
 
 #include "ir/resolve.h"
+#include "ops/language_model.h"
 
 enum { LARGEST_ASSUMED = 4096 };
 
@@ -71,6 +72,28 @@ static gir_status follow(gir_graph **out, gir_arena *arena, const gir_graph *gra
   return count > 0 ? gir_graph_substitute(out, graph, solved, count, diags) : GIR_OK;
 }
 
+static void replace_graph(gir_settled_dims *dims, gir_graph *graph) {
+  if (!graph)
+    return;
+  gir_graph_free(dims->owned);
+  dims->graph = dims->owned = graph;
+}
+
+/* Outside generation, a decoder's text is as long as its encoder's, unless the caller says. */
+static gir_status follow_encoder(gir_settled_dims *dims, const gir_options *options,
+                                 gir_diags *diags) {
+  gir_context *context = dims->graph->context;
+  if (options->step != GIR_STEP_FORWARD || !gir_input_type(dims->graph, GIR_DECODER_INPUT_IDS) ||
+      is_chosen(GIR_DECODER_SEQ_DIM, dims->values, options))
+    return GIR_OK;
+  gir_binding same = {gir_dim_symbol(context, gir_text_of(GIR_DECODER_SEQ_DIM)),
+                      gir_dim_symbol(context, gir_text_of(GIR_SEQ_DIM))};
+  gir_graph *tied = NULL;
+  gir_status status = gir_graph_substitute(&tied, dims->graph, &same, 1, diags);
+  replace_graph(dims, tied);
+  return status;
+}
+
 gir_status gir_settle_dims(gir_settled_dims *out, const gir_graph *graph, const gir_bindings *given,
                            const gir_options *options, gir_diags *diags) {
   const char *const varied[] = {options->max, options->sweep.dim};
@@ -84,11 +107,8 @@ gir_status gir_settle_dims(gir_settled_dims *out, const gir_graph *graph, const 
                           ? follow(&tied, &arena, out->graph, out->values, options, diags)
                           : GIR_OK;
   gir_arena_free(&arena);
-  if (tied) {
-    gir_graph_free(out->owned);
-    out->graph = out->owned = tied;
-  }
-  return status;
+  replace_graph(out, tied);
+  return status == GIR_OK ? follow_encoder(out, options, diags) : status;
 }
 
 void gir_settled_dims_free(gir_settled_dims *dims) {

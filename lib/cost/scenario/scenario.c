@@ -170,7 +170,9 @@ static void resolve_inference(resolver *r) {
     gir_assume(r->assumed, "The totals are of a prefill with its KV cache, and the verdict covers "
                            "decoding too (--step).");
   } else {
-    gir_assume(r->assumed, "The graph is costed as written, as no prefill can be made from it.");
+    gir_assume(
+        r->assumed,
+        "The graph is costed as written, without a cache, as no prefill can be made from it.");
   }
 }
 
@@ -219,7 +221,8 @@ static void resolve_loss(resolver *r) {
 /* Fine-tuning pads its batches. Pretraining, which is what a search is for, packs them. */
 static void resolve_mask(resolver *r) {
   gir_options *o = r->options;
-  if (o->given.mask || !gir_graph_metadata(r->graph, GIR_META_MODEL_TYPE))
+  if (o->given.mask || !gir_graph_metadata(r->graph, GIR_META_MODEL_TYPE) ||
+      !gir_input_type(r->graph, GIR_INPUT_IDS))
     return;
   r->scenario->assumes_full_sequences = o->plan && !r->scenario->framework->packs_sequences;
   o->mask = o->plan || r->scenario->framework->packs_sequences ? GIR_MASK_NONE : GIR_MASK_PADDING;

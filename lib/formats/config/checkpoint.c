@@ -26,8 +26,8 @@ static gir_location place(const checkpoint *c) {
 }
 
 gir_text gir_plain_name(gir_buffer *out, const char *name) {
-  static const char *const wrappers[] = {"model", "language_model", "transformer",
-                                         "bert",  "backbone",       "vision_model"};
+  static const char *const wrappers[] = {"model", "language_model", "transformer", "bert",
+                                         "backbone"};
   static const char *const renamed[][2] = {
       {"gamma", "weight"}, {"beta", "bias"},    {"block_sparse_moe", "mlp"}, {"w1", "gate_proj"},
       {"w3", "up_proj"},   {"w2", "down_proj"}, {"switch_mlp", "experts"}};
@@ -300,4 +300,11 @@ gir_status gir_checkpoint_load(gir_graph *graph, gir_diags *diags) {
   gir_status status = load_params(&c);
   free_checkpoint(&c);
   return status;
+}
+
+bool gir_checkpoint_stores(gir_graph *graph, const char *name) {
+  checkpoint c = {graph};
+  bool is_stored = list_tensors(&c) == GIR_OK && find_tensor(&c, name);
+  free_checkpoint(&c);
+  return is_stored;
 }

@@ -21,5 +21,7 @@ gir_text gir_plain_name(gir_buffer *out, const char *name);
 void gir_checkpoint_refer(gir_graph *graph);
 /* Gives data to the rest too, by converting dtypes and stacking experts, and reports faults. */
 gir_status gir_checkpoint_load(gir_graph *graph, gir_diags *diags);
+/* Whether the checkpoint beside the graph's config has a tensor of that name. */
+bool gir_checkpoint_stores(gir_graph *graph, const char *name);
 
 #endif

@@ -78,7 +78,8 @@ static const gir_family *find_family(const gir_json *root) {
   const gir_family *family =
       *type ? gir_find_family(type) : gir_family_of_class(gir_class_stem(name));
   const char *inner = gir_json_text(gir_json_member(gir_config_text_keys(root), "model_type"));
-  return !family && gir_find_family(inner) ? &gir_any_wrapper : family;
+  const gir_family *wrapped = family ? NULL : gir_find_family(inner);
+  return wrapped && !wrapped->build ? &gir_any_wrapper : family;
 }
 
 static void build_model(gir_model *m, const gir_family *family) {
@@ -93,14 +94,18 @@ static void build_model(gir_model *m, const gir_family *family) {
   gir_tower *t = gir_open_tower(m, family, m->root);
   if (t)
     (family->build ? family->build : gir_build_language_model)(t);
+  if ((m->media.images || m->media.height) && !m->reads_media)
+    gir_config_fail(m, "gir knows no vision tower of '%s' to give images to", type ? type : name);
 }
 
-gir_status gir_config_build(gir_graph **out, gir_context *context, const gir_json *keys,
-                            gir_diags *diags) {
+static gir_status build_for(gir_graph **out, gir_context *context, const gir_json *keys,
+                            const gir_bindings *dims, gir_diags *diags) {
+  const gir_named_binding *seq = gir_bindings_find(dims, GIR_SEQ_DIM);
   const gir_family *family = find_family(keys);
   gir_builder b;
   gir_builder_init(&b, context, gir_text_of(family ? family->type : ""), diags);
-  gir_model model = {&b, .root = keys};
+  gir_model model = {&b, .root = keys, .media = dims ? dims->media : (gir_media){0},
+                     .given_seq = seq ? seq->value : 0};
   build_model(&model, family);
   gir_free_towers(&model);
   gir_buffer_free(&model.scratch);
@@ -108,7 +113,13 @@ gir_status gir_config_build(gir_graph **out, gir_context *context, const gir_jso
   return gir_builder_finish(out, &b);
 }
 
-gir_status gir_config_import(gir_graph **out, gir_context *context, gir_diags *diags) {
+gir_status gir_config_build(gir_graph **out, gir_context *context, const gir_json *keys,
+                            gir_diags *diags) {
+  return build_for(out, context, keys, NULL, diags);
+}
+
+gir_status gir_config_import(gir_graph **out, gir_context *context, const gir_bindings *dims,
+                             gir_diags *diags) {
   gir_location file = gir_context_location(context, 0);
   *out = NULL;
   if (begins_with_comment(context->source_file.contents))
@@ -119,7 +130,7 @@ gir_status gir_config_import(gir_graph **out, gir_context *context, gir_diags *d
   gir_status status =
       gir_json_parse(&keys, &arena, context->source_file.contents, "the config", diags, file);
   if (status == GIR_OK)
-    status = gir_config_build(out, context, keys, diags);
+    status = build_for(out, context, keys, dims, diags);
   if (status == GIR_OK && (status = gir_note_quantization(*out, keys, diags)) != GIR_OK) {
     gir_graph_free(*out);
     *out = NULL;

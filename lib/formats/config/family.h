@@ -6,6 +6,7 @@
 #include "ir/graph.h"
 
 typedef struct gir_tower gir_tower;
+struct gir_vision;
 
 /* A mixer or a feed-forward. It reads its sizes and switches from the tower's settings. */
 typedef struct gir_part {
@@ -23,10 +24,11 @@ typedef struct gir_sublayer {
   const char *module;
   const char *result_norm;
   /* NULL, or the conditions, between spaces, under which a layer has it. Each is a layer's type,
-   * "dense", "sparse" or a setting that is true, and a leading ! reverses it. */
+   * "dense", "sparse", "first" or a setting that is true, and a leading ! reverses it. */
   const char *when;
   /* It reads the stream that the sublayer before it read. Without a norm, it shares that one's. */
   bool is_parallel;
+  const char *scale; /* A param with a factor for each feature of the result. */
 } gir_sublayer;
 
 typedef struct gir_family {
@@ -46,7 +48,10 @@ typedef struct gir_family {
   gir_value (*build_layer)(gir_tower *t, gir_value x);
   /* In place of gir_build_language_model: the whole graph, with its inputs and outputs. */
   void (*build)(gir_tower *t);
-  /* For a wrapper: builds its other towers, and gives the tokens' embeddings with their results. */
+  /* For a wrapper with one vision tower. See media.h. */
+  struct gir_image_tokens (*project)(gir_tower *wrapper, const struct gir_vision *v, int64_t width);
+  /* For any other wrapper: builds its towers, and gives the tokens' embeddings with their results.
+   */
   gir_value (*add_media)(gir_tower *wrapper, gir_tower *text, gir_value embeddings);
 } gir_family;
 

@@ -61,11 +61,15 @@ static head_kind read_head(gir_tower *t) {
   return NO_HEAD;
 }
 
-static int64_t count_labels(gir_tower *t) {
+bool gir_class_ends_with(gir_tower *t, const char *suffix) {
+  return gir_text_ends_with(gir_text_of(gir_config_class(t->model)), suffix);
+}
+
+int64_t gir_count_labels(gir_tower *t) {
   const gir_json *root = t->model->root;
   int64_t count = gir_config_count(t->model, gir_json_member(root, "num_labels"),
                                    gir_json_member(root, "id2label")->count);
-  return count ? count : 2;
+  return count ? count : gir_count_or(t, "usual_labels", 2);
 }
 
 static gir_value to_vocabulary(gir_tower *t, const char *name, gir_value x, gir_value bias) {
@@ -80,7 +84,7 @@ static gir_value to_vocabulary(gir_tower *t, const char *name, gir_value x, gir_
   return x;
 }
 
-static gir_value predict_next_words(gir_tower *t, gir_value x) {
+gir_value gir_predict_next_words(gir_tower *t, gir_value x) {
   gir_builder *b = t->b;
   double cap = gir_limit(t, "final_logit_softcapping");
   x = gir_scale_by(t, to_vocabulary(t, "lm_head", x, GIR_NO_VALUE), "logit_scale");
@@ -91,14 +95,22 @@ static gir_value predict_next_words(gir_tower *t, gir_value x) {
   return gir_times(b, gir_unary(b, &gir_op_tanh, gir_with_number(b, &gir_op_div, x, cap)), cap);
 }
 
+static gir_value transform(gir_tower *t, gir_value x) {
+  x = gir_linear(t, "transform.dense", x, gir_size(t, "word_embed_proj_dim"),
+                 !gir_flag(t, "lacks_transform_bias"));
+  return gir_norm(t, "transform.LayerNorm", gir_activation(t, x, "head_activation"));
+}
+
 static gir_value predict_masked_words(gir_tower *t, gir_value x) {
-  int64_t vocabulary = gir_size(t, "vocab_size");
+  gir_dims words = GIR_DIMS(gir_size(t, "vocab_size"));
   const char *outer = gir_enter_module(t, "cls.predictions");
-  x = gir_activation(t, gir_linear(t, "transform.dense", x, t->width, true), "hidden_act");
-  x = gir_norm(t, "transform.LayerNorm", x);
-  gir_value bias = gir_module_param(t, "bias", GIR_DIMS(vocabulary));
-  if (!gir_flag(t, "tie_word_embeddings")) /* Then the first is left idle. */
-    bias = gir_module_param(t, "decoder.bias", GIR_DIMS(vocabulary));
+  gir_value bias = GIR_NO_VALUE;
+  x = transform(t, x);
+  if (!gir_flag(t, "lacks_own_head_bias")) {
+    bias = gir_module_param(t, "bias", words);
+    if (!gir_flag(t, "tie_word_embeddings")) /* Then the first is left idle. */
+      bias = gir_module_param(t, "decoder.bias", words);
+  }
   x = to_vocabulary(t, "decoder", x, bias);
   gir_leave_module(t, outer);
   return x;
@@ -114,34 +126,66 @@ static gir_value pool(gir_tower *t, gir_value x) {
   return gir_unary(t->b, &gir_op_tanh, gir_linear(t, "pooler.dense", x, t->width, true));
 }
 
+gir_value gir_best_token(gir_tower *t, gir_value x, gir_value scores) {
+  gir_value best = gir_emit(t->b, &gir_op_arg_max, GIR_VALUES(scores),
+                            GIR_ATTRS(gir_attr_dim("dim", -1), gir_attr_bool("keep", true)));
+  return gir_emit(t->b, &gir_op_gather_nd, GIR_VALUES(x, best),
+                  GIR_ATTRS(gir_attr_dim("batch_dims", 1)));
+}
+
 /* A decoder scores every token, and keeps the last that is not padding. */
 static gir_value classify_last_token(gir_tower *t, gir_value x) {
   gir_builder *b = t->b;
   int64_t pad_token = -1;
   gir_json_as_integer(&pad_token, gir_config_outer_or_inner(t->model, "pad_token_id"));
-  x = gir_linear(t, "score", x, count_labels(t), false);
+  x = gir_linear(t, "score", x, gir_count_labels(t), false);
   if (pad_token < 0)
     return token_at(t, x, (gir_range){-1, GIR_DIM_NONE, 1});
   gir_value is_word =
       gir_binary(b, &gir_op_ne, t->input_ids, gir_scalar_dim(b, GIR_I64, pad_token));
-  gir_value last =
-      gir_emit(b, &gir_op_arg_max, GIR_VALUES(gir_masked(b, is_word, gir_iota(b, GIR_I64, t->seq))),
-               GIR_ATTRS(gir_attr_dim("dim", -1), gir_attr_bool("keep", true)));
-  return gir_emit(b, &gir_op_gather_nd, GIR_VALUES(x, last),
-                  GIR_ATTRS(gir_attr_dim("batch_dims", 1)));
+  return gir_best_token(t, x, gir_masked(b, is_word, gir_iota(b, GIR_I64, t->seq)));
+}
+
+/* By the config's classifier_dropout or, failing that, the first of these settings that is set. */
+static gir_value drop_for_head(gir_tower *t, gir_value x, const char *own) {
+  const char *const names[] = {own, "token_dropout", "residual_dropout"};
+  double usual = gir_flag(t, "is_encoder") ? 0 : 0.1;
+  for (size_t i = GIR_COUNT_OF(names); i-- > 0;)
+    if (!gir_json_is_null(gir_setting(t, names[i])) && (i < 2 || gir_flag(t, "is_encoder")))
+      usual = gir_probability(t, names[i]);
+  const gir_json *given = gir_json_member(t->model->root, "classifier_dropout");
+  gir_define(t, "classifier_dropout:%.17g", gir_config_number(t->model, given, usual));
+  return gir_dropout(t, x, "classifier_dropout");
+}
+
+static gir_value before_head(gir_tower *t, gir_value x) {
+  return gir_flag(t, "transforms_for_heads") ? transform(t, x) : x;
 }
 
 static gir_value classify(gir_tower *t, gir_value x) {
-  double usual = gir_flag(t, "is_encoder") ? gir_probability(t, "residual_dropout") : 0.1;
-  const gir_json *given = gir_json_member(t->model->root, "classifier_dropout");
-  gir_define(t, "classifier_dropout:%.17g", gir_config_number(t->model, given, usual));
-  return gir_linear(t, "classifier", gir_dropout(t, x, "classifier_dropout"), count_labels(t),
-                    true);
+  x = drop_for_head(t, before_head(t, x), "token_dropout");
+  return gir_linear(t, "classifier", x, gir_count_labels(t), true);
+}
+
+gir_value gir_classify_sentence(gir_tower *t, gir_value x) {
+  x = gir_flag(t, "drops_sentence_early") ? drop_for_head(t, x, "sentence_dropout") : x;
+  x = gir_activation(t, gir_linear(t, "sentence.dense", x, t->width, true), "sentence_activation");
+  return gir_linear(t, "sentence.classifier", drop_for_head(t, x, "sentence_dropout"),
+                    gir_count_labels(t), true);
+}
+
+/* For an encoder whose classifier does not read its pooler. */
+static gir_value classify_text(gir_tower *t, gir_value x) {
+  x = gir_word_is(t, "classifier_pooling", "mean")
+          ? gir_reduce(t->b, &gir_op_reduce_mean, x, GIR_DIMS(1), false)
+          : token_at(t, x, (gir_range){0, 1, 1});
+  return *gir_word(t, "sentence_activation") ? gir_classify_sentence(t, x) : classify(t, x);
 }
 
 static void find_answers(gir_tower *t, gir_value x) {
   static const char *const names[] = {"start_logits", "end_logits"};
   gir_value ends[2];
+  x = gir_dropout(t, before_head(t, x), "answer_dropout");
   gir_split_last_axis(ends, t, gir_linear(t, "qa_outputs", x, 2, true), 2);
   for (size_t i = 0; i < GIR_COUNT_OF(ends); i++)
     gir_module_output(
@@ -159,11 +203,14 @@ static void enter_base(gir_tower *t, head_kind head) {
 void gir_build_language_model(gir_tower *t) {
   head_kind head = read_head(t);
   bool pools = gir_flag(t, "has_pooler") &&
-               (head == NO_HEAD || head == PRETRAINING || head == SEQUENCE_CLASSIFIER);
+               (head == NO_HEAD || head == PRETRAINING ||
+                (head == SEQUENCE_CLASSIFIER && !*gir_word(t, "sentence_activation")));
   enter_base(t, head);
   gir_value x = gir_build_base(t);
   gir_value pooled = pools ? pool(t, x) : GIR_NO_VALUE;
   gir_leave_module(t, "");
+  if (t->wrapper)
+    gir_enter_module(t->wrapper, gir_word(t->wrapper, "head_module"));
   switch (head) {
   case NO_HEAD:
     gir_module_output(t, "last_hidden_state", x);
@@ -172,7 +219,7 @@ void gir_build_language_model(gir_tower *t) {
     break;
   case CAUSAL_LM:
     gir_model_note(t->model, GIR_META_GENERATES, "true");
-    gir_module_output(t, GIR_LOGITS, predict_next_words(t, x));
+    gir_module_output(t, GIR_LOGITS, gir_predict_next_words(t, x));
     break;
   case MASKED_LM:
     gir_module_output(t, GIR_LOGITS, predict_masked_words(t, x));
@@ -183,7 +230,10 @@ void gir_build_language_model(gir_tower *t) {
                       gir_linear(t, "cls.seq_relationship", pooled, 2, true));
     break;
   case SEQUENCE_CLASSIFIER:
-    gir_module_output(t, GIR_LOGITS, pools ? classify(t, pooled) : classify_last_token(t, x));
+    gir_module_output(t, GIR_LOGITS,
+                      pools                       ? classify(t, pooled)
+                      : gir_flag(t, "is_encoder") ? classify_text(t, x)
+                                                  : classify_last_token(t, x));
     break;
   case TOKEN_CLASSIFIER:
     gir_module_output(t, GIR_LOGITS, classify(t, x));

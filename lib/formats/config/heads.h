@@ -7,6 +7,17 @@
 /* A class's name without its head: "Llama" for LlamaForCausalLM. Empty if the head is unknown. */
 gir_text gir_class_stem(const char *name);
 
+bool gir_class_ends_with(gir_tower *t, const char *suffix);
+int64_t gir_count_labels(gir_tower *t);
+
+/* Of each text in [batch, seq, width], the first token with the highest of these [batch, seq]. */
+gir_value gir_best_token(gir_tower *t, gir_value x, gir_value scores);
+gir_value gir_predict_next_words(gir_tower *t, gir_value x);
+/* From [batch, width], through a layer with the setting's sentence_activation, to logits. */
+gir_value gir_classify_sentence(gir_tower *t, gir_value x);
+
+/* Notes in the graph's metadata how transformers runs the tower's attention. */
+void gir_note_attention(gir_tower *t);
 /* The model under its head: from input_ids to the last hidden state. */
 gir_value gir_build_base(gir_tower *t);
 /* The base and the head that the config's class names, with the graph's outputs. */

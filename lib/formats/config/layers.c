@@ -1,11 +1,13 @@
 /* A tower's layers: which parts each has, and how their results join the residual stream. */
-#include "formats/config/modules.h"
+#include "formats/config/media.h"
 
 #include <stdio.h>
 
 static bool holds(gir_tower *t, gir_text condition) {
   if (gir_text_is(condition, "sparse") || gir_text_is(condition, "dense"))
     return t->layer->is_sparse == gir_text_is(condition, "sparse");
+  if (gir_text_is(condition, "first"))
+    return t->layer->index == 0;
   const char *name = gir_name(t->b->context, condition);
   return gir_builder_check_memory(t->b, name != NULL) && name &&
          (gir_layer_is(t, name) || gir_flag(t, name));
@@ -28,6 +30,8 @@ gir_value gir_build_sublayer(gir_tower *t, const gir_sublayer *sublayer, gir_val
   x = sublayer->part->build(t, x);
   gir_leave_module(t, outer);
   x = gir_dropout(t, gir_norm(t, sublayer->result_norm, x), "residual_dropout");
+  if (sublayer->scale)
+    x = gir_mul(t->b, gir_module_param(t, sublayer->scale, GIR_DIMS(t->width)), x);
   return gir_scale_by(t, x, "residual_multiplier");
 }
 
@@ -70,6 +74,7 @@ gir_value gir_build_layers(gir_tower *t, gir_value x) {
     if (t->b->status == GIR_OK)
       x = (t->family->build_layer ? t->family->build_layer : gir_build_layer)(t, x);
     gir_leave_module(t, list);
+    x = t->layer->output = gir_add_deep_images(t, x);
   }
   gir_leave_module(t, outer);
   return x;

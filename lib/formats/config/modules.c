@@ -120,9 +120,30 @@ gir_value gir_projection(gir_tower *t, const char *name, gir_value x, int64_t ou
   return linear(t, name, x, outputs, has_bias, gir_flag(t, "stores_transposed"));
 }
 
-gir_value gir_embedding(gir_tower *t, const char *name, gir_value ids, int64_t rows) {
+gir_value gir_convolve(gir_tower *t, const char *name, gir_value x, gir_convolution form) {
+  gir_builder *b = t->b;
+  int64_t groups = gir_max_i64(form.groups, 1);
+  gir_shape shape = {2, {form.outputs, gir_builder_type_of(b, x)->dims[1] / groups}};
+  gir_dim pads[2 * GIR_MAX_RANK];
+  for (size_t i = 0; i < form.kernel.count; i++) {
+    shape.dims[shape.rank++] = form.kernel.items[i];
+    pads[2 * i] = pads[2 * i + 1] = form.padding;
+  }
   const char *outer = gir_enter_module(t, name);
-  gir_value table = gir_module_param(t, "weight", GIR_DIMS(rows, t->width));
+  gir_value operands[] = {x, gir_module_param(t, "weight", gir_shape_dims(&shape)), GIR_NO_VALUE};
+  if (form.has_bias)
+    operands[2] = gir_module_param(t, "bias", GIR_DIMS(form.outputs));
+  x = gir_emit(b, &gir_op_conv, (gir_values){operands, 2 + (size_t)form.has_bias},
+               GIR_ATTRS(gir_attr_dims("strides", form.strides), gir_attr_dim("groups", groups),
+                         gir_attr_dims("pads", (gir_dims){pads, 2 * form.kernel.count})));
+  gir_leave_module(t, outer);
+  return x;
+}
+
+gir_value gir_embedding(gir_tower *t, const char *name, gir_value ids, int64_t rows,
+                        gir_dim width) {
+  const char *outer = gir_enter_module(t, name);
+  gir_value table = gir_module_param(t, "weight", GIR_DIMS(rows, width));
   gir_value found = gir_binary(t->b, &gir_op_gather, table, ids);
   gir_leave_module(t, outer);
   return found;

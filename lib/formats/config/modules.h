@@ -37,15 +37,24 @@ gir_value gir_linear(gir_tower *t, const char *name, gir_value x, int64_t output
 /* A linear layer whose weight is [in, out] under the setting stores_transposed. */
 gir_value gir_projection(gir_tower *t, const char *name, gir_value x, int64_t outputs,
                          bool has_bias);
-/* Rows of a new table of the tower's width. */
-gir_value gir_embedding(gir_tower *t, const char *name, gir_value ids, int64_t rows);
+typedef struct gir_convolution {
+  int64_t outputs;
+  gir_dims kernel, strides;
+  int64_t padding, groups; /* The padding is of every side. No groups are one. */
+  bool has_bias;
+} gir_convolution;
+
+gir_value gir_convolve(gir_tower *t, const char *name, gir_value x, gir_convolution form);
+/* Rows of a new table. */
+gir_value gir_embedding(gir_tower *t, const char *name, gir_value ids, int64_t rows, gir_dim width);
 
 typedef enum gir_norm_kind {
   GIR_LAYER_NORM,         /* "layer": one kernel. */
   GIR_SPELLED_LAYER_NORM, /* "spelled_layer": in f32, without a bias. */
   GIR_RMS_NORM,           /* "rms": narrows the result, and then scales it. */
   GIR_WIDE_RMS_NORM,      /* "wide_rms": scales it in f32. */
-  GIR_OFFSET_RMS_NORM     /* "offset_rms": scales it by 1 + weight, in f32. */
+  GIR_OFFSET_RMS_NORM,    /* "offset_rms": scales it by 1 + weight, in f32. */
+  GIR_UNCAST_RMS_NORM     /* "uncast_rms": as "rms", with no wide copy of x in the product. */
 } gir_norm_kind;
 
 typedef struct gir_norm_form {
@@ -56,6 +65,8 @@ typedef struct gir_norm_form {
 
 /* By the settings norm, norm_eps, lacks_norm_weights and lacks_norm_bias. */
 gir_norm_form gir_usual_norm(gir_tower *t);
+/* The same, unless the settings qk_norm_kind and qk_norm_eps say otherwise. */
+gir_norm_form gir_norm_of_heads(gir_tower *t);
 /* Over the last axis. Each gives x if the name is NULL. */
 gir_value gir_norm_as(gir_tower *t, const char *name, gir_value x, gir_norm_form form);
 gir_value gir_norm(gir_tower *t, const char *name, gir_value x);

@@ -3,15 +3,23 @@
 
 #include "ops/promotion.h"
 
-gir_norm_form gir_usual_norm(gir_tower *t) {
-  static const char *const names[] = {"layer", "spelled_layer", "rms", "wide_rms", "offset_rms"};
-  const char *name = gir_word(t, "norm");
-  gir_norm_form form = {GIR_LAYER_NORM, gir_number(t, "norm_eps"),
+static gir_norm_form read_form(gir_tower *t, const char *kind_setting, const char *eps_setting) {
+  static const char *const names[] = {"layer",    "spelled_layer", "rms",
+                                      "wide_rms", "offset_rms",    "uncast_rms"};
+  const char *name = gir_word(t, kind_setting);
+  gir_norm_form form = {GIR_LAYER_NORM, gir_number(t, eps_setting),
                         gir_flag(t, "lacks_norm_weights"), gir_flag(t, "lacks_norm_bias")};
   for (size_t kind = 0; kind < GIR_COUNT_OF(names); kind++)
     if (strcmp(name, names[kind]) == 0)
       form.kind = (gir_norm_kind)kind;
   return form;
+}
+
+gir_norm_form gir_usual_norm(gir_tower *t) { return read_form(t, "norm", "norm_eps"); }
+
+gir_norm_form gir_norm_of_heads(gir_tower *t) {
+  return *gir_word(t, "qk_norm_kind") ? read_form(t, "qk_norm_kind", "qk_norm_eps")
+                                      : gir_usual_norm(t);
 }
 
 static gir_value vector(gir_tower *t, const char *name, gir_value x) {
@@ -33,22 +41,25 @@ static gir_value mean_of(gir_builder *b, gir_value x) {
   return gir_reduce(b, &gir_op_reduce_mean, x, GIR_DIMS(-1), true);
 }
 
-static gir_value normalize(gir_builder *b, gir_value x, gir_norm_form form) {
+static gir_value normalize(gir_builder *b, gir_value x, gir_value narrow, gir_norm_form form) {
   bool centers = form.kind == GIR_SPELLED_LAYER_NORM;
   gir_value mean = centers ? mean_of(b, x) : GIR_NO_VALUE;
   gir_value variance =
       mean_of(b, gir_with_number(b, &gir_op_pow, centers ? gir_sub(b, x, mean) : x, 2));
   x = centers ? gir_sub(b, x, mean) : x;
-  return gir_mul(b, x, gir_unary(b, &gir_op_rsqrt, gir_plus(b, variance, form.eps)));
+  gir_value factor = gir_unary(b, &gir_op_rsqrt, gir_plus(b, variance, form.eps));
+  return gir_emit_promoted(b, &gir_op_mul,
+                           GIR_VALUES(form.kind == GIR_UNCAST_RMS_NORM ? narrow : x, factor),
+                           GIR_NO_ATTRS);
 }
 
 static gir_value spelled_norm(gir_tower *t, gir_value x, gir_norm_form form) {
   gir_builder *b = t->b;
   gir_value weight = form.lacks_weights ? GIR_NO_VALUE : vector(t, "weight", x);
-  x = normalize(b, gir_enter_f32(t, x), form);
+  x = normalize(b, gir_enter_f32(t, x), x, form);
   if (form.lacks_weights)
     return gir_leave_f32(t, x);
-  if (form.kind == GIR_RMS_NORM)
+  if (form.kind == GIR_RMS_NORM || form.kind == GIR_UNCAST_RMS_NORM)
     return gir_mul(b, weight, gir_leave_f32(t, x));
   if (form.kind == GIR_WIDE_RMS_NORM)
     return gir_leave_f32(t, gir_emit_promoted(b, &gir_op_mul, GIR_VALUES(weight, x), GIR_NO_ATTRS));

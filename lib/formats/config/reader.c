@@ -1,20 +1,12 @@
 #include "formats/config/reader.h"
 
+#include "formats/config/recipe.h"
 #include "support/number.h"
 
 #include <math.h>
 
 /* Products of two counts then fit in 64 bits. */
 #define MAX_COUNT INT32_MAX
-
-static const char *const how_to_export[] = {
-    "export the model instead, and give gir the .pt2 file:",
-    "  config = AutoConfig.from_pretrained(FOLDER, use_cache=False)",
-    "  with torch.device('meta'): model = AutoModelForCausalLM.from_config(config)",
-    "  ids = torch.zeros(2, 16, dtype=torch.long, device='meta')",
-    "  dims = {0: torch.export.Dim.AUTO, 1: torch.export.Dim.AUTO}",
-    "  torch.export.save(torch.export.export(model, (ids,), dynamic_shapes=(dims,)), 'model.pt2')",
-};
 
 void *gir_model_alloc(gir_model *m, size_t count, size_t size) {
   void *memory = gir_arena_alloc(&m->arena, count, size);
@@ -41,8 +33,7 @@ void gir_config_refuse(gir_model *m, const char *format, ...) {
   gir_vreport(b->diags, GIR_SEVERITY_ERROR, gir_builder_location(b), format, arguments);
   va_end(arguments);
   gir_builder_check(b, GIR_ERROR);
-  for (size_t i = 0; i < GIR_COUNT_OF(how_to_export); i++)
-    gir_remark(b->diags, GIR_NOWHERE, "%s", how_to_export[i]);
+  gir_config_suggest_export(b->diags, m->root, gir_builder_location(b));
 }
 
 const gir_json *gir_config_text_keys(const gir_json *root) {

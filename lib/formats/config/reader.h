@@ -3,7 +3,7 @@
 #ifndef GIR_FORMATS_CONFIG_READER_H
 #define GIR_FORMATS_CONFIG_READER_H
 
-#include "ir/builder.h"
+#include "ir/bind.h"
 #include "support/json_tree.h"
 
 typedef struct gir_model {
@@ -11,6 +11,9 @@ typedef struct gir_model {
   gir_arena arena; /* Owns the towers and their settings. */
   const gir_json *root;
   gir_dtype dtype;
+  gir_media media;   /* As the caller asks. */
+  int64_t given_seq; /* What the caller will bind seq to, or 0. */
+  bool reads_media;
   struct gir_tower *last_tower; /* They form a list, to be freed. */
   gir_buffer scratch;
 } gir_model;

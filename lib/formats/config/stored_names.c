@@ -16,6 +16,15 @@ static const char *const spellings[][2] = {
     {"moe", "mlp.experts"},
     {"share_expert", "mlp.shared_experts"},
     {"forget_gate", ""},
+    {"vision_tower.vision_model", "vision_tower"},
+    /* ViT and DINOv2. */
+    {"encoder.layer", "layers"},
+    {"attention.attention.query", "attention.q_proj"},
+    {"attention.attention.key", "attention.k_proj"},
+    {"attention.attention.value", "attention.v_proj"},
+    {"attention.output.dense", "attention.o_proj"},
+    {"intermediate.dense", "mlp.fc1"},
+    {"output.dense", "mlp.fc2"},
 };
 
 gir_text gir_take_stored_part(const char **name) {

@@ -5,10 +5,8 @@
 #include "support/text.h"
 #include "support/words.h"
 
-static void read_module_names(gir_tower *t) {
-  /* Parts have modules called norm too, which must not be renamed with the last one. */
-  char *rest, *text = gir_arena_format(&t->model->arena, "final_norm=norm %s",
-                                       t->family->modules ? t->family->modules : "");
+void gir_rename_modules(gir_tower *t, const char *listed) {
+  char *rest, *text = gir_arena_string(&t->model->arena, gir_text_of(listed));
   gir_builder_check_memory(t->b, text != NULL);
   for (char *entry = text ? strtok_r(text, " ", &rest) : NULL; entry;
        entry = strtok_r(NULL, " ", &rest)) {
@@ -108,6 +106,7 @@ static void plan_layers(gir_tower *t) {
   read_layer_keys(t);
   GIR_FOR_EACH_LAYER (t) {
     t->layer->index = t->layer - t->layers;
+    t->layer->mask = t->layer->output = GIR_NO_VALUE;
     t->layer->type = "";
     t->layer->type = type_of_layer(t);
     t->layer->is_sparse = is_sparse(t);
@@ -131,10 +130,12 @@ gir_tower *gir_open_tower(gir_model *m, const gir_family *family, const gir_json
                    .input_ids = GIR_NO_VALUE,
                    .token_table = GIR_NO_VALUE,
                    .positions = GIR_NO_VALUE,
-                   .position_bias = GIR_NO_VALUE,
+                   .coordinates = GIR_NO_VALUE,
                    .previous = m->last_tower};
   m->last_tower = t;
-  read_module_names(t);
+  /* Parts have modules called norm too, which must not be renamed with the last one. */
+  gir_rename_modules(t, "final_norm=norm");
+  gir_rename_modules(t, family->modules ? family->modules : "");
   gir_read_settings(t);
   if (family->adjust)
     family->adjust(t);

@@ -11,6 +11,7 @@ enum { GIR_MAX_LAYERS = 4096 };
 #define GIR_FULL_ATTENTION "full_attention"
 #define GIR_SLIDING_ATTENTION "sliding_attention"
 
+typedef struct gir_placement gir_placement;
 typedef struct gir_rotation gir_rotation;
 typedef struct gir_setting_entry gir_setting_entry;
 
@@ -20,6 +21,8 @@ typedef struct gir_layer {
   bool is_sparse;               /* Its feed-forward is a mixture of experts. */
   const gir_json *keys;         /* Its own, from per_layer_config, or NULL. */
   const gir_rotation *rotation; /* NULL if it has no rotary positions. */
+  gir_value mask;               /* A mask or a bias for its attention, or GIR_NO_VALUE. */
+  gir_value output;             /* Once it is built. */
 } gir_layer;
 
 struct gir_tower {
@@ -37,9 +40,10 @@ struct gir_tower {
   /* The symbols `batch` and `seq`, unless the tower's builder sets others. */
   gir_dim batch, seq;
   gir_value input_ids, token_table;
-  gir_value positions;     /* i64[seq] */
-  gir_value position_bias; /* What attention adds to its scores, or GIR_NO_VALUE. */
-  void *shared;            /* For what a family's parts hand on from layer to layer. */
+  gir_value positions;   /* i64[seq] */
+  gir_value coordinates; /* GIR_NO_VALUE, or positions on several axes. See parts/axes.h. */
+  gir_placement *images; /* NULL unless its tokens hold some. See media.h. */
+  void *shared;          /* For what a family's parts hand on from layer to layer. */
 
   /* For tower.c, settings.c, modules.c and rotary.c. */
   gir_tower *previous;
@@ -53,6 +57,8 @@ struct gir_tower {
 /* Reads the settings and plans the layers. NULL after an error. The model owns the tower. */
 gir_tower *gir_open_tower(gir_model *m, const gir_family *family, const gir_json *keys);
 void gir_free_towers(gir_model *m);
+/* Adds to the family's `modules`. */
+void gir_rename_modules(gir_tower *t, const char *listed);
 
 /* Makes each layer the current one in turn. It must run to its end. */
 #define GIR_FOR_EACH_LAYER(t)                                                                      \

@@ -121,6 +121,8 @@ gir_status gir_pt2_finish(gir_graph **out, gir_pt2_importer *im) {
   }
   if (c.b.status == GIR_OK)
     drop_idle_assumptions(&c);
+  if (c.b.status == GIR_OK)
+    gir_pt2_mark_generation(&c.b, im);
   if (c.b.status == GIR_OK && c.b.graph->assumptions.count > 0)
     gir_builder_set_metadata(
         &c.b, gir_text_of(GIR_META_REMEDY),

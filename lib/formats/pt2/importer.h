@@ -134,6 +134,9 @@ void gir_pt2_add_outputs(gir_pt2_importer *im);
 /* ties.c: by input, whether it is another name of a param that is read. NULL after a failure. */
 const bool *gir_pt2_find_tied(gir_pt2_importer *im);
 
+/* generation.c: `b` holds the finished graph. */
+void gir_pt2_mark_generation(gir_builder *b, const gir_pt2_importer *im);
+
 /* finish.c */
 gir_status gir_pt2_finish(gir_graph **out, gir_pt2_importer *im);
 

@@ -5,14 +5,16 @@
 
 #include <math.h>
 
-typedef enum pattern_kind { UNKNOWN, RAMP, LOWER_TRIANGLE } pattern_kind;
+typedef enum pattern_kind { UNKNOWN, RAMP, LOWER_TRIANGLE, RECENT } pattern_kind;
 
 /* What a value holds at any size. A ramp is start + slope * position, in whole numbers, along an
- * axis counted from the back: 1 is the last. */
+ * axis counted from the back: 1 is the last. RECENT is true where a column lies less than `window`
+ * before its row, and so is a triangle that has a window. */
 typedef struct gir_pt2_pattern {
   pattern_kind kind;
   double start, slope;
   size_t axis;
+  int64_t window;
 } pattern;
 
 enum { COLUMNS = 1, ROWS = 2, LARGEST_START_OR_SLOPE = 1 << 20 };
@@ -45,6 +47,21 @@ static pattern at_most(pattern x, pattern y) {
   return is_causal && x.slope > 0 ? (pattern){LOWER_TRIANGLE} : unknown;
 }
 
+static pattern above(pattern x, pattern y) {
+  bool is_band = x.kind == RAMP && y.kind == RAMP && x.axis == COLUMNS && y.axis == ROWS &&
+                 x.slope == 1 && y.slope == 1 && x.start > y.start;
+  return is_band ? (pattern){RECENT, .window = (int64_t)(x.start - y.start)} : unknown;
+}
+
+static pattern both(pattern x, pattern y) {
+  if (is_true(x) || is_true(y))
+    return is_true(x) ? y : x;
+  pattern triangle = x.kind == RECENT ? y : x, band = x.kind == RECENT ? x : y;
+  return triangle.kind == LOWER_TRIANGLE && !triangle.window && band.kind == RECENT
+             ? (pattern){LOWER_TRIANGLE, .window = band.window}
+             : unknown;
+}
+
 static pattern combined(const gir_op *op, pattern x, pattern y) {
   pattern difference = sum(x, y, -1);
   if (op->def == &gir_op_add || op->def == &gir_op_sub)
@@ -53,6 +70,8 @@ static pattern combined(const gir_op *op, pattern x, pattern y) {
     return ramp(x.start * y.start, x.slope * y.start, x.axis);
   if (op->def == &gir_op_le || op->def == &gir_op_ge)
     return op->def == &gir_op_le ? at_most(x, y) : at_most(y, x);
+  if (op->def == &gir_op_gt)
+    return above(x, y);
   if ((op->def == &gir_op_eq || op->def == &gir_op_ne) && is_flat(difference))
     return ramp((difference.start == 0) == (op->def == &gir_op_eq), 0, 0);
   return unknown;
@@ -138,7 +157,7 @@ static pattern result_of(const gir_pt2_importer *im, const gir_op *op) {
       !gir_op_bool(op, "reverse"))
     return ramp(x.start, x.start, axis_from_back(graph, op));
   if (op->def == &gir_op_and && type->dtype == GIR_BOOL)
-    return is_true(x) ? y : is_true(y) ? x : unknown;
+    return both(x, y);
   return combined(op, x, y);
 }
 
@@ -201,7 +220,9 @@ void gir_pt2_drop_export_mask(gir_pt2_importer *im, gir_aten_argument *arguments
     return;
   /* A rule takes the first argument of a name, and PyTorch allows no causal flag beside a mask. */
   arguments[MASK] =
-      (gir_aten_argument){"is_causal", GIR_ATEN_BOOL, .integer = mask.kind == LOWER_TRIANGLE};
+      mask.window
+          ? (gir_aten_argument){"window", GIR_ATEN_INTEGER, .integer = mask.window}
+          : (gir_aten_argument){"is_causal", GIR_ATEN_BOOL, .integer = mask.kind == LOWER_TRIANGLE};
   /* Heads are only repeated because there is a mask. */
   gir_value keys = before_repeating(graph, arguments[KEY].value);
   gir_value values = before_repeating(graph, arguments[VALUE].value);

@@ -47,6 +47,11 @@ gir_status gir_bindings_set(gir_bindings *bindings, const char *symbol, int64_t 
  * shape of that input. */
 gir_status gir_bindings_set_shape(gir_bindings *bindings, const char *input, const int64_t *shape,
                                   size_t rank, gir_diags *diags);
+/* The images in each sample, and their size in pixels, for a config that is read for these
+ * bindings. It is an error to read any other model so. */
+gir_status gir_bindings_set_images(gir_bindings *bindings, int64_t count, gir_diags *diags);
+gir_status gir_bindings_set_image_size(gir_bindings *bindings, int64_t height, int64_t width,
+                                       gir_diags *diags);
 /* A copy of the graph with the bound symbols replaced. It is an error to bind a symbol that the
  * graph lacks, or to break one of its assumptions. */
 gir_status gir_graph_bind(gir_graph **out, const gir_graph *graph, const gir_bindings *bindings,

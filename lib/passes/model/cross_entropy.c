@@ -26,7 +26,9 @@ static gir_value mean_loss(gir_rewriter *rw, gir_value logits, const char *label
       samples.dims[samples.rank++] = shape.dims[i];
   const gir_type *type = gir_build_type(b, GIR_I64, gir_shape_dims(&samples));
   gir_value labels = gir_build_input(b, labels_name, type, GIR_ROLE_INPUT, NULL);
-  if (gir_graph_metadata(rw->old, GIR_META_GENERATES))
+  /* A separate decoder is given its labels shifted the other way. */
+  if (gir_graph_metadata(rw->old, GIR_META_GENERATES) &&
+      !gir_input_type(rw->old, GIR_DECODER_INPUT_IDS))
     labels = shift_left(b, labels);
   shape.dims[axis] = 1;
   labels = gir_reshape(b, labels, gir_shape_dims(&shape));

@@ -6,6 +6,7 @@
 #include "passes/model/model.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
+#include "support/text.h"
 
 /* What makes a graph a causal language model. */
 typedef struct outline {
@@ -21,10 +22,13 @@ typedef struct generation_state {
   gir_graph *one_token;
 } generation_state;
 
+static bool is_iota_named(const gir_graph *graph, const gir_op *op, const char *name) {
+  return gir_op_is(op, &gir_op_iota) && strcmp(gir_value_name(graph, op->first_result), name) == 0;
+}
+
 static const gir_op *find_positions(const gir_graph *graph) {
   GIR_FOR_EACH_OP (op, graph)
-    if (gir_op_is(op, &gir_op_iota) &&
-        strcmp(gir_value_name(graph, op->first_result), GIR_POSITION_IDS) == 0)
+    if (is_iota_named(graph, op, GIR_POSITION_IDS))
       return op;
   return NULL;
 }
@@ -143,8 +147,10 @@ const gir_pass_def gir_pass_prefill = {
 static gir_status prepare_for_decode(gir_rewriter *rw) {
   generation_state *state = rw->state;
   GIR_TRY(prepare(rw));
-  GIR_TRY(gir_graph_substitute(&state->one_token, rw->old, &(gir_binding){state->outline.tokens, 1},
-                               1, rw->diags));
+  gir_graph unbounded = *rw->old; /* What is assumed of the tokens holds for the context. */
+  unbounded.assumptions.count = 0;
+  GIR_TRY(gir_graph_substitute(&state->one_token, &unbounded,
+                               &(gir_binding){state->outline.tokens, 1}, 1, rw->diags));
   state->step.graph = rw->old = state->one_token;
   return GIR_OK;
 }
@@ -162,10 +168,20 @@ static gir_status take_position(gir_rewriter *rw, const gir_op *iota) {
   return gir_rewriter_map(rw, iota->first_result, step->position);
 }
 
+static bool places_media(const gir_graph *graph, const gir_op *op) {
+  return gir_op_is(op, &gir_op_where) &&
+         gir_after_prefix(gir_value_name(graph, op->operands[0]), GIR_IS_MEDIA);
+}
+
 static gir_status rewrite_for_decode(gir_rewriter *rw, const gir_op *op) {
   const generation_state *state = rw->state;
   if (forward_op(rw, op) == state->outline.positions)
     return take_position(rw, op);
+  if (is_iota_named(rw->old, op, GIR_KEY_POSITIONS))
+    return gir_rewriter_map(rw, op->first_result,
+                            gir_iota(rw->builder, GIR_I64, state->step.context));
+  if (places_media(rw->old, op))
+    return gir_rewriter_map(rw, op->first_result, gir_rewriter_operand(rw, op, 2));
   const gir_generation_rule *rule = rule_of(rw, op);
   return rule ? apply(rw, op, rule->decode) : gir_rewriter_keep(rw, op);
 }
@@ -189,7 +205,8 @@ static bool has_idle_op(const gir_graph *graph) {
   return found;
 }
 
-/* A rule may bypass ops that fed its mixer. Most do not, and are spared the copy that -dce is. */
+/* A rule may bypass ops that fed its mixer, and an encoder or a vision tower runs only on the
+ * prompt. Most models have neither, and are spared the copy. */
 static gir_status make_decode(gir_graph **out, const gir_graph *graph, bool grows,
                               gir_diags *diags) {
   gir_pass_options options = GIR_DEFAULT_PASS_OPTIONS;
@@ -198,7 +215,7 @@ static gir_status make_decode(gir_graph **out, const gir_graph *graph, bool grow
   if (!has_idle_op(*out))
     return GIR_OK;
   gir_graph *untidy = *out;
-  gir_status status = gir_pass_run(out, &gir_pass_dce, untidy, &options, diags);
+  gir_status status = gir_pass_run(out, &gir_pass_drop_idle_towers, untidy, &options, diags);
   gir_graph_free(untidy);
   return status;
 }

@@ -18,14 +18,26 @@ typedef struct shared_mask {
 
 typedef struct mask_state {
   bool is_padded;
+  const gir_type *text; /* Of a config's input_ids, which alone are padded. May be NULL. */
   const gir_type *keys; /* Of the first attention that has no mask. */
   gir_value is_word;    /* [batch, 1, 1, keys] */
   GIR_VEC(shared_mask) masks;
 } mask_state;
 
+static bool attends_to_text(const gir_rewriter *rw, const gir_op *op) {
+  const gir_type *text = ((const mask_state *)rw->state)->text;
+  return text && gir_op_operand_type(rw->old, op, K)->dims[SEQ] == text->dims[1];
+}
+
+/* Attention with a mask or a bias of its own, to which the padding is added. */
+static bool extends_mask(const gir_rewriter *rw, const gir_op *op) {
+  return gir_op_is(op, &gir_op_attention) && gir_attention_has_mask(op) && attends_to_text(rw, op);
+}
+
 static bool takes_mask(const gir_rewriter *rw, const gir_op *op) {
   const mask_state *state = rw->state;
-  if (!gir_op_is(op, &gir_op_attention) || gir_attention_has_mask(op))
+  if (!gir_op_is(op, &gir_op_attention) || gir_attention_has_mask(op) ||
+      (state->text && !attends_to_text(rw, op)))
     return false;
   gir_dim window = gir_op_dim(op, "window");
   const gir_training_options *options = &rw->options->training;
@@ -49,6 +61,14 @@ static gir_value add_padding_input(gir_builder *b, const gir_type *keys) {
   return gir_reshape(b, is_word, GIR_DIMS(keys->dims[BATCH], 1, 1, keys->dims[SEQ]));
 }
 
+static void note_keys(gir_rewriter *rw, const gir_op *op) {
+  mask_state *state = rw->state;
+  if (state->keys)
+    return;
+  state->keys = gir_op_operand_type(rw->old, op, K);
+  state->is_word = state->is_padded ? add_padding_input(rw->builder, state->keys) : GIR_NO_VALUE;
+}
+
 static gir_value mask_for(gir_rewriter *rw, const gir_op *op) {
   mask_state *state = rw->state;
   gir_builder *b = rw->builder;
@@ -60,10 +80,7 @@ static gir_value mask_for(gir_rewriter *rw, const gir_op *op) {
         made->queries == mask.queries && made->window == mask.window)
       return made->value;
   }
-  if (!state->keys) {
-    state->keys = gir_op_operand_type(rw->old, op, K);
-    state->is_word = state->is_padded ? add_padding_input(b, state->keys) : GIR_NO_VALUE;
-  }
+  note_keys(rw, op);
   gir_dim batch = state->keys->dims[BATCH], keys = state->keys->dims[SEQ];
   mask.value = mask.is_causal     ? gir_causal_mask(b, op, mask.queries, keys)
                : state->is_padded ? state->is_word
@@ -79,15 +96,33 @@ static gir_value mask_for(gir_rewriter *rw, const gir_op *op) {
 static void make_masks(gir_rewriter *rw) {
   const gir_tags *tags = rw->builder->tags;
   gir_builder_set_tags(rw->builder, NULL, GIR_PHASE_FORWARD, NULL);
-  GIR_FOR_EACH_OP (op, rw->old)
+  GIR_FOR_EACH_OP (op, rw->old) {
     if (takes_mask(rw, op))
       mask_for(rw, op);
+    else if (extends_mask(rw, op))
+      note_keys(rw, op);
+  }
   rw->builder->tags = tags;
+}
+
+static gir_status extend_mask(gir_rewriter *rw, const gir_op *op) {
+  gir_builder *b = rw->builder;
+  gir_value is_word = ((const mask_state *)rw->state)->is_word;
+  gir_value *operands = gir_rewriter_operands(rw, op);
+  if (!operands)
+    return b->status;
+  gir_dtype dtype = gir_op_operand_type(rw->old, op, MASK)->dtype;
+  operands[MASK] = dtype == GIR_BOOL ? gir_binary(b, &gir_op_and, is_word, operands[MASK])
+                                     : gir_where(b, is_word, operands[MASK],
+                                                 gir_scalar(b, dtype, gir_lowest_score(dtype)));
+  return gir_rewriter_keep_with_operands(rw, op, operands);
 }
 
 static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
   if (op == gir_graph_first_op(rw->old))
     make_masks(rw);
+  if (extends_mask(rw, op))
+    return extend_mask(rw, op);
   if (!takes_mask(rw, op) || op->result_count > 1)
     return gir_rewriter_keep(rw, op);
   gir_builder *b = rw->builder;
@@ -106,7 +141,13 @@ static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
 static void release(void *state) { GIR_VEC_FREE(&((mask_state *)state)->masks); }
 
 static gir_status prepare_for_padding(gir_rewriter *rw) {
-  ((mask_state *)rw->state)->is_padded = true;
+  mask_state *state = rw->state;
+  const gir_type *text = gir_input_type(rw->old, GIR_INPUT_IDS);
+  state->is_padded = true;
+  /* A decode step has one token, and a mask over its cache already. */
+  if (gir_graph_metadata(rw->old, GIR_META_MODEL_TYPE) && text && text->rank == 2 &&
+      !gir_input_type(rw->old, GIR_POSITION_IDS))
+    state->text = text;
   return GIR_OK;
 }
 

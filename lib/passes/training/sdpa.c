@@ -43,7 +43,8 @@ static bool repeats_heads(const gir_graph *graph, const gir_op *op) {
   const gir_type *k = gir_op_operand_type(graph, op, K), *v = gir_op_operand_type(graph, op, V);
   return k->dims[HEADS] != gir_op_operand_type(graph, op, Q)->dims[HEADS] &&
          (has_mask(op) || k->dims[DIM] != v->dims[DIM] || is_too_wide(k)) &&
-         gir_graph_metadata(graph, GIR_META_MODEL_TYPE);
+         (gir_graph_metadata(graph, GIR_META_MODEL_TYPE) ||
+          gir_graph_metadata(graph, GIR_META_GENERATES));
 }
 
 /* The fused kernels need a mask whose keys lie side by side. */
@@ -52,6 +53,20 @@ static bool has_uniform_mask(const gir_graph *graph, const gir_op *op) {
                            ? gir_value_producer(graph, op->operands[MASK])
                            : NULL;
   return gir_op_is(mask, &gir_op_expand) && gir_op_operand_type(graph, mask, 0)->rank == 0;
+}
+
+/* No fused kernel takes a mask whose keys do not lie side by side, as those of T5's bias do not. An
+ * elementwise op keeps the order of its operand. */
+static bool has_strided_mask(const gir_graph *graph, const gir_op *op) {
+  const gir_op *maker = gir_op_is(op, &gir_op_attention) && has_mask(op)
+                            ? gir_value_producer(graph, op->operands[MASK])
+                            : NULL;
+  while (GIR_OP_IS_ONE_OF(maker, &gir_op_cast, &gir_op_where))
+    maker = gir_value_producer(graph, maker->operands[gir_op_is(maker, &gir_op_where)]);
+  if (!gir_op_is(maker, &gir_op_transpose))
+    return false;
+  gir_dims order = gir_op_dims(maker, "perm");
+  return gir_axis(order.items[order.count - 1], order.count) != order.count - 1;
 }
 
 gir_sdpa_backend gir_sdpa_backend_of(const gir_graph *graph, const gir_op *op,
@@ -63,6 +78,8 @@ gir_sdpa_backend gir_sdpa_backend_of(const gir_graph *graph, const gir_op *op,
   if (is_beyond_sdpa(op))
     return GIR_BACKEND_FLASH;
   if (level != GIR_SDPA_ANY && has_uniform_mask(graph, op))
+    return GIR_BACKEND_MATH;
+  if (level != GIR_SDPA_ANY && has_strided_mask(graph, op))
     return GIR_BACKEND_MATH;
   if (level == GIR_SDPA_CUDNN && is_narrow && is_vectorized && v->dims[SEQ] != 1)
     return GIR_BACKEND_CUDNN;

@@ -33,6 +33,17 @@ SWITCHES = ["tie_word_embeddings", "attention_bias", "mlp_bias", "norm_topk_prob
 
 
 @dataclass
+class Pictures:
+    """Two images for each of two prompts."""
+
+    pixel_values: object
+    tokens: int  # For each image.
+    size: tuple = ()  # In pixels, unless it is the tower's own.
+    extra: dict = field(default_factory=dict)  # What else transformers is told of them.
+    marks: bool = False  # Whether that includes which tokens are theirs.
+
+
+@dataclass
 class Case:
     """`keys` has, for each key, its value in the small model and then the others to draw from.
 
@@ -48,6 +59,10 @@ class Case:
     inputs: Callable | None = None  # From the config and the token ids to all the model's inputs.
     cannot_run: str = ""  # Why transformers gives no outputs on a CPU.
     other_flops: str = ""  # Why PyTorch counts other matmul FLOPs.
+
+    pictures: Callable | None = None  # From the config to Pictures, for a prompt that takes them.
+    other_image_flops: str = ""
+    stored_as_built: bool = False  # Its published checkpoints need more than other names.
 
     def choices(self, settings_class, prefix=""):
         """Those of SIZES and SWITCHES that the class and its text_config have, and the case's."""
@@ -77,6 +92,11 @@ class Case:
         if self.settle:
             self.settle(keys, chance)
         return keys
+
+
+def heads(stem, *suffixes):
+    """Keys that draw one of these classes."""
+    return {"architectures": [[stem + suffix] for suffix in suffixes]}
 
 
 def drawn_layers(key, *types):

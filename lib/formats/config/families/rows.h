@@ -7,10 +7,13 @@
 
 /* Each ends with a zeroed row, and is listed in table.c. */
 extern const gir_family gir_dense_families[], gir_expert_families[], gir_latent_families[],
-    gir_linear_families[], gir_hybrid_families[], gir_encoder_families[], gir_wrapper_families[];
+    gir_linear_families[], gir_hybrid_families[], gir_encoder_families[], gir_wrapper_families[],
+    gir_image_families[], gir_seq2seq_families[];
 
 /* A norm and attention, then a norm and an MLP or experts. */
 extern const gir_sublayer gir_llama_layer[];
+/* The same under CLIP's names. */
+extern const gir_sublayer gir_clip_layer[];
 
 #define GIR_SIZES(vocabulary, width, mlp, layers, heads, kv_heads, positions)                      \
   " vocab_size=" #vocabulary " hidden_size=" #width " intermediate_size=" #mlp                     \

@@ -1,6 +1,7 @@
 /* Self-attention, with keys and values for each head or for groups of them. Its settings:
  *
- *   num_attention_heads, num_key_value_heads, head_dim, v_head_dim, qkv_bias, out_bias
+ *   num_attention_heads, num_key_value_heads, head_dim, v_head_dim, qkv_bias, out_bias,
+ *   lacks_key_bias
  *   fused_qkv          one projection: "stacked" as all of q, k and v, or "grouped" by key head
  *   use_qk_norm        a norm of queries and keys; qk_norm_over is "heads" (the default), "all" of
  *                      them at once, or "rotated" for one without weights after the rotation
@@ -11,6 +12,7 @@
  *   output_gate        a sigmoid gate on the result, for each "head" or each "element"; or "query",
  *                      which is by element, and lies beside each head's query in q_proj
  *   splits_heads_late  all three projections run before the first is split and normed
+ *   mask_is_causal     the layer's mask already hides later tokens, as far as any are hidden
  *   attention_module   a submodule that holds all but the projections */
 #include "formats/config/parts/attention.h"
 
@@ -71,8 +73,10 @@ static bool norms_qk_over(gir_tower *t, const char *extent) {
 
 static gir_value project(gir_tower *t, const char *name, gir_value x, int64_t width,
                          const char *norm) {
-  x = gir_projection(t, name, x, width, gir_flag(t, "qkv_bias"));
-  x = gir_norm(t, norms_qk_over(t, "all") ? norm : NULL, x);
+  bool lacks_bias = strcmp(name, "k_proj") == 0 && gir_flag(t, "lacks_key_bias");
+  x = gir_projection(t, name, x, width, gir_flag(t, "qkv_bias") && !lacks_bias);
+  if (norms_qk_over(t, "all"))
+    x = gir_norm_as(t, norm, x, gir_norm_of_heads(t));
   double clip = gir_limit(t, "clip_qkv");
   if (clip == 0)
     return x;
@@ -98,14 +102,15 @@ static gir_value split_in_turn(gir_tower *t, gir_value x, int64_t heads, const c
   return x;
 }
 
-static gir_heads project_apart(gir_value *gate, gir_tower *t, gir_value x, sizes s, bool splits) {
+static gir_heads project_apart(gir_value *gate, gir_tower *t, gir_value x, gir_value source,
+                               sizes s, bool splits) {
   gir_heads made = {project_queries(gate, t, x, s)};
   if (gir_flag(t, "scales_queries"))
     made.query = gir_times(t->b, made.query, gir_score_scale(t, s.dim));
   made.query = split_in_turn(t, made.query, splits * s.heads, "q_norm");
-  made.key = project(t, "k_proj", x, s.kv_heads * s.dim, "k_norm");
+  made.key = project(t, "k_proj", source, s.kv_heads * s.dim, "k_norm");
   made.key = split_in_turn(t, made.key, splits * s.kv_heads, "k_norm");
-  made.value = project(t, "v_proj", x, s.kv_heads * s.value_dim, NULL);
+  made.value = project(t, "v_proj", source, s.kv_heads * s.value_dim, NULL);
   made.value = split_in_turn(t, made.value, splits * s.kv_heads, NULL);
   return made;
 }
@@ -139,10 +144,11 @@ static gir_heads split_groups(gir_tower *t, gir_value fused, sizes s) {
 }
 
 /* Leaves the builder in the attention's own submodule. */
-static gir_heads make_heads(gir_value *gate, gir_tower *t, gir_value x, sizes s) {
+static gir_heads project_heads(gir_value *gate, gir_tower *t, gir_value x, gir_value source,
+                               sizes s) {
   if (!*gir_word(t, "fused_qkv")) {
     bool is_late = gir_flag(t, "splits_heads_late");
-    gir_heads made = project_apart(gate, t, x, s, !is_late);
+    gir_heads made = project_apart(gate, t, x, source, s, !is_late);
     gir_enter_module(t, gir_word(t, "attention_module"));
     return is_late ? split_all(t, made, s) : made;
   }
@@ -162,6 +168,16 @@ static gir_value place(gir_tower *t, gir_value x) {
   gir_norm_form form = gir_usual_norm(t);
   form.lacks_weights = true;
   return gir_norm_as(t, "qk_norm", x, form);
+}
+
+gir_heads gir_make_heads(gir_value *gate, gir_tower *t, gir_value x, gir_value source) {
+  gir_heads heads = project_heads(gate, t, x, source, read_sizes(t));
+  heads.key = gir_scale_by(t, heads.key, "key_multiplier");
+  heads.value = gir_scale_by(t, heads.value, "attention_value_scale");
+  heads.query = place(t, heads.query);
+  heads.key = place(t, heads.key);
+  heads.query = gir_warm_queries(t, heads.query);
+  return heads;
 }
 
 /* ALiBi: each head adds to a score its own multiple of the key's position. */
@@ -186,8 +202,9 @@ gir_value gir_attend(gir_tower *t, gir_heads heads, double scale, gir_attr extra
   gir_value operands[5] = {heads.query, heads.key, heads.value};
   size_t count = 3;
   bool has_sinks = gir_flag(t, "has_sinks"), is_chunked = gir_layer_is(t, "chunked_attention");
-  if (t->position_bias != GIR_NO_VALUE)
-    operands[count++] = t->position_bias;
+  bool is_told = gir_flag(t, "mask_is_causal"), is_causal = !is_told && !gir_flag(t, "is_encoder");
+  if (t->layer->mask != GIR_NO_VALUE)
+    operands[count++] = t->layer->mask;
   if (has_sinks)
     operands[count++] = gir_module_param(t, "sinks", GIR_DIMS(gir_size(t, "num_attention_heads")));
   bool is_usual_scale = !extra.name && scale == 1 / sqrt((double)gir_last_dim(t, heads.query));
@@ -195,11 +212,13 @@ gir_value gir_attend(gir_tower *t, gir_heads heads, double scale, gir_attr extra
                    : gir_layer_is(t, GIR_SLIDING_ATTENTION) ? gir_count(t, "sliding_window")
                                                             : 0;
   return gir_emit(t->b, &gir_op_attention, (gir_values){operands, count},
-                  GIR_ATTRS(gir_attr_bool("causal", !gir_flag(t, "is_encoder")),
+                  GIR_ATTRS(gir_attr_bool("causal", is_causal),
+                            is_told ? gir_attr_dim("history", window) : (gir_attr){0},
                             is_usual_scale ? (gir_attr){0} : gir_attr_float("scale", scale),
                             gir_attr_float("softcap", gir_limit(t, "attn_logit_softcapping")),
-                            gir_attr_dim("window", window), gir_attr_bool("chunked", is_chunked),
-                            gir_attr_bool("sinks", has_sinks), extra));
+                            gir_attr_dim("window", is_causal ? window : 0),
+                            gir_attr_bool("chunked", is_chunked), gir_attr_bool("sinks", has_sinks),
+                            extra));
 }
 
 static gir_value gate_output(gir_tower *t, gir_value x, gir_value input, sizes s) {
@@ -215,12 +234,7 @@ static gir_value build(gir_tower *t, gir_value input) {
   sizes s = read_sizes(t);
   const char *scope = t->b->tags->scope;
   gir_value gate = GIR_NO_VALUE;
-  gir_heads heads = make_heads(&gate, t, input, s);
-  heads.key = gir_scale_by(t, heads.key, "key_multiplier");
-  heads.value = gir_scale_by(t, heads.value, "attention_value_scale");
-  heads.query = place(t, heads.query);
-  heads.key = place(t, heads.key);
-  heads.query = gir_warm_queries(t, heads.query);
+  gir_heads heads = gir_make_heads(&gate, t, input, input);
   double scale = gir_flag(t, "scales_queries") ? 1 : gir_score_scale(t, s.dim);
   gir_value x = gir_merge_heads(t, gir_attend(t, heads, scale, (gir_attr){0}));
   gir_leave_module(t, scope);
@@ -232,9 +246,11 @@ static gir_value build(gir_tower *t, gir_value input) {
 }
 
 static void prepare(gir_tower *t) {
-  if (gir_flag(t, "alibi") && t->position_bias == GIR_NO_VALUE)
-    t->position_bias = position_bias(t, gir_size(t, "num_attention_heads"),
-                                     gir_score_scale(t, gir_size(t, "head_dim")));
+  if (gir_flag(t, "alibi"))
+    t->layer->mask = t->layer > t->layers
+                         ? t->layers->mask
+                         : position_bias(t, gir_size(t, "num_attention_heads"),
+                                         gir_score_scale(t, gir_size(t, "head_dim")));
   if (!gir_layer_has_rope(t))
     return;
   double share = gir_rope_number(t, "partial_rotary_factor");

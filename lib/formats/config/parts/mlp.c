@@ -1,6 +1,6 @@
 /* The dense feed-forward. Its settings:
  *
- *   intermediate_size, hidden_act, mlp_bias
+ *   intermediate_size, hidden_act, mlp_bias, activation_dropout, mlp_result_dropout
  *   dense_intermediate_size   in place of intermediate_size, where that is an expert's
  *   lacks_gate         one projection up, not two whose results are multiplied
  *   fuses_gate         those two are one module
@@ -45,7 +45,9 @@ static gir_value widen(gir_tower *t, gir_value x, int64_t width, bool has_bias) 
 
 gir_value gir_mlp(gir_tower *t, gir_value x, int64_t width) {
   bool has_bias = gir_flag(t, "mlp_bias");
-  return gir_projection(t, "down_proj", widen(t, x, width, has_bias), gir_last_dim(t, x), has_bias);
+  gir_value inner = gir_dropout(t, widen(t, x, width, has_bias), "activation_dropout");
+  x = gir_projection(t, "down_proj", inner, gir_last_dim(t, x), has_bias);
+  return gir_dropout(t, x, "mlp_result_dropout");
 }
 
 static gir_value build(gir_tower *t, gir_value x) {

@@ -80,7 +80,8 @@ static const struct kind {
   void (*apply)(gir_rope *rope, const stretch *s);
 } kinds[] = {
     {"default"},
-    {"mrope"},   /* Text has the same position on each of its axes. */
+    {"mrope"}, /* Text has the same position on each of its axes. */
+    {"axial"},
     {"dynamic"}, /* It stretches only past the trained positions, and at the same cost. */
     {"linear", stretch_linearly},
     {"llama3", stretch_as_llama3},

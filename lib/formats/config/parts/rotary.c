@@ -1,6 +1,7 @@
 /* Rotating queries and keys by their positions, in each of the ways that transformers spells it. */
 #include "formats/config/parts/rope.h"
 
+#include "formats/config/parts/axes.h"
 #include "ops/promotion.h"
 #include "ops/shaping.h"
 
@@ -110,6 +111,8 @@ static gir_value frequency_row(gir_builder *b, const double *frequencies, int64_
 
 static gir_value angles_of(gir_tower *t, const gir_rope *rope, int64_t pairs) {
   gir_builder *b = t->b;
+  if (t->coordinates != GIR_NO_VALUE)
+    return gir_angles_on_axes(t, rope, pairs);
   gir_value column = gir_reshape(b, gir_enter_f32(t, t->positions), GIR_DIMS(t->seq, 1));
   gir_value row = frequency_row(b, rope->frequencies, pairs);
   if (rope->long_frequencies) {
@@ -120,6 +123,10 @@ static gir_value angles_of(gir_tower *t, const gir_rope *rope, int64_t pairs) {
   return gir_matmul(b, column, row);
 }
 
+static bool keeps_in_f32(gir_tower *t, const char *what) {
+  return gir_word_is(t, "rope_in_f32", what) || gir_word_is(t, "rope_in_f32", "both");
+}
+
 static void build_tables(gir_tower *t, gir_rotation *r) {
   gir_builder *b = t->b;
   const struct style *style = style_of(t);
@@ -128,7 +135,7 @@ static void build_tables(gir_tower *t, gir_rotation *r) {
   angles = style->widen ? style->widen(b, angles) : angles;
   r->cos = gir_times(b, gir_unary(b, &gir_op_cos, angles), r->rope.scale);
   r->sin = gir_times(b, gir_unary(b, &gir_op_sin, angles), r->rope.scale);
-  if (style->rotate != rotate_complex && !gir_word_is(t, "rope_in_f32", "tables")) {
+  if (style->rotate != rotate_complex && !keeps_in_f32(t, "tables")) {
     r->cos = gir_leave_f32(t, r->cos);
     r->sin = gir_leave_f32(t, r->sin);
   }
@@ -168,7 +175,7 @@ void gir_prepare_rotation(gir_tower *t, int64_t dim) {
 
 static gir_value rotate_whole(gir_tower *t, gir_value x, const gir_rotation *by) {
   const struct style *style = style_of(t);
-  if (style->rotate == rotate_complex || gir_word_is(t, "rope_in_f32", "operands"))
+  if (style->rotate == rotate_complex || keeps_in_f32(t, "operands"))
     x = gir_enter_f32(t, x);
   return gir_leave_f32(t, style->rotate(t->b, x, by));
 }
