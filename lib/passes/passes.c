@@ -4,6 +4,7 @@
 #include "passes/model/model.h"
 #include "passes/partition/partition.h"
 #include "passes/recognize/recognize.h"
+#include "passes/training/sdpa.h"
 #include "passes/training/training.h"
 
 static const gir_pass_entry table[] = {
@@ -27,6 +28,7 @@ static const gir_pass_entry table[] = {
     {&gir_pass_checkpoint},
     {&gir_pass_checkpoint_mamba},
     {&gir_pass_eager_attention, .changes_results = true},
+    {&gir_pass_sdpa, .changes_rounding = true},
     {&gir_pass_autocast, .changes_results = true},
     {&gir_pass_mask_padding, .changes_results = true, .needs_whole_graph = true},
     {&gir_pass_cross_entropy, .changes_results = true, .needs_whole_graph = true},

@@ -48,7 +48,7 @@ LAYER = """
 LAYERS = 200
 MESH = ["--mesh=dp=2,tp=2", "--sequence-parallel"]
 FOR_LLAMA = {"-eager-attention", "-mask-padding", "-cross-entropy", "-prefill", "-decode"}
-FOR_LLAMA |= {"-dynamic-prefill", "-dynamic-decode"}
+FOR_LLAMA |= {"-sdpa", "-dynamic-prefill", "-dynamic-decode"}
 SMALL_LIMIT = "-max-param-bytes=1024"
 
 

@@ -12,6 +12,7 @@
 #include "passes/partition/partition.h"
 #include "passes/passes.h"
 #include "passes/scatter.h"
+#include "passes/training/sdpa.h"
 #include "passes/training/training.h"
 
 #include <math.h>
@@ -128,7 +129,8 @@ static void replace(gir_graph **graph, trial *t, const gir_pass_def *pass) {
  * own. -compile rounds each softmax otherwise, and those lead to exact outputs here. */
 static bool is_tested(const gir_pass_entry *pass) {
   return !pass->changes_results && pass->def != &gir_pass_partition &&
-         pass->def != &gir_pass_compile && pass->def != &gir_pass_gather_experts;
+         pass->def != &gir_pass_compile && pass->def != &gir_pass_gather_experts &&
+         pass->def != &gir_pass_sdpa;
 }
 
 static void try_each_pass(trial *t, const gir_graph *graph, size_t *changes) {

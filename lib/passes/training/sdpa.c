@@ -143,8 +143,25 @@ static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
 
 static const gir_pass_def sdpa = {
     .name = "sdpa",
-    .summary = "Add the ops that PyTorch runs around fused attention, or in its place.",
     .rewrite = rewrite,
+};
+
+/* Every window is taken to be filled. */
+static gir_status run_on_hopper(gir_graph **out, const gir_graph *graph, gir_diags *diags) {
+  gir_pass_options options = GIR_DEFAULT_PASS_OPTIONS;
+  options.training =
+      (gir_training_options){.sdpa = GIR_SDPA_CUDNN, .longest_masked_window = INT32_MAX};
+  gir_graph *masked;
+  GIR_TRY(gir_pass_run(&masked, &gir_pass_mask_windows, graph, &options, diags));
+  gir_status status = gir_pass_run(out, &sdpa, masked, &options, diags);
+  gir_graph_free(masked);
+  return status;
+}
+
+const gir_pass_def gir_pass_sdpa = {
+    .name = "sdpa",
+    .summary = "Give attention the masks, copies and fallback that PyTorch runs on an H100.",
+    .transform = run_on_hopper,
 };
 
 const gir_pass_def *gir_attention_pass(const gir_graph *graph,

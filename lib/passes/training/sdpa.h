@@ -19,6 +19,9 @@ gir_sdpa_backend gir_sdpa_backend_of(const gir_graph *graph, const gir_op *op,
  * that is eager, a bool mask becomes a float copy, and the math backend is spelled out. */
 const gir_pass_def *gir_attention_pass(const gir_graph *graph, const gir_training_options *options);
 
+/* For gopt: that pass as on the default GPU, after the masks of windows. */
+extern const gir_pass_def gir_pass_sdpa;
+
 /* Whether it is the softmax of the math backend. */
 bool gir_is_sdpa_softmax(const gir_op *op);
 
