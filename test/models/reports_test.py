@@ -50,7 +50,8 @@ class Reports(unittest.TestCase):
             title.split()[0]: [e for e in events if e["ph"] == "X" and e["tid"] == tid]
             for tid, title in titles.items()
         }
-        self.assertEqual(len(tracks["ops"]), self.total["kernels"])
+        rows = csv.DictReader(run("gcost", MODEL, *STEP, "--csv=-").stdout.splitlines())
+        self.assertEqual(len(tracks["ops"]), sum(float(row["time_us"]) > 0 for row in rows))
         self.assertAlmostEqual(
             nanoseconds(tracks["ops"][-1])[1] / 1e3 / self.total["time_us"], 1, 2
         )

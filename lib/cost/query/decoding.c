@@ -31,7 +31,7 @@ static void summarise(gir_decoding_span *span, gir_totals totals, double pause_u
                              .flops = totals.flops,
                              .matmul_flops = totals.matmul_flops,
                              .bytes_moved = totals.bytes_moved,
-                             .more_kernels = (int64_t)totals.kernels - 1 - (link_us > 0),
+                             .kernels = (int64_t)totals.kernels - (link_us > 0),
                              .time_us = totals.time_us - wait_us - link_us,
                              .launch = {totals.time_us - link_us + pause_us, wait_us + pause_us},
                              .bound = gir_totals_bound(&totals),

@@ -21,11 +21,16 @@ static gir_time_range range_of(const gir_prediction *kernel) {
                           kernel->time_us * kernel->range.high};
 }
 
+static int64_t launches_of(const gir_prediction *kernel) {
+  return (int64_t)fmax(round(kernel->launches), 1);
+}
+
 static void add_kernel(gir_task *task, const gir_prediction *kernel) {
   gir_launch_append(&task->launch, task->time_us, gir_launch_of(kernel));
   if (kernel->time_us >= task->time_us)
     task->bound = kernel->bound;
   task->time_us += kernel->time_us;
+  task->kernels += launches_of(kernel);
   gir_range_add(&task->range, range_of(kernel), 1);
 }
 
@@ -225,6 +230,7 @@ gir_task gir_price_pass(const gir_pricer *pricer, gir_task task, int64_t tensors
                      .stream = {.arithmetic = {(double)instructions / count}, .list = list}};
   gir_prediction prediction = gir_predict_in_step(&pricer->model, &each);
   task.time_us = count * prediction.time_us;
+  task.kernels = (int64_t)count * launches_of(&prediction);
   task.bound = prediction.bound;
   task.launch = gir_launch_repeat(gir_launch_of(&prediction), prediction.time_us, count);
   gir_range_add(&task.range, range_of(&prediction), count);

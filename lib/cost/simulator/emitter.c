@@ -23,7 +23,8 @@ static void summarise_task(gir_routine *sum, const gir_task *task) {
   work->flops += task->flops;
   work->matmul_flops += task->matmul_flops;
   work->bytes_moved += task->bytes_moved;
-  work->kernels += 1 + task->more_kernels;
+  work->kernels += gir_task_kernels(task);
+  work->tasks++;
   work->busy_us += exposed_us;
   work->by_phase[task->phase] += exposed_us;
   work->by_part[task->part] += exposed_us;
@@ -43,6 +44,7 @@ static void add_work(gir_workload *sum, const gir_workload *more, int64_t count)
   sum->matmul_flops += gir_wide_times(more->matmul_flops, count);
   sum->bytes_moved += gir_wide_times(more->bytes_moved, count);
   sum->kernels += gir_wide_times(more->kernels, count);
+  sum->tasks += gir_wide_times(more->tasks, count);
   sum->busy_us += times * more->busy_us;
   sum->hidden_us += times * more->hidden_us;
   add_times(sum->by_phase, more->by_phase, GIR_PHASE_COUNT, times);

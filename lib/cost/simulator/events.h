@@ -106,7 +106,7 @@ typedef struct gir_task {
   const gir_op *op;         /* NULL for what the schedule adds to the graph's ops. */
   const char *kind, *scope; /* "matmul" in "layers.3.mlp". */
   gir_wide flops, matmul_flops, bytes_moved;
-  int64_t more_kernels; /* If it stands for many ops: those beyond the first. */
+  int64_t kernels; /* That it launches. If it launches any, 0 stands for 1. */
   double time_us;
   double hidden_us; /* The part of a collective's time in which other kernels can run. */
   gir_time_range range;
@@ -117,6 +117,10 @@ typedef struct gir_task {
   gir_time_source source;
   bool launches;
 } gir_task;
+
+static inline int64_t gir_task_kernels(const gir_task *task) {
+  return task->launches ? gir_max_i64(task->kernels, 1) : 0;
+}
 
 static inline double gir_task_exposed_us(const gir_task *task) {
   return task->time_us - task->hidden_us;
@@ -163,6 +167,7 @@ typedef struct gir_schedule_event {
 /* Sums over tasks, which do not depend on when they run. */
 typedef struct gir_workload {
   gir_wide flops, matmul_flops, bytes_moved, kernels;
+  gir_wide tasks; /* Those that launch any. */
   /* These are of exposed time, which is what the tasks take from the main stream. */
   double busy_us, by_phase[GIR_PHASE_COUNT], by_part[GIR_PART_COUNT], by_bound[GIR_BOUND_COUNT];
   gir_time_range range;

@@ -10,7 +10,7 @@ enum { UNSTEADY_ROUNDS = 3 };
 static int64_t replayed_rounds(const gir_schedule *schedule) {
   double kernels = 1, rounds = (double)schedule->steady_rounds;
   for (size_t stage = 0; stage < schedule->stage_count; stage++)
-    kernels += (double)schedule->programs[stage]->work.kernels;
+    kernels += (double)schedule->programs[stage]->work.tasks;
   double affordable =
       GIR_MOST_REPLAYED_KERNELS / kernels * (rounds + UNSTEADY_ROUNDS) - UNSTEADY_ROUNDS;
   return affordable >= rounds ? schedule->steady_rounds : affordable > 0 ? (int64_t)affordable : 0;

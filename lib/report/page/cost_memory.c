@@ -115,7 +115,7 @@ void gir_page_cost_memory(gir_json_writer *json, const gir_cost *cost, size_t st
   const char *categories[GIR_USE_COUNT];
   for (gir_memory_use use = 0; use < GIR_USE_COUNT; use++)
     categories[use] = gir_memory_use_name(use);
-  size_t expected = (size_t)fmin((double)program->work.kernels, GIR_MOST_REPLAYED_KERNELS);
+  size_t expected = (size_t)fmin((double)program->work.tasks, GIR_MOST_REPLAYED_KERNELS);
   expected =
       expected > gir_cost_graph(cost)->ops.count ? expected : gir_cost_graph(cost)->ops.count;
   chart c = {json, cost, stage, gir_curve_for(expected, cost->step.totals.time_us)};
