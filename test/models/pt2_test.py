@@ -151,7 +151,7 @@ class Small(pt2_peer.Case):
             path = self.save(pt2_peer.export(module, {"input_ids": pt2_zoo.ids(2, 11)}, inputs))
             with self.subTest(name):
                 self.check_outputs(path, module, inputs)
-                # A CPU has fused attention for shared heads in any dtype, and a GPU only in 16 bits.
+                # A CPU fuses attention over shared heads in any dtype; a GPU only in 16 bits.
                 module = module.bfloat16()
                 path = self.save(pt2_peer.export(module, {"input_ids": pt2_zoo.ids(2, 11)}, inputs))
                 step = harness.cost(path, *harness.BARE_STEP, "--shape=input_ids=8x32")["total"]

@@ -117,7 +117,7 @@ static gir_value apply_to_body(gir_rewriter *rw, const region *outer, const gir_
   const gir_graph *body = op->details->body;
   gir_builder b;
   region r = {&b, body, GIR_ARENA_NEW(&rw->scratch, gir_value, body->values.count)};
-  if (!gir_builder_check_memory(outer->b, r.map != NULL))
+  if (!gir_builder_check_memory(outer->b, r.map != NULL) || !r.map)
     return GIR_NO_VALUE;
   gir_builder_init_body(&b, outer->b);
   for (size_t i = 0; i < op->operand_count; i++)

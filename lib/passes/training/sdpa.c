@@ -19,14 +19,14 @@ enum { Q, K, V, MASK, MASK_OF_GRADIENT = 6 };
 enum { WIDEST_HEAD = 256, VECTOR_BYTES = 16 };
 
 static bool has_mask(const gir_op *op) {
-  return gir_op_is(op, &gir_op_attention) ? gir_attention_has_mask(op)
-                                          : op->operand_count > MASK_OF_GRADIENT;
+  return op->def == &gir_op_attention ? gir_attention_has_mask(op)
+                                      : op->operand_count > MASK_OF_GRADIENT;
 }
 
 /* Then it runs as FlashAttention 3 or FlashMLA would run it. */
 static bool is_beyond_sdpa(const gir_op *op) {
   return gir_attention_has_sinks(op) ||
-         (gir_op_is(op, &gir_op_attention) && gir_attention_is_absorbed(op));
+         (op->def == &gir_op_attention && gir_attention_is_absorbed(op));
 }
 
 static bool is_too_wide(const gir_type *x) {
@@ -49,20 +49,20 @@ static bool repeats_heads(const gir_graph *graph, const gir_op *op) {
 
 /* The fused kernels need a mask whose keys lie side by side. */
 static bool has_uniform_mask(const gir_graph *graph, const gir_op *op) {
-  const gir_op *mask = gir_op_is(op, &gir_op_attention) && has_mask(op)
+  const gir_op *mask = op->def == &gir_op_attention && has_mask(op)
                            ? gir_value_producer(graph, op->operands[MASK])
                            : NULL;
-  return gir_op_is(mask, &gir_op_expand) && gir_op_operand_type(graph, mask, 0)->rank == 0;
+  return mask && mask->def == &gir_op_expand && gir_op_operand_type(graph, mask, 0)->rank == 0;
 }
 
 /* No fused kernel takes a mask whose keys do not lie side by side, as those of T5's bias do not. An
  * elementwise op keeps the order of its operand. */
 static bool has_strided_mask(const gir_graph *graph, const gir_op *op) {
-  const gir_op *maker = gir_op_is(op, &gir_op_attention) && has_mask(op)
+  const gir_op *maker = op->def == &gir_op_attention && has_mask(op)
                             ? gir_value_producer(graph, op->operands[MASK])
                             : NULL;
-  while (GIR_OP_IS_ONE_OF(maker, &gir_op_cast, &gir_op_where))
-    maker = gir_value_producer(graph, maker->operands[gir_op_is(maker, &gir_op_where)]);
+  while (maker && GIR_OP_IS_ONE_OF(maker, &gir_op_cast, &gir_op_where))
+    maker = gir_value_producer(graph, maker->operands[maker->def == &gir_op_where]);
   if (!gir_op_is(maker, &gir_op_transpose))
     return false;
   gir_dims order = gir_op_dims(maker, "perm");
@@ -100,7 +100,7 @@ static bool falls_back(const gir_graph *graph, const gir_op *op, gir_sdpa_level 
 }
 
 static bool is_rewritten(const gir_graph *graph, const gir_op *op, gir_sdpa_level level) {
-  return gir_op_is(op, &gir_op_attention) && !is_beyond_sdpa(op) &&
+  return op->def == &gir_op_attention && !is_beyond_sdpa(op) &&
          (has_bool_mask(graph, op) || falls_back(graph, op, level) ||
           (level != GIR_SDPA_ANY && repeats_heads(graph, op)));
 }
@@ -122,6 +122,7 @@ static gir_value run_math(gir_builder *b, const gir_op *op, const gir_value *ope
   gir_value keys = gir_times(b, gir_swap_axes(b, x[K], SEQ, DIM), 1);
   gir_value scores = gir_attention_scores(b, op, x[Q], keys, mask, scoring).scores;
   gir_value weights = gir_drop_weights(b, gir_unary(b, &gir_op_softmax, scores));
+  gir_cast(b, weights, type->dtype); /* The backend returns these too, and SDPA drops them. */
   return gir_cast(b, gir_matmul(b, weights, x[V]), type->dtype);
 }
 
@@ -175,5 +176,5 @@ const gir_pass_def *gir_attention_pass(const gir_graph *graph,
 }
 
 bool gir_is_sdpa_softmax(const gir_op *op) {
-  return gir_op_is(op, &gir_op_softmax) && strstr(op->tags->scope, MATH_SCOPE);
+  return op->def == &gir_op_softmax && strstr(op->tags->scope, MATH_SCOPE);
 }
