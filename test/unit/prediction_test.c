@@ -1,6 +1,7 @@
 /* Physical properties of predicted times, which any refit must keep. */
 #include "cost/model/model.h"
 #include "cost/model/rates.h"
+#include "support/served.h"
 #include "support/unit.h"
 
 #include <math.h>
@@ -349,9 +350,11 @@ static gir_gpu random_gpu(unit_random *random) {
 static void a_gpu_that_is_better_in_one_figure_is_never_slower(void) {
   unit_random random = {4};
   bool has_seen[GIR_FAMILY_COUNT] = {0};
-  for (size_t i = 0; i < 300 * GIR_COUNT_OF(kernel_templates); i++) {
+  size_t ops = GIR_COUNT_OF(kernel_templates), kinds = ops + UNIT_SERVED_KINDS;
+  for (size_t i = 0; i < 300 * kinds; i++) {
     gir_buffer inputs = {0}, body = {0};
-    gir_kernel kernel = random_kernel(&inputs, &body, &random, i % GIR_COUNT_OF(kernel_templates));
+    gir_kernel kernel = i % kinds < ops ? random_kernel(&inputs, &body, &random, i % kinds)
+                                        : unit_served_kernel(&body, &random, i % kinds - ops);
     gir_time_settings settings = {.tf32 = unit_random_between(&random, 0, 1)};
     gir_gpu gpu = random_gpu(&random);
     gir_prediction before = predict_with(&gpu, settings, kernel);

@@ -2,6 +2,8 @@
 
 #include "cost/model/model.h"
 
+#include <math.h>
+
 /* Where a specification leaves them out: PCIe 3.0 x16, and a 100 Gb/s card for each GPU. */
 double gir_link_gb_per_s(const gir_gpu *gpu) {
   return gpu->link_gb_per_s > 0 ? gpu->link_gb_per_s : 16;
@@ -32,6 +34,11 @@ gir_collective_shape gir_collective_shape_of(const gir_graph *graph, const gir_o
 gir_device_group gir_group_with_stride(const gir_gpu *gpu, int64_t devices, int64_t stride) {
   return (gir_device_group){devices,
                             gir_min_i64(devices, gir_ceil_div(gpu->gpus_per_node, stride))};
+}
+
+double gir_link_bytes_per_us(const gir_gpu *gpu, double devices) {
+  enum { PEERS = GIR_USUAL_GPUS_PER_NODE - 1 };
+  return gir_link_gb_per_s(gpu) * 1e3 * (gpu->has_direct_links ? fmin((devices - 1) / PEERS, 1) : 1);
 }
 
 gir_device_group gir_collective_group(const gir_gpu *gpu, const gir_collective_shape *shape) {

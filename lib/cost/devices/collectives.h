@@ -14,6 +14,8 @@ enum { GIR_PCIE_GB_PER_S = 64 };
 double gir_link_gb_per_s(const gir_gpu *gpu);
 double gir_net_gb_per_s(const gir_gpu *gpu);
 bool gir_links_by_pcie(const gir_gpu *gpu);
+/* Without a switch, a group uses only the links that join its own members. */
+double gir_link_bytes_per_us(const gir_gpu *gpu, double devices);
 
 /* Of a collective op of a static graph. */
 gir_collective_shape gir_collective_shape_of(const gir_graph *graph, const gir_op *op);

@@ -125,12 +125,6 @@ static double widening(const double *c, double bytes) {
   return load * load / (1 + load * load);
 }
 
-/* Without a switch, a group uses only the links that join its own members. */
-static double link_bytes_per_us(const gir_gpu *gpu, double n) {
-  enum { PEERS = GIR_USUAL_GPUS_PER_NODE - 1 };
-  return gir_link_gb_per_s(gpu) * 1e3 * (gpu->has_direct_links ? fmin((n - 1) / PEERS, 1) : 1);
-}
-
 /* The time of the bytes alone. Beside an NVLink, even copying a device's own share counts. */
 static double stream_us(const gir_machine *m, const gir_collective_shape *s, double n) {
   const double *c = m->constants;
@@ -139,7 +133,7 @@ static double stream_us(const gir_machine *m, const gir_collective_shape *s, dou
     bytes *= (1 + c[PCIE_LOSS]) * pow(fmin(n, GIR_USUAL_GPUS_PER_NODE) / 2, c[PCIE_CROWDING]);
   else if (s->kind != GIR_SEND)
     bytes += s->bytes / n * c[s->kind == GIR_ALL_TO_ALL ? EXCHANGE_COPY : RING_COPY];
-  return bytes / link_bytes_per_us(m->gpu, n);
+  return bytes / gir_link_bytes_per_us(m->gpu, n);
 }
 
 static double ring_us(const gir_machine *m, const gir_collective_shape *s, double n) {

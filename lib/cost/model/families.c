@@ -9,6 +9,8 @@ extern const gir_family gir_attention_family, gir_softmax_family, gir_layer_norm
 extern const gir_family gir_tensor_conv_family, gir_depthwise_family, gir_image_family;
 extern const gir_family gir_sdpa_flash_family, gir_sdpa_efficient_family, gir_sdpa_cudnn_family,
     gir_step_family;
+extern const gir_family gir_scaled_matmul_family, gir_experts_family, gir_exchange_family,
+    gir_short_conv_family, gir_peer_reduce_family;
 
 const gir_family *const gir_families[GIR_FAMILY_COUNT] = {
     [GIR_FAMILY_COLLECTIVE] = &gir_collective_family,
@@ -26,6 +28,11 @@ const gir_family *const gir_families[GIR_FAMILY_COUNT] = {
     [GIR_FAMILY_SDPA_FLASH] = &gir_sdpa_flash_family,
     [GIR_FAMILY_SDPA_EFFICIENT] = &gir_sdpa_efficient_family,
     [GIR_FAMILY_SDPA_CUDNN] = &gir_sdpa_cudnn_family,
+    [GIR_FAMILY_SCALED_MATMUL] = &gir_scaled_matmul_family,
+    [GIR_FAMILY_EXPERTS] = &gir_experts_family,
+    [GIR_FAMILY_EXCHANGE] = &gir_exchange_family,
+    [GIR_FAMILY_SHORT_CONV] = &gir_short_conv_family,
+    [GIR_FAMILY_PEER_REDUCE] = &gir_peer_reduce_family,
     [GIR_FAMILY_STEP] = &gir_step_family,
 };
 
@@ -36,6 +43,8 @@ gir_family_id gir_formula_of(const gir_kernel *kernel, const gir_gpu *gpu, bool 
   /* PyTorch's RMS norm is its layer norm without the mean. Only a server's is another kernel. */
   if (kernel->family == GIR_FAMILY_RMS_NORM && kernel->library != GIR_LIBRARY_SERVING)
     return GIR_FAMILY_LAYER_NORM;
+  if (kernel->family == GIR_FAMILY_COLLECTIVE && gir_reduces_among_peers(kernel, gpu))
+    return GIR_FAMILY_PEER_REDUCE;
   if (kernel->family != GIR_FAMILY_ATTENTION)
     return kernel->family;
   switch (kernel->library) {
@@ -48,6 +57,9 @@ gir_family_id gir_formula_of(const gir_kernel *kernel, const gir_gpu *gpu, bool 
     return GIR_FAMILY_SDPA_EFFICIENT;
   case GIR_LIBRARY_DEFAULT:
   case GIR_LIBRARY_SERVING:
+  case GIR_LIBRARY_VLLM:
+  case GIR_LIBRARY_SGLANG:
+  case GIR_LIBRARY_TRTLLM:
     break;
   }
   return GIR_FAMILY_ATTENTION;

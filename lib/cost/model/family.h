@@ -27,6 +27,8 @@ extern const gir_family *const gir_families[GIR_FAMILY_COUNT];
 
 /* The family whose formula and constants time a kernel, which may depend on its library and GPU. */
 gir_family_id gir_formula_of(const gir_kernel *kernel, const gir_gpu *gpu, bool tf32);
+/* Whether a server's own all-reduce takes a collective, rather than NCCL. */
+bool gir_reduces_among_peers(const gir_kernel *kernel, const gir_gpu *gpu);
 /* Before Hopper, cuDNN's attention is built as FlashAttention 2 is. */
 bool gir_cudnn_has_own_attention(const gir_gpu *gpu);
 

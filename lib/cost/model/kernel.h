@@ -5,6 +5,7 @@
 #include "cost/model/collective_shape.h"
 #include "cost/model/image_shapes.h"
 #include "cost/model/product_shapes.h"
+#include "cost/model/served_shapes.h"
 #include "cost/model/stream_shapes.h"
 #include "ir/dtype.h"
 
@@ -22,10 +23,15 @@ typedef enum gir_family_id {
   GIR_FAMILY_TENSOR_CONV, /* The model picks it for a GIR_FAMILY_CONV kernel, by the GPU. */
   GIR_FAMILY_DEPTHWISE,
   GIR_FAMILY_IMAGE,
-  /* No kernel has these as its own. gir_formula_of gives the first three, by its library. */
+  GIR_FAMILY_SCALED_MATMUL,
+  GIR_FAMILY_EXPERTS,
+  GIR_FAMILY_EXCHANGE,
+  GIR_FAMILY_SHORT_CONV,
+  /* No kernel has these as its own. gir_formula_of gives all but the last, by its library. */
   GIR_FAMILY_SDPA_FLASH,
   GIR_FAMILY_SDPA_EFFICIENT,
   GIR_FAMILY_SDPA_CUDNN,
+  GIR_FAMILY_PEER_REDUCE,
   GIR_FAMILY_STEP,
   GIR_FAMILY_COUNT
 } gir_family_id;
@@ -37,7 +43,11 @@ typedef enum gir_library {
   GIR_LIBRARY_EFFICIENT, /* the memory-efficient one, */
   GIR_LIBRARY_CUDNN,     /* and cuDNN's, which has convolutions and batch norms too. */
   GIR_LIBRARY_SERVING,   /* A server's attention and norms, such as FlashAttention 3. */
-  GIR_LIBRARY_TRITON     /* A generated kernel, which loads vectors wherever strides allow. */
+  GIR_LIBRARY_TRITON,    /* A generated kernel, which loads vectors wherever strides allow. */
+  /* One server's choice, for the kernels of served.h. */
+  GIR_LIBRARY_VLLM,
+  GIR_LIBRARY_SGLANG,
+  GIR_LIBRARY_TRTLLM
 } gir_library;
 
 typedef struct gir_kernel {
@@ -57,6 +67,10 @@ typedef struct gir_kernel {
     gir_recurrence_shape recurrence;
     gir_rows_shape rows;
     gir_stream_shape stream;
+    gir_linear_shape linear;
+    gir_experts_shape experts;
+    gir_exchange_shape exchange;
+    gir_short_conv_shape short_conv;
   };
   gir_library library;
 } gir_kernel;

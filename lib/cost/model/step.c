@@ -52,7 +52,8 @@ static bool multiplies(const gir_kernel *kernel) {
 static gir_prediction in_step(gir_prediction p, const gir_time_model *model,
                               const gir_kernel *kernel) {
   const double *c = constants_of(model);
-  if (kernel->family == GIR_FAMILY_COLLECTIVE || gir_gpu_is_cpu(model->gpu))
+  if (kernel->family == GIR_FAMILY_COLLECTIVE || kernel->family == GIR_FAMILY_EXCHANGE ||
+      gir_gpu_is_cpu(model->gpu))
     return p;
   double launches = p.launches > 0 ? p.launches : 1;
   bool is_eager = model->settings.launch == GIR_LAUNCH_EAGER;

@@ -1,0 +1,200 @@
+/* A layer of routed experts, as a server runs it: top-k, a sort, two grouped products with the
+ * activation between them, and the weighted sum. Only the experts that get a token are read, and
+ * each one's rows are padded to whole tiles. */
+#include "cost/model/power.h"
+#include "cost/model/precision.h"
+#include "cost/model/sm.h"
+
+#include <math.h>
+
+/* Each backend has a set of these. */
+enum {
+  START_US,
+  QUANTIZE_US,
+  BLOCK_US,   /* More, to lay out the scales of blocks. */
+  EXPERT_NS,  /* The sort passes over all the experts. */
+  PICK_NS,    /* And over all the picks. */
+  DEPTH_NS,   /* For each element of k in one tile, however few the tiles are. */
+  ROW_PASSES, /* Over this GPU's rows, to gather them and to add them up. */
+  PICK_PASSES, /* Over a row for each pick, wherever its expert is. */
+  BLOCK_PASSES,
+  INNER_PASSES, /* Over the first product's result. */
+  LEAST_ROWS,   /* Of a tile. */
+  TILE_ROWS,
+  FILL_DEPTH, /* Starting a tile and storing it take as long as this much more of k, at 16 bits. */
+  DRAM_COST,
+  COST_16, /* The shares by which products take longer than their peak allows. */
+  COST_8,
+  COST_BLOCK,
+  COST_4,
+  COST_WIDENED,
+  SET_SIZE
+};
+
+enum {
+  BACKENDS = GIR_EXPERTS_BACKEND_COUNT - 1,
+  OVERLAP = BACKENDS * SET_SIZE,
+  PJ_PER_FLOP,
+  L2_SHARE,
+  TOKEN_PASSES,
+  SUM_US,
+  CONSTANT_COUNT
+};
+
+#define AT(backend, constant) (((backend) - 1) * SET_SIZE + (constant))
+/* clang-format off */
+#define SET(b, name, start_us, least_rows, widened_cost)                                           \
+  [AT(b, START_US)] = {name "_start_us", start_us, 0.5, 0.15, 0.05},                               \
+  [AT(b, QUANTIZE_US)] = {name "_quantize_us", 3, 0.7, 0.3, 0.05},                                 \
+  [AT(b, BLOCK_US)] = {name "_block_us", 3, 1, 0.4, 0.05},                                         \
+  [AT(b, EXPERT_NS)] = {name "_expert_ns", 15, 1, 0.3},                                            \
+  [AT(b, PICK_NS)] = {name "_pick_ns", 0.5, 1, 0.3},                                               \
+  [AT(b, DEPTH_NS)] = {name "_depth_ns", 2, 0.7, 0.3},                                             \
+  [AT(b, ROW_PASSES)] = {name "_row_passes", 2, 0.5, 0.2},                                         \
+  [AT(b, PICK_PASSES)] = {name "_pick_passes", 0.2, 1, 0.3},                                       \
+  [AT(b, BLOCK_PASSES)] = {name "_block_passes", 1, 1, 0.4},                                       \
+  [AT(b, INNER_PASSES)] = {name "_inner_passes", 1.5, 0.7, 0.3},                                   \
+  [AT(b, LEAST_ROWS)] = {name "_least_rows", least_rows, 0.5, 0.3},                                \
+  [AT(b, TILE_ROWS)] = {name "_tile_rows", 128, 0.4, 0.2},                                         \
+  [AT(b, FILL_DEPTH)] = {name "_fill_depth", 150, 0.7, 0.3},                                       \
+  [AT(b, DRAM_COST)] = {name "_dram_cost", 0.12, 0.5, 0.2, 0.2},                                   \
+  [AT(b, COST_16)] = {name "_cost_16", 0.3, 0.7, 0.3, 0.1},                                        \
+  [AT(b, COST_8)] = {name "_cost_8", 0.4, 0.7, 0.3, 0.1},                                          \
+  [AT(b, COST_BLOCK)] = {name "_cost_block", 0.6, 0.7, 0.3, 0.1},                                  \
+  [AT(b, COST_4)] = {name "_cost_4", 0.6, 0.7, 0.3, 0.2},                                          \
+  [AT(b, COST_WIDENED)] = {name "_cost_widened", widened_cost, 0.7, 0.5, 0.1}
+/* clang-format on */
+
+static const gir_constant_spec specs[CONSTANT_COUNT] = {
+    SET(GIR_EXPERTS_TRITON, "triton", 20, 16, 1),
+    SET(GIR_EXPERTS_CUTLASS, "cutlass", 25, 64, 1),
+    SET(GIR_EXPERTS_DEEPGEMM, "deepgemm", 25, 64, 1),
+    SET(GIR_EXPERTS_GENERATED, "generated", 12, 16, 1),
+    SET(GIR_EXPERTS_MARLIN, "marlin", 20, 16, 0.5),
+    [OVERLAP] = {"overlap", 3, 0.5, 0.15},
+    [PJ_PER_FLOP] = {"pj_per_flop", 1.3, 0.3, 0.08, 0.12},
+    [L2_SHARE] = {"l2_share", 0.6, 0.3, 0.2},
+    [TOKEN_PASSES] = {"token_passes", 2, 0.5, 0.2},
+    [SUM_US] = {"sum_us", 2, 0.5},
+};
+
+/* As fitted for matmuls and elementwise kernels. */
+#define POWER_EXPONENT 0.55
+#define ONSET_US 300
+#define L2_BYTES_CYCLE 28
+enum { ACTIVATION_BYTES = 2, LAUNCHES = 6 };
+
+typedef struct layer {
+  const gir_experts_shape *shape;
+  const gir_gpu *gpu;
+  gir_sm sm;
+  gir_product_precision precision;
+  gir_unit unit;
+  const double *c, *set;
+  double padded_rows, weight_us_per_byte;
+  double time_us, compute_us, memory_us;
+} layer;
+
+static bool has_blocks(gir_product_precision precision) {
+  return precision == GIR_PRECISION_FP8_BLOCK || precision == GIR_PRECISION_MXFP8;
+}
+
+static int cost_of(gir_product_precision precision) {
+  if (!gir_narrows_input(precision))
+    return precision == GIR_PRECISION_16 ? COST_16 : COST_WIDENED;
+  if (has_blocks(precision))
+    return COST_BLOCK;
+  return precision == GIR_PRECISION_NVFP4 ? COST_4 : COST_8;
+}
+
+/* A tile grows with the rows of an expert, up to a limit. Uneven loads leave half of one empty. */
+static double padded_rows(const gir_routing *r, const double *set) {
+  double rows = r->rows / r->touched, tile = fmin(fmax(rows, set[LEAST_ROWS]), set[TILE_ROWS]);
+  double padded = r->is_even ? gir_overlap(rows, tile, 2) : hypot(rows + tile / 2, tile * 0.8);
+  return r->touched * padded;
+}
+
+static double us_per_byte(const layer *l, double bytes, double cold_bytes) {
+  gir_memory_rates rates = {1, l->c[L2_SHARE], L2_BYTES_CYCLE};
+  gir_kernel pass = {.bytes = bytes, .cold_bytes = cold_bytes};
+  return gir_us_per_byte(l->gpu, &l->sm, rates, gir_dram_share(&pass, l->gpu, rates));
+}
+
+static void add_passes(layer *l, double passes, double elements) {
+  double bytes = elements * ACTIVATION_BYTES, time_us = passes * bytes * us_per_byte(l, bytes, 0);
+  l->time_us += time_us;
+  l->memory_us += time_us;
+}
+
+static void add_product(layer *l, double n, double k) {
+  const double *set = l->set;
+  const gir_routing *r = &l->shape->routing;
+  gir_throttle throttle =
+      gir_throttle_of(l->gpu, &l->unit, (gir_power){l->c[PJ_PER_FLOP], POWER_EXPONENT, ONSET_US});
+  double depth = k + set[FILL_DEPTH] * 16 / l->unit.bits;
+  double compute_us = gir_throttled_us(&throttle, 2 * r->rows * n * k,
+                                       2 * l->padded_rows * n * depth / l->unit.flops_per_us *
+                                           (1 + set[cost_of(l->precision)]));
+  double bytes = r->touched * n * k * gir_weight_bytes(l->shape->precision);
+  double memory_us = bytes * l->weight_us_per_byte * (1 + set[DRAM_COST]);
+  double chain_us = k * set[DEPTH_NS] * 1e-3 * l->unit.bits / 16;
+  l->time_us += gir_overlap(gir_overlap(compute_us, memory_us, l->c[OVERLAP]), chain_us, 2);
+  l->compute_us += compute_us;
+  l->memory_us += memory_us;
+}
+
+static gir_prediction predict_with(const gir_kernel *kernel, const gir_machine *machine,
+                                   gir_experts_backend backend) {
+  const gir_experts_shape *s = &kernel->experts;
+  const gir_routing *r = &s->routing;
+  const double *c = machine->constants, *set = c + AT(backend, 0);
+  layer l = {s, machine->gpu, gir_sm_of(machine->gpu), gir_precision_on(machine->gpu, s->precision)};
+  l.unit = gir_precision_unit(l.gpu, l.precision);
+  l.c = c;
+  l.set = set;
+  double picks = r->tokens * r->picks, inner = s->ffn * (s->lacks_gate ? 1 : 2);
+  double latency_us = set[START_US] + gir_narrows_input(l.precision) * set[QUANTIZE_US] +
+                      has_blocks(l.precision) * set[BLOCK_US] + !s->lacks_sum * c[SUM_US] +
+                      (r->experts * set[EXPERT_NS] + picks * set[PICK_NS]) * 1e-3;
+  if (r->rows > 0) {
+    l.padded_rows = padded_rows(r, set);
+    l.weight_us_per_byte = us_per_byte(&l, kernel->bytes, kernel->cold_bytes);
+    add_product(&l, inner, s->hidden);
+    add_product(&l, s->hidden, s->ffn);
+    double block_passes = has_blocks(l.precision) * set[BLOCK_PASSES];
+    add_passes(&l, fmax(set[ROW_PASSES] - s->lacks_sum, 0) + block_passes, r->rows * s->hidden);
+    add_passes(&l, set[INNER_PASSES] + block_passes, r->rows * inner);
+    add_passes(&l, set[PICK_PASSES], picks * (s->hidden + inner));
+    add_passes(&l, c[TOKEN_PASSES], r->tokens * s->hidden);
+  }
+  return (gir_prediction){latency_us + l.time_us,
+                          gir_longest_bound(l.compute_us, l.memory_us, latency_us),
+                          .launches = LAUNCHES,
+                          .skipped_share = l.unit.bits < 8 ? 0.5 : 0};
+}
+
+static bool is_data_centre_blackwell(const gir_gpu *gpu) {
+  return gir_nvidia_version(gpu) / 10 == GIR_BLACKWELL / 10;
+}
+
+static gir_experts_backend usual_backend(const gir_kernel *kernel, const gir_gpu *gpu) {
+  gir_product_precision precision = gir_precision_on(gpu, kernel->experts.precision);
+  bool is_widened = cost_of(precision) == COST_WIDENED;
+  if (gir_nvidia_version(gpu) == 0)
+    return GIR_EXPERTS_TRITON;
+  if (is_data_centre_blackwell(gpu) && precision != GIR_PRECISION_W8A16)
+    return kernel->library == GIR_LIBRARY_TRTLLM && precision <= GIR_PRECISION_FP8
+               ? GIR_EXPERTS_CUTLASS
+               : GIR_EXPERTS_GENERATED;
+  if (is_widened)
+    return gir_nvidia_version(gpu) == GIR_HOPPER ? GIR_EXPERTS_TRITON : GIR_EXPERTS_MARLIN;
+  return kernel->library == GIR_LIBRARY_TRTLLM ? GIR_EXPERTS_CUTLASS : GIR_EXPERTS_TRITON;
+}
+
+static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machine) {
+  gir_experts_backend backend = kernel->experts.backend;
+  return predict_with(kernel, machine, backend ? backend : usual_backend(kernel, machine->gpu));
+}
+
+const gir_family gir_experts_family = {"experts",      predict, specs,
+                                       CONSTANT_COUNT, NULL,    .multiplies = true};
