@@ -216,11 +216,39 @@ static gir_status convert(void *elements, size_t part, checkpoint *c,
   return GIR_OK;
 }
 
+/* Step's checkpoints have one tensor for all experts' gates, and one for their ups. */
+static gir_status pair_stacks(void *elements, checkpoint *c, const gir_stored_tensor *const *stacks,
+                              const gir_type *type) {
+  const gir_type *half;
+  GIR_TRY(gir_type_get(&half, c->graph->context, type->dtype,
+                       GIR_DIMS(type->dims[0], type->dims[1] / 2, type->dims[2]), c->diags,
+                       place(c)));
+  size_t count = (size_t)type->dims[0], size = (size_t)gir_type_bytes(half) / count;
+  char *stack = malloc(count * size);
+  gir_status status = stack ? GIR_OK : gir_out_of_memory(c->diags);
+  for (size_t kind = 0; stack && kind < 2 && status == GIR_OK; kind++) {
+    status = convert(stack, 0, c, stacks[kind], half);
+    for (size_t i = 0; status == GIR_OK && i < count; i++)
+      memcpy((char *)elements + (2 * i + kind) * size, stack + i * size, size);
+  }
+  free(stack);
+  return status;
+}
+
+static const gir_stored_tensor *find_stack(checkpoint *c, const char *name, const char *kind) {
+  const char *key = gir_arena_format(&c->arena, "%.*s.%s_proj.weight",
+                                     (int)(strrchr(name, '.') - name), name, kind);
+  return key ? find_tensor(c, key) : NULL;
+}
+
 /* Checkpoints keep each expert's matrices apart, where the model has them in one param. */
 static gir_status stack_experts(void *elements, checkpoint *c, const char *name,
                                 const gir_type *type) {
   const char *last = strrchr(name, '.');
   int64_t kinds = strcmp(last, ".gate_up_proj") == 0 ? 2 : 1;
+  const gir_stored_tensor *stacks[] = {find_stack(c, name, "gate"), find_stack(c, name, "up")};
+  if (kinds == 2 && stacks[0] && stacks[1])
+    return pair_stacks(elements, c, stacks, type);
   const gir_type *matrix;
   GIR_TRY(gir_type_get(&matrix, c->graph->context, type->dtype,
                        GIR_DIMS(type->dims[1] / kinds, type->dims[2]), c->diags, place(c)));
