@@ -1,5 +1,6 @@
 /* -dce: drops the ops that no output needs, the unneeded parts of fused ops, and the stored weights
  * that nothing reads. */
+#include "ops/language_model.h"
 #include "ops/ops.h"
 #include "passes/fusion.h"
 #include "passes/passes.h"
@@ -122,7 +123,9 @@ static gir_status prepare_to_keep_weights(gir_rewriter *rw) {
   GIR_TRY(skipped ? prepare(rw) : gir_out_of_memory(rw->diags));
   for (size_t i = 0; i < rw->old->inputs.count; i++) {
     const gir_input *input = &rw->old->inputs.items[i];
-    skipped[i] = input->role == GIR_ROLE_INPUT && !state->is_live[input->value];
+    /* Every decode step takes the position, so that one loop can drive any model. */
+    bool is_position = strcmp(gir_value_name(rw->old, input->value), GIR_POSITION_IDS) == 0;
+    skipped[i] = input->role == GIR_ROLE_INPUT && !state->is_live[input->value] && !is_position;
   }
   rw->skipped_inputs = skipped;
   return GIR_OK;

@@ -130,7 +130,8 @@ class Family(unittest.TestCase):
             ):
                 weight.data.normal_(0, 0.3)
         self.folder = Path(tempfile.mkdtemp(dir=self.scratch))
-        model.save_pretrained(self.folder, save_original_format=not case.stored_as_built)
+        is_published = not case.stored_as_built or case.pictures  # Then only the tower's differ.
+        model.save_pretrained(self.folder, save_original_format=bool(is_published))
         return model.eval()
 
     def run_graph(self, path, inputs, *more):
@@ -212,6 +213,8 @@ class Family(unittest.TestCase):
     def check_images(self, case, model):
         """Each prompt has two images, which begin at other places in the two."""
         pictures = case.pictures(model.config)
+        if case.stored_as_built:
+            model.save_pretrained(self.folder, save_original_format=False)
         ids = torch.randint(3, 40, (BATCH, 2 * pictures.tokens + 9))
         for row, start in (0, 1), (0, 3 + pictures.tokens), (1, 2), (1, 5 + pictures.tokens):
             ids[row, start : start + pictures.tokens] = model.config.image_token_id
