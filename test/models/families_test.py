@@ -227,7 +227,9 @@ class Family(unittest.TestCase):
         flags = ["--images=2"]
         if pictures.size:
             flags.append("--image-size={}x{}".format(*pictures.size))
-        self.assert_same(self.run_graph(self.folder, inputs, *flags)["logits"], theirs.logits, "images")
+        self.assert_same(
+            self.run_graph(self.folder, inputs, *flags)["logits"], theirs.logits, "images"
+        )
         dims = {"batch": BATCH, "seq": ids.shape[1]}
         if not case.other_flops and not case.other_image_flops:
             self.check_flops(model, counter.get_total_flops() - sum(fallbacks), *flags, dims=dims)

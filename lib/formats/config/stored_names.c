@@ -14,6 +14,7 @@ static const char *const spellings[][2] = {
     {"moe.router_bias", "mlp.gate.e_score_correction_bias"},
     {"moe.down_proj.weight", "mlp.experts.down_proj"},
     {"moe", "mlp.experts"},
+    {"language_model.model.blocks", "layers"}, /* Kimi K2.5, as transformers saves it. */
     {"share_expert", "mlp.shared_experts"},
     {"forget_gate", ""},
     {"vision_tower.vision_model", "vision_tower"},
