@@ -14,11 +14,21 @@ static bool take_flag(gir_parser *p, const char *name) {
   return flag.kind == GIR_ATTR_BOOL && flag.dim;
 }
 
+static bool carve(gir_mesh *mesh, gir_attr count) {
+  if ((count.kind != GIR_ATTR_INT && count.kind != GIR_ATTR_DIM) || !gir_dim_is_static(count.dim) ||
+      count.dim < 0 || (size_t)count.dim >= mesh->partitioned)
+    return false;
+  mesh->carved = (size_t)count.dim;
+  return gir_mesh_devices(mesh) % gir_mesh_carved_replicas(mesh).stride == 0;
+}
+
 void gir_parser_mesh(gir_parser *p, gir_attr axes) {
   gir_builder *b = p->graph.builder;
   bool is_partitioned = take_flag(p, "partitioned");
   bool splits_sequence = take_flag(p, "sequence_parallel");
-  gir_parser_refuse_other_attrs(p, "partitioned or sequence_parallel");
+  bool exchanges_heads = take_flag(p, "all_to_all");
+  gir_attr carved = gir_parser_take_any_attr(p, "carved");
+  gir_parser_refuse_other_attrs(p, "partitioned, carved, sequence_parallel or all_to_all");
   if (axes.kind != GIR_ATTR_STRING)
     gir_builder_fail(b, "write a mesh as: mesh \"dp=2,tp=4\"");
   if (mesh_of(p))
@@ -30,6 +40,10 @@ void gir_parser_mesh(gir_parser *p, gir_attr axes) {
     return;
   mesh.partitioned = is_partitioned ? mesh.rank : 0;
   mesh.splits_sequence = splits_sequence;
+  mesh.exchanges_heads = exchanges_heads;
+  if (carved.kind != GIR_ATTR_ABSENT && !carve(&mesh, carved))
+    gir_builder_fail(b, "'carved' counts the last axes of a partitioned mesh, whose devices must "
+                        "divide those of the others");
   gir_builder_set_mesh(b, &mesh);
 }
 

@@ -70,6 +70,12 @@ static gir_status set_mesh(cli *command, const char *mesh) {
   return GIR_OK;
 }
 
+static gir_status set_all_to_all(cli *command, const char *unused) {
+  (void)unused;
+  settings_of(command)->mesh_flags |= GIR_MESH_ALL_TO_ALL;
+  return GIR_OK;
+}
+
 static gir_status set_sequence_parallel(cli *command, const char *unused) {
   (void)unused;
   settings_of(command)->mesh_flags |= GIR_MESH_SEQUENCE_PARALLEL;
@@ -188,6 +194,8 @@ static const cli_option options[] = {
      add_sharding},
     {"sequence-parallel", NULL, "Have the axis tp split the sequence between the layers too.",
      set_sequence_parallel},
+    {"all-to-all", NULL, "Have the axis cp exchange heads, and not pass keys round a ring.",
+     set_all_to_all},
     {"opset", "N", "The ONNX opset to write (the input's own).", set_opset},
     {"dot", NULL, "Write the graph for Graphviz, as -o NAME.dot does.", set_dot},
     {"check", NULL, "Run the graph before and after each pass, and compare.", set_check},

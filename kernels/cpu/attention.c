@@ -9,7 +9,7 @@ enum { BAND = 128 };
 typedef struct attention {
   const gir_tensor *q, *k, *v, *result;
   /* Coalesced; of rank 0 if absent. A gradient has the log-sum-exp in place of the sinks. */
-  gir_tensor mask, statistics, sinks, log_sums;
+  gir_tensor mask, positions, statistics, sinks, log_sums;
   const gir_blas *blas;
   double scale, softcap;
   bool is_causal, is_chunked, lacks_guard;
@@ -49,6 +49,18 @@ static double yield_to_sink(const attention *a, double *row, int64_t query, int6
   return whole;
 }
 
+/* `query` counts over all heads. */
+static int64_t position_of(const attention *a, int64_t query) {
+  int64_t position = query % a->q->dims[SEQ];
+  if (a->positions.rank)
+    gir_cpu_load(&position, GIR_I64, &a->positions, position, 1);
+  return gir_max_i64(gir_min_i64(position, INT64_MAX - 1), -1);
+}
+
+static int64_t count_seen(const attention *a, int64_t query, int64_t keys) {
+  return a->is_causal ? gir_min_i64(keys, position_of(a, query) + 1) : keys;
+}
+
 /* Turns the first `seen` products of a query into probabilities. `query` counts over all heads. */
 static void weigh_row(const attention *a, double *row, double *mask, int64_t query, int64_t seen) {
   scale_row(row, seen, a->scale);
@@ -57,7 +69,7 @@ static void weigh_row(const attention *a, double *row, double *mask, int64_t que
   if (a->mask.rank)
     mask_row(row, gir_cpu_read(mask, GIR_F64, &a->mask, query * a->k->dims[SEQ], seen), seen,
              a->mask.dtype == GIR_BOOL);
-  int64_t position = query % a->q->dims[SEQ];
+  int64_t position = position_of(a, query);
   int64_t first = a->is_chunked ? position - position % a->window : position + 1 - a->window;
   for (int64_t i = 0; a->window && i < seen && i < first; i++)
     row[i] = -INFINITY;
@@ -83,7 +95,7 @@ static gir_tensor rows_of_head(const gir_tensor *tensor, int64_t head, int64_t f
 static bool attend_band(const attention *a, gir_scratch *scratch, int64_t head, int64_t first) {
   int64_t queries = gir_min_i64(BAND, a->q->dims[SEQ] - first), keys = a->k->dims[SEQ];
   int64_t key_head = head / (a->q->dims[HEADS] / a->k->dims[HEADS]);
-  if (a->is_causal)
+  if (a->is_causal && !a->positions.rank)
     keys = gir_min_i64(keys, first + queries);
   gir_dtype lane = gir_cpu_lane(a->q->dtype);
   double *row = GIR_SCRATCH(scratch, double, keys), *mask = GIR_SCRATCH(scratch, double, keys);
@@ -98,7 +110,7 @@ static bool attend_band(const attention *a, gir_scratch *scratch, int64_t head, 
     return false;
   gir_tensor flat = gir_tensor_coalesce(&scores.c);
   for (int64_t i = 0; i < queries; i++) {
-    int64_t seen = a->is_causal ? gir_min_i64(keys, first + i + 1) : keys;
+    int64_t seen = count_seen(a, first + i, keys);
     gir_cpu_load(row, GIR_F64, &flat, i * keys, seen);
     weigh_row(a, row, mask, head * a->q->dims[SEQ] + first + i, seen);
     memset(row + seen, 0, (size_t)(keys - seen) * sizeof *row);
@@ -131,7 +143,9 @@ static attention attention_of(const gir_job *job, const gir_tensor *mask) {
   a.scale = gir_op_attr(job->op, "scale") ? gir_op_float(job->op, "scale")
                                           : 1 / sqrt((double)gir_max_i64(q[DIM], 1));
   a.bands = gir_ceil_div(q[SEQ], BAND);
-  if (mask) {
+  if (mask && mask->dtype == GIR_I64) {
+    a.positions = gir_tensor_coalesce(mask);
+  } else if (mask) {
     a.mask = gir_tensor_broadcast(mask, GIR_DIMS(q[BATCH], q[HEADS], q[SEQ], keys));
     a.mask = gir_tensor_coalesce(&a.mask);
   }
@@ -171,7 +185,7 @@ static bool weigh_band(const attention_grad *g, gir_scratch *scratch, const gir_
   if (!row || !d || !spare)
     return false;
   for (int64_t i = 0; i < products->dims[0]; i++) {
-    int64_t seen = a->is_causal ? gir_min_i64(keys, first + i + 1) : keys;
+    int64_t seen = count_seen(a, first + i, keys);
     int64_t query = head * a->q->dims[SEQ] + first + i;
     gir_cpu_load(row, GIR_F64, &flat_products, i * keys, seen);
     gir_cpu_load(d, GIR_F64, &flat_gradients, i * keys, keys);

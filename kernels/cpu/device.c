@@ -1,6 +1,7 @@
 /* The CPU does each piece of work as it is given, so its queue is always empty. */
 #include "kernels/cpu/device.h"
 
+#include "ir/mesh.h"
 #include "kernels/cpu/describe.h"
 #include "kernels/cpu/kernel.h"
 
@@ -79,7 +80,7 @@ static gir_status prepare(const gir_device_kernel **out, gir_device *device, con
                      op->details->opaque_name);
   if (!*out)
     return gir_job_error(&job, "the CPU has no kernel for it");
-  if (gir_op_has_trait(op, GIR_COLLECTIVE) && gir_op_dim(op, "devices") > 1)
+  if (gir_op_needs_group(op))
     return gir_job_error(&job, "it needs %" PRId64 " devices, and a graph runs on one",
                          gir_op_dim(op, "devices"));
 

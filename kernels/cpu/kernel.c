@@ -78,6 +78,10 @@ static const gir_device_kernel kernels[] = {
     {&gir_op_piece, gir_cpu_identity},
     {&gir_op_zero_repeats, gir_cpu_identity},
     {&gir_op_send, gir_cpu_identity},
+    {&gir_op_dispatch, gir_cpu_identity},
+    {&gir_op_combine, gir_cpu_identity},
+    {&gir_op_local_dispatch, gir_cpu_identity},
+    {&gir_op_local_combine, gir_cpu_identity},
 };
 
 const gir_device_kernel *gir_cpu_find_kernel(const gir_op_def *def) {

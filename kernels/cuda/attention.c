@@ -189,17 +189,21 @@ static gir_status spoil_empty_rows(gir_cuda_job *job, const gir_attention *a) {
                           (gir_cuda_formula){{"x1 == -INFINITE ? x1 - x1 : x0"}});
 }
 
-static gir_status refuse_sinks(const gir_cuda_job *job) {
-  if (!gir_op_bool(job->op, "sinks"))
-    return GIR_OK;
-  return gir_error(
-      job->diags, gir_op_location(job->graph, job->op),
-      "the CUDA device has no kernel for attention with sinks; -eager-attention spells it out");
+static gir_status check_support(const gir_cuda_job *job, const gir_attention *a) {
+  gir_location where = gir_op_location(job->graph, job->op);
+  if (gir_op_bool(job->op, "sinks"))
+    return gir_error(
+        job->diags, where,
+        "the CUDA device has no kernel for attention with sinks; -eager-attention spells it out");
+  if (a->mask && a->mask->dtype == GIR_I64)
+    return gir_error(job->diags, where,
+                     "the CUDA device has no kernel for attention on a part of a sequence");
+  return GIR_OK;
 }
 
 gir_status gir_cuda_attention(gir_cuda_job *job) {
-  GIR_TRY(refuse_sinks(job));
   gir_attention a = attention_of(job, 3);
+  GIR_TRY(check_support(job, &a));
   gir_tensor mask, log_sum;
   GIR_TRY(mask_window(&a, &mask, job));
   a.y = job->results;
@@ -217,8 +221,8 @@ gir_status gir_cuda_attention(gir_cuda_job *job) {
 
 gir_status gir_cuda_attention_grad(gir_cuda_job *job) {
   enum { Y = 3, LOG_SUM, DY, MASK };
-  GIR_TRY(refuse_sinks(job));
   gir_attention a = attention_of(job, MASK);
+  GIR_TRY(check_support(job, &a));
   gir_tensor mask;
   GIR_TRY(mask_window(&a, &mask, job));
   a.y = &job->operands[Y];

@@ -2,6 +2,7 @@
 #include "ir/quantized_types.h"
 #include "kernels/cuda/ops.h"
 
+#include "ir/mesh.h"
 typedef struct entry {
   const gir_op_def *def;
   gir_cuda_op *run;
@@ -40,6 +41,10 @@ static const entry entries[] = {
     {&gir_op_send, gir_cuda_identity, TAKES_ANY_DTYPE},
     {&gir_op_piece, gir_cuda_identity, TAKES_ANY_DTYPE},
     {&gir_op_zero_repeats, gir_cuda_identity, TAKES_ANY_DTYPE},
+    {&gir_op_dispatch, gir_cuda_identity, TAKES_ANY_DTYPE},
+    {&gir_op_combine, gir_cuda_identity, TAKES_ANY_DTYPE},
+    {&gir_op_local_dispatch, gir_cuda_identity, TAKES_ANY_DTYPE},
+    {&gir_op_local_combine, gir_cuda_identity, TAKES_ANY_DTYPE},
 
     {&gir_op_dropout, gir_cuda_dropout},
     {&gir_op_resize_grad, gir_cuda_interpolate},
@@ -107,7 +112,7 @@ gir_status gir_cuda_choose(gir_cuda_op **out, gir_cuda_job *job) {
     return gir_cuda_error(job, "it is an opaque op, of which gir knows only the types");
   if (!found)
     return gir_cuda_error(job, "the GPU has no kernel for it; run the graph on the CPU");
-  if (gir_op_has_trait(op, GIR_COLLECTIVE) && gir_op_dim(op, "devices") > 1)
+  if (gir_op_needs_group(op))
     return gir_cuda_error(job, "it needs %" PRId64 " devices, and a graph runs on one",
                           gir_op_dim(op, "devices"));
   GIR_TRY(gir_op_refuse_quantized_types(job->graph, op, "run on a GPU; run the graph on the CPU",

@@ -56,6 +56,8 @@ gir_status gir_graph_set_mesh(gir_graph **graph, const char *mesh, unsigned flag
     return GIR_ERROR_USAGE;
   parsed.splits_sequence =
       (flags & GIR_MESH_SEQUENCE_PARALLEL) || (old->mesh && old->mesh->splits_sequence);
+  parsed.exchanges_heads =
+      (flags & GIR_MESH_ALL_TO_ALL) || (old->mesh && old->mesh->exchanges_heads);
 
   gir_builder b;
   reopen(&b, old, diags);

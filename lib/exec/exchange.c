@@ -11,6 +11,8 @@ typedef struct exchange {
   char *result;
   int64_t devices, stride, first_device, member;
   int64_t blocks, operand_rows, result_rows, width;
+  gir_pieces experts; /* Of an op that routes rows. */
+  const gir_type *experts_type;
 } exchange;
 
 static const char *operand_row(const exchange *x, int64_t member, int64_t block, int64_t row) {
@@ -86,6 +88,45 @@ static void zero_repeats(const exchange *x) {
       copy_row(x, row, x->member, row);
 }
 
+/* The member that has the expert of a sender's row; none if there is no such expert. */
+static int64_t owner_of(const exchange *x, int64_t sender, int64_t row) {
+  const char *experts = gir_piece_on(x->experts, x->first_device + sender * x->stride);
+  int64_t count = gir_op_dim(x->op, "count"),
+          expert = gir_load_integer(x->experts_type->dtype, experts, (size_t)row);
+  expert += expert < 0 ? count : 0;
+  return expert < 0 ? x->devices : expert / (count / x->devices);
+}
+
+/* Goes through the rows that one member gets from some senders, in the order of their arrival. */
+static void route(const exchange *x, int64_t owner, int64_t sender, int64_t end, bool returns) {
+  int64_t slot = 0, capacity = returns ? x->operand_rows : x->result_rows;
+  for (; sender < end; sender++) {
+    for (int64_t row = 0; row < x->experts_type->dims[0] && slot < capacity; row++) {
+      if (owner_of(x, sender, row) != owner)
+        continue;
+      if (!returns)
+        copy_row(x, slot, sender, row);
+      else if (sender == x->member)
+        copy_row(x, row, owner, slot);
+      slot++;
+    }
+  }
+}
+
+static void dispatch(const exchange *x) { route(x, x->member, 0, x->devices, false); }
+
+static void combine(const exchange *x) {
+  for (int64_t owner = 0; owner < x->devices; owner++)
+    route(x, owner, 0, x->member + 1, true);
+}
+
+static void local_dispatch(const exchange *x) {
+  route(x, x->member, x->member, x->member + 1, false);
+}
+static void local_combine(const exchange *x) {
+  route(x, x->member, x->member, x->member + 1, true);
+}
+
 static const struct {
   const gir_op_def *def;
   void (*run)(const exchange *x);
@@ -95,16 +136,20 @@ static const struct {
                {&gir_op_all_to_all, all_to_all},
                {&gir_op_send, send},
                {&gir_op_piece, piece},
-               {&gir_op_zero_repeats, zero_repeats}};
+               {&gir_op_zero_repeats, zero_repeats},
+               {&gir_op_dispatch, dispatch},
+               {&gir_op_combine, combine},
+               {&gir_op_local_dispatch, local_dispatch},
+               {&gir_op_local_combine, local_combine}};
 
-void gir_exchange(char *result, const gir_graph *graph, const gir_op *op, gir_pieces operand,
+void gir_exchange(char *result, const gir_graph *graph, const gir_op *op, const gir_pieces *values,
                   int64_t device) {
   const gir_type *from = gir_op_operand_type(graph, op, 0), *to = gir_op_result_type(graph, op, 0);
   if (gir_type_elements(to) == 0)
     return;
   exchange x = {.op = op,
                 .dtype = to->dtype,
-                .operand = operand,
+                .operand = values[op->operands[0]],
                 .devices = gir_op_dim(op, "devices"),
                 .stride = gir_op_dim(op, "stride"),
                 .blocks = 1,
@@ -119,6 +164,12 @@ void gir_exchange(char *result, const gir_graph *graph, const gir_op *op, gir_pi
     x.result_rows = to->dims[axis];
     while (axis > 0)
       x.blocks *= to->dims[--axis];
+  }
+  if (op->operand_count > 1) {
+    x.experts = values[op->operands[1]];
+    x.experts_type = gir_op_operand_type(graph, op, 1);
+    x.operand_rows = from->dims[0];
+    x.result_rows = to->dims[0];
   }
   x.width = gir_type_elements(to) / (x.blocks * x.result_rows);
   size_t row = 0;

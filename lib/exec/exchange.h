@@ -14,8 +14,9 @@ static inline char *gir_piece_on(gir_pieces pieces, int64_t device) {
   return pieces.first + (size_t)device * pieces.pitch;
 }
 
-/* Fills one device's result, which starts zeroed. The op's group lies within the devices. */
-void gir_exchange(char *result, const gir_graph *graph, const gir_op *op, gir_pieces operand,
+/* Fills one device's result, which starts zeroed. The op's group lies within the devices, and
+ * `values` is by value. */
+void gir_exchange(char *result, const gir_graph *graph, const gir_op *op, const gir_pieces *values,
                   int64_t device);
 
 #endif

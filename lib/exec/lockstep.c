@@ -65,8 +65,8 @@ static gir_status run_op(lockstep *run, const gir_op *op) {
     GIR_TRY(allocate(run, op->first_result + i, copies));
   for (int64_t device = 0; device < copies; device++) {
     if (is_grouped)
-      gir_exchange(gir_piece_on(run->values[op->first_result], device), run->graph, op,
-                   run->values[op->operands[0]], device);
+      gir_exchange(gir_piece_on(run->values[op->first_result], device), run->graph, op, run->values,
+                   device);
     else
       GIR_TRY(compute(run, op, device));
   }

@@ -41,14 +41,16 @@ void gir_mesh_print(gir_buffer *out, const gir_mesh *mesh) {
     gir_buffer_format(out, "%s%s=%" PRId64, axis ? "," : "", mesh->names[axis], mesh->sizes[axis]);
 }
 
-static int64_t devices_from(const gir_mesh *mesh, size_t axis) {
+static int64_t devices_between(const gir_mesh *mesh, size_t axis, size_t end) {
   int64_t devices = 1;
-  while (axis < mesh->rank)
+  while (axis < end)
     devices *= mesh->sizes[axis++];
   return devices;
 }
 
-int64_t gir_mesh_devices(const gir_mesh *mesh) { return devices_from(mesh, 0); }
+int64_t gir_mesh_devices(const gir_mesh *mesh) {
+  return devices_between(mesh, 0, mesh->rank - mesh->carved);
+}
 
 size_t gir_mesh_find_axis(const gir_mesh *mesh, gir_text name) {
   size_t axis = 0;
@@ -58,7 +60,13 @@ size_t gir_mesh_find_axis(const gir_mesh *mesh, gir_text name) {
 }
 
 gir_axis_group gir_mesh_group(const gir_mesh *mesh, size_t axis) {
-  return (gir_axis_group){mesh->sizes[axis], devices_from(mesh, axis + 1)};
+  size_t end = gir_mesh_is_carved(mesh, axis) ? mesh->rank : mesh->rank - mesh->carved;
+  return (gir_axis_group){mesh->sizes[axis], devices_between(mesh, axis + 1, end)};
+}
+
+gir_axis_group gir_mesh_carved_replicas(const gir_mesh *mesh) {
+  int64_t run = devices_between(mesh, mesh->rank - mesh->carved, mesh->rank);
+  return (gir_axis_group){gir_mesh_devices(mesh) / run, run};
 }
 
 bool gir_dim_divide_evenly(gir_dim *out, gir_context *context, gir_dim dividend, gir_dim divisor) {

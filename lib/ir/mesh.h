@@ -4,7 +4,7 @@
 
 #include "ir/op_def.h"
 
-enum { GIR_MAX_MESH_AXES = 4, GIR_MAX_MESH_DEVICES = 1 << 24, GIR_MAX_SECTIONS = 8 };
+enum { GIR_MAX_MESH_AXES = 5, GIR_MAX_MESH_DEVICES = 1 << 24, GIR_MAX_SECTIONS = 8 };
 
 /* Devices are numbered in row-major order, so neighbours on the last axis are next to each other.
  * The context owns a graph's mesh. */
@@ -15,7 +15,11 @@ typedef struct gir_mesh {
   /* The graph is one device's along this many of the first axes. Outside -partition, that is none
    * or all of them. */
   size_t partitioned;
+  /* So many of the last axes add no devices. They are a second grid, laid over each run of as many
+   * neighbours, as expert parallelism is. Only -partition makes such axes. */
+  size_t carved;
   bool splits_sequence; /* Automatic tensor parallelism is to be sequence parallel too. */
+  bool exchanges_heads; /* Automatic context parallelism is by all-to-all, and not by a ring. */
 } gir_mesh;
 
 /* "dp=2,tp=4". */
@@ -23,6 +27,9 @@ gir_status gir_mesh_parse(gir_mesh *out, gir_context *context, const char *text,
                           gir_location where);
 void gir_mesh_print(gir_buffer *out, const gir_mesh *mesh);
 int64_t gir_mesh_devices(const gir_mesh *mesh);
+static inline bool gir_mesh_is_carved(const gir_mesh *mesh, size_t axis) {
+  return axis + mesh->carved >= mesh->rank;
+}
 /* The rank if there is no such axis. */
 size_t gir_mesh_find_axis(const gir_mesh *mesh, gir_text name);
 
@@ -36,6 +43,12 @@ gir_axis_group gir_mesh_group(const gir_mesh *mesh, size_t axis);
 static inline bool gir_op_is_grouped(const gir_op *op) {
   return gir_op_has_trait(op, GIR_COLLECTIVE) || gir_op_has_trait(op, GIR_PER_DEVICE);
 }
+/* Whether one device alone cannot run it. */
+static inline bool gir_op_needs_group(const gir_op *op) {
+  return gir_op_is_grouped(op) && !op->def->alias && gir_op_dim(op, "devices") > 1;
+}
+/* The devices that have the same place along all the carved axes. */
+gir_axis_group gir_mesh_carved_replicas(const gir_mesh *mesh);
 
 typedef enum gir_share_kind {
   GIR_REPLICA, /* Each device has the whole value. */

@@ -34,8 +34,8 @@ enum gir_trait {
   GIR_LINEAR = 1 << 10,
   /* It is linear in its first operand while the others stay, and in either if it is commutative. */
   GIR_SCALES = 1 << 11,
-  /* Its result depends on the device's place in a group, but it moves nothing. It aliases its
-   * operand on the first device, which is the one that is costed. */
+  /* Its result depends on the device's place in a group, but it moves nothing. If it aliases its
+   * operand, that is on the first device, which is the one that is costed. */
   GIR_PER_DEVICE = 1 << 12,
   /* Its second result is its first operand some tokens later, so it can be written in place. */
   GIR_CARRIES_STATE = 1 << 13

@@ -261,9 +261,21 @@ static void print_mesh(printer *p, const gir_mesh *mesh) {
   put(p, "mesh \"");
   gir_mesh_print(p->out, mesh);
   put(p, "\"");
-  if (mesh->partitioned || mesh->splits_sequence) {
-    begin_attr(p, mesh->partitioned ? "partitioned" : "sequence_parallel", false);
+  const struct {
+    const char *name;
+    bool is_set;
+  } flags[] = {{"partitioned", mesh->partitioned > 0},
+               {"sequence_parallel", !mesh->partitioned && mesh->splits_sequence},
+               {"all_to_all", !mesh->partitioned && mesh->exchanges_heads}};
+  for (size_t i = 0; i < GIR_COUNT_OF(flags); i++) {
+    if (!flags[i].is_set)
+      continue;
+    begin_attr(p, flags[i].name, false);
     put(p, "true");
+  }
+  if (mesh->carved) {
+    begin_attr(p, "carved", false);
+    gir_buffer_format(p->out, "%zu", mesh->carved);
   }
   end_attrs(p);
   put(p, "\n");

@@ -43,6 +43,8 @@ static gir_status check_heads(gir_infer *in) {
 
 static gir_status check_mask(gir_infer *in, size_t mask) {
   const gir_dim *q = in->operands[Q]->dims, *k = in->operands[K]->dims;
+  if (gir_mask_holds_positions(in->operands[mask]) && gir_op_bool(in->op, "causal"))
+    return gir_check_shape(in, mask, "the positions", GIR_DIMS(q[SEQ]));
   if (in->operands[mask]->dtype != GIR_BOOL)
     GIR_TRY(gir_check_same_dtype(in, Q, mask));
   return gir_check_broadcasts_to(in, mask, "the mask",
@@ -143,6 +145,7 @@ const gir_op_def gir_op_attention = {
         "and v may have fewer heads. The scale defaults to 1 / sqrt(dim). A bool mask keeps the "
         "scores where it is true, and `causal` those of keys up to the query's position, or only "
         "the last `window` of them, or if `chunked` those in its own run of `window` positions. "
+        "An i64 vector in the mask's place gives those positions, as for a part of a sequence. "
         "Under `sinks`, the last operand has a score for each head that joins the softmax and has "
         "no value. A row with nothing kept gives zeros or, without its `guard`, NaN. `statistics` "
         "adds the log-sum-exp as a result. `cache` says what generation keeps: k and v, or the "

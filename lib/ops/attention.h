@@ -8,6 +8,8 @@ static inline bool gir_attention_has_sinks(const gir_op *op) { return gir_op_boo
 static inline bool gir_attention_has_mask(const gir_op *op) {
   return op->operand_count > 3U + gir_attention_has_sinks(op);
 }
+/* Integers in the mask's place give each query's position among the keys. */
+static inline bool gir_mask_holds_positions(const gir_type *mask) { return mask->dtype == GIR_I64; }
 /* Of that list of the op's operands. GIR_NO_VALUE if it has none. */
 static inline gir_value gir_attention_sinks(const gir_op *op, const gir_value *operands) {
   return gir_attention_has_sinks(op) ? operands[op->operand_count - 1] : GIR_NO_VALUE;

@@ -83,7 +83,7 @@ static void collective_gradient(gir_backward *g) {
 }
 
 /* Not pure: the result depends on what other devices hold, so it cannot be folded. */
-#define COLLECTIVE(id, specs, text)                                                                \
+#define COLLECTIVE(id, specs, text, rule)                                                          \
   const gir_op_def gir_op_##id = {.name = #id,                                                     \
                                   .summary = text,                                                 \
                                   .operands = {1, 1},                                              \
@@ -91,15 +91,21 @@ static void collective_gradient(gir_backward *g) {
                                   .kernel = GIR_KERNEL_COLLECTIVE,                                 \
                                   .attrs = specs,                                                  \
                                   .infer = infer_##id,                                             \
-                                  .gradient = collective_gradient}
+                                  .gradient = collective_gradient,                                 \
+                                  .sharding = (rule)}
 
-COLLECTIVE(all_reduce, group_attrs, "The sum over a group of `devices` that lie `stride` apart.");
+COLLECTIVE(all_reduce, group_attrs, "The sum over a group of `devices` that lie `stride` apart.",
+           NULL);
 COLLECTIVE(all_gather, piece_attrs,
            "The group's operands, concatenated along `dim`. If they are padded pieces, `length` is "
-           "the whole's.");
+           "the whole's.",
+           NULL);
 COLLECTIVE(reduce_scatter, piece_attrs,
            "This device's share, along `dim`, of the group's sum. Given the dim's `length`, the "
-           "devices need not divide it.");
+           "devices need not divide it.",
+           NULL);
 COLLECTIVE(all_to_all, axis_attrs,
-           "Cuts `dim` into one share for each device, and exchanges the shares.");
-COLLECTIVE(send, pair_attrs, "The operand of the other device of a pair that lie `stride` apart.");
+           "Cuts `dim` into one share for each device, and exchanges the shares.",
+           &gir_shard_all_to_all);
+COLLECTIVE(send, pair_attrs, "The operand of the other device of a pair that lie `stride` apart.",
+           NULL);

@@ -140,6 +140,10 @@ extern const gir_op_def gir_op_all_reduce, gir_op_all_gather, gir_op_reduce_scat
 /* piece {devices, stride, dim} and zero_repeats {devices, stride, dim?, length?} move nothing. */
 extern const gir_op_def gir_op_piece, gir_op_zero_repeats;
 
+/* dispatch rows, experts {devices, stride, count, capacity}; combine has no capacity. */
+extern const gir_op_def gir_op_dispatch, gir_op_combine, gir_op_local_dispatch,
+    gir_op_local_combine;
+
 /* What gradient rules need beyond the ops above. `dy` is the gradient of the forward op's result,
  * and an op has the forward op's attributes unless others are listed.
  * hold x, others... aliases x; it reads nothing, and only keeps the others alive.

@@ -67,16 +67,17 @@ static gir_value undo_broadcast(gir_builder *b, gir_value gradient, const gir_sh
   return gir_reshape(b, gradient, gir_shape_dims(to));
 }
 
-/* Puts step - 1 zeros after each slice along the axis. */
+/* Puts step - 1 zeros after each slice along the axis. The dims before it stay apart from it, so
+ * that a split of either can pass. */
 static gir_value spread_out(gir_builder *b, gir_value x, size_t axis, int64_t step) {
   gir_shape shape = gir_type_shape(gir_builder_type_of(b, x));
   if (axis >= shape.rank)
     return GIR_NO_VALUE; /* After an error. */
-  gir_dim rows = gir_dim_product(b->context, (gir_dims){shape.dims, axis + 1});
+  gir_dim rows = gir_dim_product(b->context, (gir_dims){shape.dims, axis});
   gir_dim width =
       gir_dim_product(b->context, (gir_dims){shape.dims + axis + 1, shape.rank - axis - 1});
-  x = gir_reshape(b, x, GIR_DIMS(rows, 1, width));
-  x = gir_pad_with_zeros(b, x, (gir_dim[]){0, 0, 0, 0, step - 1, 0}, 3);
+  x = gir_reshape(b, x, GIR_DIMS(rows, shape.dims[axis], 1, width));
+  x = gir_pad_with_zeros(b, x, (gir_dim[]){0, 0, 0, 0, 0, 0, step - 1, 0}, 4);
   shape.dims[axis] = gir_dim_mul(b->context, shape.dims[axis], step);
   return gir_reshape(b, x, gir_shape_dims(&shape));
 }

@@ -15,6 +15,7 @@ typedef struct gir_pass_options {
   bool grows_cache; /* For the steps of generation; see gir_generating. */
   gir_training_options training;
   gir_adaptation adaptation;
+  const void *settings; /* Its own, for a pass that only its file runs. */
 } gir_pass_options;
 
 #define GIR_DEFAULT_PASS_OPTIONS                                                                   \

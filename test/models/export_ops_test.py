@@ -379,7 +379,7 @@ class Ops(unittest.TestCase):
         text = graph_of([case for _, case in float_cases() + integer_cases()])[0]
         untested = {op for op in listed if not re.search(f"= {op} ", text)}
         self.assertEqual(
-            {op for op in untested if not re.match("all_|.*_grad", op)},
+            {op for op in untested if not re.match("all_|.*(_grad|dispatch|combine)", op)},
             {"reduce_scatter", "send", "piece", "zero_repeats", "opaque"},
         )
 

@@ -20,6 +20,7 @@ typedef struct gradient_case {
 #define P "%p: " T("3,4")
 #define UNARY(op)                                                                                  \
   { X, "%y = " op " %x" }
+#define ROUTED(op, attrs) {X ", %e: i64[3]", "%y = " op " %x, %e {devices = 1, count = 2" attrs "}"}
 #define UNARY_WITH(op, attrs)                                                                      \
   { X, "%y = " op " %x " attrs }
 #define POSITIVE(op)                                                                               \
@@ -100,6 +101,8 @@ static const gradient_case movement_cases[] = {
     UNARY_WITH("piece", "{devices = 1}"), UNARY_WITH("zero_repeats", "{devices = 1}"),
     UNARY_WITH("reduce_scatter", "{devices = 1}"), UNARY_WITH("all_to_all", "{devices = 1}"),
     UNARY_WITH("send", "{devices = 1}"),
+    ROUTED("dispatch", ", capacity = 3"), ROUTED("local_dispatch", ", capacity = 3"),
+    ROUTED("combine", ""), ROUTED("local_combine", ""),
     {0}};
 
 static const gradient_case reduction_cases[] = {

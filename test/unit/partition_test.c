@@ -215,8 +215,8 @@ static const op_case op_cases[] = {
     {HEADS("2") ", %a: " T("4"), "%y, %n = selective_scan %s, %x, %q, %q, %a, %t, %a, %a {chunk = 2}", "ynyn"},
     {HEADS("1") ", %a: " T("4,3") ", %b: " T("4"), "%y, %n = selective_scan %s, %x, %q, %q, %a, %t, %b, %b, %x", "ynyn"},
     {QKV("4") ", %m: " T("4,1,5"), ATTEND ", %m {causal = true}", "yynn"},
-    {QKV("2") ", %m: bool[n,1,3,5]", ATTEND ", %m", "yynn"},
-    {QKV("1"), ATTEND " {causal = true, window = 2}", "yynn"}};
+    {QKV("2") ", %m: bool[n,1,3,5]", ATTEND ", %m", "yyyn"},
+    {QKV("1"), ATTEND " {causal = true, window = 2}", "yyyn"}};
 // clang-format on
 
 /* The loss weighs each element of %y differently, or a softmax's gradient would be zero. */

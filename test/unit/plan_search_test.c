@@ -198,7 +198,7 @@ static plan_list list_all_plans(gir_planner *planner, const problem *p) {
   plan_list all = {0};
   for (int64_t tp = 1; tp <= p->devices; tp *= 2) {
     for (int i = 0; i < (tp > 1 ? 4 : 2); i++) {
-      gir_strategy s = {.mesh.of[GIR_TP] = tp,
+      gir_strategy s = {.mesh.of = {[GIR_TP] = tp, [GIR_CP] = 1, [GIR_EP] = 1},
                         .recompute = i % 2 ? GIR_RECOMPUTE_FULL : GIR_RECOMPUTE_NONE,
                         .sequence_parallel = i / 2};
       for (s.micro_batch = 1; s.micro_batch <= p->batch; s.micro_batch++)

@@ -1,6 +1,7 @@
 #include "cost/devices/collectives.h"
 
 #include "cost/model/model.h"
+#include "ops/ops.h"
 
 #include <math.h>
 
@@ -22,8 +23,9 @@ static const char *op_name_of(gir_collective_kind kind) {
 }
 
 gir_collective_shape gir_collective_shape_of(const gir_graph *graph, const gir_op *op) {
-  gir_collective_kind kind = 0;
-  while (kind < GIR_SEND && strcmp(op_name_of(kind), op->def->name) != 0)
+  bool routes = GIR_OP_IS_ONE_OF(op, &gir_op_dispatch, &gir_op_combine);
+  gir_collective_kind kind = routes ? GIR_ALL_TO_ALL : 0;
+  while (!routes && kind < GIR_SEND && strcmp(op_name_of(kind), op->def->name) != 0)
     kind++;
   int64_t whole = gir_max_i64(gir_type_bytes(gir_op_operand_type(graph, op, 0)),
                               gir_type_bytes(gir_op_result_type(graph, op, 0)));

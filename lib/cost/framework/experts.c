@@ -18,9 +18,10 @@ static bool is_of_experts(const gir_graph *graph, const gir_op *op) {
  * an activation. Their gradients come the other way round. */
 static bool is_first_product(const gir_graph *graph, const gir_op *op) {
   const gir_op *source = gir_value_producer(graph, op->operands[ROWS]);
+  bool is_routed = GIR_OP_IS_ONE_OF(source, &gir_op_dispatch, &gir_op_local_dispatch);
   if (op->tags->phase != GIR_PHASE_BACKWARD)
-    return gir_op_is(source, &gir_op_gather);
-  return !gir_op_is(source, &gir_op_scatter_elements);
+    return is_routed || GIR_OP_IS_ONE_OF(source, &gir_op_gather, &gir_op_reshape);
+  return !is_routed && !gir_op_is(source, &gir_op_scatter_elements);
 }
 
 /* masked_fill, with a flag for each row. Out of place, it begins with a copy. */

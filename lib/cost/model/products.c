@@ -1,6 +1,7 @@
 /* Reads the shapes of matmuls and attention from their ops. */
 #include "cost/model/constants.h"
 #include "cost/model/describe.h"
+#include "ops/attention.h"
 #include "ops/language_model.h"
 #include "ops/quantization.h"
 #include "ops/rules.h"
@@ -121,6 +122,18 @@ static bool masks_each_query(const gir_graph *graph, const gir_op *op, size_t op
   return mask->rank >= 2 && mask->dims[mask->rank - 2] > 1;
 }
 
+/* The queries are a part of a causal sequence. A ring deals them out from both ends, so that each
+ * device has the mean work, and does it in square blocks. */
+static void share_causal_work(gir_attention_shape *s) {
+  double window = s->window > 0 ? fmin(s->window, s->keys) : s->keys;
+  double blocks = window * (2 - window / s->keys) / s->queries;
+  s->keys = s->queries;
+  if (blocks <= 1)
+    return;
+  s->batch *= blocks;
+  s->window = 0;
+}
+
 void gir_describe_attention(gir_kernel *kernel, const gir_layout *layout, const gir_op *op) {
   enum { BATCH, HEADS, SEQ, DIM };
   enum { Q, K, V, FORWARD_OPERANDS, GRADIENT_OPERANDS = 6 };
@@ -129,8 +142,8 @@ void gir_describe_attention(gir_kernel *kernel, const gir_layout *layout, const 
   bool is_gradient = op->def->kernel == GIR_KERNEL_ATTENTION_GRAD;
   const gir_dim *q = gir_op_operand_type(layout->graph, op, Q)->dims;
   const gir_dim *v = gir_op_operand_type(layout->graph, op, V)->dims;
-  bool has_mask =
-      masks_each_query(layout->graph, op, is_gradient ? GRADIENT_OPERANDS : FORWARD_OPERANDS);
+  size_t mask = is_gradient ? GRADIENT_OPERANDS : FORWARD_OPERANDS;
+  bool has_mask = masks_each_query(layout->graph, op, mask);
   bool is_decoding = q[SEQ] == 1 && v[SEQ] > 1;
   bool is_causal = gir_op_bool(op, "causal") && !is_decoding;
   kernel->family = GIR_FAMILY_ATTENTION;
@@ -145,6 +158,9 @@ void gir_describe_attention(gir_kernel *kernel, const gir_layout *layout, const 
                                             .is_causal = is_causal,
                                             .has_mask = has_mask,
                                             .is_gradient = is_gradient};
+  if (is_causal && mask < op->operand_count &&
+      gir_mask_holds_positions(gir_op_operand_type(layout->graph, op, mask)))
+    share_causal_work(&kernel->attention);
   kernel->attention.has_dropout = (is_gradient || op->result_count > 1) &&
                                   gir_graph_metadata(layout->graph, GIR_META_ATTENTION_DROPOUT);
   kernel->attention.stores_keys = op->result_count == 1 && (is_causal || q[SEQ] == 1);

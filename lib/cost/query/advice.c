@@ -52,7 +52,7 @@ static bool fuse_loss(sketch *s, const advisor *a) {
 }
 
 static bool shard(sketch *s, const advisor *a) {
-  double replicas = (double)a->cost->step.plan.strategy.mesh.of[GIR_DP];
+  double replicas = (double)gir_replicas_of(&a->cost->step.plan.strategy.mesh, false).devices;
   s->weights /= replicas;
   s->gradients /= replicas;
   s->state /= a->options->zero ? 1 : replicas;

@@ -72,6 +72,23 @@ static size_t find_batch(const gir_job *job) {
   return job->scenario.options.is_distributed ? found : count;
 }
 
+enum { QUERIES, KEYS };
+
+static int64_t heads_of(const gir_job *job, size_t operand) {
+  enum { HEADS_DIM = 1 };
+  /* Passes may make the op out of its parts, or take it apart. */
+  const gir_graph *const graphs[] = {job->settled.graph, job->step};
+  for (size_t i = 0; i < GIR_COUNT_OF(graphs); i++) {
+    GIR_FOR_EACH_OP (op, graphs[i]) {
+      if (!gir_op_is(op, &gir_op_attention))
+        continue;
+      gir_dim heads = gir_op_operand_type(graphs[i], op, operand)->dims[HEADS_DIM];
+      return gir_dim_is_static(heads) ? heads : 0;
+    }
+  }
+  return 0;
+}
+
 static gir_status start_planner(gir_job *job, gir_diags *diags) {
   const gir_options *options = &job->scenario.options;
   size_t count = job->symbols.count;
@@ -96,8 +113,11 @@ static gir_status start_planner(gir_job *job, gir_diags *diags) {
                                    .has_tf32 = job->target->has_tf32};
   gir_pricer_init(&job->pricer, &job->scenario, job->target);
   gir_pricer_init(&job->rough_pricer, &job->scenario, &job->rough_target);
-  return gir_planner_step(&job->step, job->output_dtypes, &job->planner,
-                          (gir_recompute)options->recompute, diags);
+  GIR_TRY(gir_planner_step(&job->step, job->output_dtypes, &job->planner,
+                           (gir_recompute)options->recompute, diags));
+  job->planner.key_heads = heads_of(job, KEYS);
+  job->planner.gpus_per_node = model->gpus_per_node;
+  return GIR_OK;
 }
 
 gir_status gir_job_open(gir_job *job, const gir_graph *graph, const gir_bindings *dims,
@@ -160,6 +180,7 @@ gir_strategy gir_job_strategy(const gir_job *job, int64_t batch) {
   for (gir_parallel_axis axis = 0; axis < GIR_PARALLEL_AXES; axis++)
     strategy.mesh.of[axis] = gir_max_i64(strategy.mesh.of[axis], 1);
   strategy.interleave = gir_max_i64(strategy.interleave, 1);
+  strategy.context_method = gir_choose_context_method(&job->planner, &strategy.mesh);
   if (!gir_job_splits_batch(job))
     strategy.micro_batch = gir_min_i64(gir_replica_batch(&strategy, batch),
                                        job->planner.batch ? INT64_MAX : job->planner.fixed_batch);
@@ -200,17 +221,4 @@ gir_status gir_job_cost(gir_step_cost *out, gir_job *job, gir_diags *diags) {
   return gir_planner_cost(out, &job->planner, &strategy, gir_job_batch(job), diags);
 }
 
-int64_t gir_job_heads(const gir_job *job) {
-  enum { HEADS_DIM = 1 };
-  /* Passes may make the op out of its parts, or take it apart. */
-  const gir_graph *const graphs[] = {job->settled.graph, job->step};
-  for (size_t i = 0; i < GIR_COUNT_OF(graphs); i++) {
-    GIR_FOR_EACH_OP (op, graphs[i]) {
-      if (!gir_op_is(op, &gir_op_attention))
-        continue;
-      gir_dim heads = gir_op_operand_type(graphs[i], op, 0)->dims[HEADS_DIM];
-      return gir_dim_is_static(heads) ? heads : 0;
-    }
-  }
-  return 0;
-}
+int64_t gir_job_heads(const gir_job *job) { return heads_of(job, QUERIES); }

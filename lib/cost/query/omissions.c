@@ -136,10 +136,15 @@ static void note_mesh(gir_cost *cost, const gir_job *job, gir_diags *diags) {
                 "tp=%" PRId64 " does not divide the %" PRId64
                 " heads of the recurrent layers, which Megatron-LM and vLLM refuse",
                 tp, heads);
-  if (cost->scenario.options.train && strategy->mesh.of[GIR_DP] > 1 &&
+  if (cost->scenario.options.train && gir_replicas_of(&strategy->mesh, false).devices > 1 &&
       cost->scenario.framework->replication[strategy->zero].has_buckets)
     gir_assume(&cost->assumed, "DDP's buckets hold a second copy of the gradients, as they do "
                                "without gradient_as_bucket_view.");
+  if (strategy->mesh.of[GIR_CP] > 1 && !cost->scenario.options.given.context_parallel)
+    gir_assume(&cost->assumed, "Context parallelism is by %.*s (--context-parallel).",
+               GIR_TEXT_ARGS(gir_choice_name("context-parallel", strategy->context_method)));
+  if (gir_experts_split_tokens(&strategy->mesh) && !cost->scenario.options.sequence_parallel)
+    gir_assume(&cost->assumed, "As ep reaches beyond tp, tp splits the tokens too.");
   const gir_gpu *gpu = cost->target.model;
   bool assumes_network = gpu && !cost->scenario.options.given.network &&
                          gir_device_count(&strategy->mesh) > gpu->gpus_per_node;

@@ -28,12 +28,33 @@ static void forget_piece(gir_planner *planner) {
   planner->step_of_piece = NULL;
 }
 
+bool gir_share_piece(const gir_strategy *a, const gir_strategy *b) {
+  return a->mesh.of[GIR_TP] == b->mesh.of[GIR_TP] && a->mesh.of[GIR_CP] == b->mesh.of[GIR_CP] &&
+         a->mesh.of[GIR_EP] == b->mesh.of[GIR_EP] && a->sequence_parallel == b->sequence_parallel &&
+         a->context_method == b->context_method;
+}
+
+gir_context_method gir_choose_context_method(const gir_planner *planner, const gir_degrees *mesh) {
+  const gir_options *options = &planner->scenario->options;
+  int64_t group = mesh->of[GIR_TP] * mesh->of[GIR_CP];
+  if (options->given.context_parallel)
+    return (gir_context_method)options->context_parallel;
+  bool suits = mesh->of[GIR_CP] > 1 && planner->key_heads > 0 && planner->key_heads % group == 0 &&
+               planner->gpus_per_node % group == 0;
+  return suits ? GIR_CONTEXT_ALL_TO_ALL : GIR_CONTEXT_RING;
+}
+
+/* Tokens can be exchanged without padding only if they are known to divide evenly. */
+static bool needs_lengths(const gir_planner *planner, const gir_strategy *strategy) {
+  const int64_t *of = strategy->mesh.of;
+  return of[GIR_CP] > 1 || (of[GIR_EP] > 1 && of[GIR_TP] > 1 && planner->scenario->options.train);
+}
+
 static void forget_what_differs(gir_planner *planner, const gir_strategy *strategy) {
   const gir_strategy *last = &planner->last;
   bool has_other_batch = strategy->micro_batch != last->micro_batch;
-  if (strategy->mesh.of[GIR_TP] != last->mesh.of[GIR_TP] ||
-      strategy->sequence_parallel != last->sequence_parallel ||
-      strategy->recompute != last->recompute || (has_other_batch && !planner->batch))
+  if (!gir_share_piece(strategy, last) || strategy->recompute != last->recompute ||
+      (has_other_batch && !planner->batch))
     forget_piece(planner);
   else if (has_other_batch)
     forget_profile(planner);
@@ -44,7 +65,7 @@ static void forget_what_differs(gir_planner *planner, const gir_strategy *strate
 }
 
 void gir_planner_rebind(gir_planner *planner, gir_pricer *pricer) {
-  forget_profile(planner);
+  (needs_lengths(planner, &planner->last) ? forget_piece : forget_profile)(planner);
   planner->pricer = pricer;
 }
 
@@ -90,27 +111,45 @@ static int64_t batch_pieces(const gir_planner *planner, const gir_strategy *stra
   return planner->batch ? 1 : gir_ceil_div(planner->fixed_batch, strategy->micro_batch);
 }
 
+/* With every dim bound but the batch. */
+static gir_status bind_lengths(gir_graph **out, gir_planner *planner, const gir_graph *graph,
+                               gir_diags *diags) {
+  if (planner->batch)
+    planner->batch->value = planner->batch->symbol;
+  return gir_graph_substitute(out, graph, planner->bindings, planner->binding_count, diags);
+}
+
+static gir_status refuse_dims(bool *is_valid, gir_status status) {
+  if (is_valid)
+    *is_valid = false;
+  return is_valid ? GIR_OK : status;
+}
+
 gir_status gir_planner_profile(bool *is_valid, gir_planner *planner, const gir_strategy *strategy,
                                gir_diags *diags) {
   forget_what_differs(planner, strategy);
   if (planner->profile)
     return GIR_OK;
   const gir_graph *step;
+  gir_graph *bound = NULL;
+  gir_status status = GIR_OK;
   GIR_TRY(gir_planner_step(&step, NULL, planner, strategy->recompute, diags));
   if (planner->step_of_piece != step) {
     forget_piece(planner);
-    GIR_TRY(gir_take_piece(&planner->piece, step, planner->scenario, strategy,
-                           batch_pieces(planner, strategy), diags));
+    if (needs_lengths(planner, strategy))
+      status = bind_lengths(&bound, planner, step, is_valid ? NULL : diags);
+    if (status != GIR_OK)
+      return refuse_dims(is_valid, status);
+    status = gir_take_piece(&planner->piece, bound ? bound : step, planner->scenario, strategy,
+                            batch_pieces(planner, strategy), diags);
+    gir_graph_free(bound);
+    GIR_TRY(status);
   }
   planner->step_of_piece = step;
-  gir_graph *bound;
-  gir_status status = gir_planner_bind(&bound, planner, planner->piece ? planner->piece : step,
-                                       strategy, is_valid ? NULL : diags);
-  if (status == GIR_OK)
-    return gir_profile_new(&planner->profile, bound, planner->pricer, diags);
-  if (is_valid)
-    *is_valid = false;
-  return is_valid ? GIR_OK : status;
+  status = gir_planner_bind(&bound, planner, planner->piece ? planner->piece : step, strategy,
+                            is_valid ? NULL : diags);
+  return status == GIR_OK ? gir_profile_new(&planner->profile, bound, planner->pricer, diags)
+                          : refuse_dims(is_valid, status);
 }
 
 gir_status gir_check_batch(const gir_planner *planner, const gir_strategy *strategy, int64_t batch,

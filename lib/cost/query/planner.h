@@ -1,5 +1,5 @@
 /* Costing strategies for one graph. A planner keeps what it made for the last strategy, so the next
- * is cheap as far as it agrees: on tp, sequence parallelism and recomputation, then on the
+ * is cheap as far as it agrees: on the piece and the recomputation, then on the
  * micro-batch, then on the pipeline. */
 #ifndef GIR_COST_QUERY_PLANNER_H
 #define GIR_COST_QUERY_PLANNER_H
@@ -21,6 +21,7 @@ typedef struct gir_planner {
   gir_binding *batch;  /* Among them; NULL if the batch is no symbol, or there is no mesh. */
   int64_t fixed_batch; /* Then, its size. */
   const gir_decoding *decoding; /* May be NULL. */
+  int64_t key_heads, gpus_per_node;
 
   gir_pricer *pricer;
   GIR_VEC(gir_built_step) steps;
@@ -34,6 +35,11 @@ typedef struct gir_planner {
 void gir_planner_free(gir_planner *planner);
 /* To be called when a binding has changed, or tasks are to have other times. */
 void gir_planner_rebind(gir_planner *planner, gir_pricer *pricer);
+
+/* Whether one device has the same graph under both, but for recomputation. */
+bool gir_share_piece(const gir_strategy *a, const gir_strategy *b);
+/* The option's, or else all-to-all where the group is in one node and has a key head for each. */
+gir_context_method gir_choose_context_method(const gir_planner *planner, const gir_degrees *mesh);
 
 /* The whole model's step, while its dims are symbols. `output_dtypes` is as for gir_build_step. */
 gir_status gir_planner_step(const gir_graph **out, gir_dtype *output_dtypes, gir_planner *planner,

@@ -265,8 +265,9 @@ static bool list_candidates(searcher *s) {
       continue;
     for (int64_t pp = 1; pp <= devices / tp; pp++) {
       int64_t dp = devices / tp / pp;
-      gir_strategy mesh = {{{[GIR_DP] = dp, [GIR_TP] = tp, [GIR_PP] = pp}},
-                           .interleave = s->options->interleave};
+      gir_strategy mesh = {
+          {{[GIR_DP] = dp, [GIR_TP] = tp, [GIR_PP] = pp, [GIR_CP] = 1, [GIR_EP] = 1}},
+          .interleave = s->options->interleave};
       if (dp * tp * pp == devices && allows(given[GIR_PP], pp) && allows(given[GIR_DP], dp) &&
           !add_mesh(s, mesh))
         return false;
@@ -382,7 +383,8 @@ static void try_pipelines(int64_t *fewest, gir_search_space space, gir_strategy 
 /* Only the choices that need the least memory are tried. */
 int64_t gir_fewest_devices(gir_search_space space, gir_batch_rule batch) {
   const gir_options *options = options_of(space);
-  gir_strategy strategy = {.micro_batch = gir_max_i64(options->micro_batch, 1),
+  gir_strategy strategy = {.mesh.of = {[GIR_CP] = 1, [GIR_EP] = 1},
+                           .micro_batch = gir_max_i64(options->micro_batch, 1),
                            .interleave = gir_max_i64(options->interleave, 1),
                            .recompute = fixes_recompute(options) ? (gir_recompute)options->recompute
                                                                  : GIR_RECOMPUTE_FULL};

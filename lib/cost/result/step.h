@@ -22,7 +22,8 @@ gir_status gir_weigh_plan(gir_plan *plan, const gir_schedule *schedule, const gi
 gir_status gir_time_plan(gir_plan *plan, const gir_schedule *schedule, gir_diags *diags);
 
 static inline double gir_exposed_us(const double parts_us[GIR_PART_COUNT]) {
-  return parts_us[GIR_PART_TENSOR_PARALLEL] + parts_us[GIR_PART_PIPELINE_SENDS] +
+  return parts_us[GIR_PART_TENSOR_PARALLEL] + parts_us[GIR_PART_CONTEXT_PARALLEL] +
+         parts_us[GIR_PART_EXPERT_PARALLEL] + parts_us[GIR_PART_PIPELINE_SENDS] +
          parts_us[GIR_PART_DATA_PARALLEL];
 }
 

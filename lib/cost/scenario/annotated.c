@@ -27,7 +27,7 @@ static bool read_mesh(gir_degrees *out, const gir_graph *graph, gir_diags *diags
     gir_parallel_axis axis = gir_find_parallel_axis(gir_name_text(mesh->names[i]));
     if (axis == GIR_PARALLEL_AXES) {
       gir_warning(diags, GIR_NOWHERE,
-                  "leaving out the graph's mesh axis %s, as a plan has only dp, tp and pp",
+                  "leaving out the graph's mesh axis %s, as a plan has only dp, tp, pp, cp and ep",
                   mesh->names[i]);
       is_whole = false;
       continue;
@@ -55,6 +55,11 @@ void gir_adopt_graph_mesh(gir_options *options, const gir_graph *graph, gir_diag
   if (!options->given.mesh && !options->plan)
     options->mesh = own;
   options->sequence_parallel |= graph->mesh->splits_sequence && options->mesh.of[GIR_TP] > 1;
+  if (!options->given.mesh && !options->given.context_parallel && own.of[GIR_CP] > 1) {
+    options->context_parallel =
+        graph->mesh->exchanges_heads ? GIR_CONTEXT_ALL_TO_ALL : GIR_CONTEXT_RING;
+    options->given.context_parallel = true;
+  }
 }
 
 gir_status gir_require_whole_model(const gir_graph *graph, gir_diags *diags) {

@@ -209,8 +209,14 @@ static const gir_pass_def drop_micro_batch_sums = {"drop-micro-batch-sums",
 gir_status gir_take_piece(gir_graph **out, const gir_graph *step, const gir_scenario *scenario,
                           const gir_strategy *strategy, int64_t batch_pieces, gir_diags *diags) {
   pipeline p = {step, pass_options_of(scenario, strategy->recompute), diags};
-  gir_parallelism how = {batch_pieces, strategy->mesh.of[GIR_TP], strategy->sequence_parallel};
-  if (how.data > 1 || how.tensor > 1) {
+  const int64_t *of = strategy->mesh.of;
+  gir_parallelism how = {batch_pieces,
+                         of[GIR_CP],
+                         of[GIR_TP],
+                         of[GIR_EP],
+                         strategy->sequence_parallel,
+                         strategy->context_method == GIR_CONTEXT_ALL_TO_ALL};
+  if (how.data > 1 || how.context > 1 || how.tensor > 1 || how.expert > 1) {
     p.status = gir_parallelize(&p.latest, step, how, diags);
     run_if(&p, how.data > 1, &drop_micro_batch_sums);
   } else if (!scenario->options.is_distributed && gir_awaits_partition(step)) {

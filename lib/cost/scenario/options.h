@@ -32,6 +32,8 @@ typedef bool gir_flag_option;
 typedef int64_t gir_number_option;
 typedef int64_t gir_size_option;
 typedef double gir_rate_option;
+typedef double gir_price_option;
+typedef double gir_count_option;
 typedef unsigned gir_choice_option;
 typedef const char *gir_text_option;
 typedef gir_degrees gir_mesh_option;

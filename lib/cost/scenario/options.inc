@@ -18,6 +18,7 @@ OPTION(expandable_segments, flag, "expandable-segments", NULL, "As PyTorch's exp
 OPTION(memory, size, "memory", "SIZE", "The most that the allocator may reserve: 23GiB.")
 OPTION(network, rate, "network", "GB/S", "The speed of each GPU's network card.")
 OPTION(gpus_per_node, number, "gpus-per-node", "N", "How many GPUs share fast links (8).", .most = 1 << 16)
+OPTION(price, price, "price", "USD", "What one GPU costs for an hour.")
 
 SECTION("The model")
 OPTION(framework, choice, "framework", GIR_FRAMEWORK_NAMES, "Who runs it (pytorch).")
@@ -43,14 +44,16 @@ OPTION(lora, number, "lora", "RANK", "Train only low-rank adapters.", .most = 1 
 OPTION(lora_targets, text, "lora-targets", "NAME,...", "Adapt these layers, or all-linear (queries and values).")
 
 SECTION("Many GPUs; --plan, --zero, --interleave and --recompute imply --train")
-OPTION(mesh, mesh, "mesh", "dp=N,tp=N,pp=N", "Spread the model over data, tensor and pipeline axes.", .distributes = true)
+OPTION(mesh, mesh, "mesh", "AXIS=N,...", "Spread the model over the axes dp, tp, pp, cp and ep.", .distributes = true)
 OPTION(plan, number, "plan", "N", "Find the best ways to train on N devices.", .most = GIR_MAX_DEVICES, .trains = true, .distributes = true)
 OPTION(zero, choice, "zero", "0|1|2|3", "Shard optimizer state (1), or use FSDP (2 and 3).", .trains = true, .distributes = true)
 OPTION(global_batch, number, "global-batch", "N", "The samples in a step, if the graph's own batch is fixed.", .most = INT32_MAX, .distributes = true)
 OPTION(micro_batch, number, "micro-batch", "N", "Run N samples at a time, and accumulate the gradients.", .most = INT32_MAX, .distributes = true)
 OPTION(sequence_parallel, flag, "sequence-parallel", NULL, "Split the norms and residuals over tp too.", .distributes = true)
+OPTION(context_parallel, choice, "context-parallel", GIR_CONTEXT_METHOD_NAMES, "How attention spans cp.", .distributes = true)
 OPTION(interleave, number, "interleave", "N", "Give each pipeline stage N chunks of the model.", .most = GIR_MAX_DEVICES, .trains = true, .distributes = true)
 OPTION(recompute, choice, "recompute", GIR_RECOMPUTE_NAMES, "What to compute again; full is --checkpoint.", .trains = true, .distributes = true)
+OPTION(tokens, count, "tokens", "N", "Give the days that a run of so many tokens takes: 15T.", .trains = true, .distributes = true)
 
 SECTION("Measuring")
 OPTION(measure, flag, "measure", NULL, "Time each op on a real device.")

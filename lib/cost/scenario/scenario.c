@@ -109,11 +109,19 @@ static gir_status resolve_mesh(resolver *r) {
                            GIR_MAX_DEVICES);
   bool is_whole = true;
   for (gir_parallel_axis axis = 0; axis < GIR_PARALLEL_AXES; axis++)
-    is_whole &= given[axis] > 0;
+    is_whole &= given[axis] > 0 || axis == GIR_EP;
   if (o->plan && (is_whole ? o->plan != devices : o->plan % devices))
     return gir_usage_error(r->diags,
                            "--plan %" PRId64 " cannot keep a --mesh of %" PRId64 " devices",
                            o->plan, devices);
+  int64_t stage = (o->plan ? o->plan : devices) / gir_max_i64(given[GIR_PP], 1);
+  if (given[GIR_EP] > 1 && stage % given[GIR_EP] != 0)
+    return gir_usage_error(r->diags,
+                           "ep=%" PRId64 " adds no devices, so it must divide dp x tp x cp, which "
+                           "is %" PRId64 "; for so many GPUs, give dp=%" PRId64 ",ep=%" PRId64,
+                           given[GIR_EP], stage, given[GIR_EP], given[GIR_EP]);
+  if (o->given.context_parallel && given[GIR_CP] <= 1 && (given[GIR_CP] || !o->plan))
+    return gir_usage_error(r->diags, "--context-parallel is for cp; add --mesh cp=2 or more");
   /* A search chooses the axes that are not given. */
   if (o->sequence_parallel && given[GIR_TP] <= 1 && (given[GIR_TP] || !o->plan))
     return gir_usage_error(r->diags, "--sequence-parallel splits over tp; add --mesh tp=2 or more");
@@ -278,7 +286,8 @@ gir_strategy gir_given_strategy(const gir_scenario *scenario) {
                         o->interleave,
                         (gir_zero_stage)o->zero,
                         (gir_recompute)o->recompute,
-                        o->sequence_parallel};
+                        o->sequence_parallel || gir_experts_split_tokens(&o->mesh),
+                        (gir_context_method)o->context_parallel};
 }
 
 static void describe_choice(gir_buffer *out, const char *option, unsigned choice,

@@ -3,14 +3,24 @@
 #define GIR_COST_SCENARIO_STRATEGY_H
 
 #include "cost/framework/framework.h"
+#include "ir/mesh.h"
 
 enum { GIR_MAX_DEVICES = 1 << 20 };
 
-typedef enum gir_parallel_axis { GIR_DP, GIR_TP, GIR_PP, GIR_PARALLEL_AXES } gir_parallel_axis;
+typedef enum gir_parallel_axis {
+  GIR_DP,
+  GIR_TP,
+  GIR_PP,
+  GIR_CP,
+  GIR_EP,
+  GIR_PARALLEL_AXES
+} gir_parallel_axis;
 
 typedef struct gir_axis_def {
   const char *name, *meaning; /* "dp" and "data". */
-  int nesting;                /* Devices are numbered along the axis with the lowest first. */
+  /* Devices are numbered along the axis with the lowest first, as Megatron-LM numbers them. So tp
+   * and cp are the first to share a node. An axis with 0 adds no devices. */
+  int nesting;
 } gir_axis_def;
 
 extern const gir_axis_def gir_parallel_axes[GIR_PARALLEL_AXES];
@@ -26,7 +36,13 @@ typedef struct gir_degrees {
 int64_t gir_device_count(const gir_degrees *mesh);
 /* How far apart the numbers of neighbours along an axis are. */
 int64_t gir_axis_stride(const gir_degrees *mesh, gir_parallel_axis axis);
-/* "dp=4,tp=2,pp=1". */
+/* The devices that hold the same weights, those of experts or the others. */
+gir_axis_group gir_replicas_of(const gir_degrees *mesh, bool of_experts);
+/* Whether the experts' group reaches beyond a tensor group, which then has to split the tokens. */
+static inline bool gir_experts_split_tokens(const gir_degrees *mesh) {
+  return mesh->of[GIR_TP] > 1 && mesh->of[GIR_EP] > 1 && mesh->of[GIR_TP] % mesh->of[GIR_EP] != 0;
+}
+/* "dp=4,tp=2,pp=1", and cp and ep if they are above 1. */
 void gir_print_degrees(gir_buffer *out, const gir_degrees *mesh);
 
 #define GIR_RECOMPUTE_NAMES "none|attention|full"
@@ -38,6 +54,10 @@ typedef enum gir_recompute {
   GIR_RECOMPUTE_COUNT
 } gir_recompute;
 
+#define GIR_CONTEXT_METHOD_NAMES "ring|all-to-all"
+
+typedef enum gir_context_method { GIR_CONTEXT_RING, GIR_CONTEXT_ALL_TO_ALL } gir_context_method;
+
 typedef struct gir_strategy {
   gir_degrees mesh;
   int64_t micro_batch;
@@ -45,6 +65,7 @@ typedef struct gir_strategy {
   gir_zero_stage zero;
   gir_recompute recompute;
   bool sequence_parallel;
+  gir_context_method context_method;
 } gir_strategy;
 
 /* What one replica gets of a global batch. An uneven split is costed by its largest piece. */

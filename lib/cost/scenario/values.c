@@ -66,6 +66,24 @@ gir_status gir_read_rate(void *field, const gir_typed_value *typed) {
   return refuse(typed, "the GB/s of each GPU's network card, such as 50 or 400Gb/s");
 }
 
+gir_status gir_read_price(void *field, const gir_typed_value *typed) {
+  static const gir_amount_unit units[] = {{""}, {"USD"}, {"$"}, {"/h"}, {"/hr"}, {0}};
+  gir_price_option *price = field;
+  const char *text = typed->text + (typed->text[0] == '$');
+  if (gir_parse_amount(price, gir_text_of(text), units) && *price > 0 && *price <= 1e6)
+    return GIR_OK;
+  return refuse(typed, "the dollars that a GPU costs for an hour, such as 2.50");
+}
+
+gir_status gir_read_count(void *field, const gir_typed_value *typed) {
+  static const gir_amount_unit units[] = {{""},     {"K", 3},  {"M", 6}, {"B", 9},
+                                          {"G", 9}, {"T", 12}, {0}};
+  gir_count_option *count = field;
+  if (gir_parse_amount(count, gir_text_of(typed->text), units) && *count >= 1 && *count <= 1e21)
+    return GIR_OK;
+  return refuse(typed, "a count, such as 300B, 15T or 2e12");
+}
+
 gir_status gir_read_list(void *field, const gir_typed_value *typed) {
   gir_list_option *list = field;
   const char **items = GIR_ARENA_NEW(typed->arena, const char *, list->count + 1);

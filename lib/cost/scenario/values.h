@@ -24,8 +24,9 @@ struct gir_option_def {
   bool trains, distributes; /* It implies --train, or a mesh. */
 };
 
-gir_value_reader gir_read_flag, gir_read_number, gir_read_size, gir_read_rate, gir_read_choice,
-    gir_read_text, gir_read_list, gir_read_mesh, gir_read_sweep, gir_read_budget;
+gir_value_reader gir_read_flag, gir_read_number, gir_read_size, gir_read_rate, gir_read_price,
+    gir_read_count, gir_read_choice, gir_read_text, gir_read_list, gir_read_mesh, gir_read_sweep,
+    gir_read_budget;
 
 /* `choices` have "|" between them. Past the last, the text is empty. */
 gir_text gir_nth_choice(const char *choices, unsigned index);

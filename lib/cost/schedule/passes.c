@@ -11,7 +11,7 @@ typedef struct pass {
   gir_layer_span layers;
   gir_turn turn;
   gir_phase phase;
-  gir_wide bucket_bytes; /* Of the gradients that are not yet on their way. */
+  gir_replicated bucket_bytes; /* Of the gradients that are not yet on their way. */
 
   const gir_alloc *being_reduced;
 } pass;
@@ -44,10 +44,14 @@ static gir_collective_shape along(const gir_stage *stage, gir_parallel_axis axis
   return (gir_collective_shape){kind, bytes, {mesh->of[axis]}, gir_axis_stride(mesh, axis)};
 }
 
-static void among_replicas(const pass *p, gir_collective_kind kind, gir_wide bytes,
+static void among_replicas(const pass *p, gir_collective_kind kind, gir_replicated bytes,
                            gir_stream_id stream) {
-  communicate(p->stage, along(p->stage, GIR_DP, kind, (double)bytes), p->phase,
-              GIR_PART_DATA_PARALLEL, stream);
+  for (int of_experts = 0; of_experts <= (bytes.of_experts > 0); of_experts++) {
+    gir_axis_group group = gir_stage_replicas(p->stage, of_experts);
+    gir_wide own = of_experts ? bytes.of_experts : bytes.all - bytes.of_experts;
+    communicate(p->stage, (gir_collective_shape){kind, (double)own, {group.devices}, group.stride},
+                p->phase, GIR_PART_DATA_PARALLEL, stream);
+  }
 }
 
 /* A kernel for each tensor. Together they read and write so many bytes. */
@@ -164,7 +168,8 @@ static void await_weights(const pass *p, size_t layer) {
   if (!gathers(p, layer))
     return;
   gir_emit_wait(p->stage->e, GIR_GATHER_STREAM);
-  stream_through(p, "copy", GIR_PART_DATA_PARALLEL, 2 * p->stage->traffic[layer].weight_bytes, 1);
+  stream_through(p, "copy", GIR_PART_DATA_PARALLEL, 2 * p->stage->traffic[layer].weight_bytes.all,
+                 1);
 }
 
 static void finish_reduction(pass *p) {
@@ -181,7 +186,8 @@ static void scatter_gradients(pass *p, size_t layer) {
   finish_reduction(p);
   if (!p->stage->scenario->framework->accumulates_in_place) {
     gir_emit_allocate(p->stage->e, t->reduced);
-    stream_through(p, "copy", GIR_PART_DATA_PARALLEL, bytes_in(gradients) + t->gradient_bytes, 1);
+    stream_through(p, "copy", GIR_PART_DATA_PARALLEL, bytes_in(gradients) + t->gradient_bytes.all,
+                   1);
   }
   free_all(p, gradients);
   p->being_reduced = t->reduced;
@@ -201,16 +207,18 @@ static void accumulate_gradients(pass *p, size_t layer) {
     stream_through(p, "add", GIR_PART_COMPUTE, 3 * bytes_in(gradients), (int64_t)gradients->count);
     free_all(p, gradients);
   }
-  p->bucket_bytes += p->stage->traffic[layer].gradient_bytes;
+  p->bucket_bytes.all += p->stage->traffic[layer].gradient_bytes.all;
+  p->bucket_bytes.of_experts += p->stage->traffic[layer].gradient_bytes.of_experts;
 
-  bool is_full = p->bucket_bytes >= BUCKET_BYTES || layer == p->layers.first;
+  bool is_full = p->bucket_bytes.all >= BUCKET_BYTES || layer == p->layers.first;
   if (!p->turn.is_last || gir_replica_count(p->stage) == 1 || !is_full)
     return;
   if (r->has_buckets)
-    stream_through(p, "copy", GIR_PART_DATA_PARALLEL, 2 * p->bucket_bytes, 1);
+    stream_through(p, "copy", GIR_PART_DATA_PARALLEL,
+                   2 * gir_shared_bytes(p->stage, p->bucket_bytes), 1);
   among_replicas(p, r->shards_state && !r->has_buckets ? GIR_REDUCE_SCATTER : GIR_ALL_REDUCE,
                  p->bucket_bytes, GIR_REDUCE_STREAM);
-  p->bucket_bytes = 0;
+  p->bucket_bytes = (gir_replicated){0};
 }
 
 /* The passes. */
@@ -304,7 +312,7 @@ void gir_emit_step_end(const gir_stage *stage) {
   if (gir_replica_count(stage) > 1) {
     gir_emit_wait(stage->e, GIR_REDUCE_STREAM);
     stream_through(&p, "copy", GIR_PART_DATA_PARALLEL,
-                   r->has_buckets ? 2 * stage->gradient_bytes : 0, 1);
+                   r->has_buckets ? 2 * gir_shared_bytes(stage, stage->gradient_bytes) : 0, 1);
     meet_other_stages(stage, GIR_PART_DATA_PARALLEL);
   }
   double partial_bytes = 0;

@@ -5,6 +5,7 @@
 #include "cost/model/step.h"
 #include "cost/simulator/clock.h"
 #include "ops/emit.h"
+#include "passes/partition/partition.h"
 
 #include <stdlib.h>
 
@@ -42,7 +43,17 @@ static double hideable_us(const gir_gpu *gpu, const gir_collective_shape *shape,
   return gpu ? fmax(time_us - sent_bytes / gir_memory_bytes_per_us(gpu), 0) : time_us;
 }
 
-static gir_task describe_op(const gir_op *op, const gir_work *work, gir_time_source source) {
+static gir_step_part part_of_collective(const gir_mesh *mesh, const gir_op *op) {
+  if (GIR_OP_IS_ONE_OF(op, &gir_op_dispatch, &gir_op_combine))
+    return GIR_PART_EXPERT_PARALLEL;
+  size_t axis = mesh ? gir_mesh_find_axis(mesh, gir_text_of(GIR_CONTEXT_AXIS)) : 0;
+  bool is_along_cp = mesh && axis < mesh->rank && mesh->sizes[axis] > 1 &&
+                     gir_mesh_group(mesh, axis).stride == gir_op_dim(op, "stride");
+  return is_along_cp ? GIR_PART_CONTEXT_PARALLEL : GIR_PART_TENSOR_PARALLEL;
+}
+
+static gir_task describe_op(const gir_graph *graph, const gir_op *op, const gir_work *work,
+                            gir_time_source source) {
   gir_phase phase = op->tags->phase;
   return (gir_task){op,
                     gir_op_name(op),
@@ -51,9 +62,10 @@ static gir_task describe_op(const gir_op *op, const gir_work *work, gir_time_sou
                     phase == GIR_PHASE_RECOMPUTE ? 0 : work->counts.matmul_flops,
                     work->bytes_moved,
                     .phase = phase,
-                    .part = gir_op_has_trait(op, GIR_COLLECTIVE) ? GIR_PART_TENSOR_PARALLEL
-                            : phase == GIR_PHASE_UPDATE          ? GIR_PART_UPDATE
-                                                                 : GIR_PART_COMPUTE,
+                    .part = gir_op_has_trait(op, GIR_COLLECTIVE)
+                                ? part_of_collective(graph->mesh, op)
+                            : phase == GIR_PHASE_UPDATE ? GIR_PART_UPDATE
+                                                        : GIR_PART_COMPUTE,
                     .source = source,
                     .launches = work->launches};
 }
@@ -71,7 +83,7 @@ static bool describe_ops(gir_task *tasks, gir_work *work, gir_arena *scratch,
     work[index] = stands_for_loss ? (gir_work){0} : gir_count_work(&counter, op);
     if (fused->ops)
       gir_count_fused_work(&work[index], fused, op);
-    tasks[index] = describe_op(op, &work[index],
+    tasks[index] = describe_op(layout->graph, op, &work[index],
                                stands_for_loss                 ? GIR_TIME_STAND_IN
                                : gir_op_is(op, &gir_op_opaque) ? GIR_TIME_LEFT_OUT
                                                                : GIR_TIME_KNOWN);
@@ -145,6 +157,30 @@ static bool hide_collectives(gir_task *tasks, gir_arena *scratch, const gir_pric
   return true;
 }
 
+static bool passes_keys(const gir_task *task) {
+  return task->part == GIR_PART_CONTEXT_PARALLEL &&
+         GIR_OP_IS_ONE_OF(task->op, &gir_op_all_gather, &gir_op_reduce_scatter);
+}
+
+/* In a ring, each block of keys and values moves on while attention works on it, and so do their
+ * gradients. The graph has those moves as collectives just before and after the op. */
+static void hide_rings(gir_task *tasks, const gir_graph *graph, const gir_gpu *gpu) {
+  enum { REACH = 16 };
+  for (size_t at = 0; at < graph->ops.count; at++) {
+    if (!GIR_OP_IS_ONE_OF(tasks[at].op, &gir_op_attention, &gir_op_attention_grad))
+      continue;
+    double cover_us = tasks[at].time_us;
+    for (size_t i = at > REACH ? at - REACH : 0; i < at + REACH && i < graph->ops.count; i++) {
+      if (!passes_keys(&tasks[i]) || (i < at) != gir_op_is(tasks[i].op, &gir_op_all_gather))
+        continue;
+      gir_collective_shape shape = gir_collective_shape_of(graph, tasks[i].op);
+      double beside = 1 - 1 / (double)shape.group.devices; /* Nothing moves in the last round. */
+      tasks[i].hidden_us = fmin(hideable_us(gpu, &shape, tasks[i].time_us), cover_us * beside);
+      cover_us -= tasks[i].hidden_us / beside;
+    }
+  }
+}
+
 gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const gir_pricer *pricer,
                          const gir_fused_ops *fused, const bool *is_weight_gradient,
                          const uint32_t *uses, gir_diags *diags) {
@@ -172,6 +208,8 @@ gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const g
   }
   if (has_room && pricer->scenario->framework->overlap)
     has_room = hide_collectives(tasks, &scratch, pricer, &dispatcher);
+  if (has_room && layout->graph->mesh)
+    hide_rings(tasks, layout->graph, target->model);
   free(work);
   gir_arena_free(&scratch);
   return has_room ? status : gir_out_of_memory(diags);

@@ -7,6 +7,7 @@
 #include "cost/simulator/emitter.h"
 #include "ops/constant.h"
 #include "ops/ops.h"
+#include "passes/partition/partition.h"
 #include "passes/training/training.h"
 #include "support/text.h"
 
@@ -107,8 +108,9 @@ static bool find_weights(profiler *p) {
     const gir_alloc *tensor = &p->profile->allocs[i];
     bool is_param = graph->inputs.items[i].role == GIR_ROLE_PARAM;
     if (tensor->use == GIR_USE_PARAMETERS)
-      p->profile->weights[i] = (gir_weight){tensor, gir_type_elements(tensor->shape), is_param,
-                                            gir_is_resized(p->layout, i)};
+      p->profile->weights[i] = (gir_weight){
+          tensor, gir_type_elements(tensor->shape), is_param, gir_is_resized(p->layout, i),
+          .is_expert = gir_is_split_by_expert(graph, graph->inputs.items[i].value)};
     param_by_name[gir_intern_id(tensor->name)] = is_param ? i + 1 : 0;
   }
   for (size_t i = 0; param_by_name && p->scenario->options.train && i < graph->outputs.count; i++) {
@@ -299,7 +301,7 @@ static gir_status emit_layers(const profiler *p, gir_diags *diags) {
 static bool runs_by_layer(const gir_scenario *scenario) {
   return scenario->options.is_distributed &&
          (!scenario->framework->fuse || gir_splits_layers(scenario) ||
-          scenario->options.mesh.of[GIR_DP] > 1);
+          gir_replicas_of(&scenario->options.mesh, false).devices > 1);
 }
 
 /* False if memory is short. */

@@ -15,6 +15,7 @@ typedef struct gir_weight {
   bool is_encoded; /* It is a quantized weight, or the scales of one, and its type is not its size.
                     */
   bool is_trained;
+  bool is_expert;          /* ep has split it, so it has the experts' replicas. */
   uint32_t gradient_layer; /* The one whose backward pass finishes its gradient. */
 } gir_weight;
 

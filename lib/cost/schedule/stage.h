@@ -6,11 +6,16 @@
 #include "cost/schedule/schedule.h"
 #include "cost/simulator/emitter.h"
 
+/* Bytes that replicas exchange. Under ep, the experts have other replicas than the rest. */
+typedef struct gir_replicated {
+  gir_wide all, of_experts;
+} gir_replicated;
+
 /* A layer's part in what replicas exchange. Of a tied weight's gradient, a stage counts one. */
 typedef struct gir_layer_traffic {
-  gir_wide weight_bytes;
-  gir_wide gradient_bytes; /* In the type in which they are summed. */
-  gir_wide shard_bytes;    /* One replica's share of those. */
+  gir_replicated weight_bytes;
+  gir_replicated gradient_bytes; /* In the type in which they are summed. */
+  gir_wide shard_bytes;          /* One replica's share of those. */
   int64_t trained_tensors;
   /* Each is NULL unless the replication has such a buffer. */
   const gir_alloc *gathered, *reduced, *gradient_shard;
@@ -23,10 +28,11 @@ typedef struct gir_stage {
   const gir_replication *replication;
   size_t index;
   gir_layer_traffic *traffic; /* By layer, for all stages. */
+  int64_t replicas[2];        /* By whether they are the experts'. */
   const gir_weight **weights; /* Each once. */
   size_t weight_count;
   gir_stored_params stored;
-  gir_wide trained_bytes, gradient_bytes;
+  gir_replicated trained_bytes, gradient_bytes;
   gir_wide tied_bytes; /* Of the gradients that other stages have terms of. */
   int64_t tied_stages; /* The most stages that hold one of those. */
 } gir_stage;
@@ -55,8 +61,18 @@ static inline void gir_emit_sync(const gir_stage *stage, double pause_us) {
     gir_emit_event(stage->e, (gir_schedule_event){GIR_DO_SYNC, .pause_us = pause_us});
 }
 
-static inline int64_t gir_replica_count(const gir_stage *stage) {
-  return stage->terms->strategy->mesh.of[GIR_DP];
+static inline gir_axis_group gir_stage_replicas(const gir_stage *stage, bool of_experts) {
+  return gir_replicas_of(&stage->terms->strategy->mesh, of_experts);
+}
+
+/* Of all but the experts, which have no more. */
+static inline int64_t gir_replica_count(const gir_stage *stage) { return stage->replicas[false]; }
+
+/* Those that some other device has too. */
+static inline gir_wide gir_shared_bytes(const gir_stage *stage, gir_replicated bytes) {
+  return gir_replica_count(stage) == 1
+             ? 0
+             : bytes.all - (stage->replicas[true] == 1 ? bytes.of_experts : 0);
 }
 
 #endif

@@ -17,13 +17,14 @@ static weight_types types_of(const gir_stage *stage, const gir_weight *weight) {
 }
 
 static int64_t elements_of(const gir_stage *stage, const gir_weight *weight, bool is_sharded) {
-  return is_sharded ? gir_ceil_div(weight->elements, gir_replica_count(stage)) : weight->elements;
+  return is_sharded ? gir_ceil_div(weight->elements, stage->replicas[weight->is_expert])
+                    : weight->elements;
 }
 
 static gir_wide bytes_of(const gir_stage *stage, const gir_weight *weight, gir_dtype dtype,
                          bool is_sharded) {
   if (weight->is_encoded)
-    return weight->tensor->bytes / (is_sharded ? gir_replica_count(stage) : 1);
+    return weight->tensor->bytes / (is_sharded ? stage->replicas[weight->is_expert] : 1);
   return ((gir_wide)elements_of(stage, weight, is_sharded) * gir_dtype_bits(dtype) + 7) / 8;
 }
 
@@ -67,9 +68,14 @@ typedef struct holders {
   int64_t count;
 } holders;
 
+static void add_bytes(gir_replicated *sum, const gir_weight *weight, gir_wide bytes) {
+  sum->all += bytes;
+  sum->of_experts += weight->is_expert ? bytes : 0;
+}
+
 static void take_weight(gir_stage *stage, gir_layer_traffic *traffic, holders *held,
                         const gir_weight *weight) {
-  traffic->weight_bytes += weight->tensor->bytes;
+  add_bytes(&traffic->weight_bytes, weight, weight->tensor->bytes);
   if (held->last == stage)
     return;
   *held = (holders){stage, held->count + 1};
@@ -77,16 +83,18 @@ static void take_weight(gir_stage *stage, gir_layer_traffic *traffic, holders *h
   if (!weight->is_trained)
     return;
   gir_dtype summed = types_of(stage, weight).summed;
-  traffic->gradient_bytes += bytes_of(stage, weight, summed, false);
+  add_bytes(&traffic->gradient_bytes, weight, bytes_of(stage, weight, summed, false));
   traffic->shard_bytes += bytes_of(stage, weight, summed, true);
   traffic->trained_tensors++;
-  stage->gradient_bytes += bytes_of(stage, weight, summed, false);
-  stage->trained_bytes += weight->tensor->bytes;
+  add_bytes(&stage->gradient_bytes, weight, bytes_of(stage, weight, summed, false));
+  add_bytes(&stage->trained_bytes, weight, weight->tensor->bytes);
 }
 
 static void take_weights(gir_stage *stage, holders *by_input) {
   const gir_profile *profile = stage->terms->profile;
   size_t most = 0;
+  for (int of_experts = 0; of_experts < 2; of_experts++)
+    stage->replicas[of_experts] = gir_stage_replicas(stage, of_experts).devices;
   GIR_FOR_EACH_LAYER_OF_STAGE (layer, chunk, stage->terms->cuts, stage->index)
     most += profile->layers[layer].weights.count;
   stage->weights = GIR_ARENA_NEW(stage->e->arena, const gir_weight *, most);
@@ -168,14 +176,15 @@ void gir_emit_resident(gir_stage *stage) {
   GIR_FOR_EACH_LAYER_OF_STAGE (layer, chunk, stage->terms->cuts, stage->index) {
     gir_layer_traffic *t = &stage->traffic[layer];
     if (r->has_buckets && gir_replica_count(stage) > 1)
-      gir_emit_allocate(stage->e, layer_buffer(stage, layer, ".bucket", t->gradient_bytes,
+      gir_emit_allocate(stage->e, layer_buffer(stage, layer, ".bucket",
+                                               gir_shared_bytes(stage, t->gradient_bytes),
                                                GIR_USE_GRADIENTS, GIR_MAIN_STREAM));
     if (r->shards_weights)
-      t->gathered = layer_buffer(stage, layer, ".gathered", t->weight_bytes, GIR_USE_PARAMETERS,
+      t->gathered = layer_buffer(stage, layer, ".gathered", t->weight_bytes.all, GIR_USE_PARAMETERS,
                                  GIR_GATHER_STREAM);
     if (r->shards_gradients)
-      t->reduced = layer_buffer(stage, layer, ".reduced", t->gradient_bytes, GIR_USE_TEMPORARIES,
-                                GIR_MAIN_STREAM);
+      t->reduced = layer_buffer(stage, layer, ".reduced", t->gradient_bytes.all,
+                                GIR_USE_TEMPORARIES, GIR_MAIN_STREAM);
     if (r->shards_gradients && !stage->scenario->framework->accumulates_in_place)
       t->gradient_shard =
           layer_buffer(stage, layer, ".grad", t->shard_bytes, GIR_USE_GRADIENTS, GIR_REDUCE_STREAM);

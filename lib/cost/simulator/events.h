@@ -68,6 +68,8 @@ static inline void gir_usage_count(gir_usage *usage, const gir_alloc *tensor, in
 typedef enum gir_step_part {
   GIR_PART_COMPUTE,
   GIR_PART_TENSOR_PARALLEL,
+  GIR_PART_CONTEXT_PARALLEL,
+  GIR_PART_EXPERT_PARALLEL,
   GIR_PART_PIPELINE_SENDS,
   GIR_PART_DATA_PARALLEL,
   GIR_PART_BUBBLE,

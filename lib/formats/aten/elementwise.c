@@ -1,5 +1,6 @@
 /* Arithmetic, logic and comparisons. */
 #include "formats/aten/rules.h"
+#include "ops/constant.h"
 
 #include <float.h>
 #include <math.h>
@@ -63,6 +64,12 @@ static gir_value floor_divide(gir_aten *a) {
   gir_value x = gir_aten_operand(a, 0), y = gir_aten_operand(a, 1);
   if (gir_dtype_is_float(a->type->dtype))
     return gir_unary(b, &gir_op_floor, gir_div(b, x, y));
+  /* A sort's indices are never negative. */
+  double divisor;
+  if (b->status == GIR_OK && gir_shape_of(b, x).rank == 1 &&
+      gir_aten_is_permutation(b, x, gir_shape_of(b, x).dims[0]) &&
+      gir_value_splat(&divisor, b->graph, y) && divisor > 0)
+    return gir_div(b, x, y);
   return gir_div(b, gir_sub(b, x, gir_binary(b, &gir_op_mod, x, y)), y);
 }
 

@@ -13,7 +13,9 @@ extern "C" {
 
 enum gir_mesh_flag {
   /* Automatic tensor parallelism also splits the sequence between the layers. */
-  GIR_MESH_SEQUENCE_PARALLEL = 1 << 0
+  GIR_MESH_SEQUENCE_PARALLEL = 1 << 0,
+  /* Automatic context parallelism is by all-to-all, and not by a ring. */
+  GIR_MESH_ALL_TO_ALL = 1 << 1
 };
 
 /* `mesh` is "dp=2,tp=4", or NULL to keep the graph's own. Annotations stay, so it must have the

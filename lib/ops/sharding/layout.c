@@ -19,6 +19,16 @@ static int off_axis_index(const gir_way *way, size_t port, size_t dim) {
 
 const gir_sharding_rule gir_shard_off_axis = {off_axis_index};
 
+/* Its own dim can be split within each device's share. */
+static bool keeps_shares(gir_way *way) {
+  gir_share split = way->shares[0];
+  return split.dim != gir_way_axis(way) ||
+         (gir_share_section_count(split) == 0 && gir_dim_is_static(split.runs) &&
+          split.runs % gir_op_dim(way->op, "devices") == 0);
+}
+
+const gir_sharding_rule gir_shard_all_to_all = {same_index, keeps_shares};
+
 static bool is_splat(gir_way *way) { return gir_const_is_splat(way->op); }
 
 const gir_sharding_rule gir_shard_const = {same_index, is_splat};

@@ -1,4 +1,5 @@
 /* Rules for matmul, attention and the ops on windows. */
+#include "ops/attention.h"
 #include "ops/sharding/moves.h"
 #include "ops/sharding/rule.h"
 #include "ops/sharding/rules.h"
@@ -58,7 +59,7 @@ static int plane_index(const gir_way *way, size_t port, size_t dim) {
 
 const gir_sharding_rule gir_shard_planes = {plane_index};
 
-enum { BATCH, HEADS, RANK = 4 };
+enum { BATCH, HEADS, QUERIES, RANK = 4 };
 enum { Q, K, V, MASK, DY = 5, GRAD_MASK };
 
 /* Keys, values and their gradients, as against what has the query's heads. */
@@ -67,13 +68,23 @@ static bool has_key_heads(const gir_way *way, size_t port) {
   return (index == K || index == V) && (port < operands || operands > DY);
 }
 
-/* Where a port has the batch or the heads; GIR_NO_INDEX if it is broadcast. */
+static size_t mask_port(const gir_op *op) { return op->operand_count > DY ? GRAD_MASK : MASK; }
+
+static bool has_mask(const gir_op *op) {
+  return op->operand_count > DY ? op->operand_count > GRAD_MASK : gir_attention_has_mask(op);
+}
+
+/* Where a port has the batch, the heads or the queries; GIR_NO_INDEX if it is broadcast. */
 static int find_dim(const gir_way *way, size_t port, size_t wanted) {
   const gir_type *type = gir_way_type(way, port);
   size_t operands = way->op->operand_count;
   if (operands <= DY && port + 1 == operands && gir_op_bool(way->op, "sinks"))
     return wanted == HEADS && type->dims[0] != 1 ? 0 : GIR_NO_INDEX;
-  bool is_mask = port < operands && port == (operands > DY ? GRAD_MASK : MASK);
+  if (wanted == QUERIES && has_key_heads(way, port))
+    return GIR_NO_INDEX;
+  bool is_mask = port < operands && port == mask_port(way->op);
+  if (is_mask && gir_mask_holds_positions(type))
+    return wanted == QUERIES ? 0 : GIR_NO_INDEX;
   int dim = (int)wanted - (is_mask ? RANK - (int)type->rank : 0);
   return dim >= 0 && type->dims[dim] != 1 ? dim : GIR_NO_INDEX;
 }
@@ -99,12 +110,21 @@ static bool pair_heads(gir_share *queries, gir_share *keys, const gir_way *way) 
          gir_dim_divide_evenly(&keys->unit, context, key_heads, units);
 }
 
+/* Causal queries are told their positions, in the place of a mask. */
+static bool needs_positions(const gir_way *way) {
+  return gir_way_splits(way, Q, QUERIES) && gir_op_bool(way->op, "causal") &&
+         !(has_mask(way->op) && gir_mask_holds_positions(gir_way_type(way, mask_port(way->op))));
+}
+
+/* Split along the queries, it needs all the keys. */
 static bool split_attention(gir_way *way) {
   gir_share queries = way->shares[way->from], keys = queries;
-  size_t along = find_dim(way, way->from, BATCH) == (int)queries.dim ? BATCH : HEADS;
-  if (find_dim(way, way->from, along) != (int)queries.dim ||
-      (along == HEADS && !pair_heads(&queries, &keys, way)))
+  size_t along = BATCH;
+  while (along <= QUERIES && find_dim(way, way->from, along) != (int)queries.dim)
+    along++;
+  if (along > QUERIES || (along == HEADS && !pair_heads(&queries, &keys, way)))
     return false;
+  way->communicates = along == QUERIES;
   for (size_t port = 0; port < gir_op_port_count(way->op); port++) {
     int dim = find_dim(way, port, along);
     way->shares[port] = has_key_heads(way, port) ? keys : queries;
@@ -112,12 +132,35 @@ static bool split_attention(gir_way *way) {
     if (dim == GIR_NO_INDEX)
       way->shares[port] = port < way->op->operand_count ? GIR_WHOLE_SHARE : GIR_PARTIAL_SHARE;
   }
-  return true;
+  return !needs_positions(way) || !has_mask(way->op);
+}
+
+static void emit_attention(gir_local_op *local) {
+  const gir_way *way = &local->way;
+  const gir_op *op = way->op;
+  gir_builder *b = local->builder;
+  if (!needs_positions(way)) {
+    gir_emit_local(local, GIR_NO_ATTRS);
+    return;
+  }
+  gir_share split = way->shares[Q];
+  gir_value operands[GRAD_MASK + 2];
+  size_t at = mask_port(op);
+  split.dim = 0;
+  for (size_t i = 0; i < op->operand_count; i++)
+    operands[i + (i >= at)] = local->ports[i];
+  operands[at] =
+      gir_reshard(b, local->group, gir_iota(b, GIR_I64, gir_way_type(way, Q)->dims[QUERIES]),
+                  GIR_WHOLE_SHARE, split);
+  gir_value first =
+      gir_emit(b, op->def, (gir_values){operands, op->operand_count + 1}, op->details->attrs);
+  for (size_t i = 0; i < op->result_count; i++)
+    local->ports[op->operand_count + i] = gir_later_result(first, i);
 }
 
 static void emit_attention_grad(gir_local_op *local) {
   const gir_way *way = &local->way;
-  gir_emit_local(local, GIR_NO_ATTRS);
+  emit_attention(local);
   if (way->shares[Q].count == way->shares[K].count)
     return;
   for (size_t i = K; i <= V; i++) {
@@ -126,6 +169,6 @@ static void emit_attention_grad(gir_local_op *local) {
   }
 }
 
-const gir_sharding_rule gir_shard_attention = {.adjust = split_attention};
+const gir_sharding_rule gir_shard_attention = {.adjust = split_attention, .emit = emit_attention};
 const gir_sharding_rule gir_shard_attention_grad = {
     .adjust = split_attention, .emit = emit_attention_grad, .summand = DY};

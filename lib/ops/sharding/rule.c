@@ -7,7 +7,7 @@ const gir_sharding_rule *gir_op_sharding_rule(const gir_op *op) {
   if (op->def->sharding)
     return op->def->sharding;
   if (gir_op_is_grouped(op))
-    return &gir_shard_off_axis;
+    return op->operand_count == 1 ? &gir_shard_off_axis : NULL;
   return gir_op_has_trait(op, GIR_ELEMENTWISE) ? &gir_shard_elementwise : NULL;
 }
 

@@ -7,7 +7,7 @@
 /* layout.c. The second splits any dim but the attribute `dim`. */
 extern const gir_sharding_rule gir_shard_elementwise, gir_shard_off_axis, gir_shard_const,
     gir_shard_reshape, gir_shard_transpose, gir_shard_hold, gir_shard_concat, gir_shard_rows,
-    gir_shard_pad;
+    gir_shard_pad, gir_shard_all_to_all;
 /* products.c */
 extern const gir_sharding_rule gir_shard_matmul, gir_shard_conv, gir_shard_conv_transpose,
     gir_shard_conv_weight_grad, gir_shard_planes, gir_shard_attention, gir_shard_attention_grad;

@@ -102,7 +102,7 @@ gir_value gir_seed_output(gir_builder *b, const gir_graph *graph, const gir_outp
       !resolve(&sharding, b, graph->mesh, gir_output_annotation(graph, output)))
     return gir_expand(b, seed, gir_type_dims(type));
   seed = gir_expand(b, seed, gir_type_dims(sharding.types[1] ? sharding.types[1] : type));
-  for (size_t axis = 0; axis < graph->mesh->rank; axis++) {
+  for (size_t axis = 0; axis < graph->mesh->rank - graph->mesh->carved; axis++) {
     gir_axis_group group = gir_mesh_group(graph->mesh, axis);
     if (axis > 0 && sharding.shares[axis].kind == GIR_SPLIT)
       seed = gir_reshard(b, group, seed, GIR_WHOLE_SHARE, sharding.shares[axis]);
@@ -121,9 +121,16 @@ gir_value gir_complete_gradient(gir_builder *b, gir_value param, gir_value gradi
   if (!resolve(&sharding, b, mesh, stated))
     return gradient;
   gir_annotation annotation = {name, true, .whole = stated ? stated->whole : NULL};
+  /* A weight lies on the carved axes or on the others, and never on both. */
+  bool is_carved = false;
+  for (size_t axis = mesh->rank - mesh->carved; axis < mesh->rank; axis++)
+    is_carved |= sharding.shares[axis].kind == GIR_SPLIT;
+  if (is_carved && gir_mesh_carved_replicas(mesh).devices > 1)
+    gradient = gir_all_reduce(b, gir_mesh_carved_replicas(mesh), gradient);
   for (size_t axis = 0; axis < mesh->rank; axis++) {
     gir_axis_group group = gir_mesh_group(mesh, axis);
-    if (sharding.shares[axis].kind == GIR_REPLICA && group.devices > 1)
+    if (sharding.shares[axis].kind == GIR_REPLICA && group.devices > 1 &&
+        gir_mesh_is_carved(mesh, axis) == is_carved)
       gradient = gir_all_reduce(b, group, gradient);
     gradient = gir_sum_over_sharers(b, group, gradient, sharding.shares[axis]);
     if (sharding.shares[axis].kind == GIR_SPLIT)

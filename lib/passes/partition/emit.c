@@ -147,7 +147,8 @@ static void emit_op(emitter *e, const gir_op *op) {
   for (size_t i = 0; i < op->operand_count; i++)
     ports[i] = fetch_operand(e, op, i);
   if (planned->is_split && !planned->defers) {
-    gir_emit_way(&(gir_local_op){e->b, e->group, gir_planned_way(e->plan, op), ports});
+    gir_local_op local = {e->b, e->group, gir_planned_way(e->plan, op), ports};
+    (planned->emit ? planned->emit : gir_emit_way)(&local);
   } else {
     results[0] = gir_build_copy(e->b, e->old, op, ports);
     for (uint32_t i = 1; i < op->result_count; i++)

@@ -7,6 +7,13 @@ bool gir_plan_reads(const gir_op *op, size_t operand) {
   return operand == 0 || !op->def->sharding || !op->def->sharding->holds_others;
 }
 
+gir_share *gir_plan_pin(gir_axis_plan *plan, const gir_op *op, void (*emit)(gir_local_op *local)) {
+  gir_op_plan *planned = gir_plan_of(plan, op);
+  planned->is_split = true;
+  planned->emit = emit;
+  return planned->shares;
+}
+
 /* The input that an output overwrites, or whose gradient it is. */
 static gir_value find_twin(const gir_axis_plan *plan, const gir_output *output,
                            const gir_value *input_by_name) {

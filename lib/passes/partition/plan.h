@@ -34,6 +34,9 @@ typedef struct gir_op_plan {
   unsigned refusals;
   bool is_split;
   bool defers; /* It works on partial sums, whatever its shares say. */
+  /* If not NULL, the op is pinned: its shares stand, and this adds its piece in its rule's place.
+   */
+  void (*emit)(gir_local_op *local);
 } gir_op_plan;
 
 /* A port at which a split stopped, or went on only through a collective. */
@@ -90,6 +93,9 @@ static inline bool gir_op_rearranges(const gir_op *op) {
 /* False for an operand that the op only keeps alive. */
 bool gir_plan_reads(const gir_op *op, size_t operand);
 
+/* Gives the op's shares, which start whole. */
+gir_share *gir_plan_pin(gir_axis_plan *plan, const gir_op *op, void (*emit)(gir_local_op *local));
+
 /* spread.c. The seed must have no other split yet. A trial ends at its first obstacle. */
 void gir_plan_spread(gir_axis_plan *plan, gir_value seed, gir_share split, bool is_trial);
 /* Takes back the latest spread. */
@@ -100,10 +106,19 @@ void gir_plan_undo(gir_axis_plan *plan);
 bool gir_plan_sections(gir_share *out, bool *feeds_mixer, const gir_axis_plan *plan,
                        gir_value value);
 
-/* The automatic seeds. Both say whether they found anything to split. */
+/* Which layers a tensor group splits by their features. It splits the tokens of experts that it
+ * does not, unless those are pinned. */
+typedef enum gir_tensor_layers {
+  GIR_ALL_LAYERS,
+  GIR_DENSE_LAYERS,
+  GIR_EXPERT_LAYERS
+} gir_tensor_layers;
+
+/* The automatic seeds. Each says whether it found anything to split. */
 bool gir_plan_data_parallel(gir_axis_plan *plan);
-gir_status gir_plan_tensor_parallel(bool *found, gir_axis_plan *plan, bool splits_sequence,
-                                    gir_diags *diags);
+bool gir_plan_context_parallel(gir_axis_plan *plan, bool exchanges_heads);
+gir_status gir_plan_tensor_parallel(bool *found, gir_axis_plan *plan, gir_tensor_layers layers,
+                                    bool splits_sequence, gir_diags *diags);
 
 /* sums.c: a step of settling. */
 void gir_plan_defer_sums(gir_axis_plan *plan);

@@ -86,7 +86,7 @@ static void collect_wants(gir_axis_plan *plan) {
   }
   for (size_t index = graph->ops.count; index-- > 0;) {
     const gir_op *op = &graph->ops.items[index];
-    if (plan->ops[index].is_split && is_better_whole(plan, op))
+    if (plan->ops[index].is_split && !plan->ops[index].emit && is_better_whole(plan, op))
       plan->ops[index].is_split = false;
     for (size_t i = 0; i < op->operand_count; i++) {
       gir_share share = gir_planned_share(plan, op, i);

@@ -41,7 +41,8 @@ static bool can_defer(const gir_axis_plan *plan, const gir_op *op) {
   const gir_graph *graph = plan->graph;
   const gir_op *kind = unwrapped(op);
   size_t partials = count_partial_operands(plan, op);
-  if (partials == 0 || !gir_dtype_is_float(gir_op_result_type(graph, op, 0)->dtype))
+  if (partials == 0 || gir_plan_of(plan, op)->emit ||
+      !gir_dtype_is_float(gir_op_result_type(graph, op, 0)->dtype))
     return false;
   if (gir_op_is(op, &gir_op_add))
     return gir_op_operand_type(graph, op, 0) == gir_op_operand_type(graph, op, 1);

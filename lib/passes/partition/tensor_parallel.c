@@ -1,7 +1,8 @@
 /* Seeds for Megatron's tensor and sequence parallelism. They come from a graph's structure, and not
  * its names: a candidate is spread on trial, and kept if it needs only the sums that it should. */
-#include "ops/ops.h"
-#include "passes/partition/plan.h"
+#include "passes/partition/experts.h"
+
+#include <limits.h>
 
 /* How often a seed may move on to the op that stopped it, and how many of its operands are tried.
  */
@@ -25,12 +26,15 @@ typedef struct search {
   bool *feeds_layer; /* By value: a later layer reads what is made from it. */
   bool *was_tried;   /* By op. */
   gir_share *shares; /* Room for any op's ports. */
+  gir_tensor_layers layers;
 } search;
 
 /* A forward product of an activation and a weight. */
 static bool is_layer(const search *s, const gir_op *op) {
   const gir_sharding_rule *rule = op->def->sharding;
-  return is_forward(op) && rule && rule->projects && s->is_varying[op->operands[0]] &&
+  bool is_chosen =
+      s->layers == GIR_ALL_LAYERS || (s->layers == GIR_EXPERT_LAYERS) == gir_op_runs_experts(op);
+  return is_chosen && is_forward(op) && rule && rule->projects && s->is_varying[op->operands[0]] &&
          s->is_weight[op->operands[1]];
 }
 
@@ -215,6 +219,8 @@ static bool split_layer(search *s, const gir_op *layer, const gir_op *previous) 
     return true;
   if (try_sections(s, layer))
     return true;
+  if (s->layers == GIR_EXPERT_LAYERS)
+    return false;
   if (!try_heads(s, layer))
     return !s->feeds_layer[layer->first_result] && split_columns(s, layer);
   if (previous)
@@ -277,10 +283,35 @@ static void split_tokens(search *s, const gir_op *layer) {
       gir_plan_spread(plan, seed, split, false);
 }
 
+/* While they are closed, no split gets into the experts. */
+static void close_experts(const search *s, bool is_closed) {
+  GIR_FOR_EACH_OP (op, s->plan->graph)
+    if (s->layers == GIR_DENSE_LAYERS && gir_op_runs_experts(op))
+      gir_plan_of(s->plan, op)->refusals = is_closed ? UINT_MAX : 0;
+}
+
+/* For a mixture that no block's tokens have reached. */
+static bool split_expert_rows(const search *s) {
+  bool found = false;
+  GIR_FOR_EACH_OP (op, s->plan->graph) {
+    gir_share split;
+    if (s->layers != GIR_DENSE_LAYERS || !gir_op_is(op, &gir_op_grouped_matmul))
+      continue;
+    found = true;
+    if (!is_open(s->plan, op, op->first_result) ||
+        !gir_plan_plain_split(&split, s->plan, op->first_result, 0))
+      continue;
+    gir_plan_spread(s->plan, op->first_result, split, false);
+    s->plan->values[op->first_result].is_stated = true;
+  }
+  return found;
+}
+
 static bool split_layers(search *s, bool splits_sequence) {
   const gir_axis_plan *plan = s->plan;
   bool found = false;
   classify_values(s);
+  close_experts(s, true);
   const gir_op *previous = NULL;
   GIR_FOR_EACH_OP (op, plan->graph) {
     if (!is_layer(s, op))
@@ -288,15 +319,16 @@ static bool split_layers(search *s, bool splits_sequence) {
     found |= split_layer(s, op, previous);
     previous = op;
   }
-  found |= split_tables(s);
+  found |= s->layers != GIR_EXPERT_LAYERS && split_tables(s);
+  close_experts(s, false);
   GIR_FOR_EACH_OP (op, plan->graph)
     if (splits_sequence && is_layer(s, op) && gives_partial(plan, op))
       split_tokens(s, op);
-  return found;
+  return split_expert_rows(s) || found;
 }
 
-gir_status gir_plan_tensor_parallel(bool *found, gir_axis_plan *plan, bool splits_sequence,
-                                    gir_diags *diags) {
+gir_status gir_plan_tensor_parallel(bool *found, gir_axis_plan *plan, gir_tensor_layers layers,
+                                    bool splits_sequence, gir_diags *diags) {
   const gir_graph *graph = plan->graph;
   size_t ports = 0;
   GIR_FOR_EACH_OP (op, graph)
@@ -306,7 +338,8 @@ gir_status gir_plan_tensor_parallel(bool *found, gir_axis_plan *plan, bool split
               GIR_ARENA_NEW(&plan->arena, bool, graph->values.count),
               GIR_ARENA_NEW(&plan->arena, bool, graph->values.count),
               GIR_ARENA_NEW(&plan->arena, bool, graph->ops.count),
-              GIR_ARENA_NEW(&plan->arena, gir_share, ports)};
+              GIR_ARENA_NEW(&plan->arena, gir_share, ports),
+              layers};
   if (!s.is_weight || !s.is_varying || !s.feeds_layer || !s.was_tried || !s.shares)
     return gir_out_of_memory(diags);
   *found = split_layers(&s, splits_sequence);

@@ -85,7 +85,9 @@ static void name_tracks(timeline *t) {
     gir_buffer_string(&name, ", with unbound dims");
   if (gir_replay_caveat(t->cost))
     gir_buffer_format(&name, ". %s", gir_replay_caveat(t->cost));
-  track end = t->cost->step.plan.strategy.mesh.of[GIR_DP] > 1 ? TRACK_END : TRACK_SIDE_STREAMS;
+  track end = gir_replicas_of(&t->cost->step.plan.strategy.mesh, false).devices > 1
+                  ? TRACK_END
+                  : TRACK_SIDE_STREAMS;
   for (track on = 0; on < end; on++) {
     begin_event(t, "M", on ? "thread_name" : "process_name", on, 0, 0);
     gir_json_write_string(t->json, "name", gir_buffer_c_string(&name));

@@ -2,6 +2,12 @@
 
 #include <stdio.h>
 
+static void write_choice(gir_json_writer *json, const char *key, gir_text choice) {
+  char text[16];
+  snprintf(text, sizeof text, "%.*s", GIR_TEXT_ARGS(choice));
+  gir_json_write_string(json, key, text);
+}
+
 static void write_strategy(gir_json_writer *json, const gir_plan *plan) {
   const gir_strategy *strategy = &plan->strategy;
   gir_json_write_integer(json, "devices", gir_device_count(&strategy->mesh));
@@ -13,10 +19,10 @@ static void write_strategy(gir_json_writer *json, const gir_plan *plan) {
   gir_json_write_integer(json, "micro_batches", gir_micro_batch_count(strategy, plan->batch));
   gir_json_write_integer(json, "interleave", strategy->interleave);
   gir_json_write_bool(json, "sequence_parallel", strategy->sequence_parallel);
-  char recompute[16];
-  snprintf(recompute, sizeof recompute, "%.*s",
-           GIR_TEXT_ARGS(gir_choice_name("recompute", strategy->recompute)));
-  gir_json_write_string(json, "recompute", recompute);
+  write_choice(json, "recompute", gir_choice_name("recompute", strategy->recompute));
+  if (strategy->mesh.of[GIR_CP] > 1)
+    write_choice(json, "context_parallel",
+                 gir_choice_name("context-parallel", strategy->context_method));
 }
 
 static void write_if_known(gir_json_writer *json, const char *key, double value) {
@@ -28,7 +34,8 @@ static void write_if_known(gir_json_writer *json, const char *key, double value)
 
 static void write_plan(gir_json_writer *json, const gir_cost *cost, const gir_plan *plan) {
   static const char *const parts[GIR_PART_COUNT] = {
-      "compute_us", "tp_exposed_us", "pp_exposed_us", "dp_exposed_us", "bubble_us", "update_us"};
+      "compute_us",    "tp_exposed_us", "cp_exposed_us", "ep_exposed_us",
+      "pp_exposed_us", "dp_exposed_us", "bubble_us",     "update_us"};
   write_strategy(json, plan);
   gir_buffer flags = {0};
   gir_append_plan_flags(&flags, cost, plan);

@@ -107,6 +107,9 @@ void gir_report_plan_subject(gir_buffer *out, const gir_cost *cost) {
     gir_buffer_format(out, ", ZeRO %d", (int)strategy->zero);
   if (strategy->sequence_parallel)
     gir_buffer_string(out, ", sequence parallel");
+  if (strategy->mesh.of[GIR_CP] > 1)
+    gir_buffer_format(out, ", cp by %.*s",
+                      GIR_TEXT_ARGS(gir_choice_name("context-parallel", strategy->context_method)));
   if (strategy->interleave > 1)
     gir_buffer_format(out, ", %" PRId64 " chunks to a stage", strategy->interleave);
   if (strategy->recompute != GIR_RECOMPUTE_NONE)
@@ -122,6 +125,8 @@ static void print_time(gir_buffer *out, const gir_cost *cost) {
   static const char *const labels[GIR_PART_COUNT] = {
       "the passes",
       "exposed tensor-parallel communication",
+      "exposed context-parallel communication",
+      "exposed expert-parallel communication",
       "exposed pipeline communication",
       "exposed data-parallel communication",
       "pipeline bubble",

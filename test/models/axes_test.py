@@ -1,0 +1,171 @@
+"""Expert and context parallelism: the pieces against the whole model, and what they cost.
+
+families_test.py holds the whole models to transformers. The weights here are drawn at random, so
+the experts' loads are uneven.
+"""
+
+import collections
+import json
+import re
+import tempfile
+import unittest
+from pathlib import Path
+
+import harness
+
+np = harness.peer("numpy")
+TOLERANCE = 2e-4
+BASE = {
+    "hidden_size": 16,
+    "intermediate_size": 16,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 4,
+    "vocab_size": 32,
+}
+MIXTURE = {"num_experts_per_tok": 2, "moe_intermediate_size": 8}
+MIXTURES = {
+    "qwen3_moe": MIXTURE | {"num_experts": 8, "norm_topk_prob": True},
+    "gpt_oss": {"num_local_experts": 8, "num_experts_per_tok": 3, "sliding_window": 3},
+    "llama4_text": {"num_local_experts": 8, "intermediate_size_mlp": 16, "attention_chunk_size": 3},
+    "deepseek_v3": MIXTURE
+    | {"n_routed_experts": 8, "n_group": 2, "topk_group": 1, "first_k_dense_replace": 1}
+    | {"num_key_value_heads": 4, "q_lora_rank": 8, "kv_lora_rank": 8, "v_head_dim": 4}
+    | {"qk_rope_head_dim": 4, "qk_nope_head_dim": 4},
+}
+LONG = {
+    "llama": {},
+    "mistral": {"sliding_window": 3},
+    "bert": {"max_position_embeddings": 16, "hidden_dropout_prob": 0, "head_dim": None}
+    | {"attention_probs_dropout_prob": 0, "num_key_value_heads": None},
+    "qwen3_next": MIXTURE
+    | {"num_experts": 4, "shared_expert_intermediate_size": 8, "head_dim": 8}
+    | {"linear_num_key_heads": 2, "linear_num_value_heads": 4}
+    | {"linear_key_head_dim": 4, "linear_value_head_dim": 4}
+    | {"layer_types": ["linear_attention", "full_attention"]},
+}
+EXPERT_MESHES = [
+    "dp=4,ep=4",
+    "dp=4,ep=2",
+    "dp=2,tp=2,ep=2",
+    "tp=4,ep=2",
+    "tp=2,ep=2 --sequence-parallel",
+    "dp=2,tp=2,ep=4",
+    "dp=2,cp=2,tp=2,ep=4 --all-to-all",
+]
+CONTEXT_MESHES = [
+    "cp=4",
+    "cp=3",
+    "cp=2 --all-to-all",
+    "cp=4 --all-to-all",
+    "dp=2,cp=2,tp=2 --sequence-parallel",
+    "cp=2,tp=2 --all-to-all",
+]
+DIMS = {"batch": 4, "seq": 8}
+SIZES = harness.dim_flags(DIMS)
+
+
+class Folder(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def config(self, model_type, **changes):
+        keys = BASE | (MIXTURES | LONG)[model_type] | changes | {"model_type": model_type}
+        path = self.folder / f"{model_type}.json"
+        path.write_text(json.dumps({k: v for k, v in keys.items() if v is not None}))
+        return path
+
+
+class Pieces(Folder):
+    def draw_inputs(self, model, passes):
+        chance = np.random.default_rng(1)
+        header = harness.run("gopt", model, *SIZES, *passes).stdout.split(") {\n")[0]
+        flags = []
+        for name, dtype, shape in re.findall(r"%([\w.]+): (?:\w+ )?(\w+)\[([\d,]*)\]", header):
+            shape = [int(size) for size in shape.split(",") if size]
+            if dtype == "i64":
+                array = chance.integers(0, 2 if "type" in name else BASE["vocab_size"], shape)
+            else:
+                array = (0.4 * chance.standard_normal(shape)).astype(np.float32)
+            np.save(self.folder / f"{name}.npy", array)
+            flags.append(f"--input={name}={self.folder / name}.npy")
+        return flags
+
+    def results(self, model, inputs, *flags):
+        with tempfile.TemporaryDirectory() as name:
+            graph = Path(name) / "graph.gir"
+            self.assertEqual(harness.run("gopt", model, *flags, "-o", graph).stderr, "")
+            harness.run("grun", graph, *inputs, "--threads=1", "-o", name)
+            return {path.stem: np.load(path) for path in Path(name).glob("*.npy")}
+
+    def check(self, model, meshes, before=(), orders=("-grad -partition", "-partition -grad")):
+        inputs = self.draw_inputs(model, before)
+        whole = self.results(model, inputs, *SIZES, *before, "-grad")
+        self.assertGreater(sum(name.endswith(".grad") for name in whole), 3)
+        largest = max(abs(array).max() for array in whole.values())
+        for mesh in meshes:
+            for order in orders:
+                flags = [*before, "--mesh", *mesh.split(), *order.split()]
+                with self.subTest(model=model.stem, flags=flags):
+                    # Without sizes, no split is known to be even.
+                    sizes = [] if "--unbound" in flags else SIZES
+                    flags = [flag for flag in flags if flag != "--unbound"]
+                    pieces = self.results(model, inputs, *sizes, *flags)
+                    self.assertEqual(pieces.keys(), whole.keys())
+                    for name, expected in whole.items():
+                        scale = max(abs(expected).max(), 1e-2 * largest)
+                        error = abs(pieces[name] - expected).max()
+                        self.assertLessEqual(error, TOLERANCE * scale, name)
+
+    def test_experts(self):
+        for model_type in MIXTURES:
+            self.check(self.config(model_type), EXPERT_MESHES)
+
+    def test_context(self):
+        for model_type in [*LONG, "gpt_oss", "llama4_text"]:
+            self.check(self.config(model_type), CONTEXT_MESHES)
+
+    def test_uneven_and_symbolic_dims(self):
+        meshes = ["dp=3,tp=2,ep=2", "dp=2,cp=3,ep=2", "dp=2,cp=2,tp=2,ep=8 --unbound"]
+        self.check(self.config("qwen3_moe"), meshes)
+
+    def test_among_other_passes(self):
+        meshes = ["dp=2,cp=2,ep=4", "tp=4,ep=2"]
+        orders = ["-grad -checkpoint -partition", "-grad -fuse-elementwise -partition -O"]
+        self.check(self.config("gpt_oss"), meshes, ["-cross-entropy"], orders)
+
+
+class Collectives(Folder):
+    def moved(self, model_type, mesh):
+        """How many of each op but all_reduce a layer has, forward and backward together."""
+        model = self.config(model_type, num_hidden_layers=1, layer_types=None)
+        text = harness.run("gopt", model, *SIZES, "--mesh", *mesh.split(), "-grad", "-partition")
+        names = r"= (all_gather|all_to_all|reduce_scatter|\w*dispatch|\w*combine) .* : f32"
+        return collections.Counter(re.findall(names, text.stdout))
+
+    def test_replicas_exchange_no_tokens(self):
+        self.assertEqual(self.moved("qwen3_moe", "dp=2"), {})
+
+    def test_rows_go_and_return_once_each_way(self):
+        for model_type in "qwen3_moe", "gpt_oss", "llama4_text":
+            self.assertEqual(self.moved(model_type, "dp=4,ep=4"), {"dispatch": 2, "combine": 2})
+
+    def test_tensor_group_keeps_its_rows(self):
+        for mesh in "tp=2,ep=2", "tp=4,ep=2":
+            self.assertEqual(
+                self.moved("qwen3_moe", mesh), {"local_dispatch": 2, "local_combine": 2}
+            )
+
+    def test_ring_moves_keys_and_values(self):
+        self.assertEqual(self.moved("llama", "cp=2"), {"all_gather": 4, "reduce_scatter": 2})
+
+    def test_all_to_all_moves_q_k_v_and_the_result(self):
+        """Four each way, as in Jacobs et al. (2023)."""
+        self.assertEqual(self.moved("llama", "cp=2 --all-to-all"), {"all_to_all": 8})
+
+
+if __name__ == "__main__":
+    unittest.main()
