@@ -20,6 +20,17 @@ bool gir_name_set_add(gir_name_set *set, const char *name) {
   return is_new;
 }
 
+gir_name_set gir_name_set_of_lines(gir_context *context, const char *lines) {
+  gir_name_set set = gir_name_set_start(context);
+  for (size_t length; *lines; lines += length + (lines[length] == '\n')) {
+    length = strcspn(lines, "\n");
+    const char *name = gir_intern_find(&context->names, lines, length);
+    if (name)
+      gir_name_set_add(&set, name);
+  }
+  return set;
+}
+
 /* A value with no name, or with one that another has. */
 typedef struct unnamed {
   gir_value value;

@@ -12,6 +12,7 @@ typedef struct gir_name_set {
 } gir_name_set;
 
 gir_name_set gir_name_set_start(gir_context *context);
+gir_name_set gir_name_set_of_lines(gir_context *context, const char *lines);
 /* False if the name was in the set already. */
 bool gir_name_set_add(gir_name_set *set, const char *name);
 

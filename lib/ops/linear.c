@@ -1,6 +1,7 @@
 #include "ops/linear.h"
 
 #include "ir/dotted_names.h"
+#include "ir/naming.h"
 #include "ops/ops.h"
 
 static const char heads[] = "lm_head,embed_out,score,classifier,qa_outputs,predictions.decoder";
@@ -80,6 +81,22 @@ static void note_embedding(gir_layer_weight *weight, const gir_graph *graph, gir
   weight->kind = GIR_EMBEDDING_LAYER;
 }
 
+static bool find_idle_layers(gir_layer_weight *weights, const gir_graph *graph) {
+  const char *list = gir_graph_metadata(graph, GIR_META_IDLE_LAYERS);
+  if (!list)
+    return true;
+  gir_name_set listed = gir_name_set_of_lines(graph->context, list);
+  for (size_t i = 0; i < graph->inputs.count; i++) {
+    gir_value value = graph->inputs.items[i].value;
+    const gir_type *type = gir_value_type(graph, value);
+    if (gir_value_is_param(graph, value) && weights[value].other_uses == 0 && type->rank == 2 &&
+        gir_dtype_is_float(type->dtype) && !gir_name_set_add(&listed, gir_value_name(graph, value)))
+      weights[value] = (gir_layer_weight){
+          {value, true, type->dims[1], type->dims[0]}, GIR_PLAIN_LAYER, .is_idle = true};
+  }
+  return !listed.failed;
+}
+
 gir_layer_weight *gir_find_layer_weights(gir_arena *arena, const gir_graph *graph) {
   gir_layer_weight *weights = GIR_ARENA_NEW(arena, gir_layer_weight, graph->values.count);
   uint32_t *uses = gir_graph_count_uses(arena, graph);
@@ -87,6 +104,8 @@ gir_layer_weight *gir_find_layer_weights(gir_arena *arena, const gir_graph *grap
     return NULL;
   for (gir_value value = 0; value < graph->values.count; value++)
     weights[value].other_uses = uses[value];
+  if (!find_idle_layers(weights, graph))
+    return NULL;
   bool has_experts = gir_has_experts(graph);
   GIR_FOR_EACH_OP (op, graph) {
     gir_linear_layer layer;
@@ -103,4 +122,24 @@ gir_layer_weight *gir_find_layer_weights(gir_arena *arena, const gir_graph *grap
       weight->other_uses--;
   }
   return weights;
+}
+
+void gir_note_idle_layers(gir_builder *b, const gir_graph *full, const bool *is_read) {
+  gir_arena arena = {0};
+  gir_buffer names = {0};
+  const gir_layer_weight *weights = gir_find_layer_weights(&arena, full);
+  const char *known = gir_graph_metadata(b->graph, GIR_META_IDLE_LAYERS);
+  gir_buffer_string(&names, known ? known : "");
+  for (size_t i = 0; weights && i < full->inputs.count; i++) {
+    gir_value value = full->inputs.items[i].value;
+    const gir_layer_weight *weight = &weights[value];
+    if (weight->kind == GIR_PLAIN_LAYER && weight->layer.stores_outputs_first && !weight->is_idle &&
+        weight->other_uses == 0 && !(is_read && is_read[value]))
+      gir_buffer_format(&names, "%s%s", names.size ? "\n" : "", gir_value_name(full, value));
+  }
+  if (gir_builder_check_memory(b, weights && !names.failed) && names.size > 0)
+    gir_builder_set_metadata(b, gir_text_of(GIR_META_IDLE_LAYERS),
+                             (gir_text){names.data, names.size});
+  gir_buffer_free(&names);
+  gir_arena_free(&arena);
 }

@@ -2,7 +2,10 @@
 #ifndef GIR_OPS_LINEAR_H
 #define GIR_OPS_LINEAR_H
 
-#include "ir/graph.h"
+#include "ir/builder.h"
+
+/* In the metadata: the weights of plain layers that this step does not run, each on a line. */
+#define GIR_META_IDLE_LAYERS "idle_layers"
 
 typedef struct gir_linear_layer {
   gir_value weight; /* A float param. */
@@ -34,10 +37,15 @@ typedef enum gir_layer_kind {
 typedef struct gir_layer_weight {
   gir_linear_layer layer;
   gir_layer_kind kind;
+  bool is_idle;        /* No op runs it. */
   uint32_t other_uses; /* Than as the weight of a layer. A tied embedding has some. */
 } gir_layer_weight;
 
 /* By value. NULL if memory is short. */
 gir_layer_weight *gir_find_layer_weights(gir_arena *arena, const gir_graph *graph);
+
+/* Notes in the builder's graph the plain layers of `full` that it lacks: those whose weights are
+ * not marked in `is_read`, which is by value of `full`, or all if that is NULL. */
+void gir_note_idle_layers(gir_builder *b, const gir_graph *full, const bool *is_read);
 
 #endif

@@ -1,6 +1,7 @@
 /* -dce: drops the ops that no output needs, the unneeded parts of fused ops, and the stored weights
  * that nothing reads. */
 #include "ops/language_model.h"
+#include "ops/linear.h"
 #include "ops/ops.h"
 #include "passes/fusion.h"
 #include "passes/passes.h"
@@ -128,7 +129,8 @@ static gir_status prepare_to_keep_weights(gir_rewriter *rw) {
     skipped[i] = input->role == GIR_ROLE_INPUT && !state->is_live[input->value] && !is_position;
   }
   rw->skipped_inputs = skipped;
-  return GIR_OK;
+  gir_note_idle_layers(rw->builder, rw->old, state->is_live);
+  return rw->builder->status;
 }
 
 const gir_pass_def gir_pass_drop_idle_towers = {

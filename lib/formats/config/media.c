@@ -2,6 +2,7 @@
 
 #include "ir/bind.h"
 #include "ops/language_model.h"
+#include "ops/linear.h"
 #include "ops/provenance.h"
 #include "ops/shaping.h"
 
@@ -29,6 +30,8 @@ void gir_add_params_alone(gir_tower *wrapper, void (*build)(gir_tower *wrapper, 
       gir_build_input(b, gir_value_name(draft.graph, input->value),
                       gir_value_type(draft.graph, input->value), input->role, NULL);
   }
+  if (b->status == GIR_OK)
+    gir_note_idle_layers(b, draft.graph, NULL);
   gir_builder_discard(&draft);
 }
 

@@ -12,7 +12,8 @@ static double group_of(gir_scheme_reader *r, const gir_json *keys, double absent
   return gir_scheme_group(r, gir_json_member(keys, "group_size"), absent);
 }
 
-/* GPTQ and AWQ calibrate on text, and so reach only the decoder's layers. */
+/* GPTQ and AWQ calibrate on text, and so reach only the decoder's layers. So does a scheme that
+ * stands in the text_config. */
 static void spare_towers(gir_scheme_reader *r) {
   static const char *const towers[] = {"vision*",     "visual",       "audio*",     "*projector",
                                        "connector",   "pooler",       "cls",        "project_in",
@@ -277,6 +278,8 @@ void gir_read_scheme(gir_scheme_reader *r, const gir_json *keys) {
   r->is_dequantized = gir_scheme_flag(keys, "dequantize");
   schemes[i].read(r, keys);
   spare_listed(r, keys);
+  if (keys == gir_json_member(gir_json_member(r->config, "text_config"), "quantization_config"))
+    spare_towers(r);
   read_cache_scheme(r, gir_json_member(keys, "kv_cache_scheme"));
   read_cache_scheme(r, gir_json_member(keys, "kv_cache_quant_algo"));
   if (r->is_unknown)

@@ -1,5 +1,7 @@
 /* Seeds for Megatron's tensor and sequence parallelism. They come from a graph's structure, and not
  * its names: a candidate is spread on trial, and kept if it needs only the sums that it should. */
+#include "ir/naming.h"
+#include "ops/linear.h"
 #include "passes/partition/experts.h"
 
 #include <limits.h>
@@ -259,6 +261,26 @@ static bool split_tables(search *s) {
   return found;
 }
 
+/* A layer that only another step runs is split all the same. False if memory is short. */
+static bool split_idle_layers(search *s) {
+  const gir_graph *graph = s->plan->graph;
+  const char *list = gir_graph_metadata(graph, GIR_META_IDLE_LAYERS);
+  if (!list)
+    return true;
+  gir_name_set listed = gir_name_set_of_lines(graph->context, list);
+  for (size_t i = 0; i < graph->inputs.count; i++) {
+    gir_value value = graph->inputs.items[i].value;
+    gir_share split;
+    if (gir_name_set_add(&listed, gir_value_name(graph, value)) ||
+        gir_value_type(graph, value)->rank != 2 || s->plan->values[value].share.kind == GIR_SPLIT ||
+        !gir_plan_plain_split(&split, s->plan, value, 0) || is_too_few(s->plan, split))
+      continue;
+    gir_plan_spread(s->plan, value, split, false);
+    anchor_weights(s);
+  }
+  return !listed.failed;
+}
+
 /* The value as its one reader shapes it, if that tells the batch from the sequence. */
 static gir_value unflattened(const gir_axis_plan *plan, gir_value value) {
   const gir_value_plan *planned = &plan->values[value];
@@ -343,5 +365,5 @@ gir_status gir_plan_tensor_parallel(bool *found, gir_axis_plan *plan, gir_tensor
   if (!s.is_weight || !s.is_varying || !s.feeds_layer || !s.was_tried || !s.shares)
     return gir_out_of_memory(diags);
   *found = split_layers(&s, splits_sequence);
-  return GIR_OK;
+  return split_idle_layers(&s) ? GIR_OK : gir_out_of_memory(diags);
 }

@@ -23,13 +23,7 @@ static bool freeze_listed(bool *trained, const gir_graph *graph) {
   const char *list = gir_graph_metadata(graph, GIR_META_FROZEN);
   if (!list)
     return true;
-  gir_name_set listed = gir_name_set_start(graph->context);
-  for (size_t length; *list; list += length + (list[length] == '\n')) {
-    length = strcspn(list, "\n");
-    const char *name = gir_intern_find(&graph->context->names, list, length);
-    if (name)
-      gir_name_set_add(&listed, name);
-  }
+  gir_name_set listed = gir_name_set_of_lines(graph->context, list);
   for (size_t i = 0; i < graph->inputs.count; i++) {
     gir_value input = graph->inputs.items[i].value;
     trained[input] &= gir_name_set_add(&listed, gir_value_name(graph, input));
