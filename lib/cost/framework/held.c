@@ -5,6 +5,7 @@
 #include "ops/ops.h"
 #include "ops/promotion.h"
 #include "ops/provenance.h"
+#include "passes/training/sdpa.h"
 #include "passes/training/training.h"
 #include "support/text.h"
 
@@ -126,6 +127,10 @@ static void hold_attention(holder *h, const gir_op *mixing) {
   hold_until(h, mixing->operands[1], module->last);
   hold_until(h, mixing->operands[0],
              module->caller ? h->calls.items[module->caller].last : module->last);
+  /* SDPA's own fallback has the widened queries too, from before it scaled them. */
+  const gir_op *queries = source_of(h, scoring->operands[0], &gir_op_cast);
+  if (gir_is_sdpa_softmax(softmax) && queries && call_of(h, queries) == module)
+    hold_until(h, queries->first_result, module->last);
   const gir_op *widening = gir_value_producer(h->graph, softmax->operands[0]);
   if (gir_op_is(widening, &gir_op_cast))
     hold_until(h, widening->operands[0], (uint32_t)gir_op_index(h->graph, softmax));

@@ -47,7 +47,7 @@ static bool repeats_heads(const gir_graph *graph, const gir_op *op) {
           gir_graph_metadata(graph, GIR_META_GENERATES));
 }
 
-/* The fused kernels need a mask whose keys lie side by side. */
+/* The fused kernels need a mask whose keys lie side by side, which one number's do not. */
 static bool has_uniform_mask(const gir_graph *graph, const gir_op *op) {
   const gir_op *mask = op->def == &gir_op_attention && has_mask(op)
                            ? gir_value_producer(graph, op->operands[MASK])
@@ -55,8 +55,7 @@ static bool has_uniform_mask(const gir_graph *graph, const gir_op *op) {
   return mask && mask->def == &gir_op_expand && gir_op_operand_type(graph, mask, 0)->rank == 0;
 }
 
-/* No fused kernel takes a mask whose keys do not lie side by side, as those of T5's bias do not. An
- * elementwise op keeps the order of its operand. */
+/* Nor do those of T5's transposed bias. An elementwise op keeps the order of its operand. */
 static bool has_strided_mask(const gir_graph *graph, const gir_op *op) {
   const gir_op *maker = op->def == &gir_op_attention && has_mask(op)
                             ? gir_value_producer(graph, op->operands[MASK])
@@ -77,9 +76,7 @@ gir_sdpa_backend gir_sdpa_backend_of(const gir_graph *graph, const gir_op *op,
   bool is_vectorized = is_aligned(q) && is_aligned(v);
   if (is_beyond_sdpa(op))
     return GIR_BACKEND_FLASH;
-  if (level != GIR_SDPA_ANY && has_uniform_mask(graph, op))
-    return GIR_BACKEND_MATH;
-  if (level != GIR_SDPA_ANY && has_strided_mask(graph, op))
+  if (level != GIR_SDPA_ANY && (has_uniform_mask(graph, op) || has_strided_mask(graph, op)))
     return GIR_BACKEND_MATH;
   if (level == GIR_SDPA_CUDNN && is_narrow && is_vectorized && v->dims[SEQ] != 1)
     return GIR_BACKEND_CUDNN;
@@ -118,8 +115,10 @@ static gir_value run_math(gir_builder *b, const gir_op *op, const gir_value *ope
   if (has_mask(op) && gir_builder_type_of(b, mask)->dtype != GIR_BOOL)
     mask = gir_cast(b, mask, wide);
   gir_scoring scoring = {gir_lowest_score(wide), .scales_queries = true};
-  /* PyTorch puts the root of the scale on q and on k, which costs the same. */
+  /* PyTorch puts the root of the scale on q and on k, even if it is 1. This costs the same. */
   gir_value keys = gir_times(b, gir_swap_axes(b, x[K], SEQ, DIM), 1);
+  if (gir_op_attr(op, "scale") && gir_op_float(op, "scale") == 1)
+    x[Q] = gir_times(b, x[Q], 1);
   gir_value scores = gir_attention_scores(b, op, x[Q], keys, mask, scoring).scores;
   gir_value weights = gir_drop_weights(b, gir_unary(b, &gir_op_softmax, scores));
   gir_cast(b, weights, type->dtype); /* The backend returns these too, and SDPA drops them. */

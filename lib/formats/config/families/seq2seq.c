@@ -47,7 +47,7 @@ static void adjust_t5(gir_tower *t) {
   "position_buckets<relative_attention_num_buckets relative_attention_max_distance=128 "           \
   "dropout_rate=0.1 embedding_dropout<dropout_rate residual_dropout<dropout_rate "                 \
   "activation_dropout<dropout_rate attention_dropout<dropout_rate final_dropout<dropout_rate "     \
-  "widens_activations:true tie_word_embeddings:true eos_token_id=1 decoder_start_token_id=0 "
+  "tie_word_embeddings:true eos_token_id=1 decoder_start_token_id=0 "
 #define T5_MODULES(mlp)                                                                            \
   "layers=block q_proj=q k_proj=k v_proj=v o_proj=o down_proj=wo final_norm=final_layer_norm "     \
   "relative_attention_bias=block.0.layer.0.SelfAttention.relative_attention_bias "                 \
