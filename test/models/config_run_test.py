@@ -10,6 +10,7 @@ from published_configs import CONFIGS, LLAMA3_ROPE
 
 np = harness.peer("numpy")
 onnxruntime = harness.peer("onnxruntime")
+safetensors = harness.peer("safetensors.numpy")
 torch = harness.peer("torch")
 transformers = harness.peer("transformers")
 transformers.logging.set_verbosity_error()
@@ -162,6 +163,17 @@ class ConfigRunTest(unittest.TestCase):
         self.assertTrue((self.folder / "model.safetensors.index.json").exists())
         (self.folder / "config.json").write_text(json.dumps(small("Mixtral 8x7B")))
         self.check_forward(model.float())
+
+    def test_an_older_bart_has_its_table_in_the_decoder_and_no_bias(self):
+        keys = {"model_type": "bart", "architectures": ["BartForConditionalGeneration"]}
+        sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "vocab_size": VOCABULARY}
+        model = self.save(keys | sizes)
+        tensors = safetensors.load_file(self.folder / "model.safetensors")
+        tensors["model.decoder.embed_tokens.weight"] = tensors.pop("model.shared.weight")
+        del tensors["final_logits_bias"]
+        safetensors.save_file(tensors, self.folder / "model.safetensors")
+        inputs = {"input_ids": self.ids, "decoder_input_ids": self.ids}
+        self.assert_same(self.run_graph(self.folder, inputs)["logits"], model(**inputs).logits)
 
     def test_windows_sinks_and_chunks_spelled_out_and_as_onnx(self):
         experts = {"num_local_experts": 4, "num_experts_per_tok": 2, "head_dim": 8}

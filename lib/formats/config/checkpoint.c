@@ -26,8 +26,9 @@ static gir_location place(const checkpoint *c) {
 }
 
 gir_text gir_plain_name(gir_buffer *out, const char *name) {
-  static const char *const wrappers[] = {"model", "language_model", "transformer", "bert",
-                                         "backbone"};
+  static const char *const wrappers[] = {
+      "model",      "language_model", "transformer", "backbone", "bert",  "roberta",
+      "distilbert", "deberta",        "mpnet",       "vit",      "dinov2"};
   static const char *const renamed[][2] = {
       {"gamma", "weight"}, {"beta", "bias"},    {"block_sparse_moe", "mlp"}, {"w1", "gate_proj"},
       {"w3", "up_proj"},   {"w2", "down_proj"}, {"switch_mlp", "experts"}};
@@ -47,6 +48,9 @@ gir_text gir_plain_name(gir_buffer *out, const char *name) {
 static const gir_stored_tensor *find_tensor(checkpoint *c, const char *name) {
   gir_text plain = gir_plain_name(&c->name, name);
   const void *key = gir_intern_find(&c->names, plain.data, plain.size);
+  /* A checkpoint keeps any one name of a tied table. */
+  if (!key && gir_text_is(plain, "shared.weight."))
+    return find_tensor(c, "decoder.embed_tokens.weight");
   return key ? &c->tensors.items[gir_intern_id(key)] : NULL;
 }
 
@@ -165,7 +169,8 @@ static void free_checkpoint(checkpoint *c) {
 }
 
 static bool lacks_data(const gir_input *input, const uint32_t *uses) {
-  return input->role == GIR_ROLE_PARAM && !input->data && uses[input->value] > 0;
+  return (input->role == GIR_ROLE_PARAM || input->role == GIR_ROLE_BUFFER) && !input->data &&
+         uses[input->value] > 0;
 }
 
 static void refer_to_tensors(checkpoint *c) {
@@ -292,13 +297,18 @@ static gir_status join_filters(void *elements, checkpoint *c, const char *name,
 static gir_status load_param(checkpoint *c, gir_input *input) {
   const gir_value_info *info = &c->graph->values.items[input->value];
   const gir_stored_tensor *tensor = find_tensor(c, info->name);
-  if (!tensor && info->type->rank != 3) {
+  bool is_zero = !tensor && strcmp(info->name, "final_logits_bias") == 0; /* Older BARTs lack it. */
+  if (!tensor && !is_zero && info->type->rank != 3) {
     gir_warning(c->diags, place(c), "the checkpoint has no tensor '%s'", info->name);
     return GIR_OK;
   }
   void *elements;
   GIR_TRY(gir_data_new(&input->data, &elements, c->graph->context,
                        (size_t)gir_type_bytes(info->type), c->diags));
+  if (is_zero) {
+    memset(elements, 0, (size_t)gir_type_bytes(info->type));
+    return GIR_OK;
+  }
   if (!tensor && gir_text_ends_with(gir_text_of(info->name), filter))
     return join_filters(elements, c, info->name, info->type);
   return tensor ? convert(elements, 0, c, tensor, info->type)
