@@ -46,7 +46,7 @@ class Experts(pt2_peer.Case):
                 stored = re.search(r"gate_up_proj: param f32\[([\d,]+)\]", text)[1]
                 whole = module.model.layers[0].mlp.experts.gate_up_proj.numel()
                 self.assertEqual(2 * torch.Size(map(int, stored.split(","))).numel(), whole)
-                sums = re.findall(r'all_reduce .*mlp.*: f32\[(.*)\]', text)
+                sums = re.findall(r"all_reduce .*mlp.*: f32\[(.*)\]", text)
                 self.assertEqual(sums, ["27,32"])
                 self.assertEqual(text.count("picks = 2"), 2)
 

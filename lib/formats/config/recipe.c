@@ -41,8 +41,9 @@ static const char *example_inputs(const gir_json *config, const char *name) {
     return "input_features=torch.zeros(2, config.num_mel_bins, 2 * config.max_source_positions)";
   if (has(config, "conv_stride"))
     return "input_values=torch.zeros(2, 16000)";
-  return has(config, "num_channels") && !has(config, "vocab_size") ? PIXELS("config")
-                                                                   : "input_ids=" TOKENS;
+  return has(config, "num_channels") && !has(config, "max_position_embeddings")
+             ? PIXELS("config")
+             : "input_ids=" TOKENS;
 }
 
 /* The model's own class, unless its code comes from its folder. */

@@ -2,15 +2,19 @@
  *
  *   image_size, patch_size, num_channels, patch_bias
  *   patches            how pixel_values holds them: as "images" (the default), the same
- * "by_sample", cut into "rows" of numbers, or cut into "squares" unfolds_patches    a linear layer
- * in place of the convolution takes_any_size     or else its processor brings every image to
- * image_size spatial_merge_size the side of the blocks of patches that later become one token;
+ *                      "by_sample", cut into "rows" of numbers, or cut into "squares"
+ *   unfolds_patches    a linear layer in place of the convolution
+ *   takes_any_size     or else its processor brings every image to image_size
+ *   spatial_merge_size the side of the blocks of patches that later become one token;
  *                      under `comes_in_blocks`, the patches come block by block
  *   class_token        "first" or "last"; use_mask_token adds a param that only pretraining reads
  *   position_table     "rows" of one, the same "batched", or a "grid"; table_size is its side, if
- * not image_size's; table_resize is "cubic" (the default), "linear" or "aligned" rope_axes see
- * parts/axes.h window_size        in pixels, for gir_part_window_attention norms_embeddings,
- * embedding_dropout, lacks_final_norm, ends_in_layer_norm, norms_class_alone, vision_use_head */
+ *                      not image_size's; table_resize is "cubic" (the default), "linear" or
+ *                      "aligned"
+ *   rope_axes          see parts/axes.h
+ *   window_size        in pixels, for gir_part_window_attention
+ *   norms_embeddings, embedding_dropout, lacks_final_norm, ends_in_layer_norm,
+ *   norms_class_alone, vision_use_head */
 #ifndef GIR_FORMATS_CONFIG_VISION_H
 #define GIR_FORMATS_CONFIG_VISION_H
 

@@ -42,13 +42,18 @@ T5 = {
     "tie_word_embeddings": [True, False],
     "decoder_start_token_id": [0],
 }
-WHISPER = {"num_mel_bins": [8, 5], "max_source_positions": [7, 10], "max_target_positions": [16, 20]}
+WHISPER = {
+    "num_mel_bins": [8, 5],
+    "max_source_positions": [7, 10],
+    "max_target_positions": [16, 20],
+}
 
 CASES = [
     Case(
         "t5",
         "T5" + GENERATOR,
-        T5 | heads("T5", GENERATOR, GENERATOR, "Model", "EncoderModel", "ForSequenceClassification"),
+        T5
+        | heads("T5", GENERATOR, GENERATOR, "Model", "EncoderModel", "ForSequenceClassification"),
         inputs=two_texts,
     ),
     Case(

@@ -49,7 +49,9 @@ def tiles(each):
 
     def pictures(config):
         tower = config.vision_config
-        side, patch = (torch.tensor(n).flatten()[0].item() for n in (tower.image_size, tower.patch_size))
+        side, patch = (
+            torch.tensor(n).flatten()[0].item() for n in (tower.image_size, tower.patch_size)
+        )
         pixels = torch.randn(IMAGES, 3, side, side)
         if config.model_type == "idefics3":
             pixels = pixels.unflatten(0, (2, -1))
@@ -75,7 +77,9 @@ def any_size(rows, columns, each, **extra):
 def cut_into_patches(config):
     """Of 6 by 10 patches, which windows of 4 do not tile."""
     patch, is_qwen = config.vision_config.patch_size, config.model_type.startswith("qwen")
-    shape = [3 * config.vision_config.temporal_patch_size * patch**2] if is_qwen else [3, patch, patch]
+    shape = (
+        [3 * config.vision_config.temporal_patch_size * patch**2] if is_qwen else [3, patch, patch]
+    )
     grid = {"image_grid_thw": torch.tensor([[1, 6, 10]] * IMAGES)}
     return Pictures(torch.randn(IMAGES * 60, *shape), 15, (6 * patch, 10 * patch), grid, is_qwen)
 
@@ -109,7 +113,12 @@ def qwen(model_type, stem, tower, keys=None, width="out_hidden_size", settle_tex
         if settle_text:
             settle_text(keys, chance)
 
-    shared = {"depth": [3, 2], "num_heads": [2, 4], "patch_size": [2, 3], "temporal_patch_size": [2, 1]}
+    shared = {
+        "depth": [3, 2],
+        "num_heads": [2, 4],
+        "patch_size": [2, 3],
+        "temporal_patch_size": [2, 1],
+    }
     return wrapper(model_type, stem, keys or {}, cut_into_patches, shared | tower, settle=settle)
 
 

@@ -2,8 +2,9 @@
  *
  *   rope_theta, rope_scaling, rope_parameters, partial_rotary_factor   as in a config
  *   rope_style         halves (the default), split, pairs, pairs_to_halves or complex
- *   rope_in_f32        "tables" if those stay in f32, "operands" if the heads are cast to it, or
- * "both" lacks_rope, no_rope_layers, no_rope_layer_interval                 the layers without */
+ *   rope_in_f32        "tables" if those stay in f32, "operands" if the heads are cast to it,
+ *                      or "both"
+ *   lacks_rope, no_rope_layers, no_rope_layer_interval                 the layers without */
 #ifndef GIR_FORMATS_CONFIG_PARTS_ROPE_H
 #define GIR_FORMATS_CONFIG_PARTS_ROPE_H
 
