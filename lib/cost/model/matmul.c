@@ -24,6 +24,7 @@ enum {
   SPLIT_US,
   SPLIT_COST,
   TAIL,
+  FIT,
   PJ_PER_FLOP,
   ONSET_US,
   DRAM_COST,
@@ -67,6 +68,7 @@ enum {
   GROUPED_DRAM_COST,
   INTEGER_COST, /* cuBLAS has only Ampere's kernels for i8. */
   BYTE_COST,    /* These are for 8-bit kernels. */
+  SERVING_COST, /* Of a server's own kernels, which also quantize the first operand. */
   BYTE_FILL,    /* These three are factors. */
   BYTE_DEPTH,
   BYTE_DRIFT,
@@ -97,6 +99,7 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [WIDE + SPLIT_US] = {"wide_split_us", 5, 0.1, 0.05, 0.05},
     [WIDE + SPLIT_COST] = {"wide_split_cost", 0.2, 0.7, 0.5, 0.3},
     [WIDE + TAIL] = {"wide_tail", 0.8, 0.3, 0.1, 0.1},
+    [WIDE + FIT] = {"wide_fit", 0.1, 0.7, 0.3, 0.3},
     [WIDE + PJ_PER_FLOP] = {"wide_pj_per_flop", 7, 0.3, 0.03, 0.15},
     [WIDE + ONSET_US] = {"wide_onset_us", 500, 1, 0.2, 0.2},
     [WIDE + DRAM_COST] = {"wide_dram_cost", 0.2, 0.3, 0.2, 0.2},
@@ -128,6 +131,7 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [TENSOR + SPLIT_US] = {"tensor_split_us", 2.5, 0.7, 0.3, 0.2},
     [TENSOR + SPLIT_COST] = {"tensor_split_cost", 0.05, 1, 0.5, 0.2},
     [TENSOR + TAIL] = {"tensor_tail", 0.8, 0.3, 0.1, 0.1},
+    [TENSOR + FIT] = {"tensor_fit", 0.3, 0.7, 0.4, 0.2},
     [TENSOR + PJ_PER_FLOP] = {"tensor_pj_per_flop", 1.3, 0.3, 0.08, 0.12},
     [TENSOR + ONSET_US] = {"tensor_onset_us", 300, 1, 0.3, 0.2},
     [TENSOR + DRAM_COST] = {"tensor_dram_cost", 0.15, 0.4, 0.15, 0.2},
@@ -167,6 +171,7 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [GROUPED_DRAM_COST] = {"grouped_dram_cost", 0.05, 1},
     [INTEGER_COST] = {"integer_cost", 0.3, 0.7},
     [BYTE_COST] = {"byte_cost", 0.2, 0.7, 0.4, 0.2},
+    [SERVING_COST] = {"serving_cost", 0.1, 1, 0.5, 0.2},
     [BYTE_FILL] = {"byte_fill", 0.7, 0.5, 0.4, 0.2},
     [BYTE_DEPTH] = {"byte_depth", 0.5, 0.7, 0.3, 0.2},
     [BYTE_DRIFT] = {"byte_drift", 3, 1, 0.5, 0.2},
@@ -197,7 +202,7 @@ typedef struct matmul {
   gir_dtype dtype;
   gir_unit unit;
   gir_throttle throttle;
-  bool is_8_bit, is_tf32;
+  bool is_8_bit, is_tf32, quantizes;
   const double *c, *set; /* All the constants, and the set for its unit. */
   double dram_bytes_per_us;
   double drift; /* From 0 to 1. */
@@ -244,6 +249,7 @@ static matmul matmul_of(const gir_kernel *kernel, const gir_machine *machine) {
   matmul mm = {kernel->matmul, machine->gpu, product_dtype(kernel, machine->gpu)};
   mm.unit = gir_product_unit(mm.gpu, mm.dtype, machine->tf32);
   mm.is_8_bit = gir_width_of(mm.dtype) == GIR_NARROW;
+  mm.quantizes = mm.is_8_bit && !mm.shape.is_quantized_in_graph;
   mm.c = machine->constants;
   mm.set = mm.c + (mm.unit.is_tensor_core ? TENSOR : WIDE);
   mm.throttle = throttle_of(machine, &mm.unit, mm.dtype);
@@ -258,7 +264,7 @@ static matmul matmul_of(const gir_kernel *kernel, const gir_machine *machine) {
   if (mm.is_8_bit) { /* It writes a 16-bit result. */
     mm.shape.result_bytes *= fmax(2 / mm.shape.product.a_bytes, 1);
     mm.shape.product.a_bytes = 1;
-    mm.drift *= mm.unit.is_tensor_core ? mm.c[BYTE_DRIFT] : 1;
+    mm.drift *= mm.unit.is_tensor_core && mm.quantizes ? mm.c[BYTE_DRIFT] : 1;
   }
   return mm;
 }
@@ -307,7 +313,7 @@ static double flops_per_us(const matmul *mm) {
   if (mm->dtype == GIR_F16)
     time *= 1 + mm->c[F16_COST];
   if (mm->is_8_bit)
-    time *= 1 + mm->c[BYTE_COST];
+    time *= 1 + mm->c[BYTE_COST] + (mm->quantizes ? mm->c[SERVING_COST] : 0);
   if (mm->shape.is_grouped)
     time *= 1 + mm->c[GROUPED_COST];
   time *= 1 + hopper_cost(mm);
@@ -342,11 +348,12 @@ static gir_tiler tiler_of(const matmul *mm) {
       .short_cost = set[is_batched(mm) ? BATCHED_SHORT_COST : SHORT_COST],
       .narrow_cost = set[is_batched(mm) ? BATCHED_NARROW_COST : NARROW_COST],
       .trim = mm->shape.is_grouped ? 1 : fmin(set[TRIM], 1),
-      .fill_depth = fill_depth * (mm->is_8_bit ? mm->c[BYTE_FILL] : 1),
+      .fill_depth = fill_depth * (mm->quantizes ? mm->c[BYTE_FILL] : 1),
       .depth_us = depth_us * (mm->is_8_bit ? mm->c[BYTE_DEPTH] : 1),
       .split_us = mm->shape.is_grouped ? INFINITY : set[SPLIT_US],
       .split_cost = set[SPLIT_COST],
       .tail = set[TAIL],
+      .fit = set[FIT],
   };
 }
 
@@ -438,7 +445,7 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
   double time_us = gir_tile_product(&tiling, &mm.shape.product, &tiler, tiled_us, &mm);
   return (gir_prediction){
       .time_us = start_us(&mm, kernel) + time_us +
-                 (mm.is_8_bit && !mm.shape.is_quantized_in_graph ? quantize_us(&mm) : 0),
+                 (mm.quantizes ? quantize_us(&mm) : 0),
       .bound = gir_longest_bound(math_us, stream_us, mm.set[START_US] + tiling.split_us),
       .lead_us = mm.c[LEAD_US] + (mm.shape.has_bias ? mm.c[BIAS_LEAD_US] : 0),
       .trail_us = mm.c[TRAIL_US],

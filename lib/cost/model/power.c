@@ -41,6 +41,8 @@ static double energy_scale(const gir_gpu *gpu, const gir_unit *unit) {
   return energy * (unit->is_matrix_unit ? fmin(unit->bits, 32) : unit->bits) / 32;
 }
 
+double gir_process_energy(const gir_gpu *gpu) { return process_of(gpu).energy; }
+
 double gir_spare_watts(const gir_gpu *gpu) { return fmax(gpu->watts - IDLE_WATTS, gpu->watts / 2); }
 
 gir_throttle gir_throttle_of(const gir_gpu *gpu, const gir_unit *unit, gir_power power) {

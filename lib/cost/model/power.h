@@ -19,6 +19,8 @@ typedef struct gir_throttle {
 
 /* What a busy GPU may draw beyond an idle one. */
 double gir_spare_watts(const gir_gpu *gpu);
+/* The energy of any work on its chip, against one made at 5 nm. */
+double gir_process_energy(const gir_gpu *gpu);
 gir_throttle gir_throttle_of(const gir_gpu *gpu, const gir_unit *unit, gir_power power);
 /* With the matmul family's constants, which are the best measured. It is in matmul.c. */
 gir_throttle gir_matmul_throttle(const gir_machine *machine, gir_dtype dtype);

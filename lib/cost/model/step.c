@@ -13,7 +13,7 @@ enum {
   HOST_US,         /* For an op, with its share of the model's Python. */
   LIBRARY_HOST_US, /* For a call of cuBLAS or cuDNN. */
   AUTOGRAD_COST,   /* The share by which recording and replaying ops slows the host. */
-  PJ_PER_BYTE,     /* Of DRAM, with the caches and lanes that its bytes pass through. */
+  PJ_PER_BYTE,     /* Of DRAM, with the caches and lanes that its bytes pass through; at 5 nm. */
   SUSTAINED_POWER, /* A product's power in a step, against that in a loop of its own. */
   COMMON_ERROR,    /* The share of a kernel's error that all kernels on this GPU have. */
   CONSTANT_COUNT
@@ -89,7 +89,7 @@ static gir_throttle throttle_for(const gir_time_model *model, gir_dtype dtype, b
 static void add_load(load *sum, const gir_time_model *model, const gir_kernel *kernel,
                      const gir_prediction *p) {
   const double *c = constants_of(model);
-  double energy_us = kernel->bytes * c[PJ_PER_BYTE] * 1e-6 / gir_spare_watts(model->gpu);
+  double energy_us = kernel->bytes * c[PJ_PER_BYTE] * gir_process_energy(model->gpu) * 1e-6 / gir_spare_watts(model->gpu);
   if (multiplies(kernel)) {
     bool tf32 = gir_kernel_may_use_tf32(model->settings, kernel);
     double most_flops = gir_product_unit(model->gpu, kernel->dtype, tf32).flops_per_us * p->time_us;

@@ -45,6 +45,8 @@ static void try_split(search *s, const side *m, const side *n, double parts) {
   double tiles = s->product->batch * m->count * n->count, area = m->computed * n->computed;
   double waves = tiles * parts / t->sms;
   double paid_waves = gir_paid_waves(waves, t->tail);
+  if (waves < 1) /* Below a half, the next smaller tile takes over. */
+    paid_waves -= smaller(t->fit, 1) * smaller(1 - waves, 0.5);
   double step_us = larger(2 * area * (m->cost * n->cost / t->flops_per_us + t->idle_us_per_flop),
                           (m->loaded_bytes + n->loaded_bytes) / t->bytes_per_us);
   double time_us =

@@ -24,6 +24,7 @@ typedef struct gir_tiler {
   double split_us;   /* A second kernel adds up the parts, if k is split over SMs. */
   double split_cost; /* The share by which the parts then take longer. */
   double tail;       /* The share of the last wave's idle SMs that is lost. */
+  double fit;        /* The share of a lone wave's that tiles of sizes in between put to work. */
 } gir_tiler;
 
 typedef struct gir_tiling {
