@@ -10,8 +10,10 @@ import re
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from h100_kernels import compare_kernels
@@ -60,16 +62,24 @@ def read_rows(table: str, pattern: str) -> list[Row]:
         return [row for row in csv.DictReader(file) if re.search(pattern, " ".join(row.values()))]
 
 
-def cost_rows(rows: list[Row]) -> list[Run]:
+def cost_rows(rows: list[Row], devices: dict[str, str] | None = None) -> list[Run]:
+    """`devices` has a device file for each model."""
     runs = []
     for row in rows:
-        answer = gcost(row, "--json")
+        answer = gcost(row, "--json", device=devices[row["model"]] if devices else "h100")
         if answer.stdout:
             runs.append(Run(row, json.loads(answer.stdout)))
         else:
             cause = answer.stderr.partition("error: ")[2].partition("\n")[0]
             print(f"  {row['id']:32} refused: {cause[:80]}")
     return runs
+
+
+def cost_left_out(rows: list[Row]) -> list[Run]:
+    from h100_left_out import write_device_files  # Only this needs NumPy.
+
+    with tempfile.TemporaryDirectory() as folder:
+        return cost_rows(rows, write_device_files(Path(folder), rows))
 
 
 def print_runs(runs: list[Run]) -> None:
@@ -107,6 +117,11 @@ def check_runs(runs: list[Run]) -> bool:
     if runs:
         held = 100 * statistics.mean(run.is_in_range() for run in runs)
         met &= report("runs within the stated range, in %", held, at_least=80)
+        low, high = (
+            statistics.median(run.predicted(key) / run.predicted("time_us") for run in runs)
+            for key in ("time_low_us", "time_high_us")
+        )
+        print(f"  the median range is {low:.2f} to {high:.2f} times the prediction")
         misfits = sum(not run.cost["total"]["fits"] for run in runs)
         met &= report("runs said not to fit", misfits, at_most=0)
     return met
@@ -128,12 +143,13 @@ def main() -> bool:
     parser.add_argument("pattern", nargs="?", default="", help="only the rows that match")
     parser.add_argument("-v", action="store_true", help="print every run")
     parser.add_argument("--kernels", action="store_true", help="compare each run's kernels")
+    parser.add_argument("--left-out", action="store_true", help="refit without each model in turn")
     arguments = parser.parse_args()
     if not DATA.is_dir():
         sys.exit(f"{DATA} is missing")
 
     rows = read_rows("runs.csv", arguments.pattern)
-    runs = cost_rows(rows)
+    runs = cost_left_out(rows) if arguments.left_out else cost_rows(rows)
     if arguments.v:
         print_runs(runs)
     for row in (run.row for run in runs if arguments.kernels and run.row["kernel_us"]):

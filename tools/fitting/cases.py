@@ -1,6 +1,7 @@
 """Measurements, each as the graph that was timed."""
 
 import csv
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -58,6 +59,11 @@ def read_rows(path: Path) -> Iterator[Row]:
 def h100_rows(data: Path, table: str) -> Iterator[Row]:
     """The H100's tables lie beside the folder of the others."""
     return read_rows(data.parent / "h100" / table)
+
+
+def model_of(run: Row) -> str:
+    """Of a row of runs.csv. A model that was cut to fewer layers is still that model."""
+    return re.sub(r"(-\d+l)?\.json$|\.\w+\.pt2\.gz$", "", run["model"])
 
 
 def graph_text(inputs: dict[str, str], *lines: str) -> str:

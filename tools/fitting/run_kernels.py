@@ -10,9 +10,10 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from fitting.cases import H100, Case, graph_text, h100_rows
+from fitting.cases import H100, Case, graph_text, h100_rows, model_of
 
 DTYPES = {"float": "f32", "c10::BFloat16": "bf16", "c10::Half": "f16"}
+Call = dict[str, Any]
 LEAST_SHARE = 0.002  # Of its step.
 
 
@@ -48,7 +49,7 @@ class Graph:
         return f"%{name}.e"
 
 
-def _line(graph: Graph, call: dict[str, Any]) -> str:
+def _line(graph: Graph, call: Call) -> str:
     op, types = call["op"].removeprefix("aten::").rstrip("_"), call["types"]
     dims, strides = call["dims"], call["strides"]
 
@@ -78,17 +79,15 @@ def _line(graph: Graph, call: dict[str, Any]) -> str:
     raise UnfitError
 
 
-def read_run_calls(data: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The calls that take a fair share of an eager run, each with its model."""
+def read_run_calls(data: Path) -> Iterator[tuple[str, Call]]:
+    """Each model's costly calls in eager runs."""
     for run in h100_rows(data, "runs.csv"):
         if run["group"] != "eager" or not run["kernel_us"]:
             continue
-        model = run["model"].rsplit(".", 3 if "pt2" in run["model"] else 1)[0]
         with gzip.open(data.parent / "h100" / "kernels" / f"{run['id']}.jsonl.gz", "rt") as file:
-            calls = [json.loads(line) for line in file]
-        for call in calls:
-            if call["op"] and call["total_us"] >= LEAST_SHARE * float(run["kernel_us"]):
-                yield model, call
+            for call in map(json.loads, file):
+                if call["op"] and call["total_us"] >= LEAST_SHARE * float(run["kernel_us"]):
+                    yield model_of(run), call
 
 
 def read_run_kernels(data: Path) -> Iterator[Case]:
@@ -102,6 +101,5 @@ def read_run_kernels(data: Path) -> Iterator[Case]:
         text = graph_text(graph.inputs, *graph.lines, f"%y = {line}")
         if (model, text) not in seen:
             seen.add((model, text))
-            time_us = call["total_us"] / call["calls"]
-            series = line.split()[0]
+            time_us, series = call["total_us"] / call["calls"], line.split()[0]
             yield Case(H100, text, "kernel", time_us, "streams in runs", series, text, model=model)

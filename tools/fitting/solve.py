@@ -7,12 +7,14 @@ each step. Every fit starts from the priors, so it knows nothing but the rows it
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from fitting.library import Batch, Family, Vector
+from fitting.cases import Case
+from fitting.library import Family, Vector
 
 TYPICAL_ERROR = 0.07
 SMOOTHING = 0.03  # Below this an error counts by its square.
@@ -20,6 +22,18 @@ DERIVATIVE_STEP = 0.01  # Wide enough to see across the small steps in a formula
 MAX_ITERATIONS = 40
 TOLERANCE = 1e-3
 FIRST_DAMPING, MAX_DAMPING = 100.0, 1e6
+
+
+class Batch(Protocol):
+    """Measurements on one device, and their times under any constants."""
+
+    @property
+    def cases(self) -> Sequence[Case]: ...
+    @property
+    def scopes(self) -> Sequence[str]: ...
+    @property
+    def measured(self) -> Vector: ...
+    def predict(self, constants: Mapping[str, Vector] | None = None) -> Vector: ...
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Writes a family's fitted constants as C."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from fitting.library import WIDTH_COUNT
-from fitting.validate import Study
+from fitting.library import WIDTH_COUNT, Family, Vector
+from fitting.validate import Range, Study
+
+RangeOf = Callable[[str, int, bool], Range]
 
 
 def _wrap(text: str, first: str, rest: str) -> str:
@@ -16,29 +18,38 @@ def _braced(items: Iterable[str]) -> str:
     return "{" + ", ".join(items) + "}"
 
 
-def _ranges(study: Study, scope: str, width: int) -> str:
-    ranges = (study.error_range(scope, width, is_long) for is_long in (False, True))
-    return _braced(_braced(f"{factor:.3g}" for factor in pair) for pair in ranges)
-
-
-def _row(study: Study, scope: str) -> str:
-    ranges = _braced(_ranges(study, scope, width) for width in range(WIDTH_COUNT))
-    values = _braced(f"{value:.4g}" for value in study.fit.by_scope[scope])
-    parts = (_wrap(text, " " * 5, " " * 6) for text in (f"{ranges},", f"{values}}},"))
+def _row(scope: str, values: Vector, range_of: RangeOf | None) -> str:
+    ranges = "{{{0}}}"
+    if range_of:
+        ranges = _braced(
+            _braced(
+                _braced(f"{factor:.3g}" for factor in range_of(scope, width, is_long))
+                for is_long in (False, True)
+            )
+            for width in range(WIDTH_COUNT)
+        )
+    listed = _braced(f"{value:.4g}" for value in values)
+    parts = (_wrap(text, " " * 5, " " * 6) for text in (f"{ranges},", f"{listed}}},"))
     return "\n".join([f'    {{"{scope}",', *parts])
 
 
 def write_table(study: Study, folder: Path) -> Path:
-    name = study.family.name
+    return write_constants(study.family, study.fit.by_scope, folder, study.error_range)
+
+
+def write_constants(
+    family: Family, by_scope: dict[str, Vector], folder: Path, range_of: RangeOf | None = None
+) -> Path:
+    name = family.name
     lines = [
         "/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has",
         " * its scope, its error ranges by width and length, and these constants:",
-        _wrap(", ".join(study.family.names) + ". */", " * ", " * "),
+        _wrap(", ".join(family.names) + ". */", " * ", " * "),
         '#include "cost/model/constants.h"',
         "",
         "/* clang-format off */",
         f"const gir_fitted_row gir_{name}_fitted[] = {{",
-        *(_row(study, scope) for scope in study.fit.by_scope),
+        *(_row(scope, values, range_of) for scope, values in by_scope.items()),
         "    {0},",
         "};",
     ]

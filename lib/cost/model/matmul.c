@@ -444,8 +444,7 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
   gir_tiling tiling;
   double time_us = gir_tile_product(&tiling, &mm.shape.product, &tiler, tiled_us, &mm);
   return (gir_prediction){
-      .time_us = start_us(&mm, kernel) + time_us +
-                 (mm.quantizes ? quantize_us(&mm) : 0),
+      .time_us = start_us(&mm, kernel) + time_us + (mm.quantizes ? quantize_us(&mm) : 0),
       .bound = gir_longest_bound(math_us, stream_us, mm.set[START_US] + tiling.split_us),
       .lead_us = mm.c[LEAD_US] + (mm.shape.has_bias ? mm.c[BIAS_LEAD_US] : 0),
       .trail_us = mm.c[TRAIL_US],

@@ -15,6 +15,7 @@ enum {
   SCORE_CYCLES,
   WIDTH_CYCLES, /* For each score, with heads of 128, to feed the matmuls. */
   MASK_CYCLES,
+  MASK_WIDTH_CYCLES,
   RAGGED_MASK_CYCLES, /* More, if its rows are not aligned. */
   DROPOUT_CYCLES,
   WIDE_COST,       /* Heads over 128 leave too few registers, */
@@ -29,7 +30,8 @@ enum {
   PASSES,     /* Of helper kernels, over tensors as large as the result. */
   GROUP_US,   /* A kernel sums the gradients of heads that share keys, */
   GROUP_PASSES,
-  F32_COST, /* A factor on the cycles. */
+  F32_COST,       /* Factors on the cycles of a score, */
+  F32_BLOCK_COST, /* and of a block. */
   SET_SIZE
 };
 
@@ -48,26 +50,30 @@ enum {
   CONSTANT_COUNT
 };
 
-#define PASS(set, name, start_us, cycles, passes, group_us)                                        \
-  [(set) + START_US] = {name "start_us", start_us, 0.7},                                           \
-           [(set) + SCORE_CYCLES] = {name "score_cycles", 0.06 * (cycles), 1},                     \
-           [(set) + WIDTH_CYCLES] = {name "width_cycles", 0.06 * (cycles), 1},                     \
-           [(set) + MASK_CYCLES] = {name "mask_cycles", 0.1, 1},                                   \
-           [(set) + RAGGED_MASK_CYCLES] = {name "ragged_mask_cycles", 0.1, 1},                     \
-           [(set) + DROPOUT_CYCLES] = {name "dropout_cycles", 0.2, 1},                             \
-           [(set) + WIDE_COST] = {name "wide_cost", 0.1, 1.5},                                     \
-           [(set) + WIDE_EXTRA_COST] = {name "wide_extra_cost", 0.5, 1.5},                         \
-           [(set) + WIDTH_PADDING] = {name "width_padding", 0.5, 1},                               \
-           [(set) + TILE_PADDING] = {name "tile_padding", 0.5, 1},                                 \
-           [(set) + DIAGONAL_STEPS] = {name "diagonal_steps", 0.6, 0.7},                           \
-           [(set) + BLOCK_CYCLES] = {name "block_cycles", 1000 * (cycles), 1},                     \
-           [(set) + BLOCK_WIDTH_CYCLES] = {name "block_width_cycles", 1000 * (cycles), 1},         \
-           [(set) + LONE_BLOCK] = {name "lone_block", 1, 0.5},                                     \
-           [(set) + TAIL] = {name "tail", 0.4, 0.7},                                               \
-           [(set) + PASSES] = {name "passes", passes, 0.7},                                        \
-           [(set) + GROUP_US] = {name "group_us", group_us, 0.7},                                  \
-           [(set) + GROUP_PASSES] = {name "group_passes", (passes) / 3, 0.7},                      \
-           [(set) + F32_COST] = {name "f32_cost", 3, 0.7}
+/* clang-format off */
+#define PASS(set, name, start_us, cycles, passes, group_us) \
+  [(set) + START_US] = {name "start_us", start_us, 0.7}, \
+  [(set) + SCORE_CYCLES] = {name "score_cycles", 0.06 * (cycles), 1}, \
+  [(set) + WIDTH_CYCLES] = {name "width_cycles", 0.06 * (cycles), 1}, \
+  [(set) + MASK_CYCLES] = {name "mask_cycles", 0.1, 1}, \
+  [(set) + MASK_WIDTH_CYCLES] = {name "mask_width_cycles", 0.05, 1}, \
+  [(set) + RAGGED_MASK_CYCLES] = {name "ragged_mask_cycles", 0.1, 1}, \
+  [(set) + DROPOUT_CYCLES] = {name "dropout_cycles", 0.2, 1}, \
+  [(set) + WIDE_COST] = {name "wide_cost", 0.1, 1.5}, \
+  [(set) + WIDE_EXTRA_COST] = {name "wide_extra_cost", 0.5, 1.5}, \
+  [(set) + WIDTH_PADDING] = {name "width_padding", 0.5, 1}, \
+  [(set) + TILE_PADDING] = {name "tile_padding", 0.5, 1}, \
+  [(set) + DIAGONAL_STEPS] = {name "diagonal_steps", 0.6, 0.7}, \
+  [(set) + BLOCK_CYCLES] = {name "block_cycles", 1000 * (cycles), 1}, \
+  [(set) + BLOCK_WIDTH_CYCLES] = {name "block_width_cycles", 1000 * (cycles), 1}, \
+  [(set) + LONE_BLOCK] = {name "lone_block", 1, 0.5}, \
+  [(set) + TAIL] = {name "tail", 0.4, 0.7}, \
+  [(set) + PASSES] = {name "passes", passes, 0.7}, \
+  [(set) + GROUP_US] = {name "group_us", group_us, 0.7}, \
+  [(set) + GROUP_PASSES] = {name "group_passes", (passes) / 3, 0.7}, \
+  [(set) + F32_COST] = {name "f32_cost", 3, 0.7}, \
+  [(set) + F32_BLOCK_COST] = {name "f32_block_cost", 2, 0.7}
+/* clang-format on */
 
 /* They count cycles of the same kernels on every GPU, so no scope has its own. */
 static const gir_constant_spec specs[CONSTANT_COUNT] = {
@@ -106,6 +112,7 @@ typedef struct sdpa {
   const double *c, *set;
   gir_sm sm;
   gir_unit unit;
+  bool is_f32;              /* Or wider. */
   double flop_us, cycle_us; /* On one SM. */
   double width;             /* The mean of the keys' and the values', as padded. */
 } sdpa;
@@ -130,18 +137,16 @@ static double tiles_of(const sdpa *a, double length) {
 
 static void set_rates(sdpa *a, bool is_asynchronous) {
   const gir_sm *sm = &a->sm;
-  bool is_wide = gir_width_of(a->kernel->dtype) == GIR_WIDE;
   double rate = a->unit.flops_per_us / sm->count;
   a->cycle_us = USUAL_ISSUE_WIDTH / sm->issue_width / sm->cycles_per_us;
   if (is_asynchronous)
     a->cycle_us /= pow(sm->tensor_flops / HOPPER_FLOPS, FEED_EXPONENT);
   else if (a->unit.is_tensor_core)
-    rate = fmin(rate, SYNCHRONOUS_FLOPS * sm->cycles_per_us / (is_wide ? 2 : 1));
+    rate = fmin(rate, SYNCHRONOUS_FLOPS * sm->cycles_per_us / (a->is_f32 ? 2 : 1));
   if (a->unit.is_tensor_core && sm->nvidia_version < GIR_AMPERE)
     rate *= OLDER_TENSOR_RATE;
   /* Three products in TF32 stand for one in f32. */
-  a->flop_us = (is_wide && a->unit.is_tensor_core ? TF32_PRODUCTS : 1) / rate;
-  a->cycle_us *= is_wide ? a->set[F32_COST] : 1;
+  a->flop_us = (a->is_f32 && a->unit.is_tensor_core ? TF32_PRODUCTS : 1) / rate;
 }
 
 static double byte_us(const sdpa *a, int cost) {
@@ -158,10 +163,11 @@ static double score_us(const sdpa *a) {
   double wideness = fmax(a->width / USUAL_WIDTH - 1, 0);
   double extra = s->has_dropout * set[DROPOUT_CYCLES];
   if (s->has_mask)
-    extra += set[MASK_CYCLES] + (fmod(s->keys, MASK_ALIGNMENT) != 0) * set[RAGGED_MASK_CYCLES];
+    extra += set[MASK_CYCLES] + set[MASK_WIDTH_CYCLES] * a->width / USUAL_WIDTH +
+             (fmod(s->keys, MASK_ALIGNMENT) != 0) * set[RAGGED_MASK_CYCLES];
   double cycles = set[SCORE_CYCLES] + set[WIDTH_CYCLES] * a->width / USUAL_WIDTH +
                   wideness * set[WIDE_COST] + extra * (1 + wideness * set[WIDE_EXTRA_COST]);
-  return score_flops(a) * a->flop_us + cycles * a->cycle_us;
+  return score_flops(a) * a->flop_us + cycles * a->cycle_us * (a->is_f32 ? set[F32_COST] : 1);
 }
 
 /* The kernels before and after the gradient's, which sum in f32. */
@@ -184,8 +190,8 @@ static gir_prediction predict_tiles(const sdpa *a) {
                  longest);
   }
   double blocks = s->batch * s->heads * rows, step_us = TILE * TILE * score_us(a);
-  double block_us =
-      (set[BLOCK_CYCLES] + set[BLOCK_WIDTH_CYCLES] * a->width / USUAL_WIDTH) * a->cycle_us;
+  double block_us = (set[BLOCK_CYCLES] + set[BLOCK_WIDTH_CYCLES] * a->width / USUAL_WIDTH) *
+                    a->cycle_us * (a->is_f32 ? set[F32_BLOCK_COST] : 1);
   double longest_us = longest * step_us + block_us;
   double busy_us = blocks / a->sm.count * (steps * step_us + block_us);
   double compute_us = fmax(busy_us + set[TAIL] * longest_us, set[LONE_BLOCK] * longest_us);
@@ -234,7 +240,8 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
             machine->constants,
             machine->constants + (s->is_gradient ? GRADIENT : FORWARD),
             gir_sm_of(machine->gpu),
-            gir_product_unit(machine->gpu, kernel->dtype, true)};
+            gir_product_unit(machine->gpu, kernel->dtype, true),
+            gir_width_of(kernel->dtype) == GIR_WIDE};
   a.width = (padded_width(&a, s->key_width) + padded_width(&a, s->value_width)) / 2;
   set_rates(&a, kernel->library == GIR_LIBRARY_CUDNN && gir_cudnn_has_own_attention(a.gpu));
   gir_prediction p = s->queries == 1 && !s->is_gradient ? predict_decoding(&a) : predict_tiles(&a);

@@ -14,7 +14,7 @@ enum {
   LIBRARY_HOST_US, /* For a call of cuBLAS or cuDNN. */
   AUTOGRAD_COST,   /* The share by which recording and replaying ops slows the host. */
   PJ_PER_BYTE,     /* Of DRAM, with the caches and lanes that its bytes pass through; at 5 nm. */
-  SUSTAINED_POWER, /* A product's power in a step, against that in a loop of its own. */
+  SUSTAINED_POWER, /* A product's power on a hot chip, against that in a short loop. */
   COMMON_ERROR,    /* The share of a kernel's error that all kernels on this GPU have. */
   CONSTANT_COUNT
 };
@@ -26,7 +26,7 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [LIBRARY_HOST_US] = {"library_host_us", 25, 0.3},
     [AUTOGRAD_COST] = {"autograd_cost", 0.2, 0.5},
     [PJ_PER_BYTE] = {"pj_per_byte", 100, 0.2},
-    [SUSTAINED_POWER] = {"sustained_power", 1, 0, 0, 0.1},
+    [SUSTAINED_POWER] = {"sustained_power", 1.1, 0.15},
     [COMMON_ERROR] = {"common_error", 0.75},
 };
 
@@ -89,7 +89,8 @@ static gir_throttle throttle_for(const gir_time_model *model, gir_dtype dtype, b
 static void add_load(load *sum, const gir_time_model *model, const gir_kernel *kernel,
                      const gir_prediction *p) {
   const double *c = constants_of(model);
-  double energy_us = kernel->bytes * c[PJ_PER_BYTE] * gir_process_energy(model->gpu) * 1e-6 / gir_spare_watts(model->gpu);
+  double energy_us = kernel->bytes * c[PJ_PER_BYTE] * gir_process_energy(model->gpu) * 1e-6 /
+                     gir_spare_watts(model->gpu);
   if (multiplies(kernel)) {
     bool tf32 = gir_kernel_may_use_tf32(model->settings, kernel);
     double most_flops = gir_product_unit(model->gpu, kernel->dtype, tf32).flops_per_us * p->time_us;

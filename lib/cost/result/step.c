@@ -2,6 +2,7 @@
 
 #include "cost/simulator/simulator.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 gir_status gir_weigh_plan(gir_plan *plan, const gir_schedule *schedule, const gir_pricer *pricer,
@@ -40,6 +41,18 @@ static gir_stage_cost describe_stage(const gir_step_cost *step, const gir_schedu
   return stage;
 }
 
+/* Hosts differ more than GPUs do. A slower one may become the bound, and a faster one saves waits.
+ * The range of a lone kernel was validated with its host. */
+static void allow_for_other_hosts(gir_totals *totals, double host_us) {
+  const double faster = 0.75, slower = 1.35;
+  gir_time_range *range = &totals->time_range;
+  if (totals->kernels < 2 || range->high_us == 0)
+    return;
+  double saved_us = fmin(totals->time_by_bound[GIR_BOUND_LAUNCH], (1 - faster) * host_us);
+  range->low_us = fmin(range->low_us, totals->time_us - saved_us);
+  range->high_us = fmax(range->high_us, slower * host_us);
+}
+
 static void add_up(gir_step_cost *step, const gir_stored_params *stored) {
   const gir_plan *plan = &step->plan;
   const gir_workload *work = &step->schedule.programs[plan->slowest_stage]->work;
@@ -66,6 +79,7 @@ static void add_up(gir_step_cost *step, const gir_stored_params *stored) {
   double scale = own_us > 0 ? plan->time_us / own_us : 0;
   gir_range_add(&totals->time_range, work->range, scale);
   gir_range_add(&totals->time_range, plan->host_waits.range, scale);
+  allow_for_other_hosts(totals, step->schedule.programs[plan->slowest_stage]->launch.host_us);
   /* The sends that it waits for are on the wire too, though they are another stage's. */
   totals->comm_us = work->by_bound[GIR_BOUND_LINK] + work->hidden_us +
                     plan->parts_us[GIR_PART_PIPELINE_SENDS] -
