@@ -5,7 +5,9 @@ Each figure comes from a fresh fit: without a third of the shapes, or without on
 from the library, which parses each measurement's graph. Exits with 1 if a target is missed.
 """
 
+import re
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,11 @@ from fitting.command import make_parser, studies
 
 COVERAGE_TARGET = 0.8
 HEADINGS = ("rows", "roofline", "shapes left out", "in range", "GPU left out", "in range")
+H100_KINDS = {
+    "linear layers": ("^linear", 0.06),
+    "attention": ("attention", 0.08),
+    "softmax, norms and activations": ("^softmax|^norms|gelu|silu", 0.06),
+}
 
 
 def print_line(label, cells):
@@ -41,6 +48,9 @@ class Scores:
         for i, predicted in enumerate((study.shapes_left_out, study.devices_left_out)):
             error, coverage = self.error(predicted, chosen), self.inside[i][chosen].mean()
             target = targets[i]
+            if i and len(set(study.devices[chosen])) == 1 and not label.startswith(" "):
+                cells += ["", ""]
+                continue
             cells += [f"{error:.1%}" + (f" ({target:.0%})" if target else ""), f"{coverage:.0%}"]
             is_met &= not target or (error <= target and coverage >= COVERAGE_TARGET)
         print_line(label + ("" if is_met else "  MISSED"), cells)
@@ -58,6 +68,30 @@ def report_family(study, in_detail):
     return is_met
 
 
+def report_h100(fitted):
+    """The H100's single calls, by kinds that span families. gcost takes a lone op to run again and
+    again, so it finds its operands in L2 and meets the power limit, which these calls did not."""
+    errors, is_met = defaultdict(list), True
+    for study in fitted:
+        cold = np.flatnonzero([case.clock == "cold" for case in study.cases])
+        repeated = study.repeated_with_shapes_left_out([study.cases[i] for i in cold])
+        for i, time in zip(cold, repeated, strict=True):
+            case, times = study.cases[i], np.array([study.shapes_left_out[i], time])
+            call = "forward" if "forward" in case.kind else "backward"
+            for name, (pattern, _) in H100_KINDS.items():
+                if re.search(pattern, f"{case.kind} {case.series}"):
+                    errors[name, call].append(np.abs(times / case.time_us - 1))
+    print(
+        f"\n{'H100, shapes left out (target)':<44}   rows   as measured   as gcost runs a lone op"
+    )
+    for (name, call), rows in sorted(errors.items()):
+        (as_measured, as_gcost), target = np.median(rows, axis=0), H100_KINDS[name][1]
+        label = f"{name}, {call}" + "  MISSED" * bool(as_measured > target)
+        print(f"{label:<44}{len(rows):>7}{as_measured:>9.1%} ({target:.0%}){as_gcost:>26.1%}")
+        is_met &= as_measured <= target
+    return is_met
+
+
 def main():
     parser = make_parser(__doc__)
     parser.add_argument("--detail", action="store_true", help="add a line for each GPU and dtype")
@@ -65,6 +99,7 @@ def main():
     print_line("median absolute error (target)", HEADINGS)
     fitted = list(studies(arguments))
     results = [report_family(study, arguments.detail) for study in fitted]
+    results.append(report_h100(fitted))
     if not arguments.families:
         print()
         results.append(whole_models.report(fitted, arguments))

@@ -1,9 +1,12 @@
 """The H100's table of ops on a matrix, as cases."""
 
+import re
 from collections.abc import Iterable, Iterator
+from math import prod
 from pathlib import Path
 
 from fitting.cases import H100, Case, Row, graph_text, h100_rows
+from fitting.run_kernels import DTYPES, read_run_calls
 
 VOCABULARY = 32000
 LARGE = 2**24  # Large tensors are most of a model's time, so they get their own say.
@@ -95,4 +98,25 @@ def read_row_ops(data: Path, kind: str, ops: Iterable[str]) -> Iterator[Case]:
                 series=row["op"] + " large" * (int(row["rows"]) * int(row["cols"]) >= LARGE),
                 shape="{rows} {cols}".format_map(row),
                 untimed=int(row["op"] == "index_add"),
+            )
+
+
+def read_rows_of_runs(data: Path, kind: str, ops: Iterable[str]) -> Iterator[Case]:
+    """Only in whole runs do these ops find their operands in L2."""
+    for model, call in read_run_calls(data):
+        name = re.sub(r"^aten::(native)?_|_data$", "", call["op"])
+        op = name.removesuffix("_backward")
+        if op not in ops or call["types"][0] not in DTYPES:
+            continue
+        *leading, cols = call["dims"][0]
+        row = {
+            "op": op,
+            "dtype": DTYPES[call["types"][0]],
+            "call": "forward" if op == name else "backward",
+        }
+        row |= {"rows": str(prod(leading)), "cols": str(cols)}
+        if not any("copy" in kernel for kernel in call["kernels"]):
+            time_us, shape = call["total_us"] / call["calls"], "{rows} {cols}".format_map(row)
+            yield Case(
+                H100, graph_of(row), "kernel", time_us, f"{kind} in runs", "", shape, model=model
             )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -86,9 +87,22 @@ class Study:
         return self._solve(self._thinned(lambda case: fold_of(case) != fold))
 
     @cached_property
+    def _fits_by_fold(self) -> list[Fit]:
+        return [self._fit_without_fold(fold) for fold in range(FOLDS)]
+
+    def repeated_with_shapes_left_out(self, cases: list[Case]) -> Vector:
+        """The times of these cases in a replayed graph, whatever their own clock."""
+        replayed = [replace(case, clock="graph") for case in cases]
+        times = {}
+        for batch in batches_of(self.library, replayed):
+            by_fold = [self._predict(fit, batch) for fit in self._fits_by_fold]
+            times |= {case: by_fold[fold_of(case)][i] for i, case in enumerate(batch.cases)}
+        return np.array([times[case] for case in replayed])
+
+    @cached_property
     def shapes_left_out(self) -> Vector:
         """Each case's time, by a fit that saw its shape on no device."""
-        by_fold = [self.predict(self._fit_without_fold(fold)) for fold in range(FOLDS)]
+        by_fold = [self.predict(fit) for fit in self._fits_by_fold]
         times: Vector = np.choose(self.folds, by_fold)
         return times
 

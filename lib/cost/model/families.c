@@ -41,7 +41,8 @@ gir_family_id gir_formula_of(const gir_kernel *kernel, const gir_gpu *gpu, bool 
       gir_product_unit(gpu, kernel->dtype, tf32).is_tensor_core)
     return GIR_FAMILY_TENSOR_CONV;
   /* PyTorch's RMS norm is its layer norm without the mean. Only a server's is another kernel. */
-  if (kernel->family == GIR_FAMILY_RMS_NORM && kernel->library != GIR_LIBRARY_SERVING)
+  if (kernel->family == GIR_FAMILY_RMS_NORM &&
+      (kernel->library != GIR_LIBRARY_SERVING || kernel->rows.inputs > 1))
     return GIR_FAMILY_LAYER_NORM;
   if (kernel->family == GIR_FAMILY_COLLECTIVE && gir_reduces_among_peers(kernel, gpu))
     return GIR_FAMILY_PEER_REDUCE;

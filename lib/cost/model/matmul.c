@@ -51,7 +51,9 @@ enum {
   POWER_EXPONENT,
   SHARED_ISSUE_COST,
   BATCHED_SHARED_ISSUE_COST,
-  COLD_US, /* The first loads wait longer if they come from DRAM. */
+  BIAS_US,
+  BIAS_FILL, /* The share by which a tile then takes longer to store. */
+  COLD_US,   /* The first loads wait longer if they come from DRAM. */
   MISALIGNED_FEED_COST,
   MISALIGNED_TURN_COST, /* Operands that run along k, and are loaded an element at a time. */
   F16_COST,             /* Against bf16, which has fewer bits to multiply, */
@@ -154,6 +156,8 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
 
     [SHARED_ISSUE_COST] = {"shared_issue_cost", 0.15, 0.2},
     [BATCHED_SHARED_ISSUE_COST] = {"batched_shared_issue_cost", 0.1, 0.3, 0.4},
+    [BIAS_US] = {"bias_us", 0.3, 1},
+    [BIAS_FILL] = {"bias_fill", 0.3, 1},
     [COLD_US] = {"cold_us", 0.6, 0.7},
     [MISALIGNED_FEED_COST] = {"misaligned_feed_cost", 0.3, 1},
     [MISALIGNED_TURN_COST] = {"misaligned_turn_cost", 0.3, 0.5},
@@ -333,6 +337,7 @@ static gir_tiler tiler_of(const matmul *mm) {
   double fill_depth = fill_us * mm->unit.design_flops_per_us / (2 * TILE_SIDE * TILE_SIDE);
   fill_depth *=
       (mm->is_tf32 ? mm->c[TF32_FILL] : 1) * (mm->shape.is_grouped ? mm->c[GROUPED_FILL] : 1);
+  fill_depth *= 1 + (mm->unit.is_tensor_core && mm->shape.has_bias ? mm->c[BIAS_FILL] : 0);
   depth_us *= mm->is_tf32 ? mm->c[TF32_DEPTH] : 1;
   double feed_cost = mm->unit.is_tensor_core
                          ? mm->c[MISALIGNED_FEED_COST] * extra_loads(mm) * mm->unit.design_size
@@ -427,8 +432,8 @@ static double quantize_us(const matmul *mm) {
 
 static double start_us(const matmul *mm, const gir_kernel *kernel) {
   double cold_share = fmin(kernel->cold_bytes / (kernel->bytes - kernel->matmul.result_bytes), 1);
-  return mm->set[START_US] + cold_share * mm->c[COLD_US] + mm->is_tf32 * mm->c[TF32_START_US] +
-         mm->shape.is_grouped * mm->c[GROUPED_START_US];
+  return mm->set[START_US] + mm->shape.has_bias * mm->c[BIAS_US] + cold_share * mm->c[COLD_US] +
+         mm->is_tf32 * mm->c[TF32_START_US] + mm->shape.is_grouped * mm->c[GROUPED_START_US];
 }
 
 static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machine) {

@@ -27,7 +27,9 @@ enum {
   KEPT_SHARE,
   REREAD_L1_SHARE,
   REREAD_L2_SHARE,
-  DRAM_STEP, /* The share by which a step is longer if its data is in DRAM. */
+  DRAM_STEP,   /* The share by which a step is longer if its data is in DRAM. */
+  NARROW_STEP, /* Likewise if it must widen 16-bit elements. */
+  LATER_ROWS,  /* The time of a row after the first wave, against one of that wave. */
   STEP_INSTRUCTIONS,
   OVERLAP,
   LEAD_US,
@@ -44,7 +46,9 @@ enum {
   SOFTMAX_COUNT,
 
   UNCENTERED = GRADIENT + SET_SIZE,
-  SUMS_START_US = UNCENTERED + SET_SIZE,
+  UNCENTERED_GRADIENT = UNCENTERED + SET_SIZE,
+  SUMS_START_US = UNCENTERED_GRADIENT + SET_SIZE,
+  SUMS_BIAS_COST,
   SUMS_CYCLES, /* For a step down the columns. */
   SUMS_SPLIT_US,
   LAYER_NORM_COUNT
@@ -65,7 +69,9 @@ enum {
   [KEPT_SHARE] = {"kept_share", 0.1, 0.7, 0.3, 0.3},                                               \
   [REREAD_L1_SHARE] = {"reread_l1_share", 1, 0.4, 0.15, 0.1},                                      \
   [REREAD_L2_SHARE] = {"reread_l2_share", 0.6, 0.4, 0.15, 0.1},                                    \
-  [DRAM_STEP] = {"dram_step", 0.7, 0.5, 0.15, 0.1},                                                \
+  [DRAM_STEP] = {"dram_step", 0.4, 0.3, 0.15, 0.1},                                                \
+  [NARROW_STEP] = {"narrow_step", 0.1, 1},  \
+  [LATER_ROWS] = {"later_rows", 1, 0.3, 0.1},  \
   [STEP_INSTRUCTIONS] = {"step_instructions", 40, 0.7, 0.15, 0.1},                                 \
   [OVERLAP] = {"overlap", 6, 0.4, 0.3},                                                                 \
   [LEAD_US] = {"lead_us", 22, 0.5, 0.02, 0.2},                                                     \
@@ -89,6 +95,8 @@ static const gir_constant_spec layer_norm_specs[LAYER_NORM_COUNT] = {
     COMMON,
     SET(GRADIENT, "gradient_", 1500, 700, 130, 20, 0.15),
     SET(UNCENTERED, "uncentered_", 1000, 700, 130, 10, 0.15),
+    SET(UNCENTERED_GRADIENT, "uncentered_gradient_", 1000, 700, 110, 15, 0.15),
+    [SUMS_BIAS_COST] = {"sums_bias_cost", 0.2, 0.7},
     [SUMS_START_US] = {"sums_start_us", 2, 0.5},
     [SUMS_CYCLES] = {"sums_cycles", 1400, 0.5},
     [SUMS_SPLIT_US] = {"sums_split_us", 12, 0.7},
@@ -154,8 +162,8 @@ static row_plan layer_norm_plan(const gir_kernel *kernel, const gir_sm *sm) {
   const gir_rows_shape *s = &kernel->rows;
   double threads = LAYER_NORM_WARPS * sm->warp;
   double vector = fmod(s->columns, NORM_VECTOR) == 0 ? NORM_VECTOR : 1;
-  int forward = kernel->family == GIR_FAMILY_RMS_NORM ? UNCENTERED : BLOCK;
-  return (row_plan){s->inputs > 1 ? GRADIENT : forward, threads,
+  static const int sets[2][2] = {{BLOCK, GRADIENT}, {UNCENTERED, UNCENTERED_GRADIENT}};
+  return (row_plan){sets[kernel->family == GIR_FAMILY_RMS_NORM][s->inputs > 1], threads,
                     ceil(s->columns / (vector * threads)), 1};
 }
 
@@ -178,6 +186,7 @@ static double column_sums_us(const gir_kernel *kernel, const double *c, const gi
   bool is_split = s->rows > MOST_UNSPLIT_ROWS;
   double waves = fmax(ceil(s->columns / SUMS_COLUMNS) / sm->count, is_split ? 0 : 1);
   double steps_us = waves * ceil(s->rows / SUMS_ROWS) * c[SUMS_CYCLES] / sm->cycles_per_us;
+  steps_us *= 1 + (kernel->family == GIR_FAMILY_LAYER_NORM ? c[SUMS_BIAS_COST] : 0);
   return c[SUMS_START_US] + is_split * c[SUMS_SPLIT_US] +
          gir_overlap(kernel->bytes * 2 / 3 * byte_us, steps_us, c[OVERLAP]);
 }
@@ -210,14 +219,17 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
                fmax(plan.columns, s->columns) * set[ELEMENT_INSTRUCTIONS]);
   double step_cycles = plan.columns > 0 ? share * set[STEP_CYCLES]
                                         : set[STEP_CYCLES] * (1 + dram_share * c[DRAM_STEP]);
+  step_cycles *= 1 + (gir_width_of(kernel->dtype) == GIR_WIDE ? 0 : c[NARROW_STEP]);
+  double row_cycles = set[ROW_CYCLES] + plan.steps * step_cycles;
   double slowdown =
       gir_vector_flops_per_us(gpu, GIR_F32) / gir_vector_flops_per_us(gpu, kernel->dtype);
   double compute_us = rows_on_sm * instructions * slowdown / sm.issue_width / sm.cycles_per_us;
   double latency_us =
-      rows_on_sm / resident * (set[ROW_CYCLES] + plan.steps * step_cycles) / sm.cycles_per_us;
+      (1 + (rows_on_sm / resident - 1) * c[LATER_ROWS]) * row_cycles / sm.cycles_per_us;
   bool has_sums = s->sums_columns && !is_generated;
   return (gir_prediction){
-      .time_us = c[START_US] + gir_overlap(memory_us, fmax(compute_us, latency_us), c[OVERLAP]) +
+      .time_us = c[START_US] +
+                 gir_overlap(gir_overlap_us(memory_us, compute_us), latency_us, c[OVERLAP]) +
                  (has_sums ? column_sums_us(kernel, c, &sm, byte_us) : 0),
       .bound = gir_longest_bound(compute_us, memory_us, fmax(latency_us, c[START_US])),
       .lead_us = c[sm.is_amd ? AMD_LEAD_US : LEAD_US],

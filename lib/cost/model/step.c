@@ -21,13 +21,13 @@ enum {
 
 static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [GAP_US] = {"gap_us", 1.5, 0.3},
-    [GRAPH_GAP_US] = {"graph_gap_us", 0.2, 0.5},
+    [GRAPH_GAP_US] = {"graph_gap_us", 0.05, 1},
     [HOST_US] = {"host_us", 10, 0.3},
     [LIBRARY_HOST_US] = {"library_host_us", 25, 0.3},
     [AUTOGRAD_COST] = {"autograd_cost", 0.2, 0.5},
     [PJ_PER_BYTE] = {"pj_per_byte", 100, 0.2},
     [SUSTAINED_POWER] = {"sustained_power", 1.1, 0.15},
-    [COMMON_ERROR] = {"common_error", 0.75},
+    [COMMON_ERROR] = {"common_error", 0.85},
 };
 
 enum { SETTLING_ROUNDS = 4 };

@@ -363,8 +363,9 @@ void gir_describe_softmax(gir_kernel *kernel, const gir_layout *layout, const gi
 
 void gir_describe_row_norm(gir_kernel *kernel, const gir_layout *layout, const gir_op *op) {
   gir_kernel_kind kind = op->def->kernel;
-  rows_of(kernel, kind == GIR_KERNEL_RMS_NORM ? GIR_FAMILY_RMS_NORM : GIR_FAMILY_LAYER_NORM, layout,
-          op, kind == GIR_KERNEL_ROW_NORM_GRAD);
+  bool is_rms = kind == GIR_KERNEL_RMS_NORM || gir_op_is(op, &gir_op_rms_norm_grad);
+  rows_of(kernel, is_rms ? GIR_FAMILY_RMS_NORM : GIR_FAMILY_LAYER_NORM, layout, op,
+          kind == GIR_KERNEL_ROW_NORM_GRAD);
 }
 
 gir_kernel gir_copy_kernel(const gir_layout *layout, const gir_op *op, size_t operand,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fitting.cases import Case, Source, read_rows
 from fitting.families.softmax import series_of
-from fitting.row_ops import read_row_ops
+from fitting.row_ops import read_row_ops, read_rows_of_runs
 
 
 def read_norms(op: str, weights: list[str], data: Path) -> Iterator[Case]:
@@ -29,11 +29,17 @@ def read_norms(op: str, weights: list[str], data: Path) -> Iterator[Case]:
 
 def read(data: Path) -> Iterator[Case]:
     yield from read_norms("layer_norm", ["%scale", "%bias"], data)
-    yield from read_row_ops(data, "norms", ("layer_norm", "rms_norm"))
+    for reader in (read_row_ops, read_rows_of_runs):
+        yield from reader(data, "norms", ("layer_norm", "rms_norm"))
 
 
 SOURCE = Source(
     "layer_norm",
     read,
-    {"layer_norm": (0.07, 0.15), "norms forward": (0.08, None), "norms backward": (0.08, None)},
+    {
+        "layer_norm": (0.07, 0.15),
+        "norms in runs": (0.08, None),
+        "norms forward": (0.08, None),
+        "norms backward": (0.08, None),
+    },
 )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fitting.cases import Case, Row, Source, read_rows
-from fitting.row_ops import read_row_ops
+from fitting.row_ops import read_row_ops, read_rows_of_runs
 
 LARGE = 2**25
 
@@ -26,11 +26,17 @@ def read(data: Path) -> Iterator[Case]:
             series=series_of(row),
             shape=x,
         )
-    yield from read_row_ops(data, "softmax", ("softmax", "log_softmax"))
+    for reader in (read_row_ops, read_rows_of_runs):
+        yield from reader(data, "softmax", ("softmax", "log_softmax"))
 
 
 SOURCE = Source(
     "softmax",
     read,
-    {"softmax": (0.07, 0.15), "softmax forward": (0.08, None), "softmax backward": (0.08, None)},
+    {
+        "softmax": (0.07, 0.15),
+        "softmax in runs": (0.08, None),
+        "softmax forward": (0.08, None),
+        "softmax backward": (0.08, None),
+    },
 )
