@@ -94,6 +94,16 @@ class Fitting(unittest.TestCase):
         ratios = (false.predict(false.fit) / true.predict(true.fit))[true.devices == "T4"]
         self.assertGreater(np.median(ratios), 2)
 
+    def test_a_model_that_is_left_out_moves_no_constant(self):
+        cases = CASES["sdpa_cudnn"]
+        slowed = [
+            dataclasses.replace(case, time_us=case.time_us * (3 if case.model == "gpt2" else 1))
+            for case in cases
+        ]
+        studies = study_of("sdpa_cudnn", cases), study_of("sdpa_cudnn", slowed)
+        np.testing.assert_array_equal(*(s.predict(s.fit_without_model("gpt2")) for s in studies))
+        self.assertFalse(np.array_equal(*(s.predict(s.fit) for s in studies)))
+
     def test_a_table_has_a_row_for_each_scope(self):
         cases = [case for case in thin(CASES["conv"], 8) if case.device in ("P4", "V100-PCIE-32GB")]
         with tempfile.TemporaryDirectory() as folder:

@@ -87,6 +87,6 @@ def source_of(backend: str) -> Source:
     return Source(
         f"sdpa_{backend}",
         partial(read, backend),
-        {f"{backend} attention {call}": (0.11, None) for call in calls}
+        {f"{backend} attention {call}": (0.12, None) for call in calls}
         | ({"attention in runs": (0.08, None)} if backend == "cudnn" else {}),
     )

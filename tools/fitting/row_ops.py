@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from math import prod
 from pathlib import Path
 
@@ -27,6 +28,12 @@ TYPES = {
 
 def _fused(operands: str, *lines: str) -> str:
     return f"%y = fused_elementwise {operands} (%a, %b) <\n" + "\n".join(lines) + "\nyield %t\n>"
+
+
+def _products(count: int) -> list[str]:
+    """From %u to %t. They stand for as many plain instructions in a gradient."""
+    names = ["%u", *(f"%p{i}" for i in range(count - 1)), "%t"]
+    return [f"{result} = mul {operand}, %b" for operand, result in pairwise(names)]
 
 
 HALVES = "%left = slice %x[:, :{half}]", "%right = slice %x[:, {half}:]"
@@ -64,8 +71,8 @@ FORWARD = {
 BACKWARD = {
     "dropout": (_fused("%x, %kept", "%k = cast %b <to = {dtype}>", "%t = mul %a, %k"),),
     "embedding": ("%y = scatter_nd %table, %places, %x <reduce = add>",),
-    "gelu": (_fused("%x, %z", "%e = erf %a", "%p = exp %a", "%s = add %e, %p", "%t = mul %s, %b"),),
-    "silu": (_fused("%x, %z", "%s = sigmoid %a", "%t = mul %s, %b"),),
+    "gelu": (_fused("%x, %z", "%e = erf %a", "%u = exp %e", *_products(10)),),
+    "silu": (_fused("%x, %z", "%u = sigmoid %a", *_products(5)),),
     "layer_norm": ("%y, %ds, %db = layer_norm_grad %z, %x, %mean, %rstd, %row <weights = true>",),
     "rms_norm": ("%y, %ds = rms_norm_grad %z, %x, %rstd, %row <weights = true>",),
     "softmax": ("%y = softmax_grad %z, %x",),

@@ -208,6 +208,10 @@ void gir_dispatch(gir_kernels *out, gir_dispatcher *dispatcher, const gir_op *op
   } else if (kernel.family == GIR_FAMILY_SOFTMAX || kernel.family == GIR_FAMILY_LAYER_NORM ||
              kernel.family == GIR_FAMILY_RMS_NORM) {
     add_row_helpers(out, dispatcher->layout, op);
+    if (out->count > 0) { /* The first kernel brings the operands into L2. */
+      out->items[0].cold_bytes = fmin(kernel.cold_bytes, out->items[0].bytes);
+      kernel.cold_bytes = 0;
+    }
   }
   if (clones_operand(dispatcher->layout, op))
     out->items[out->count++] =

@@ -27,9 +27,9 @@ enum {
   KEPT_SHARE,
   REREAD_L1_SHARE,
   REREAD_L2_SHARE,
-  DRAM_STEP,   /* The share by which a step is longer if its data is in DRAM. */
-  NARROW_STEP, /* Likewise if it must widen 16-bit elements. */
-  LATER_ROWS,  /* The time of a row after the first wave, against one of that wave. */
+  DRAM_STEP,  /* The share by which a step is longer if its data is in DRAM. */
+  WIDE_ROW,   /* A factor on a row's fixed costs in f32, where fewer blocks are resident. */
+  LATER_ROWS, /* The time of a row after the first wave, against one of that wave. */
   STEP_INSTRUCTIONS,
   OVERLAP,
   LEAD_US,
@@ -60,7 +60,7 @@ enum {
   [(set) + STEP_CYCLES] = {name "step_cycles", step, 0.7, 0.15, 0.1},                              \
   [(set) + THREAD_INSTRUCTIONS] = {name "thread_instructions", thread, 0.7, spread, 0.1},          \
   [(set) + ELEMENT_INSTRUCTIONS] = {name "element_instructions", element, 0.7, spread, 0.1}
-#define COMMON                                                                                     \
+#define COMMON(free)                                                                                   \
   [START_US] = {"start_us", 1.7, 0.3, 0.05, 0.05},                                                 \
   [HBM_SHARE] = {"hbm_share", 0.87, 0.05, 0.03, 0.04},                                             \
   [GDDR_SHARE] = {"gddr_share", 0.8, 0.05, 0.03, 0.04},                                            \
@@ -70,20 +70,21 @@ enum {
   [REREAD_L1_SHARE] = {"reread_l1_share", 1, 0.4, 0.15, 0.1},                                      \
   [REREAD_L2_SHARE] = {"reread_l2_share", 0.6, 0.4, 0.15, 0.1},                                    \
   [DRAM_STEP] = {"dram_step", 0.4, 0.3, 0.15, 0.1},                                                \
-  [NARROW_STEP] = {"narrow_step", 0.1, 1},  \
-  [LATER_ROWS] = {"later_rows", 1, 0.3, 0.1},  \
+  [WIDE_ROW] = {"wide_row", 1, 0.2 * (free)},  \
+  [LATER_ROWS] = {"later_rows", 1, 0.3 * (free), 0.1 * (free)},  \
   [STEP_INSTRUCTIONS] = {"step_instructions", 40, 0.7, 0.15, 0.1},                                 \
-  [OVERLAP] = {"overlap", 6, 0.4, 0.3},                                                                 \
+  [OVERLAP] = {"overlap", 6, 0.4 * (free), 0.3 * (free)},                                                                 \
   [LEAD_US] = {"lead_us", 22, 0.5, 0.02, 0.2},                                                     \
   [TRAIL] = {"trail", 0.5, 0.5, 0.05, 0.15},                                                       \
   [AMD_LEAD_US] = {"amd_lead_us", 20, 0.5, 0.02, 0.2},                                             \
   SET(BLOCK, "", 2000, 700, 200, 30, 0.15)
 /* clang-format on */
 
-static const gir_constant_spec rms_norm_specs[RMS_NORM_COUNT] = {COMMON};
+/* It was measured on too few GPUs and dtypes to move every constant. */
+static const gir_constant_spec rms_norm_specs[RMS_NORM_COUNT] = {COMMON(0)};
 
 static const gir_constant_spec softmax_specs[SOFTMAX_COUNT] = {
-    COMMON,
+    COMMON(1),
     SET(GRADIENT, "gradient_", 2000, 500, 80, 10, 0.15),
     SET(WARP, "warp_", 1000, 100, 20, 25, 0.3),
     SET(WARP_GRADIENT, "warp_gradient_", 500, 80, 30, 15, 0.15),
@@ -92,7 +93,7 @@ static const gir_constant_spec softmax_specs[SOFTMAX_COUNT] = {
 };
 
 static const gir_constant_spec layer_norm_specs[LAYER_NORM_COUNT] = {
-    COMMON,
+    COMMON(1),
     SET(GRADIENT, "gradient_", 1500, 700, 130, 20, 0.15),
     SET(UNCENTERED, "uncentered_", 1000, 700, 130, 10, 0.15),
     SET(UNCENTERED_GRADIENT, "uncentered_gradient_", 1000, 700, 110, 15, 0.15),
@@ -213,14 +214,15 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
   double memory_us = kernel->bytes * (1 + rereads * s->inputs / (s->inputs + 1)) * byte_us;
 
   double share = is_generated ? 0 : s->is_log ? c[LOG_SHARE] : 1;
+  bool is_wide = gir_width_of(kernel->dtype) == GIR_WIDE && s->inputs == 1;
+  double fixed = is_wide ? c[WIDE_ROW] : 1;
   double loops = plan.columns > 0 ? 0 : plan.steps;
   double instructions =
-      share * (plan.threads * (set[THREAD_INSTRUCTIONS] + loops * c[STEP_INSTRUCTIONS]) +
+      share * (plan.threads * (fixed * set[THREAD_INSTRUCTIONS] + loops * c[STEP_INSTRUCTIONS]) +
                fmax(plan.columns, s->columns) * set[ELEMENT_INSTRUCTIONS]);
   double step_cycles = plan.columns > 0 ? share * set[STEP_CYCLES]
                                         : set[STEP_CYCLES] * (1 + dram_share * c[DRAM_STEP]);
-  step_cycles *= 1 + (gir_width_of(kernel->dtype) == GIR_WIDE ? 0 : c[NARROW_STEP]);
-  double row_cycles = set[ROW_CYCLES] + plan.steps * step_cycles;
+  double row_cycles = fixed * set[ROW_CYCLES] + plan.steps * step_cycles;
   double slowdown =
       gir_vector_flops_per_us(gpu, GIR_F32) / gir_vector_flops_per_us(gpu, kernel->dtype);
   double compute_us = rows_on_sm * instructions * slowdown / sm.issue_width / sm.cycles_per_us;

@@ -25,6 +25,8 @@ enum {
   DIAGONAL_STEPS,
   BLOCK_CYCLES,
   BLOCK_WIDTH_CYCLES,
+  CAUSAL_CYCLES, /* More for a block, in the steps that must mask scores. */
+  RAGGED_CYCLES,
   LONE_BLOCK, /* The time of a block that has an SM to itself, against its share of a full one. */
   TAIL,       /* The share of the longest block for which SMs idle at the end. */
   PASSES,     /* Of helper kernels, over tensors as large as the result. */
@@ -66,6 +68,8 @@ enum {
   [(set) + DIAGONAL_STEPS] = {name "diagonal_steps", 0.6, 0.7}, \
   [(set) + BLOCK_CYCLES] = {name "block_cycles", 1000 * (cycles), 1}, \
   [(set) + BLOCK_WIDTH_CYCLES] = {name "block_width_cycles", 1000 * (cycles), 1}, \
+  [(set) + CAUSAL_CYCLES] = {name "causal_cycles", 500, 1}, \
+  [(set) + RAGGED_CYCLES] = {name "ragged_cycles", 300, 1}, \
   [(set) + LONE_BLOCK] = {name "lone_block", 1, 0.5}, \
   [(set) + TAIL] = {name "tail", 0.4, 0.7}, \
   [(set) + PASSES] = {name "passes", passes, 0.7}, \
@@ -166,8 +170,17 @@ static double score_us(const sdpa *a) {
     extra += set[MASK_CYCLES] + set[MASK_WIDTH_CYCLES] * a->width / USUAL_WIDTH +
              (fmod(s->keys, MASK_ALIGNMENT) != 0) * set[RAGGED_MASK_CYCLES];
   double cycles = set[SCORE_CYCLES] + set[WIDTH_CYCLES] * a->width / USUAL_WIDTH +
-                  wideness * set[WIDE_COST] + extra * (1 + wideness * set[WIDE_EXTRA_COST]);
-  return score_flops(a) * a->flop_us + cycles * a->cycle_us * (a->is_f32 ? set[F32_COST] : 1);
+                  extra * (1 + wideness * set[WIDE_EXTRA_COST]);
+  cycles = cycles * (a->is_f32 ? set[F32_COST] : 1) + wideness * set[WIDE_COST];
+  return score_flops(a) * a->flop_us + cycles * a->cycle_us;
+}
+
+static double block_cycles(const sdpa *a) {
+  const double *set = a->set;
+  double masking =
+      a->s->is_causal * set[CAUSAL_CYCLES] + (fmod(a->s->keys, TILE) != 0) * set[RAGGED_CYCLES];
+  return (set[BLOCK_CYCLES] + (set[BLOCK_WIDTH_CYCLES] + masking) * a->width / USUAL_WIDTH) *
+         (a->is_f32 ? set[F32_BLOCK_COST] : 1);
 }
 
 /* The kernels before and after the gradient's, which sum in f32. */
@@ -190,8 +203,7 @@ static gir_prediction predict_tiles(const sdpa *a) {
                  longest);
   }
   double blocks = s->batch * s->heads * rows, step_us = TILE * TILE * score_us(a);
-  double block_us = (set[BLOCK_CYCLES] + set[BLOCK_WIDTH_CYCLES] * a->width / USUAL_WIDTH) *
-                    a->cycle_us * (a->is_f32 ? set[F32_BLOCK_COST] : 1);
+  double block_us = block_cycles(a) * a->cycle_us;
   double longest_us = longest * step_us + block_us;
   double busy_us = blocks / a->sm.count * (steps * step_us + block_us);
   double compute_us = fmax(busy_us + set[TAIL] * longest_us, set[LONE_BLOCK] * longest_us);
