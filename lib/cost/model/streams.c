@@ -12,6 +12,8 @@
 
 enum { ARG_INSTRUCTIONS = 32 }; /* To compare a value and its position. */
 
+enum { BLOCK_ELEMENTS = 256 };
+
 /* A kernel's threads take the elements of `dims` in the order that `steps` gives. */
 typedef struct walk {
   gir_dims dims;
@@ -28,6 +30,7 @@ typedef struct access {
   double step_of_threads; /* Between neighbouring threads. */
   double least_step;      /* That is not zero. */
   double repeat_step;     /* How far the walk goes before it meets an element again. */
+  double neighbour_step;  /* How far before it meets the element beside one in memory. */
 } access;
 
 static double step_along(const walk *w, const gir_shape *shape, const gir_strides *strides,
@@ -65,6 +68,7 @@ static access access_of(const walk *w, const gir_shape *shape, const gir_strides
       a.repeat_step = fmin(a.repeat_step, walk_step);
     } else {
       a.distinct *= (double)w->dims.items[axis];
+      a.neighbour_step = step < a.least_step ? walk_step : a.neighbour_step;
       a.least_step = fmin(a.least_step, step);
     }
   }
@@ -90,8 +94,11 @@ static bool add_operand(gir_stream_shape *s, walk *w, const gir_layout *layout, 
   find_breaks(w, &shape, &strides);
   double size = (double)gir_dtype_size(gir_op_operand_type(layout->graph, op, operand)->dtype);
   s->extra_bytes += a.distinct * (fmin(a.least_step * size, GIR_SECTOR_BYTES) - size);
+  /* Within one block, L1 serves the rest of a sector. */
+  double apart = a.least_step < a.step_of_threads ? fmin(a.neighbour_step / BLOCK_ELEMENTS, 1) : 1;
   if (a.step_of_threads > 1)
-    s->scattered_elements += w->elements * fmin(a.step_of_threads * size / GIR_SECTOR_BYTES, 1);
+    s->scattered_elements +=
+        apart * w->elements * fmin(a.step_of_threads * size / GIR_SECTOR_BYTES, 1);
   if (a.distinct < w->elements && a.repeat_step * w->bytes_per_element > s->repeat_span) {
     s->repeat_span = a.repeat_step * w->bytes_per_element;
     s->repeated_bytes = (w->elements - a.distinct) * size;
