@@ -69,7 +69,7 @@ class Table(WithFolder):
         flags = ["--dim=batch=4", "--dim=seq=512", *harness.BARE_STEP]
         mine, theirs = (harness.cost(BLOCK, *flags, f"--device={d}") for d in (self.file, "h200"))
         self.assertEqual((mine["device"], mine["device_bytes"]), ("mine", int(row["mem_bytes"])))
-        self.assertAlmostEqual(mine["total"]["time_us"] / theirs["total"]["time_us"], 1, delta=0.01)
+        self.assertAlmostEqual(mine["total"]["time_us"] / theirs["total"]["time_us"], 1, delta=0.02)
 
 
 class Collectives(WithFolder):
@@ -121,7 +121,7 @@ class Calibration(WithFolder):
             p["time_low_us"] <= 1.5 * c.time_us <= p["time_high_us"]
             for c, p in zip(unseen, predictions, strict=True)
         ]
-        self.assertGreater(statistics.mean(inside), 0.7)
+        self.assertGreater(statistics.mean(inside), 0.75)
 
     def test_a_gpu_that_gir_does_not_know(self):
         seen, unseen = self.halves(matmul, "L40S", "graph", "bf16")

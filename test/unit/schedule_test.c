@@ -152,6 +152,9 @@ static void running_every_event_gives_the_same_step(void) {
   }
 }
 
+/* A layer changes the mean power, and so the clock of a stage that it does not lengthen. */
+#define MOST_CLOCK_GAIN 1e-3
+
 static void more_layers_are_never_faster(void) {
   for (uint64_t seed = 0; seed < SEEDS; seed++) {
     setup s = draw_setup(&(unit_random){SEEDS + seed}, false);
@@ -159,11 +162,11 @@ static void more_layers_are_never_faster(void) {
     for (int64_t most = s.layers + 3; s.layers <= most; s.layers++) {
       gir_cost *cost = cost_model(&s);
       double time_us = cost->step.totals.time_us;
-      if (time_us < fewer_us)
+      if (time_us < (1 - MOST_CLOCK_GAIN) * fewer_us)
         printf("%" PRId64 " layers of %" PRId64 " at a batch of %" PRId64
                " take %g of one fewer, with %s\n",
                s.layers, s.width, s.batch, time_us / fewer_us, s.flags);
-      CU_ASSERT(time_us >= fewer_us);
+      CU_ASSERT(time_us >= (1 - MOST_CLOCK_GAIN) * fewer_us);
       fewer_us = time_us;
       gir_cost_free(cost);
     }

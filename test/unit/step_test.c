@@ -49,12 +49,11 @@ static void more_power_never_slows_a_step(void) {
 }
 
 static void errors_partly_cancel_in_a_step(void) {
-  const gir_gpu *measured = gir_gpu_named("H100-SXM"), *other = gir_gpu_named("L4");
-  gir_error_range lone = gir_predict_lone_kernel(measured, (gir_kernel[]){product()}).range;
-  gir_error_range step = among(measured, product(), product()).range;
-  gir_error_range unmeasured = among(other, product(), product()).range;
-  CU_ASSERT(lone.low < step.low && step.low < 1 && 1 < step.high && step.high < lone.high);
-  CU_ASSERT(unmeasured.high / unmeasured.low > 1.3);
+  gir_time_model measured = model_of(gir_gpu_named("H100-SXM"), GIR_LAUNCH_EAGER);
+  gir_time_model other = model_of(gir_gpu_named("L4"), GIR_LAUNCH_EAGER);
+  CU_ASSERT_DOUBLE_EQUAL(gir_uncancelled_share(&measured, 1), 1, 1e-9);
+  CU_ASSERT(gir_uncancelled_share(&measured, 0.01) < gir_uncancelled_share(&other, 0.01));
+  CU_ASSERT(is_between(gir_uncancelled_share(&other, 0.01), 0.7, 1));
 }
 
 static void kernels_of_real_steps_take_their_time(void) {

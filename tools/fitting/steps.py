@@ -88,8 +88,9 @@ class StepStudy:
         return np.array([self._cost(row, values) for row in self.rows]).T
 
     def _linearise(self, origin: Vector) -> _Slopes:
-        low, times, high = self._costs(origin)
-        self._reach = np.array([1 - low / times, high / times - 1]) / origin[self._common]
+        whole = np.where(np.arange(len(origin)) == self._common, 1, origin)
+        low, times, high = self._costs(whole)
+        self._reach = np.array([1 - low / times, high / times - 1])
         slopes = np.zeros((len(origin), len(times)))
         for i in np.flatnonzero([spec.doubt for spec in self.family.specs]):
             moved = origin * np.exp(STEP * np.eye(len(origin))[i])

@@ -71,14 +71,13 @@ static gir_prediction in_step(gir_prediction p, const gir_time_model *model,
   return p;
 }
 
-static void narrow(gir_error_range *range, double share) {
-  *range = (gir_error_range){1 + (range->low - 1) * share, 1 + (range->high - 1) * share};
+gir_prediction gir_predict_in_step(const gir_time_model *model, const gir_kernel *kernel) {
+  return in_step(gir_predict_kernel(model, kernel), model, kernel);
 }
 
-gir_prediction gir_predict_in_step(const gir_time_model *model, const gir_kernel *kernel) {
-  gir_prediction p = in_step(gir_predict_kernel(model, kernel), model, kernel);
-  narrow(&p.range, constants_of(model)[COMMON_ERROR]);
-  return p;
+double gir_uncancelled_share(const gir_time_model *model, double longest_share) {
+  double common = fmin(constants_of(model)[COMMON_ERROR], 1);
+  return common + (1 - common) * longest_share;
 }
 
 static gir_throttle throttle_for(const gir_time_model *model, gir_dtype dtype, bool tf32) {
@@ -116,17 +115,6 @@ static double slowdown_under(const load *l, const gir_throttle *throttle) {
   return slowdown;
 }
 
-/* Errors that come from a kernel's shape cancel among many kernels. The GPU's own do not. */
-static void narrow_ranges(gir_prediction *all, size_t count, double common) {
-  double sum_us = 0, longest_us = 0;
-  for (size_t i = 0; i < count; i++) {
-    sum_us += all[i].time_us;
-    longest_us = fmax(longest_us, all[i].time_us);
-  }
-  for (size_t i = 0; i < count && sum_us > 0; i++)
-    narrow(&all[i].range, common + (1 - common) * longest_us / sum_us);
-}
-
 /* Layers repeat, so most kernels are some earlier one's twin, and take its prediction. */
 static void predict_each(gir_prediction *out, const gir_time_model *model, const gir_gpu *gpu,
                          const gir_kernel *kernels, size_t count) {
@@ -161,7 +149,6 @@ void gir_predict_step(gir_prediction *out, const gir_time_model *model, const gi
     clocked = gir_gpu_at_fixed_clock(model->gpu, slowdown_under(&sum, &throttle));
     predict_each(out, model, &clocked, kernels, count);
   }
-  narrow_ranges(out, count, constants_of(model)[COMMON_ERROR]);
 }
 
 extern const gir_fitted_row gir_step_fitted[];

@@ -11,4 +11,8 @@ void gir_predict_step(gir_prediction *out, const gir_time_model *model, const gi
 /* One more kernel among many, which draws too little power to matter. */
 gir_prediction gir_predict_in_step(const gir_time_model *model, const gir_kernel *kernel);
 
+/* The share of its kernels' errors that a step keeps, if the longest has this share of its time.
+ * Those that come from a kernel's shape cancel among many kernels, and the GPU's own do not. */
+double gir_uncancelled_share(const gir_time_model *model, double longest_share);
+
 #endif

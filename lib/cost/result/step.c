@@ -1,5 +1,6 @@
 #include "cost/result/step.h"
 
+#include "cost/model/step.h"
 #include "cost/simulator/simulator.h"
 
 #include <math.h>
@@ -41,16 +42,22 @@ static gir_stage_cost describe_stage(const gir_step_cost *step, const gir_schedu
   return stage;
 }
 
-/* Hosts differ more than GPUs do. A slower one may become the bound, and a faster one saves waits.
- * The range of a lone kernel was validated with its host. */
-static void allow_for_other_hosts(gir_totals *totals, double host_us) {
-  const double faster = 0.75, slower = 1.35;
+/* From the sum of the kernels' ranges. That of a lone kernel was validated as it is, with its host.
+ */
+static void settle_range(gir_totals *totals, const gir_routine *program,
+                         const gir_time_model *model) {
+  const double card_spread = 0.05; /* Cards of one model differ, most of all at the power limit. */
+  const double faster_host = 0.75, slower_host = 1.35;
   gir_time_range *range = &totals->time_range;
   if (totals->kernels < 2 || range->high_us == 0)
     return;
-  double saved_us = fmin(totals->time_by_bound[GIR_BOUND_LAUNCH], (1 - faster) * host_us);
-  range->low_us = fmin(range->low_us, totals->time_us - saved_us);
-  range->high_us = fmax(range->high_us, slower * host_us);
+  double time_us = totals->time_us, host_us = program->launch.host_us;
+  double share = gir_uncancelled_share(model, program->work.longest_us / program->work.busy_us);
+  double saved_us = fmin(totals->time_by_bound[GIR_BOUND_LAUNCH], (1 - faster_host) * host_us);
+  double below_us = fmax(share * (time_us - range->low_us), saved_us);
+  double above_us = fmax(share * (range->high_us - time_us), slower_host * host_us - time_us);
+  *range = (gir_time_range){time_us - fmax(below_us, card_spread * time_us),
+                            time_us + fmax(above_us, card_spread * time_us)};
 }
 
 static void add_up(gir_step_cost *step, const gir_stored_params *stored) {
@@ -79,7 +86,6 @@ static void add_up(gir_step_cost *step, const gir_stored_params *stored) {
   double scale = own_us > 0 ? plan->time_us / own_us : 0;
   gir_range_add(&totals->time_range, work->range, scale);
   gir_range_add(&totals->time_range, plan->host_waits.range, scale);
-  allow_for_other_hosts(totals, step->schedule.programs[plan->slowest_stage]->launch.host_us);
   /* The sends that it waits for are on the wire too, though they are another stage's. */
   totals->comm_us = work->by_bound[GIR_BOUND_LINK] + work->hidden_us +
                     plan->parts_us[GIR_PART_PIPELINE_SENDS] -
@@ -106,6 +112,7 @@ gir_status gir_cost_step(gir_step_cost *step, gir_pricer *pricer, const gir_deco
   for (size_t i = 0; i < step->cuts.stages; i++)
     step->stages[i] = describe_stage(step, &terms, i);
   add_up(step, stored);
+  settle_range(&step->totals, step->schedule.programs[plan->slowest_stage], &pricer->model);
   return gir_find_peak_contents(&step->peak, &step->schedule, plan->fullest_stage, diags);
 }
 

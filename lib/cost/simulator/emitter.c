@@ -29,6 +29,7 @@ static void summarise_task(gir_routine *sum, const gir_task *task) {
   work->by_phase[task->phase] += exposed_us;
   work->by_part[task->part] += exposed_us;
   work->by_bound[task->bound] += exposed_us;
+  work->longest_us = fmax(work->longest_us, exposed_us);
   work->hidden_us += task->hidden_us;
   gir_range_add(&work->range, task->range, task->hidden_us > 0 ? exposed_us / task->time_us : 1);
 }
@@ -46,6 +47,7 @@ static void add_work(gir_workload *sum, const gir_workload *more, int64_t count)
   sum->kernels += gir_wide_times(more->kernels, count);
   sum->tasks += gir_wide_times(more->tasks, count);
   sum->busy_us += times * more->busy_us;
+  sum->longest_us = fmax(sum->longest_us, more->longest_us);
   sum->hidden_us += times * more->hidden_us;
   add_times(sum->by_phase, more->by_phase, GIR_PHASE_COUNT, times);
   add_times(sum->by_part, more->by_part, GIR_PART_COUNT, times);

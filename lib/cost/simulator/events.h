@@ -174,6 +174,7 @@ typedef struct gir_workload {
   double busy_us, by_phase[GIR_PHASE_COUNT], by_part[GIR_PART_COUNT], by_bound[GIR_BOUND_COUNT];
   gir_time_range range;
   double hidden_us;
+  double longest_us; /* Of one task. It is a maximum, and not a sum. */
 } gir_workload;
 
 /* How long a device waits for its host. A wait counts for the kernel that follows it, and is as
