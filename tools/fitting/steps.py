@@ -8,6 +8,7 @@ import json
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -85,7 +86,8 @@ class StepStudy:
         return [total[key] for key in ("time_low_us", "time_us", "time_high_us")]
 
     def _costs(self, values: Vector) -> Vector:
-        return np.array([self._cost(row, values) for row in self.rows]).T
+        with ThreadPoolExecutor() as pool:
+            return np.array(list(pool.map(lambda row: self._cost(row, values), self.rows))).T
 
     def _linearise(self, origin: Vector) -> _Slopes:
         whole = np.where(np.arange(len(origin)) == self._common, 1, origin)
