@@ -93,7 +93,7 @@ class Study:
     def repeated_with_shapes_left_out(self, cases: list[Case]) -> Vector:
         """The times of these cases in a replayed graph, whatever their own clock."""
         replayed = [replace(case, clock="graph") for case in cases]
-        times = {}
+        times: dict[Case, float] = {}
         for batch in batches_of(self.library, replayed):
             by_fold = [self._predict(fit, batch) for fit in self._fits_by_fold]
             times |= {case: by_fold[fold_of(case)][i] for i, case in enumerate(batch.cases)}

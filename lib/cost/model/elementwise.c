@@ -173,8 +173,9 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
   return (gir_prediction){
       .time_us = start_us + sqrt(busy_us * busy_us + waiting_us * waiting_us),
       /* Chores take the lanes' time, but the remedies are those for traffic. */
-      .bound = gir_longest_bound(arithmetic, fmax(memory, chores),
-                                 fmax(start_us, kernel->stream.list.elements ? 0 : w.beside_us)),
+      .bound =
+          gir_longest_bound(arithmetic, fmax(memory, chores),
+                            fmax(start_us, kernel->stream.list.elements > 0 ? 0 : w.beside_us)),
       .lead_us = c[HOST_US] * (kernel->stream.is_wrapped ? c[WRAPPING] : 1) * calls,
       .trail_us = k.sm.is_amd ? 0 : c[HOST_US] * c[TRAIL],
       .launches = w.launches};
