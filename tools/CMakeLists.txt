@@ -11,7 +11,7 @@ foreach(main ${mains})
 endforeach()
 
 # The time model's formulas, for fit_model.py.
-add_library(gir_bridge MODULE fitting/bridge.c)
+add_library(gir_bridge MODULE fitting/bridge.c fitting/served.c)
 set_target_properties(gir_bridge PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${gir_BINARY_DIR}/lib)
 target_include_directories(gir_bridge PRIVATE ${gir_SOURCE_DIR}/lib)
 target_link_libraries(gir_bridge PRIVATE gir m)

@@ -3,8 +3,10 @@
 #include "cost/framework/dispatch.h"
 #include "cost/model/power.h"
 #include "cost/model/rates.h"
+#include "cost/model/sm.h"
 #include "cost/model/step.h"
 #include "cost/simulator/clock.h"
+#include "served.h"
 #include "support/vec.h"
 
 /* How a graph was timed. */
@@ -14,6 +16,8 @@ typedef struct bridge_terms {
   bool tf32;
   int library; /* A gir_library for its last kernel, or 0 for PyTorch's choice. */
   int untimed; /* So many ops come first only to make operands. */
+  int buffer_sets; /* A kernel that is given by its sizes took turns on so many. */
+  double replay_us; /* What replaying the graph added to each call. */
 } bridge_terms;
 
 typedef struct bridge_graph {
@@ -42,8 +46,9 @@ void bridge_free(bridge *b);
 void bridge_scopes(const char **out, const bridge *b);
 /* One family's constants, to read or to overwrite. They start as the shipped ones. */
 double *bridge_constants(bridge *b, size_t family);
-/* Adds a static .gir graph that launches something. NULL, or what is wrong with it. */
-const char *bridge_add(bridge *b, const char *text, const bridge_terms *terms);
+/* Adds a static .gir graph that launches something, or with `sizes` the server's kernel that `text`
+ * names. NULL, or what is wrong with it. */
+const char *bridge_add(bridge *b, const char *text, const double *sizes, const bridge_terms *terms);
 /* These give one figure for each graph. Its width is that of its last kernel. */
 void bridge_predict(double *out, bridge *b);
 void bridge_roofline(double *out, const bridge *b);
@@ -113,7 +118,27 @@ static gir_status add_kernels(bridge *b, gir_layout *layout, bridge_terms terms)
   return GIR_VEC_PUSH(&b->graphs, added) ? GIR_OK : gir_out_of_memory(b->diags);
 }
 
-const char *bridge_add(bridge *b, const char *text, const bridge_terms *terms) {
+static const char *add_served(bridge *b, const char *name, const double *sizes,
+                              bridge_terms terms) {
+  gir_kernel kernel;
+  if (!bridge_make_kernel(&kernel, name, sizes, (gir_library)terms.library))
+    return "there is no such kernel: ";
+  /* The replays found their weights in L2, unless other sets of buffers had pushed them out. */
+  double others = (terms.buffer_sets - 1) * kernel.bytes;
+  kernel.cold_bytes = kernel.bytes * gir_miss_share(others, gir_l2_bytes(&b->gpu) / 2);
+  bool is_sent = kernel.family == GIR_FAMILY_COLLECTIVE || kernel.family == GIR_FAMILY_EXCHANGE;
+  bridge_graph added = {b->kernels.count, 1, .terms = terms};
+  added.roofline_us = is_sent ? kernel.bytes / (b->gpu.link_gb_per_s * 1e3)
+                              : gir_roofline_us(&kernel, &b->gpu, true, false);
+  bool has_room = GIR_VEC_PUSH(&b->kernels, kernel) &&
+                  GIR_VEC_PUSH(&b->predictions, (gir_prediction){0}) &&
+                  GIR_VEC_PUSH(&b->graphs, added);
+  return has_room ? NULL : "out of memory: ";
+}
+
+const char *bridge_add(bridge *b, const char *text, const double *sizes, const bridge_terms *terms) {
+  if (sizes)
+    return add_served(b, text, sizes, *terms);
   gir_graph *graph;
   if (gir_graph_parse(&graph, text, strlen(text), "case", b->diags) != GIR_OK)
     return gir_diags_text(b->diags);
@@ -143,7 +168,7 @@ static double predict_graph(bridge *b, const bridge_graph *graph) {
     gir_launch_append(&launch, busy_us, gir_launch_of(&predictions[i]));
     busy_us += predictions[i].time_us;
   }
-  return launch.first_us + fmax(launch.ready_us + busy_us, launch.host_us + launch.trail_us);
+  return graph->terms.replay_us + launch.first_us + fmax(launch.ready_us + busy_us, launch.host_us + launch.trail_us);
 }
 
 void bridge_predict(double *out, bridge *b) {

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 Row = dict[str, str]
-LIBRARIES = ("default", "flash", "efficient", "cudnn", "serving", "triton")  # gir_library
+# gir_library
+LIBRARIES = ("default", "flash", "efficient", "cudnn", "serving", "triton", "vllm", "sglang", "trtllm")
 H100 = "H100-SXM"
 
 
 @dataclass(frozen=True)
 class Case:
     device: str
-    graph: str  # Static .gir text.
+    graph: str  # Static .gir text; or with `sizes`, the name of a kernel in served.c.
     clock: str  # Only "eager" includes the host. "cold" has L2 emptied, and no power limit.
     time_us: float
     kind: str  # Its line in the accuracy table.
@@ -26,6 +27,9 @@ class Case:
     library: str = "default"  # Of LIBRARIES, if it was not PyTorch's choice.
     untimed: int = 0  # So many ops of the graph come first only to make operands.
     model: str = ""  # In whose run it was measured, if in any.
+    sizes: tuple[float, ...] = ()
+    replay_us: float = 0  # The part of the time that is the replay's own.
+    buffer_sets: int = 1  # The calls of a kernel with `sizes` took turns on so many.
 
     @property
     def group(self) -> tuple[str, str, str, str]:

@@ -48,6 +48,8 @@ class _Terms(ctypes.Structure):
         ("tf32", c_bool),
         ("library", c_int),
         ("untimed", c_int),
+        ("buffer_sets", c_int),
+        ("replay_us", c_double),
     )
 
 
@@ -93,9 +95,11 @@ class Batch:
         self.scopes: list[str] = [scope.decode() for scope in scopes if scope is not None]
         for case in cases:
             clocks = (case.clock == "eager", case.clock == "cold")
-            terms = _Terms(*clocks, case.tf32, LIBRARIES.index(case.library), case.untimed)
+            settings = (case.tf32, LIBRARIES.index(case.library), case.untimed)
+            terms = _Terms(*clocks, *settings, case.buffer_sets, case.replay_us)
+            sizes = (c_double * len(case.sizes))(*case.sizes) if case.sizes else None
             if error := library.c.bridge_add(
-                self._handle, case.graph.encode(), ctypes.byref(terms)
+                self._handle, case.graph.encode(), sizes, ctypes.byref(terms)
             ):
                 raise SystemExit(f"{error.decode()}{case.graph}")
 

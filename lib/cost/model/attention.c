@@ -30,6 +30,18 @@ enum {
   GDDR_SHARE,
   L2_SHARE,
   L2_BYTES_CYCLE,
+  NARROW_RATE,     /* With an 8-bit cache, of the 8-bit peak. */
+  NARROW_START_US, /* The new keys and values are quantized, and in latent attention the queries. */
+  NARROW_STORE_PASSES,
+  STORE_ROW_NS,   /* One SM's time to find a token's page, for each of its heads. */
+  SEQUENCE_NS,    /* To schedule a sequence's blocks. */
+  WINDOW_US,
+  STEP_CYCLES, /* The least for a step, which waits for its keys however few its queries are. */
+  SM_BYTES_CYCLE, /* The pace at which one block gets them. */
+  NARROW_PROMPT_US,
+  NARROW_WIDE_COST, /* Hopper must transpose 8-bit values, and the widest heads leave it no room. */
+  VLLM_START_US, /* These two are beyond SGLang's. */
+  VLLM_STORE_PASSES,
   CONSTANT_COUNT
 };
 
@@ -54,11 +66,22 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [GDDR_SHARE] = {"gddr_share", 0.82, 0.05, 0.03, 0.04},
     [L2_SHARE] = {"l2_share", 0.8, 0.3, 0.1, 0.05},
     [L2_BYTES_CYCLE] = {"l2_bytes_cycle", 32, 0.3, 0.15, 0.05},
+    [NARROW_RATE] = {"narrow_rate", 0.65, 0.3, 0.2, 0.02},
+    [NARROW_START_US] = {"narrow_start_us", 0.5, 1.5, 0.7, 0.05},
+    [NARROW_STORE_PASSES] = {"narrow_store_passes", 2, 0.7, 0.3, 0.05},
+    [STORE_ROW_NS] = {"store_row_ns", 20, 1.5, 0.5, 0.05},
+    [SEQUENCE_NS] = {"sequence_ns", 5, 1.5, 1, 0.05},
+    [WINDOW_US] = {"window_us", 0.3, 1, 1, 0.05},
+    [STEP_CYCLES] = {"step_cycles", 200, 1, 0.5, 0.05},
+    [SM_BYTES_CYCLE] = {"sm_bytes_cycle", 64, 0.5, 0.3, 0.05},
+    [NARROW_PROMPT_US] = {"narrow_prompt_us", 0.5, 1.5, 0.7, 0.05},
+    [NARROW_WIDE_COST] = {"narrow_wide_cost", 0.3, 1.5, 1.5},
+    [VLLM_STORE_PASSES] = {"vllm_store_passes", 1, 1, 0.5, 0.05},
+    [VLLM_START_US] = {"vllm_start_us", 0.5, 1, 1, 0.05},
 };
 
 enum { TILE = 128, HALF_TILE = TILE / 2, MOST_SPLITS = 32, WIDTH_STEP = 32, LEAST_TILE = 16 };
 
-enum { MEASURED_WIDTH = 128 };
 static const gir_error_range unmeasured_range = {0.7, 1.45};
 
 /* No measurement covers these. The host's times are those of PyTorch's other composite calls. The
@@ -135,8 +158,10 @@ static double step_us(const gir_attention_shape *s, gir_unit unit, const gir_sm 
                       const double *c) {
   double rate = WIDE_RATE;
   if (unit.is_tensor_core)
-    rate = sm->nvidia_version < GIR_AMPERE ? OLDER_TENSOR_RATE : fmin(c[RATE], 1);
+    rate = sm->nvidia_version < GIR_AMPERE ? OLDER_TENSOR_RATE : fmin(c[unit.bits == 8 ? NARROW_RATE : RATE], 1);
   double matmuls_us = flops_per_score(s) / (unit.flops_per_us / sm->count * rate);
+  if (unit.bits == 8 && s->value_width > TILE)
+    matmuls_us *= 1 + c[NARROW_WIDE_COST];
   double softmax_us = c[SCORE_CYCLES] * (s->has_mask ? MASKED_SOFTMAX_WORK : 1) / sm->cycles_per_us;
   return scores_per_step(s) * (matmuls_us + softmax_us);
 }
@@ -154,7 +179,7 @@ typedef struct attention {
   gir_sm sm;
   gir_throttle throttle;
   double flops, step_us, block_us;
-  double memory_us, moves_us;
+  double start_us, memory_us, moves_us;
   double combine_us, partial_us; /* Once if the keys are split, and for each part. */
 } attention;
 
@@ -162,7 +187,7 @@ static gir_prediction predict_schedule(const attention *a, schedule p) {
   const double *c = a->c;
   double compute =
       gir_throttled_us(&a->throttle, a->flops, compute_us(&p, a->step_us, a->block_us, &a->sm, c));
-  double latency = c[START_US] + c[START_CYCLES] / a->sm.cycles_per_us, moves_us = a->moves_us;
+  double latency = a->start_us, moves_us = a->moves_us;
   if (p.splits > 1) {
     latency += a->combine_us;
     moves_us += p.splits * a->partial_us;
@@ -175,18 +200,45 @@ static gir_prediction predict_schedule(const attention *a, schedule p) {
                           .trail_us = TRAIL_US};
 }
 
+/* Of one step's keys and values, into one SM. */
+static double load_us(const gir_kernel *kernel, const gir_sm *sm, const double *c) {
+  const gir_attention_shape *s = &kernel->attention;
+  double size = s->has_narrow_cache ? 1 : (double)gir_dtype_size(kernel->dtype);
+  double bytes = TILE * (s->key_width + (s->is_absorbed ? 0 : s->value_width)) * size;
+  return (c[STEP_CYCLES] + bytes / c[SM_BYTES_CYCLE]) / sm->cycles_per_us;
+}
+
+static double start_us(const gir_kernel *kernel, const gir_sm *sm, const double *c) {
+  const gir_attention_shape *s = &kernel->attention;
+  return c[START_US] + c[START_CYCLES] / sm->cycles_per_us + s->batch * c[SEQUENCE_NS] * 1e-3 +
+         s->has_narrow_cache * c[s->is_causal ? NARROW_PROMPT_US : NARROW_START_US] + (s->window > 0) * c[WINDOW_US] +
+         (kernel->library == GIR_LIBRARY_VLLM) * c[VLLM_START_US];
+}
+
+static double store_us(const gir_kernel *kernel, double byte_us, const gir_sm *sm,
+                       const double *c) {
+  const gir_attention_shape *s = &kernel->attention;
+  double rows = s->batch * s->kv_heads * fmin(s->queries, s->keys);
+  double bytes = rows * (s->key_width + s->value_width) * (double)gir_dtype_size(kernel->dtype);
+  double passes = c[STORE_PASSES] + s->has_narrow_cache * c[NARROW_STORE_PASSES] + (kernel->library == GIR_LIBRARY_VLLM) * c[VLLM_STORE_PASSES];
+  return passes * bytes * byte_us +
+         rows * c[STORE_ROW_NS] * 1e-3 / sm->count;
+}
+
 static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machine) {
   const double *c = machine->constants;
   const gir_gpu *gpu = machine->gpu;
   const gir_attention_shape *s = &kernel->attention;
   gir_sm sm = gir_sm_of(gpu);
-  gir_unit unit = gir_product_unit(gpu, kernel->dtype, machine->tf32);
+  /* Before Hopper an 8-bit cache is widened as it is read. */
+  bool is_narrow = s->has_narrow_cache && sm.nvidia_version >= GIR_HOPPER;
+  gir_unit unit = gir_product_unit(gpu, is_narrow ? GIR_F8E4M3 : kernel->dtype, machine->tf32);
   schedule p = schedule_of(s, unit, &sm, c);
   gir_power power = {unit.is_tensor_core ? c[PJ_PER_FLOP] : LANE_PJ_PER_FLOP, POWER_EXPONENT,
                      c[ONSET_US]};
   attention a = {c, sm, gir_throttle_of(gpu, &unit, power)};
   a.flops = p.blocks * p.mean_steps * p.tile_fill * scores_per_step(s) * flops_per_score(s);
-  a.step_us = p.tile_share * step_us(s, unit, &sm, c);
+  a.step_us = gir_overlap(p.tile_share * step_us(s, unit, &sm, c), load_us(kernel, &sm, c), 4);
   /* A block's overheads do not grow when its products are slow. */
   double fast_step =
       fmin(a.step_us, p.tile_share * step_us(s, gir_product_unit(gpu, GIR_F16, false), &sm, c));
@@ -196,11 +248,10 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
   gir_memory_rates rates = {c[sm.has_hbm ? HBM_SHARE : GDDR_SHARE], c[L2_SHARE], c[L2_BYTES_CYCLE]};
   double byte_us = gir_us_per_byte(gpu, &sm, rates, gir_dram_share(kernel, gpu, rates));
   double f32_result_bytes = s->batch * s->heads * s->queries * s->value_width * sizeof(float);
-  double new_bytes = s->batch * s->kv_heads * fmin(s->queries, s->keys) *
-                     (s->key_width + s->value_width) * (double)gir_dtype_size(kernel->dtype);
+  a.start_us = start_us(kernel, &sm, c);
   a.memory_us = kernel->bytes * byte_us;
-  a.moves_us = byte_us * (s->is_gradient ? DQ_PASSES * f32_result_bytes
-                                         : s->stores_keys * c[STORE_PASSES] * new_bytes);
+  a.moves_us = s->is_gradient ? byte_us * DQ_PASSES * f32_result_bytes
+                              : s->stores_keys * store_us(kernel, byte_us, &sm, c);
   a.partial_us = c[PARTIAL_PASSES] * f32_result_bytes * gir_us_per_byte(gpu, &sm, rates, 0);
 
   gir_prediction best = predict_schedule(&a, p);
@@ -211,8 +262,7 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
     gir_prediction other = predict_schedule(&a, split(p, splits));
     best = other.time_us < best.time_us ? other : best;
   }
-  if (s->is_gradient || s->has_mask || s->key_width != MEASURED_WIDTH ||
-      gir_width_of(kernel->dtype) != GIR_HALF)
+  if (s->is_gradient || s->has_mask || gir_width_of(kernel->dtype) != GIR_HALF)
     best.range = unmeasured_range;
   best.skipped_share = fmax(1 - a.flops / kernel->flops, 0);
   return best;
@@ -221,3 +271,6 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
 extern const gir_fitted_row gir_attention_fitted[];
 const gir_family gir_attention_family = {
     "attention", predict, specs, CONSTANT_COUNT, gir_attention_fitted, .multiplies = true};
+/* Its heads are far wider, so other kernels run it. They are built alike. */
+extern const gir_fitted_row gir_latent_fitted[];
+const gir_family gir_latent_family = {"latent", predict, specs, CONSTANT_COUNT, gir_latent_fitted, .multiplies = true};

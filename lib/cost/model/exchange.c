@@ -85,4 +85,5 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
   return p;
 }
 
-const gir_family gir_exchange_family = {"exchange", predict, specs, CONSTANT_COUNT};
+extern const gir_fitted_row gir_exchange_fitted[];
+const gir_family gir_exchange_family = {"exchange", predict, specs, CONSTANT_COUNT, gir_exchange_fitted};

@@ -17,10 +17,12 @@ enum {
   DEPTH_NS,   /* For each element of k in one tile, however few the tiles are. */
   ROW_PASSES, /* Over this GPU's rows, to gather them and to add them up. */
   PICK_PASSES, /* Over a row for each pick, wherever its expert is. */
+  PICK_INNER_PASSES,
   BLOCK_PASSES,
   INNER_PASSES, /* Over the first product's result. */
   LEAST_ROWS,   /* Of a tile. */
   TILE_ROWS,
+  TILE_NS, /* The least that an SM takes over a tile. */
   FILL_DEPTH, /* Starting a tile and storing it take as long as this much more of k, at 16 bits. */
   DRAM_COST,
   COST_16, /* The shares by which products take longer than their peak allows. */
@@ -52,10 +54,12 @@ enum {
   [AT(b, DEPTH_NS)] = {name "_depth_ns", 2, 0.7, 0.3},                                             \
   [AT(b, ROW_PASSES)] = {name "_row_passes", 2, 0.5, 0.2},                                         \
   [AT(b, PICK_PASSES)] = {name "_pick_passes", 0.2, 1, 0.3},                                       \
+  [AT(b, PICK_INNER_PASSES)] = {name "_pick_inner_passes", 0.2, 1, 0.3},                           \
   [AT(b, BLOCK_PASSES)] = {name "_block_passes", 1, 1, 0.4},                                       \
   [AT(b, INNER_PASSES)] = {name "_inner_passes", 1.5, 0.7, 0.3},                                   \
   [AT(b, LEAST_ROWS)] = {name "_least_rows", least_rows, 0.5, 0.3},                                \
   [AT(b, TILE_ROWS)] = {name "_tile_rows", 128, 0.4, 0.2},                                         \
+  [AT(b, TILE_NS)] = {name "_tile_ns", 300, 1, 0.3},                                               \
   [AT(b, FILL_DEPTH)] = {name "_fill_depth", 150, 0.7, 0.3},                                       \
   [AT(b, DRAM_COST)] = {name "_dram_cost", 0.12, 0.5, 0.2, 0.2},                                   \
   [AT(b, COST_16)] = {name "_cost_16", 0.3, 0.7, 0.3, 0.1},                                        \
@@ -82,7 +86,7 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
 #define POWER_EXPONENT 0.55
 #define ONSET_US 300
 #define L2_BYTES_CYCLE 28
-enum { ACTIVATION_BYTES = 2, LAUNCHES = 6 };
+enum { ACTIVATION_BYTES = 2, LAUNCHES = 6, TILE_SIDE = 128 };
 
 typedef struct layer {
   const gir_experts_shape *shape;
@@ -135,6 +139,8 @@ static void add_product(layer *l, double n, double k) {
   double compute_us = gir_throttled_us(&throttle, 2 * r->rows * n * k,
                                        2 * l->padded_rows * n * depth / l->unit.flops_per_us *
                                            (1 + set[cost_of(l->precision)]));
+  double tiles = fmax(r->touched, l->padded_rows / set[TILE_ROWS]) * n / TILE_SIDE;
+  compute_us += tiles / l->sm.count * set[TILE_NS] * 1e-3;
   double bytes = r->touched * n * k * gir_weight_bytes(l->shape->precision);
   double memory_us = bytes * l->weight_us_per_byte * (1 + set[DRAM_COST]);
   double chain_us = k * set[DEPTH_NS] * 1e-3 * l->unit.bits / 16;
@@ -152,7 +158,9 @@ static gir_prediction predict_with(const gir_kernel *kernel, const gir_machine *
   l.unit = gir_precision_unit(l.gpu, l.precision);
   l.c = c;
   l.set = set;
-  double picks = r->tokens * r->picks, inner = s->ffn * (s->lacks_gate ? 1 : 2);
+  /* Packed weights are padded to whole tiles. */
+  double ffn = gir_weight_bytes(s->precision) < 1 ? ceil(s->ffn / TILE_SIDE) * TILE_SIDE : s->ffn;
+  double picks = r->tokens * r->picks, inner = ffn * (s->lacks_gate ? 1 : 2);
   double latency_us = set[START_US] + gir_narrows_input(l.precision) * set[QUANTIZE_US] +
                       has_blocks(l.precision) * set[BLOCK_US] + !s->lacks_sum * c[SUM_US] +
                       (r->experts * set[EXPERT_NS] + picks * set[PICK_NS]) * 1e-3;
@@ -160,11 +168,12 @@ static gir_prediction predict_with(const gir_kernel *kernel, const gir_machine *
     l.padded_rows = padded_rows(r, set);
     l.weight_us_per_byte = us_per_byte(&l, kernel->bytes, kernel->cold_bytes);
     add_product(&l, inner, s->hidden);
-    add_product(&l, s->hidden, s->ffn);
+    add_product(&l, s->hidden, ffn);
     double block_passes = has_blocks(l.precision) * set[BLOCK_PASSES];
     add_passes(&l, fmax(set[ROW_PASSES] - s->lacks_sum, 0) + block_passes, r->rows * s->hidden);
     add_passes(&l, set[INNER_PASSES] + block_passes, r->rows * inner);
-    add_passes(&l, set[PICK_PASSES], picks * (s->hidden + inner));
+    add_passes(&l, set[PICK_PASSES], picks * s->hidden);
+    add_passes(&l, set[PICK_INNER_PASSES], picks * inner);
     add_passes(&l, c[TOKEN_PASSES], r->tokens * s->hidden);
   }
   return (gir_prediction){latency_us + l.time_us,
@@ -177,24 +186,40 @@ static bool is_data_centre_blackwell(const gir_gpu *gpu) {
   return gir_nvidia_version(gpu) / 10 == GIR_BLACKWELL / 10;
 }
 
+/* As each server chose in the measurements. SGLang is taken to choose as vLLM does. */
 static gir_experts_backend usual_backend(const gir_kernel *kernel, const gir_gpu *gpu) {
-  gir_product_precision precision = gir_precision_on(gpu, kernel->experts.precision);
-  bool is_widened = cost_of(precision) == COST_WIDENED;
-  if (gir_nvidia_version(gpu) == 0)
+  gir_product_precision stored = kernel->experts.precision, run = gir_precision_on(gpu, stored);
+  long version = gir_nvidia_version(gpu);
+  bool is_blackwell = is_data_centre_blackwell(gpu);
+  if (version == 0)
     return GIR_EXPERTS_TRITON;
-  if (is_data_centre_blackwell(gpu) && precision != GIR_PRECISION_W8A16)
-    return kernel->library == GIR_LIBRARY_TRTLLM && precision <= GIR_PRECISION_FP8
-               ? GIR_EXPERTS_CUTLASS
-               : GIR_EXPERTS_GENERATED;
-  if (is_widened)
-    return gir_nvidia_version(gpu) == GIR_HOPPER ? GIR_EXPERTS_TRITON : GIR_EXPERTS_MARLIN;
-  return kernel->library == GIR_LIBRARY_TRTLLM ? GIR_EXPERTS_CUTLASS : GIR_EXPERTS_TRITON;
+  if (stored == GIR_PRECISION_W4A16 || stored == GIR_PRECISION_W4A8) {
+    if (is_blackwell)
+      return GIR_EXPERTS_GENERATED;
+    return version == GIR_HOPPER ? GIR_EXPERTS_TRITON : GIR_EXPERTS_MARLIN;
+  }
+  if (cost_of(run) == COST_WIDENED)
+    return GIR_EXPERTS_MARLIN;
+  if (kernel->library == GIR_LIBRARY_TRTLLM)
+    return is_blackwell && has_blocks(run) ? GIR_EXPERTS_DEEPGEMM : GIR_EXPERTS_CUTLASS;
+  if (is_blackwell)
+    return GIR_EXPERTS_GENERATED;
+  return run == GIR_PRECISION_NVFP4 ? GIR_EXPERTS_CUTLASS : GIR_EXPERTS_TRITON;
 }
 
 static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machine) {
-  gir_experts_backend backend = kernel->experts.backend;
-  return predict_with(kernel, machine, backend ? backend : usual_backend(kernel, machine->gpu));
+  const gir_experts_shape *s = &kernel->experts;
+  if (s->backend != GIR_EXPERTS_USUAL)
+    return predict_with(kernel, machine, s->backend);
+  gir_experts_backend backend = usual_backend(kernel, machine->gpu);
+  gir_prediction p = predict_with(kernel, machine, backend);
+  /* There TensorRT-LLM has kernels for throughput and for latency, and users take the faster. */
+  if (kernel->library != GIR_LIBRARY_TRTLLM || !is_data_centre_blackwell(machine->gpu) ||
+      !(has_blocks(s->precision) || s->precision == GIR_PRECISION_NVFP4))
+    return p;
+  gir_prediction other = predict_with(kernel, machine, GIR_EXPERTS_GENERATED);
+  return other.time_us < p.time_us ? other : p;
 }
 
-const gir_family gir_experts_family = {"experts",      predict, specs,
-                                       CONSTANT_COUNT, NULL,    .multiplies = true};
+extern const gir_fitted_row gir_experts_fitted[];
+const gir_family gir_experts_family = {"experts", predict, specs, CONSTANT_COUNT, gir_experts_fitted,    .multiplies = true};

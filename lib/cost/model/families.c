@@ -10,7 +10,7 @@ extern const gir_family gir_tensor_conv_family, gir_depthwise_family, gir_image_
 extern const gir_family gir_sdpa_flash_family, gir_sdpa_efficient_family, gir_sdpa_cudnn_family,
     gir_step_family;
 extern const gir_family gir_scaled_matmul_family, gir_experts_family, gir_exchange_family,
-    gir_short_conv_family, gir_peer_reduce_family;
+    gir_short_conv_family, gir_latent_family, gir_peer_reduce_family;
 
 const gir_family *const gir_families[GIR_FAMILY_COUNT] = {
     [GIR_FAMILY_COLLECTIVE] = &gir_collective_family,
@@ -32,6 +32,7 @@ const gir_family *const gir_families[GIR_FAMILY_COUNT] = {
     [GIR_FAMILY_EXPERTS] = &gir_experts_family,
     [GIR_FAMILY_EXCHANGE] = &gir_exchange_family,
     [GIR_FAMILY_SHORT_CONV] = &gir_short_conv_family,
+    [GIR_FAMILY_LATENT] = &gir_latent_family,
     [GIR_FAMILY_PEER_REDUCE] = &gir_peer_reduce_family,
     [GIR_FAMILY_STEP] = &gir_step_family,
 };
@@ -63,5 +64,5 @@ gir_family_id gir_formula_of(const gir_kernel *kernel, const gir_gpu *gpu, bool 
   case GIR_LIBRARY_TRTLLM:
     break;
   }
-  return GIR_FAMILY_ATTENTION;
+  return kernel->attention.key_width > kernel->attention.value_width ? GIR_FAMILY_LATENT : GIR_FAMILY_ATTENTION;
 }

@@ -44,4 +44,5 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
   return (gir_prediction){c[START_US] + (n - 1) * c[PEER_US] + time_us, GIR_BOUND_LINK};
 }
 
-const gir_family gir_peer_reduce_family = {"peer_reduce", predict, specs, CONSTANT_COUNT};
+extern const gir_fitted_row gir_peer_reduce_fitted[];
+const gir_family gir_peer_reduce_family = {"peer_reduce", predict, specs, CONSTANT_COUNT, gir_peer_reduce_fitted};

@@ -11,6 +11,7 @@ static const struct {
     [GIR_PRECISION_W4A8] = {0.5 + 1.0 / 32, 1 + 1.0 / 32},
     [GIR_PRECISION_W4A16] = {0.5 + 1.0 / 32, 2},
     [GIR_PRECISION_W8A16] = {1, 2},
+    [GIR_PRECISION_INT4] = {0.5 + 2.0 / 128, 2},
 };
 
 double gir_weight_bytes(gir_product_precision precision) { return formats[precision].weight_bytes; }

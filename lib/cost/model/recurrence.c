@@ -3,7 +3,7 @@
  * A sequence in chunks takes a chain of Triton kernels, which hand their results on through memory.
  * One of them carries the state from chunk to chunk, and is as slow as that chain is long. Mamba 1
  * has one kernel, which works on the ordinary lanes. So does a step of decoding, which reads and
- * writes the whole state. No measurement covers any of them. */
+ * writes the whole state. The chunked forward passes and the delta rule's step are measured. */
 #include "cost/model/recurrence.h"
 
 #include "cost/model/describe.h"
@@ -16,20 +16,31 @@ enum {
   START_US,
   HOST_US,           /* For each of Triton's launches, which go through Python. */
   DRAM_SHARE,        /* Of the datasheet's bandwidth. */
-  PRODUCT_RATE,      /* Of the matrix unit's peak, on tiles as small as a chunk. */
+  DELTA_RATE,      /* Of the matrix unit's peak. */
+  SCAN_RATE,
+  STAGE_DRAM_SHARE,
+  SOLVE_US, /* The inverse of a full chunk's triangle is found row after row. */
+  STEP_START_US,
   LINK_CYCLES,       /* To load a chunk and wait for two products, one after the other. */
   SCAN_INSTRUCTIONS, /* For an element of the state: an exponential, and a scan across threads. */
   CONSTANT_COUNT
 };
 
+/* Those without a doubt are estimates, since no measurement bears on them. */
 static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [START_US] = {"start_us", 2.5, 0.3, 0.05, 0.05},
-    [HOST_US] = {"host_us", 30, 0.5, 0.05, 0.2},
+    [HOST_US] = {"host_us", 30},
     [DRAM_SHARE] = {"dram_share", 0.75, 0.2, 0.05, 0.05},
-    [PRODUCT_RATE] = {"product_rate", 0.3, 0.5, 0.2, 0.05},
+    [DELTA_RATE] = {"delta_rate", 0.25, 0.7, 0.15, 0.05},
+    [SCAN_RATE] = {"scan_rate", 0.25, 0.7, 0.15, 0.05},
+    [STAGE_DRAM_SHARE] = {"stage_dram_share", 0.75, 0.2, 0.1, 0.05},
+    [SOLVE_US] = {"solve_us", 10, 0.7, 0.1, 0.05},
+    [STEP_START_US] = {"step_start_us", 3, 0.5, 0.05, 0.05},
     [LINK_CYCLES] = {"link_cycles", 2000, 0.5, 0.2, 0.05},
-    [SCAN_INSTRUCTIONS] = {"scan_instructions", 16, 0.4, 0.1, 0.05},
+    [SCAN_INSTRUCTIONS] = {"scan_instructions", 16},
 };
+
+static const gir_error_range unmeasured_range = {0.5, 2};
 
 /* As fitted for elementwise kernels. */
 #define L2_SHARE 0.8
@@ -42,8 +53,9 @@ enum { BLOCK_VALUES = 64, BLOCKS_PER_SM = 2 };
 enum { SCAN_GRADIENT_WORK = 3 };
 
 /* What a kernel may pass over: q or k as their groups share them, the like for each head, v or y,
- * the decays, a chunk's square of scores for each group or head, and the state at each chunk. */
-enum { KEYS, HEAD_KEYS, VALUES, DECAYS, GROUP_SCORES, SCORES, STATES, TENSOR_COUNT };
+ * the decays, a chunk's square of scores for each group or head, the state at each chunk, and the
+ * f32 state at the end. */
+enum { KEYS, HEAD_KEYS, VALUES, DECAYS, GROUP_SCORES, SCORES, STATES, LAST_STATE, TENSOR_COUNT };
 
 typedef struct stage {
   /* Reads and writes. A tensor in f32 counts twice, and the decays always are. */
@@ -101,7 +113,7 @@ static const stage delta_backward[] = {
 static const stage scan_forward[] = {
     DECAY_SUMS,
     CHUNK_STATES,
-    {{[STATES] = 3}},
+    {{[STATES] = 3, [LAST_STATE] = 2}},
     SHARED_SCORES,
     {{[KEYS] = 1, [VALUES] = 2, [DECAYS] = 2, [GROUP_SCORES] = 2, [STATES] = 1}, 0, 1, 1}}; /* y */
 
@@ -145,7 +157,8 @@ static double count_bytes(const unsigned char *counts, const gir_recurrence *r, 
       [DECAYS] = tokens * heads * (r->decays_by_key ? keys : 1) * sizeof(float),
       [GROUP_SCORES] = tokens * groups * chunk * half,
       [SCORES] = tokens * heads * chunk * half,
-      [STATES] = (double)r->batch * count_chunks(r) * heads * keys * values * size};
+      [STATES] = (double)r->batch * count_chunks(r) * heads * keys * values * size,
+      [LAST_STATE] = (double)r->batch * heads * keys * values * sizeof(float)};
   for (size_t i = 0; i < TENSOR_COUNT; i++)
     sum += counts[i] * bytes[i];
   return sum;
@@ -171,17 +184,19 @@ typedef struct chain {
 
 static void add_launch(chain *c, double bytes, double compute_us, double links_us) {
   const double *constants = c->machine->constants;
-  gir_memory_rates rates = {constants[DRAM_SHARE], L2_SHARE, L2_BYTES_CYCLE};
+  bool is_stage = c->kernel->recurrence.sizes.chunk > 0;
+  double start_us = constants[is_stage ? START_US : STEP_START_US];
+  gir_memory_rates rates = {constants[is_stage ? STAGE_DRAM_SHARE : DRAM_SHARE], L2_SHARE, L2_BYTES_CYCLE};
   gir_kernel own = {.bytes = bytes, .cold_bytes = c->launches == 0 ? c->kernel->cold_bytes : 0};
   own.cold_bytes = fmin(own.cold_bytes, bytes);
   double share = gir_dram_share(&own, c->machine->gpu, rates);
   double memory_us = bytes * gir_us_per_byte(c->machine->gpu, &c->sm, rates, share);
   c->launches++;
   c->time_us +=
-      constants[START_US] + gir_overlap_us(gir_overlap_us(memory_us, compute_us), links_us);
+      start_us + gir_overlap_us(gir_overlap_us(memory_us, compute_us), links_us);
   c->compute_us += compute_us;
   c->memory_us += memory_us;
-  c->latency_us += constants[START_US] + links_us;
+  c->latency_us += start_us + links_us;
 }
 
 static void add_stages(chain *c, const stage *stages, size_t count) {
@@ -189,9 +204,11 @@ static void add_stages(chain *c, const stage *stages, size_t count) {
   const double *constants = c->machine->constants;
   double heads = (double)r->heads, chunk = (double)r->chunk, chunks = count_chunks(r);
   double keys = (double)r->key_width, values = (double)r->value_width;
-  /* Triton multiplies f32 in TF32, whatever PyTorch is told. */
-  double flops_per_us = gir_product_unit(c->machine->gpu, c->kernel->dtype, true).flops_per_us *
-                        constants[PRODUCT_RATE];
+  /* Triton multiplies f32 in TF32, whatever PyTorch is told. Tiles as small as a chunk gain nothing
+   * from tensor cores larger than A100's. */
+  gir_unit unit = gir_product_unit(c->machine->gpu, c->kernel->dtype, true);
+  double flops_per_us =
+      unit.flops_per_us / fmax(unit.size, 1) * constants[r->is_delta_rule ? DELTA_RATE : SCAN_RATE];
   double blocks = (double)r->batch * heads * ceil(values / BLOCK_VALUES);
   double chain_us = fmax(blocks / (BLOCKS_PER_SM * c->sm.count), 1) * chunks *
                     constants[LINK_CYCLES] / c->sm.cycles_per_us;
@@ -202,6 +219,8 @@ static void add_stages(chain *c, const stage *stages, size_t count) {
                2 * multiply_adds * (double)r->batch * chunks * chunk * heads / flops_per_us,
                s->is_chain ? chain_us : 0);
   }
+  if (r->is_delta_rule && !c->kernel->recurrence.is_gradient)
+    c->time_us += constants[SOLVE_US] * fmin((double)r->steps / chunk, 1);
 }
 
 static void add_token_by_token(chain *c) {
@@ -221,19 +240,24 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
     add_token_by_token(&c);
   else if (s->sizes.is_delta_rule && s->is_gradient)
     add_stages(&c, delta_backward, GIR_COUNT_OF(delta_backward));
+  else if (s->sizes.is_delta_rule && kernel->library == GIR_LIBRARY_SERVING) /* No copies. */
+    add_stages(&c, delta_forward + 1, GIR_COUNT_OF(delta_forward) - 1);
   else if (s->sizes.is_delta_rule)
     add_stages(&c, delta_forward, GIR_COUNT_OF(delta_forward));
   else if (s->is_gradient)
     add_stages(&c, scan_backward, GIR_COUNT_OF(scan_backward));
   else
     add_stages(&c, scan_forward, GIR_COUNT_OF(scan_forward));
+  bool was_measured = !s->is_gradient && (s->sizes.chunk > 0 || s->sizes.steps == 1);
   return (gir_prediction){.time_us = c.time_us,
+                          .range = was_measured ? (gir_error_range){0} : unmeasured_range,
                           .bound = gir_longest_bound(c.compute_us, c.memory_us, c.latency_us),
                           .lead_us = machine->constants[HOST_US] * c.launches,
                           .launches = c.launches};
 }
 
-const gir_family gir_recurrence_family = {"recurrence", predict, specs, CONSTANT_COUNT};
+extern const gir_fitted_row gir_recurrence_fitted[];
+const gir_family gir_recurrence_family = {"recurrence", predict, specs, CONSTANT_COUNT, gir_recurrence_fitted};
 
 void gir_describe_recurrence(gir_kernel *kernel, const gir_layout *layout, const gir_op *op) {
   size_t offset = gir_mixer_offset(op);

@@ -20,6 +20,7 @@ enum {
   PJ_PER_FLOP,
   DRAM_COST,
   REREAD,
+  LEAK, /* The share of what tiles reload that comes from DRAM, once operands dwarf L2. */
   STORE_SHARE, /* Of the time to store the result, during which nothing is multiplied. */
   OVERLAP,
   QUANTIZE_US,
@@ -28,11 +29,11 @@ enum {
   SET_SIZE
 };
 
-enum { BYTE = 0, NIBBLE = SET_SIZE, L2_SHARE = 2 * SET_SIZE, ONSET_US, CONSTANT_COUNT };
+enum { BYTE = 0, NIBBLE = SET_SIZE, L2_SHARE = 2 * SET_SIZE, ONSET_US, REPACK_US, REPACK_PASSES, CONSTANT_COUNT };
 
 /* clang-format off */
 #define SET(at, name)                                                                              \
-  [(at) + START_US] = {name "_start_us", 2.5, 0.4, 0.15, 0.05},                                    \
+  [(at) + START_US] = {name "_start_us", 2.5, 0.4, 0.05, 0.05},                                    \
   [(at) + LOOP_COST] = {name "_loop_cost", 0.25, 0.7, 0.4, 0.2},                                   \
   [(at) + SHORT_COST] = {name "_short_cost", 0.15, 0.7, 0.3},                                      \
   [(at) + NARROW_COST] = {name "_narrow_cost", 0.05, 0.7, 0.3},                                    \
@@ -44,6 +45,7 @@ enum { BYTE = 0, NIBBLE = SET_SIZE, L2_SHARE = 2 * SET_SIZE, ONSET_US, CONSTANT_
   [(at) + PJ_PER_FLOP] = {name "_pj_per_flop", 1.3, 0.3, 0.08, 0.12},                              \
   [(at) + DRAM_COST] = {name "_dram_cost", 0.1, 0.5, 0.2, 0.2},                                    \
   [(at) + REREAD] = {name "_reread", 0.7, 0.7, 0.3, 0.1},                                          \
+  [(at) + LEAK] = {name "_leak", 0.1, 1, 0.5, 0.1},                                                \
   [(at) + STORE_SHARE] = {name "_store_share", 0.2, 1, 0.4, 0.1},                                  \
   [(at) + OVERLAP] = {name "_overlap", 3, 0.5, 0.15},                                              \
   [(at) + QUANTIZE_US] = {name "_quantize_us", 1.8, 0.15, 0.1},                                    \
@@ -56,28 +58,30 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     SET(NIBBLE, "fp4"),
     [L2_SHARE] = {"l2_share", 0.3, 0.5, 0.3},
     [ONSET_US] = {"onset_us", 300, 1, 0.3, 0.2},
+    [REPACK_US] = {"repack_us", 8, 1},
+    [REPACK_PASSES] = {"repack_passes", 4, 1},
 };
 
 /* As fitted for matmuls and elementwise kernels. */
 #define POWER_EXPONENT 0.55
 #define L2_BYTES_CYCLE 28
-enum { ACTIVATION_BYTES = 2, TILE_SIDE = 128 };
+enum { ACTIVATION_BYTES = 2, TILE_SIDE = 128, SCALE_BLOCK = 128, LEAKING_L2S = 4 };
 
 typedef struct matmul {
   gir_product product;
   const gir_gpu *gpu;
   const double *set;
   gir_throttle throttle;
-  double stream_us, store_us;
+  double stream_us, store_us, leak;
 } matmul;
 
 static double tiled_us(const void *kernel, const gir_tiling *tiling, double best_us) {
   const matmul *mm = kernel;
   if (fmax(tiling->time_us + mm->store_us, mm->stream_us) >= best_us)
     return INFINITY;
-  double again =
-      gir_reread_bytes(&mm->product, tiling, (double)mm->gpu->sms, gir_l2_bytes(mm->gpu) / 2);
-  double memory_us = mm->stream_us + mm->set[REREAD] * again / gir_memory_bytes_per_us(mm->gpu);
+  double again = mm->leak * gir_reloaded_bytes(&mm->product, tiling) +
+      mm->set[REREAD] * gir_reread_bytes(&mm->product, tiling, (double)mm->gpu->sms, gir_l2_bytes(mm->gpu) / 2);
+  double memory_us = mm->stream_us + again / gir_memory_bytes_per_us(mm->gpu);
   double compute_us = gir_throttled_us(&mm->throttle, tiling->flops, tiling->time_us);
   return gir_overlap(compute_us + mm->store_us, memory_us, mm->set[OVERLAP]);
 }
@@ -119,6 +123,7 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
   double bytes = p.k * (p.m * p.a_bytes + p.n * p.b_bytes) + result_bytes;
   mm.stream_us = traffic_us(machine, &sm, bytes, kernel->cold_bytes) * (1 + set[DRAM_COST]);
   mm.store_us = set[STORE_SHARE] * traffic_us(machine, &sm, result_bytes, 0);
+  mm.leak = set[LEAK] * gir_miss_share(bytes - result_bytes, LEAKING_L2S * gir_l2_bytes(gpu));
 
   gir_tiler tiler = tiler_of(&unit, &sm, set);
   gir_tiling tiling;
@@ -128,10 +133,12 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
     time_us += set[QUANTIZE_US] + set[QUANTIZE_COLUMN_NS] * 1e-3 * p.k +
                set[QUANTIZE_PASSES] *
                    traffic_us(machine, &sm, p.m * p.k * (ACTIVATION_BYTES + p.a_bytes), 0);
+  if (s->repacks_scales)
+    time_us += c[REPACK_US] + c[REPACK_PASSES] * traffic_us(machine, &sm, p.n * p.k / SCALE_BLOCK * sizeof(float), 0);
   double math_us = kernel->flops / (tiler.flops_per_us * sm.count);
   return (gir_prediction){time_us, gir_longest_bound(math_us, mm.stream_us, set[START_US]),
                           .launches = 1 + quantizes, .skipped_share = unit.bits < 8 ? 0.5 : 0};
 }
 
-const gir_family gir_scaled_matmul_family = {"scaled_matmul", predict, specs,
-                                             CONSTANT_COUNT,  NULL,    .multiplies = true};
+extern const gir_fitted_row gir_scaled_matmul_fitted[];
+const gir_family gir_scaled_matmul_family = {"scaled_matmul", predict, specs, CONSTANT_COUNT, gir_scaled_matmul_fitted,    .multiplies = true};

@@ -57,8 +57,8 @@ gir_routing gir_route(double tokens, double picks, double experts, double device
   double apart = expected_largest(experts / local);
   double rows = local * load + apart * sqrt(local * (load * (1 - chance) + load * load * variance));
   double touched = local * (1 - missed) + apart * sqrt(local * missed * (1 - missed));
-  rows = fmin(rows, tokens * fmin(picks, local));
-  return (gir_routing){tokens, picks, experts, rows, fmin(fmin(touched, local), rows)};
+  rows = fmin(fmax(rows, 1), tokens * fmin(picks, local));
+  return (gir_routing){tokens, picks, experts, rows, fmin(fmin(fmax(touched, 1), local), rows)};
 }
 
 gir_kernel gir_experts_kernel(gir_experts_shape s, gir_dtype dtype, gir_library server) {

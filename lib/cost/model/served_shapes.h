@@ -15,8 +15,9 @@ typedef enum gir_product_precision {
   GIR_PRECISION_MXFP8,
   GIR_PRECISION_NVFP4,
   GIR_PRECISION_W4A8,  /* mxfp4 weights and an mxfp8 input. */
-  GIR_PRECISION_W4A16, /* Weights that are always widened: int4, or mxfp4. */
+  GIR_PRECISION_W4A16, /* The rest are always widened. These are mxfp4. */
   GIR_PRECISION_W8A16,
+  GIR_PRECISION_INT4,
   GIR_PRECISION_COUNT
 } gir_product_precision;
 
@@ -25,6 +26,8 @@ typedef struct gir_linear_shape {
   double m, n, k;
   gir_product_precision precision;
   bool is_input_narrow; /* An earlier kernel, such as a fused norm, has quantized it. */
+  /* Each call turns the weight's f32 scales into Blackwell's format. A server does that once. */
+  bool repacks_scales;
 } gir_linear_shape;
 
 /* The share of a layer of experts that falls to the busiest GPU. */

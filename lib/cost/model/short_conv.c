@@ -34,4 +34,5 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
                           gir_longest_bound(0, memory_us, set[START_US] + chain_us)};
 }
 
-const gir_family gir_short_conv_family = {"short_conv", predict, specs, CONSTANT_COUNT};
+extern const gir_fitted_row gir_short_conv_fitted[];
+const gir_family gir_short_conv_family = {"short_conv", predict, specs, CONSTANT_COUNT, gir_short_conv_fitted};
