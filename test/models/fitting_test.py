@@ -15,6 +15,7 @@ from pathlib import Path
 import harness
 
 DATA = harness.shared("gpu")
+harness.shared("published/kernels")
 BUILD = harness.BIN.parent
 
 

@@ -14,9 +14,9 @@ typedef struct bridge_terms {
   bool is_eager;
   bool is_cold; /* Its kernels' own times, with L2 emptied, in a burst too short for the limit. */
   bool tf32;
-  int library; /* A gir_library for its last kernel, or 0 for PyTorch's choice. */
-  int untimed; /* So many ops come first only to make operands. */
-  int buffer_sets; /* A kernel that is given by its sizes took turns on so many. */
+  int library;      /* A gir_library for its last kernel, or 0 for PyTorch's choice. */
+  int untimed;      /* So many ops come first only to make operands. */
+  int buffer_sets;  /* A kernel that is given by its sizes took turns on so many. */
   double replay_us; /* What replaying the graph added to each call. */
 } bridge_terms;
 
@@ -136,7 +136,8 @@ static const char *add_served(bridge *b, const char *name, const double *sizes,
   return has_room ? NULL : "out of memory: ";
 }
 
-const char *bridge_add(bridge *b, const char *text, const double *sizes, const bridge_terms *terms) {
+const char *bridge_add(bridge *b, const char *text, const double *sizes,
+                       const bridge_terms *terms) {
   if (sizes)
     return add_served(b, text, sizes, *terms);
   gir_graph *graph;
@@ -168,7 +169,8 @@ static double predict_graph(bridge *b, const bridge_graph *graph) {
     gir_launch_append(&launch, busy_us, gir_launch_of(&predictions[i]));
     busy_us += predictions[i].time_us;
   }
-  return graph->terms.replay_us + launch.first_us + fmax(launch.ready_us + busy_us, launch.host_us + launch.trail_us);
+  return graph->terms.replay_us + launch.first_us +
+         fmax(launch.ready_us + busy_us, launch.host_us + launch.trail_us);
 }
 
 void bridge_predict(double *out, bridge *b) {

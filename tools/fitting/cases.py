@@ -10,7 +10,17 @@ from pathlib import Path
 
 Row = dict[str, str]
 # gir_library
-LIBRARIES = ("default", "flash", "efficient", "cudnn", "serving", "triton", "vllm", "sglang", "trtllm")
+LIBRARIES = (
+    "default",
+    "flash",
+    "efficient",
+    "cudnn",
+    "serving",
+    "triton",
+    "vllm",
+    "sglang",
+    "trtllm",
+)
 H100 = "H100-SXM"
 
 

@@ -11,7 +11,8 @@ static gir_device_group node_of(double devices) {
 
 static gir_kernel linear(const double *n, gir_library library) {
   (void)library;
-  return gir_linear_kernel((gir_linear_shape){n[0], n[1], n[2], (gir_product_precision)n[3], .repacks_scales = n[4] != 0},
+  return gir_linear_kernel((gir_linear_shape){n[0], n[1], n[2], (gir_product_precision)n[3],
+                                              .repacks_scales = n[4] != 0},
                            GIR_BF16);
 }
 

@@ -12,7 +12,15 @@ from fitting.cases import H100, Row
 REPLAY_US = 2.0
 DELTA_CALLS = 10  # To a graph of gated_delta.
 # gir_product_precision, by the tables' names.
-PRECISIONS = {"bf16": 0, "fp8": 1, "fp8-block": 2, "nvfp4": 4, "mxfp4-mxfp8": 5, "mxfp4": 6, "int4": 8}
+PRECISIONS = {
+    "bf16": 0,
+    "fp8": 1,
+    "fp8-block": 2,
+    "nvfp4": 4,
+    "mxfp4-mxfp8": 5,
+    "mxfp4": 6,
+    "int4": 8,
+}
 
 
 def served_rows(data: Path, table: str) -> Iterator[Row]:

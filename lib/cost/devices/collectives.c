@@ -40,7 +40,8 @@ gir_device_group gir_group_with_stride(const gir_gpu *gpu, int64_t devices, int6
 
 double gir_link_bytes_per_us(const gir_gpu *gpu, double devices) {
   enum { PEERS = GIR_USUAL_GPUS_PER_NODE - 1 };
-  return gir_link_gb_per_s(gpu) * 1e3 * (gpu->has_direct_links ? fmin((devices - 1) / PEERS, 1) : 1);
+  return gir_link_gb_per_s(gpu) * 1e3 *
+         (gpu->has_direct_links ? fmin((devices - 1) / PEERS, 1) : 1);
 }
 
 gir_device_group gir_collective_group(const gir_gpu *gpu, const gir_collective_shape *shape) {

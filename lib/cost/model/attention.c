@@ -33,14 +33,14 @@ enum {
   NARROW_RATE,     /* With an 8-bit cache, of the 8-bit peak. */
   NARROW_START_US, /* The new keys and values are quantized, and in latent attention the queries. */
   NARROW_STORE_PASSES,
-  STORE_ROW_NS,   /* One SM's time to find a token's page, for each of its heads. */
-  SEQUENCE_NS,    /* To schedule a sequence's blocks. */
+  STORE_ROW_NS, /* One SM's time to find a token's page, for each of its heads. */
+  SEQUENCE_NS,  /* To schedule a sequence's blocks. */
   WINDOW_US,
-  STEP_CYCLES, /* The least for a step, which waits for its keys however few its queries are. */
+  STEP_CYCLES,    /* The least for a step, which waits for its keys however few its queries are. */
   SM_BYTES_CYCLE, /* The pace at which one block gets them. */
   NARROW_PROMPT_US,
   NARROW_WIDE_COST, /* Hopper must transpose 8-bit values, and the widest heads leave it no room. */
-  VLLM_START_US, /* These two are beyond SGLang's. */
+  VLLM_START_US,    /* These two are beyond SGLang's. */
   VLLM_STORE_PASSES,
   CONSTANT_COUNT
 };
@@ -158,7 +158,8 @@ static double step_us(const gir_attention_shape *s, gir_unit unit, const gir_sm 
                       const double *c) {
   double rate = WIDE_RATE;
   if (unit.is_tensor_core)
-    rate = sm->nvidia_version < GIR_AMPERE ? OLDER_TENSOR_RATE : fmin(c[unit.bits == 8 ? NARROW_RATE : RATE], 1);
+    rate = sm->nvidia_version < GIR_AMPERE ? OLDER_TENSOR_RATE
+                                           : fmin(c[unit.bits == 8 ? NARROW_RATE : RATE], 1);
   double matmuls_us = flops_per_score(s) / (unit.flops_per_us / sm->count * rate);
   if (unit.bits == 8 && s->value_width > TILE)
     matmuls_us *= 1 + c[NARROW_WIDE_COST];
@@ -211,8 +212,8 @@ static double load_us(const gir_kernel *kernel, const gir_sm *sm, const double *
 static double start_us(const gir_kernel *kernel, const gir_sm *sm, const double *c) {
   const gir_attention_shape *s = &kernel->attention;
   return c[START_US] + c[START_CYCLES] / sm->cycles_per_us + s->batch * c[SEQUENCE_NS] * 1e-3 +
-         s->has_narrow_cache * c[s->is_causal ? NARROW_PROMPT_US : NARROW_START_US] + (s->window > 0) * c[WINDOW_US] +
-         (kernel->library == GIR_LIBRARY_VLLM) * c[VLLM_START_US];
+         s->has_narrow_cache * c[s->is_causal ? NARROW_PROMPT_US : NARROW_START_US] +
+         (s->window > 0) * c[WINDOW_US] + (kernel->library == GIR_LIBRARY_VLLM) * c[VLLM_START_US];
 }
 
 static double store_us(const gir_kernel *kernel, double byte_us, const gir_sm *sm,
@@ -220,9 +221,9 @@ static double store_us(const gir_kernel *kernel, double byte_us, const gir_sm *s
   const gir_attention_shape *s = &kernel->attention;
   double rows = s->batch * s->kv_heads * fmin(s->queries, s->keys);
   double bytes = rows * (s->key_width + s->value_width) * (double)gir_dtype_size(kernel->dtype);
-  double passes = c[STORE_PASSES] + s->has_narrow_cache * c[NARROW_STORE_PASSES] + (kernel->library == GIR_LIBRARY_VLLM) * c[VLLM_STORE_PASSES];
-  return passes * bytes * byte_us +
-         rows * c[STORE_ROW_NS] * 1e-3 / sm->count;
+  double passes = c[STORE_PASSES] + s->has_narrow_cache * c[NARROW_STORE_PASSES] +
+                  (kernel->library == GIR_LIBRARY_VLLM) * c[VLLM_STORE_PASSES];
+  return passes * bytes * byte_us + rows * c[STORE_ROW_NS] * 1e-3 / sm->count;
 }
 
 static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machine) {
@@ -273,4 +274,5 @@ const gir_family gir_attention_family = {
     "attention", predict, specs, CONSTANT_COUNT, gir_attention_fitted, .multiplies = true};
 /* Its heads are far wider, so other kernels run it. They are built alike. */
 extern const gir_fitted_row gir_latent_fitted[];
-const gir_family gir_latent_family = {"latent", predict, specs, CONSTANT_COUNT, gir_latent_fitted, .multiplies = true};
+const gir_family gir_latent_family = {"latent",       predict,           specs,
+                                      CONSTANT_COUNT, gir_latent_fitted, .multiplies = true};

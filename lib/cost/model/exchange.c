@@ -8,10 +8,10 @@
 /* Each method has a set of these for its dispatch, and one for its combine. */
 enum {
   START_US,
-  PEERS_US,  /* For each doubling of the group. */
-  EXPERT_NS, /* Each has a count or a flag to send. */
-  LINK_LOSS, /* The link's wasted time for each unit that it works. */
-  COPY_NS,   /* One SM's time for a copy of a token, */
+  PEERS_US,        /* For each doubling of the group. */
+  EXPERT_NS,       /* Each has a count or a flag to send. */
+  LINK_LOSS,       /* The link's wasted time for each unit that it works. */
+  COPY_NS,         /* One SM's time for a copy of a token, */
   SM_BYTES_PER_NS, /* and its pace. */
   TOKEN_NS,        /* To find where a token goes, or to write its sum. */
   SET_SIZE
@@ -86,4 +86,5 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
 }
 
 extern const gir_fitted_row gir_exchange_fitted[];
-const gir_family gir_exchange_family = {"exchange", predict, specs, CONSTANT_COUNT, gir_exchange_fitted};
+const gir_family gir_exchange_family = {"exchange", predict, specs, CONSTANT_COUNT,
+                                        gir_exchange_fitted};

@@ -11,18 +11,18 @@
 enum {
   START_US,
   QUANTIZE_US,
-  BLOCK_US,   /* More, to lay out the scales of blocks. */
-  EXPERT_NS,  /* The sort passes over all the experts. */
-  PICK_NS,    /* And over all the picks. */
-  DEPTH_NS,   /* For each element of k in one tile, however few the tiles are. */
-  ROW_PASSES, /* Over this GPU's rows, to gather them and to add them up. */
+  BLOCK_US,    /* More, to lay out the scales of blocks. */
+  EXPERT_NS,   /* The sort passes over all the experts. */
+  PICK_NS,     /* And over all the picks. */
+  DEPTH_NS,    /* For each element of k in one tile, however few the tiles are. */
+  ROW_PASSES,  /* Over this GPU's rows, to gather them and to add them up. */
   PICK_PASSES, /* Over a row for each pick, wherever its expert is. */
   PICK_INNER_PASSES,
   BLOCK_PASSES,
   INNER_PASSES, /* Over the first product's result. */
   LEAST_ROWS,   /* Of a tile. */
   TILE_ROWS,
-  TILE_NS, /* The least that an SM takes over a tile. */
+  TILE_NS,    /* The least that an SM takes over a tile. */
   FILL_DEPTH, /* Starting a tile and storing it take as long as this much more of k, at 16 bits. */
   DRAM_COST,
   COST_16, /* The shares by which products take longer than their peak allows. */
@@ -43,7 +43,7 @@ enum {
   CONSTANT_COUNT
 };
 
-#define AT(backend, constant) (((backend) - 1) * SET_SIZE + (constant))
+#define AT(backend, constant) (((backend)-1) * SET_SIZE + (constant))
 /* clang-format off */
 #define SET(b, name, start_us, least_rows, widened_cost)                                           \
   [AT(b, START_US)] = {name "_start_us", start_us, 0.5, 0.15, 0.05},                               \
@@ -154,7 +154,8 @@ static gir_prediction predict_with(const gir_kernel *kernel, const gir_machine *
   const gir_experts_shape *s = &kernel->experts;
   const gir_routing *r = &s->routing;
   const double *c = machine->constants, *set = c + AT(backend, 0);
-  layer l = {s, machine->gpu, gir_sm_of(machine->gpu), gir_precision_on(machine->gpu, s->precision)};
+  layer l = {s, machine->gpu, gir_sm_of(machine->gpu),
+             gir_precision_on(machine->gpu, s->precision)};
   l.unit = gir_precision_unit(l.gpu, l.precision);
   l.c = c;
   l.set = set;
@@ -178,8 +179,7 @@ static gir_prediction predict_with(const gir_kernel *kernel, const gir_machine *
   }
   return (gir_prediction){latency_us + l.time_us,
                           gir_longest_bound(l.compute_us, l.memory_us, latency_us),
-                          .launches = LAUNCHES,
-                          .skipped_share = l.unit.bits < 8 ? 0.5 : 0};
+                          .launches = LAUNCHES, .skipped_share = l.unit.bits < 8 ? 0.5 : 0};
 }
 
 static bool is_data_centre_blackwell(const gir_gpu *gpu) {
@@ -222,4 +222,5 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
 }
 
 extern const gir_fitted_row gir_experts_fitted[];
-const gir_family gir_experts_family = {"experts", predict, specs, CONSTANT_COUNT, gir_experts_fitted,    .multiplies = true};
+const gir_family gir_experts_family = {"experts",          predict,           specs, CONSTANT_COUNT,
+                                       gir_experts_fitted, .multiplies = true};

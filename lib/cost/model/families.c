@@ -64,5 +64,6 @@ gir_family_id gir_formula_of(const gir_kernel *kernel, const gir_gpu *gpu, bool 
   case GIR_LIBRARY_TRTLLM:
     break;
   }
-  return kernel->attention.key_width > kernel->attention.value_width ? GIR_FAMILY_LATENT : GIR_FAMILY_ATTENTION;
+  return kernel->attention.key_width > kernel->attention.value_width ? GIR_FAMILY_LATENT
+                                                                     : GIR_FAMILY_ATTENTION;
 }

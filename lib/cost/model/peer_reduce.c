@@ -10,7 +10,7 @@
 enum { START_US, PEER_US, ONE_SHOT_LOSS, SECOND_SHOT_US, TWO_SHOT_LOSS, SET_SIZE };
 enum { SERVERS = GIR_LIBRARY_TRTLLM - GIR_LIBRARY_VLLM + 1, CONSTANT_COUNT = SERVERS * SET_SIZE };
 
-#define AT(server, constant) (((server) - GIR_LIBRARY_VLLM) * SET_SIZE + (constant))
+#define AT(server, constant) (((server)-GIR_LIBRARY_VLLM) * SET_SIZE + (constant))
 /* clang-format off */
 #define SET(server, name)                                                                          \
   [AT(server, START_US)] = {name "_start_us", 3, 0.5, 0.3, 0.05},                                  \
@@ -45,4 +45,5 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
 }
 
 extern const gir_fitted_row gir_peer_reduce_fitted[];
-const gir_family gir_peer_reduce_family = {"peer_reduce", predict, specs, CONSTANT_COUNT, gir_peer_reduce_fitted};
+const gir_family gir_peer_reduce_family = {"peer_reduce", predict, specs, CONSTANT_COUNT,
+                                           gir_peer_reduce_fitted};

@@ -14,9 +14,9 @@
 
 enum {
   START_US,
-  HOST_US,           /* For each of Triton's launches, which go through Python. */
-  DRAM_SHARE,        /* Of the datasheet's bandwidth. */
-  DELTA_RATE,      /* Of the matrix unit's peak. */
+  HOST_US,    /* For each of Triton's launches, which go through Python. */
+  DRAM_SHARE, /* Of the datasheet's bandwidth. */
+  DELTA_RATE, /* Of the matrix unit's peak. */
   SCAN_RATE,
   STAGE_DRAM_SHARE,
   SOLVE_US, /* The inverse of a full chunk's triangle is found row after row. */
@@ -186,14 +186,14 @@ static void add_launch(chain *c, double bytes, double compute_us, double links_u
   const double *constants = c->machine->constants;
   bool is_stage = c->kernel->recurrence.sizes.chunk > 0;
   double start_us = constants[is_stage ? START_US : STEP_START_US];
-  gir_memory_rates rates = {constants[is_stage ? STAGE_DRAM_SHARE : DRAM_SHARE], L2_SHARE, L2_BYTES_CYCLE};
+  gir_memory_rates rates = {constants[is_stage ? STAGE_DRAM_SHARE : DRAM_SHARE], L2_SHARE,
+                            L2_BYTES_CYCLE};
   gir_kernel own = {.bytes = bytes, .cold_bytes = c->launches == 0 ? c->kernel->cold_bytes : 0};
   own.cold_bytes = fmin(own.cold_bytes, bytes);
   double share = gir_dram_share(&own, c->machine->gpu, rates);
   double memory_us = bytes * gir_us_per_byte(c->machine->gpu, &c->sm, rates, share);
   c->launches++;
-  c->time_us +=
-      start_us + gir_overlap_us(gir_overlap_us(memory_us, compute_us), links_us);
+  c->time_us += start_us + gir_overlap_us(gir_overlap_us(memory_us, compute_us), links_us);
   c->compute_us += compute_us;
   c->memory_us += memory_us;
   c->latency_us += start_us + links_us;
@@ -257,7 +257,8 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
 }
 
 extern const gir_fitted_row gir_recurrence_fitted[];
-const gir_family gir_recurrence_family = {"recurrence", predict, specs, CONSTANT_COUNT, gir_recurrence_fitted};
+const gir_family gir_recurrence_family = {"recurrence", predict, specs, CONSTANT_COUNT,
+                                          gir_recurrence_fitted};
 
 void gir_describe_recurrence(gir_kernel *kernel, const gir_layout *layout, const gir_op *op) {
   size_t offset = gir_mixer_offset(op);

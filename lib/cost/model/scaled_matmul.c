@@ -20,7 +20,7 @@ enum {
   PJ_PER_FLOP,
   DRAM_COST,
   REREAD,
-  LEAK, /* The share of what tiles reload that comes from DRAM, once operands dwarf L2. */
+  LEAK,        /* The share of what tiles reload that comes from DRAM, once operands dwarf L2. */
   STORE_SHARE, /* Of the time to store the result, during which nothing is multiplied. */
   OVERLAP,
   QUANTIZE_US,
@@ -29,7 +29,15 @@ enum {
   SET_SIZE
 };
 
-enum { BYTE = 0, NIBBLE = SET_SIZE, L2_SHARE = 2 * SET_SIZE, ONSET_US, REPACK_US, REPACK_PASSES, CONSTANT_COUNT };
+enum {
+  BYTE = 0,
+  NIBBLE = SET_SIZE,
+  L2_SHARE = 2 * SET_SIZE,
+  ONSET_US,
+  REPACK_US,
+  REPACK_PASSES,
+  CONSTANT_COUNT
+};
 
 /* clang-format off */
 #define SET(at, name)                                                                              \
@@ -80,7 +88,8 @@ static double tiled_us(const void *kernel, const gir_tiling *tiling, double best
   if (fmax(tiling->time_us + mm->store_us, mm->stream_us) >= best_us)
     return INFINITY;
   double again = mm->leak * gir_reloaded_bytes(&mm->product, tiling) +
-      mm->set[REREAD] * gir_reread_bytes(&mm->product, tiling, (double)mm->gpu->sms, gir_l2_bytes(mm->gpu) / 2);
+                 mm->set[REREAD] * gir_reread_bytes(&mm->product, tiling, (double)mm->gpu->sms,
+                                                    gir_l2_bytes(mm->gpu) / 2);
   double memory_us = mm->stream_us + again / gir_memory_bytes_per_us(mm->gpu);
   double compute_us = gir_throttled_us(&mm->throttle, tiling->flops, tiling->time_us);
   return gir_overlap(compute_us + mm->store_us, memory_us, mm->set[OVERLAP]);
@@ -134,11 +143,14 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
                set[QUANTIZE_PASSES] *
                    traffic_us(machine, &sm, p.m * p.k * (ACTIVATION_BYTES + p.a_bytes), 0);
   if (s->repacks_scales)
-    time_us += c[REPACK_US] + c[REPACK_PASSES] * traffic_us(machine, &sm, p.n * p.k / SCALE_BLOCK * sizeof(float), 0);
+    time_us +=
+        c[REPACK_US] +
+        c[REPACK_PASSES] * traffic_us(machine, &sm, p.n * p.k / SCALE_BLOCK * sizeof(float), 0);
   double math_us = kernel->flops / (tiler.flops_per_us * sm.count);
   return (gir_prediction){time_us, gir_longest_bound(math_us, mm.stream_us, set[START_US]),
                           .launches = 1 + quantizes, .skipped_share = unit.bits < 8 ? 0.5 : 0};
 }
 
 extern const gir_fitted_row gir_scaled_matmul_fitted[];
-const gir_family gir_scaled_matmul_family = {"scaled_matmul", predict, specs, CONSTANT_COUNT, gir_scaled_matmul_fitted,    .multiplies = true};
+const gir_family gir_scaled_matmul_family = {
+    "scaled_matmul", predict, specs, CONSTANT_COUNT, gir_scaled_matmul_fitted, .multiplies = true};

@@ -78,8 +78,8 @@ gir_kernel gir_paged_attention_kernel(gir_attention_shape s, gir_dtype dtype, gi
   s.stores_keys = true;
   double size = (double)gir_dtype_size(dtype), width = s.key_width + s.value_width;
   double seen = s.window > 0 ? fmin(s.keys, s.window + s.queries - 1) : s.keys;
-  double token_bytes = s.kv_heads * (s.is_absorbed ? s.key_width : width) *
-                       (s.has_narrow_cache ? 1 : size);
+  double token_bytes =
+      s.kv_heads * (s.is_absorbed ? s.key_width : width) * (s.has_narrow_cache ? 1 : size);
   double query_rows = s.batch * s.heads * s.queries;
   return (gir_kernel){GIR_FAMILY_ATTENTION,
                       dtype,

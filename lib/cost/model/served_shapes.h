@@ -76,7 +76,7 @@ typedef struct gir_exchange_shape {
   double experts, picks;
   bool is_combine;
   bool is_balanced; /* A token's picks lie on as many GPUs as they can, and not at random. */
-  double sms; /* For the normal method; 0 for the usual number. */
+  double sms;       /* For the normal method; 0 for the usual number. */
 } gir_exchange_shape;
 
 /* The causal convolution before a recurrence. */

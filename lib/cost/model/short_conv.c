@@ -35,4 +35,5 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
 }
 
 extern const gir_fitted_row gir_short_conv_fitted[];
-const gir_family gir_short_conv_family = {"short_conv", predict, specs, CONSTANT_COUNT, gir_short_conv_fitted};
+const gir_family gir_short_conv_family = {"short_conv", predict, specs, CONSTANT_COUNT,
+                                          gir_short_conv_fitted};

@@ -76,7 +76,7 @@ typedef struct gir_attention_shape {
   double window; /* The most keys that a query sees, or 0. */
   double key_width, value_width;
   bool is_causal, has_mask, has_dropout, is_gradient;
-  bool stores_keys; /* It serves a decoder, and adds the new keys and values to a cache. */
+  bool stores_keys;      /* It serves a decoder, and adds the new keys and values to a cache. */
   bool has_narrow_cache; /* Of 8 bits. */
   bool is_absorbed;      /* Latent attention, whose values are the first part of its keys. */
 } gir_attention_shape;

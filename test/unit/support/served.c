@@ -54,7 +54,8 @@ static gir_kernel paged(unit_random *random, double tokens) {
 }
 
 static gir_kernel latent(unit_random *random, double tokens) {
-  gir_attention_shape s = {.kv_heads = 1, .key_width = 576, .value_width = 512, .is_absorbed = true};
+  gir_attention_shape s = {
+      .kv_heads = 1, .key_width = 576, .value_width = 512, .is_absorbed = true};
   return attend(random, tokens, s);
 }
 
@@ -94,5 +95,6 @@ gir_kernel unit_served_kernel(gir_buffer *name, unit_random *random, size_t kind
                                 {"recurrence", recurrence}, {"short_conv", short_conv},
                                 {"all_reduce", all_reduce}, {"exchange", exchange}};
   gir_buffer_string(name, kinds[kind].name);
-  return kinds[kind].make(random, (double)unit_random_between(random, 1, 1 << unit_random_between(random, 0, 14)));
+  return kinds[kind].make(
+      random, (double)unit_random_between(random, 1, 1 << unit_random_between(random, 0, 14)));
 }

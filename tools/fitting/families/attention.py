@@ -46,4 +46,6 @@ def read(data: Path) -> Iterator[Case]:
         )
 
 
-SOURCE = Source("attention", read, targets={"attention": (0.07, 0.15), "paged attention": (0.1, 0.12)})
+SOURCE = Source(
+    "attention", read, targets={"attention": (0.07, 0.15), "paged attention": (0.1, 0.12)}
+)

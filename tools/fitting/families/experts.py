@@ -24,7 +24,9 @@ def backend_of(row: Row) -> str:
 
 
 @cache
-def power_law_load(tokens: int, picks: int, experts: int, ep: int, power: float) -> tuple[float, ...]:
+def power_law_load(
+    tokens: int, picks: int, experts: int, ep: int, power: float
+) -> tuple[float, ...]:
     """The rows on the busiest GPU, and its experts that get any, as means of seeded draws."""
     least, most = (1, max(0.8 * tokens, 1.01)) if tokens * picks > experts else (0.01, 2)
     low, high = least ** (1 - power), most ** (1 - power)
@@ -95,4 +97,6 @@ def read(data: Path) -> Iterator[Case]:
         )
 
 
-SOURCE = Source("experts", read, targets={"fused experts": (0.12, 0.15)}, rows_per_group=200, evidence=100)
+SOURCE = Source(
+    "experts", read, targets={"fused experts": (0.12, 0.15)}, rows_per_group=200, evidence=100
+)

@@ -31,7 +31,10 @@ def read(data: Path) -> Iterator[Case]:
     # The matmul family times these, and is not fitted to them.
     for row in served_rows(data, "mla_bmm"):
         if row["dtype"] == "bf16":
-            sizes = (*numbers(row, "heads tokens"), *((512, 128) if row["op"] == "query" else (128, 512)))
+            sizes = (
+                *numbers(row, "heads tokens"),
+                *((512, 128) if row["op"] == "query" else (128, 512)),
+            )
             yield Case(
                 row["device"],
                 "head_products",
@@ -45,4 +48,6 @@ def read(data: Path) -> Iterator[Case]:
             )
 
 
-SOURCE = Source("latent", read, targets={"latent attention": (0.1, 0.12), "products for each head": (0.2, None)})
+SOURCE = Source(
+    "latent", read, targets={"latent attention": (0.1, 0.12), "products for each head": (0.2, None)}
+)
