@@ -1,6 +1,7 @@
 #include "ops/scores.h"
 
 #include "ops/formula.h"
+#include "ops/promotion.h"
 
 #include <math.h>
 
@@ -47,7 +48,7 @@ static gir_value bias_of(gir_builder *b, const gir_op *attention, const gir_type
     return is_bool ? gir_additive_mask(b, mask, scores->dtype, hidden) : mask;
   gir_value keep = gir_causal_mask(b, attention, scores->dims[ROWS], scores->dims[COLUMNS]);
   if (mask != GIR_NO_VALUE && !is_bool)
-    return gir_where(b, keep, mask, gir_scalar(b, scores->dtype, hidden));
+    return gir_where(b, keep, mask, gir_scalar(b, gir_builder_type_of(b, mask)->dtype, hidden));
   keep = is_bool ? gir_binary(b, &gir_op_and, mask, keep) : keep;
   return gir_additive_mask(b, keep, scores->dtype, hidden);
 }
@@ -63,5 +64,7 @@ gir_scores gir_attention_scores(gir_builder *b, const gir_op *attention, gir_val
     scores = scaled(b, attention, scores, depth);
   scores = capped(b, scores, gir_op_float(attention, "softcap"));
   gir_value bias = bias_of(b, attention, gir_builder_type_of(b, scores), mask, scoring.hidden);
-  return (gir_scores){bias == GIR_NO_VALUE ? scores : gir_add(b, scores, bias), bias};
+  if (bias != GIR_NO_VALUE)
+    scores = gir_emit_promoted(b, &gir_op_add, GIR_VALUES(scores, bias), GIR_NO_ATTRS);
+  return (gir_scores){scores, bias};
 }

@@ -46,7 +46,7 @@ typedef struct gir_stream_shape {
   gir_arithmetic arithmetic;
   /* Those that cannot be loaded four at a time, and need their addresses worked out. */
   double indexed_elements;
-  /* Those whose neighbour in the warp lies in another sector of the cache. */
+  /* Those whose neighbour in the warp lies in another line of the cache. */
   double scattered_elements;
   /* Beyond the kernel's bytes: further passes, and the unused parts of sectors. */
   double extra_bytes;

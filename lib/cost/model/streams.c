@@ -13,6 +13,7 @@
 enum { ARG_INSTRUCTIONS = 32 }; /* To compare a value and its position. */
 
 enum { BLOCK_ELEMENTS = 256 };
+enum { CACHE_LINE_BYTES = 128 }; /* A warp looks up each line that it touches once. */
 
 /* A kernel's threads take the elements of `dims` in the order that `steps` gives. */
 typedef struct walk {
@@ -98,7 +99,7 @@ static bool add_operand(gir_stream_shape *s, walk *w, const gir_layout *layout, 
   double apart = a.least_step < a.step_of_threads ? fmin(a.neighbour_step / BLOCK_ELEMENTS, 1) : 1;
   if (a.step_of_threads > 1)
     s->scattered_elements +=
-        apart * w->elements * fmin(a.step_of_threads * size / GIR_SECTOR_BYTES, 1);
+        apart * w->elements * fmin(a.step_of_threads * size / CACHE_LINE_BYTES, 1);
   if (a.distinct < w->elements && a.repeat_step * w->bytes_per_element > s->repeat_span) {
     s->repeat_span = a.repeat_step * w->bytes_per_element;
     s->repeated_bytes = (w->elements - a.distinct) * size;

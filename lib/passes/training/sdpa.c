@@ -112,9 +112,9 @@ static gir_value run_math(gir_builder *b, const gir_op *op, const gir_value *ope
   for (size_t i = K; i <= V; i++)
     x[i] = gir_repeat_heads(b, x[i], type->dims[HEADS]);
   gir_value mask = has_mask(op) ? operands[MASK] : GIR_NO_VALUE;
-  if (has_mask(op) && gir_builder_type_of(b, mask)->dtype != GIR_BOOL)
-    mask = gir_cast(b, mask, wide);
-  gir_scoring scoring = {gir_lowest_score(wide), .scales_queries = true};
+  gir_dtype of_mask = has_mask(op) ? gir_builder_type_of(b, mask)->dtype : GIR_BOOL;
+  gir_scoring scoring = {gir_lowest_score(of_mask == GIR_BOOL ? wide : of_mask),
+                         .scales_queries = true};
   /* PyTorch puts the root of the scale on q and on k, even if it is 1. This costs the same. */
   gir_value keys = gir_times(b, gir_swap_axes(b, x[K], SEQ, DIM), 1);
   if (gir_op_attr(op, "scale") && gir_op_float(op, "scale") == 1)
