@@ -114,7 +114,8 @@ const gir_family gir_encoder_families[] = {
      "relative_attention_bias=encoder.relative_attention_bias",
      mpnet_layer},
     {"distilbert",
-     LIKE_BERT "hidden_size|dim=768 intermediate_size|hidden_dim=3072 hidden_act|activation=gelu "
+     LIKE_BERT "hidden_size|dim=768 intermediate_size<hidden_dim hidden_dim=3072 "
+     "hidden_act<activation activation=gelu "
      "num_hidden_layers|n_layers=6 num_attention_heads|n_heads=12 norm_eps:1e-12 dropout=0.1 "
      "embedding_dropout<dropout residual_dropout: mlp_result_dropout<dropout attention_dropout=0.1 "
      "activation_module: head_bias:true lacks_own_head_bias:true sentence_activation:relu "
@@ -125,7 +126,7 @@ const gir_family gir_encoder_families[] = {
      "down_proj=lin2 cls.predictions= transform.dense=vocab_transform "
      "transform.LayerNorm=vocab_layer_norm decoder=vocab_projector sentence.dense=pre_classifier "
      "sentence.classifier=classifier",
-     bert_layer},
+     bert_layer, .ignores_other_keys = true},
     {"deberta-v2",
      LIKE_BERT GIR_SIZES(128100, 1536, 6144, 24, 24, , 512) "num_key_value_heads: "
      "layer_norm_eps=1e-7 type_vocab_size=0 head_dim<attention_head_size attention_head_size= "
