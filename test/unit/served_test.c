@@ -98,7 +98,7 @@ static void an_input_that_is_already_narrow_is_not_quantized(void) {
 /* The measurements found small weights and caches in L2. A step does not. */
 static void no_kernel_of_a_step_beats_the_memory(void) {
   unit_random random = {2};
-  for (size_t i = 0; i < 200 * UNIT_SERVED_KINDS; i++) {
+  for (size_t i = 0; i < (size_t)200 * UNIT_SERVED_KINDS; i++) {
     gir_buffer name = {0};
     gir_kernel kernel = unit_served_kernel(&name, &random, i % UNIT_SERVED_KINDS);
     const gir_gpu *gpu;

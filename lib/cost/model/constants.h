@@ -12,7 +12,7 @@
 #include "cost/model/prediction.h"
 #include "ir/dtype.h"
 
-enum { GIR_MAX_CONSTANTS = 120, GIR_SCOPE_COUNT = 5 };
+enum { GIR_MAX_CONSTANTS = 144, GIR_SCOPE_COUNT = 5 };
 
 /* What is believed before any measurement. The deviations are standard ones, of the constant's
  * logarithm. */

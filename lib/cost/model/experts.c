@@ -14,7 +14,7 @@ enum {
   BLOCK_US,    /* More, to lay out the scales of blocks. */
   EXPERT_NS,   /* The sort passes over all the experts. */
   PICK_NS,     /* And over all the picks. */
-  DEPTH_NS,    /* For each element of k in one tile, however few the tiles are. */
+  DEPTH_NS,    /* For each element of k: the last tile runs on while other SMs idle. */
   ROW_PASSES,  /* Over this GPU's rows, to gather them and to add them up. */
   PICK_PASSES, /* Over a row for each pick, wherever its expert is. */
   PICK_INNER_PASSES,
@@ -30,13 +30,13 @@ enum {
   COST_BLOCK,
   COST_4,
   COST_WIDENED,
+  OVERLAP, /* Of the products with their loads. */
   SET_SIZE
 };
 
 enum {
   BACKENDS = GIR_EXPERTS_BACKEND_COUNT - 1,
-  OVERLAP = BACKENDS * SET_SIZE,
-  PJ_PER_FLOP,
+  PJ_PER_FLOP = BACKENDS * SET_SIZE,
   L2_SHARE,
   TOKEN_PASSES,
   SUM_US,
@@ -51,7 +51,7 @@ enum {
   [AT(b, BLOCK_US)] = {name "_block_us", 3, 1, 0.4, 0.05},                                         \
   [AT(b, EXPERT_NS)] = {name "_expert_ns", 15, 1, 0.3},                                            \
   [AT(b, PICK_NS)] = {name "_pick_ns", 0.5, 1, 0.3},                                               \
-  [AT(b, DEPTH_NS)] = {name "_depth_ns", 2, 0.7, 0.3},                                             \
+  [AT(b, DEPTH_NS)] = {name "_depth_ns", 1, 0.9, 0.3},                                             \
   [AT(b, ROW_PASSES)] = {name "_row_passes", 2, 0.5, 0.2},                                         \
   [AT(b, PICK_PASSES)] = {name "_pick_passes", 0.2, 1, 0.3},                                       \
   [AT(b, PICK_INNER_PASSES)] = {name "_pick_inner_passes", 0.2, 1, 0.3},                           \
@@ -66,6 +66,7 @@ enum {
   [AT(b, COST_8)] = {name "_cost_8", 0.4, 0.7, 0.3, 0.1},                                          \
   [AT(b, COST_BLOCK)] = {name "_cost_block", 0.6, 0.7, 0.3, 0.1},                                  \
   [AT(b, COST_4)] = {name "_cost_4", 0.6, 0.7, 0.3, 0.2},                                          \
+  [AT(b, OVERLAP)] = {name "_overlap", 1, 1, 0.3},                                                 \
   [AT(b, COST_WIDENED)] = {name "_cost_widened", widened_cost, 0.7, 0.5, 0.1}
 /* clang-format on */
 
@@ -75,18 +76,17 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     SET(GIR_EXPERTS_DEEPGEMM, "deepgemm", 25, 64, 1),
     SET(GIR_EXPERTS_GENERATED, "generated", 12, 16, 1),
     SET(GIR_EXPERTS_MARLIN, "marlin", 20, 16, 0.5),
-    [OVERLAP] = {"overlap", 3, 0.5, 0.15},
+    SET(GIR_EXPERTS_MXFP4_TRITON, "mxfp4_triton", 20, 16, 1),
     [PJ_PER_FLOP] = {"pj_per_flop", 1.3, 0.3, 0.08, 0.12},
     [L2_SHARE] = {"l2_share", 0.6, 0.3, 0.2},
     [TOKEN_PASSES] = {"token_passes", 2, 0.5, 0.2},
     [SUM_US] = {"sum_us", 2, 0.5},
 };
 
-/* As fitted for matmuls and elementwise kernels. */
+/* As fitted for matmuls. */
 #define POWER_EXPONENT 0.55
 #define ONSET_US 300
-#define L2_BYTES_CYCLE 28
-enum { ACTIVATION_BYTES = 2, LAUNCHES = 6, TILE_SIDE = 128 };
+enum { LAUNCHES = 6, TILE_SIDE = 128 };
 
 typedef struct layer {
   const gir_experts_shape *shape;
@@ -118,14 +118,9 @@ static double padded_rows(const gir_routing *r, const double *set) {
   return r->touched * padded;
 }
 
-static double us_per_byte(const layer *l, double bytes, double cold_bytes) {
-  gir_memory_rates rates = {1, l->c[L2_SHARE], L2_BYTES_CYCLE};
-  gir_kernel pass = {.bytes = bytes, .cold_bytes = cold_bytes};
-  return gir_us_per_byte(l->gpu, &l->sm, rates, gir_dram_share(&pass, l->gpu, rates));
-}
-
 static void add_passes(layer *l, double passes, double elements) {
-  double bytes = elements * ACTIVATION_BYTES, time_us = passes * bytes * us_per_byte(l, bytes, 0);
+  double time_us =
+      passes * gir_pass_us(l->gpu, &l->sm, l->c[L2_SHARE], elements * GIR_ACTIVATION_BYTES, 0);
   l->time_us += time_us;
   l->memory_us += time_us;
 }
@@ -143,8 +138,8 @@ static void add_product(layer *l, double n, double k) {
   compute_us += tiles / l->sm.count * set[TILE_NS] * 1e-3;
   double bytes = r->touched * n * k * gir_weight_bytes(l->shape->precision);
   double memory_us = bytes * l->weight_us_per_byte * (1 + set[DRAM_COST]);
-  double chain_us = k * set[DEPTH_NS] * 1e-3 * l->unit.bits / 16;
-  l->time_us += gir_overlap(gir_overlap(compute_us, memory_us, l->c[OVERLAP]), chain_us, 2);
+  double chain_us = k * set[DEPTH_NS] * 1e-3;
+  l->time_us += chain_us + gir_overlap(compute_us, memory_us, 1 + set[OVERLAP]);
   l->compute_us += compute_us;
   l->memory_us += memory_us;
 }
@@ -167,7 +162,8 @@ static gir_prediction predict_with(const gir_kernel *kernel, const gir_machine *
                       (r->experts * set[EXPERT_NS] + picks * set[PICK_NS]) * 1e-3;
   if (r->rows > 0) {
     l.padded_rows = padded_rows(r, set);
-    l.weight_us_per_byte = us_per_byte(&l, kernel->bytes, kernel->cold_bytes);
+    l.weight_us_per_byte =
+        gir_pass_us(l.gpu, &l.sm, c[L2_SHARE], kernel->bytes, kernel->cold_bytes) / kernel->bytes;
     add_product(&l, inner, s->hidden);
     add_product(&l, s->hidden, ffn);
     double block_passes = has_blocks(l.precision) * set[BLOCK_PASSES];
@@ -179,7 +175,7 @@ static gir_prediction predict_with(const gir_kernel *kernel, const gir_machine *
   }
   return (gir_prediction){latency_us + l.time_us,
                           gir_longest_bound(l.compute_us, l.memory_us, latency_us),
-                          .launches = LAUNCHES, .skipped_share = l.unit.bits < 8 ? 0.5 : 0};
+                          .launches = LAUNCHES, .skipped_share = gir_spared_share(l.precision)};
 }
 
 static bool is_data_centre_blackwell(const gir_gpu *gpu) {
@@ -196,7 +192,7 @@ static gir_experts_backend usual_backend(const gir_kernel *kernel, const gir_gpu
   if (stored == GIR_PRECISION_W4A16 || stored == GIR_PRECISION_W4A8) {
     if (is_blackwell)
       return GIR_EXPERTS_GENERATED;
-    return version == GIR_HOPPER ? GIR_EXPERTS_TRITON : GIR_EXPERTS_MARLIN;
+    return version == GIR_HOPPER ? GIR_EXPERTS_MXFP4_TRITON : GIR_EXPERTS_MARLIN;
   }
   if (cost_of(run) == COST_WIDENED)
     return GIR_EXPERTS_MARLIN;

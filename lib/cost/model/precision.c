@@ -37,3 +37,7 @@ gir_unit gir_precision_unit(const gir_gpu *gpu, gir_product_precision precision)
   }
   return unit;
 }
+
+double gir_spared_share(gir_product_precision precision) {
+  return precision == GIR_PRECISION_NVFP4 ? 0.5 : 0;
+}

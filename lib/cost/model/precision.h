@@ -13,5 +13,7 @@ bool gir_narrows_input(gir_product_precision precision);
 gir_product_precision gir_precision_on(const gir_gpu *gpu, gir_product_precision precision);
 /* For one that the GPU can run. */
 gir_unit gir_precision_unit(const gir_gpu *gpu, gir_product_precision precision);
+/* A step counts the energy of narrow products as fp8's. This share of it is not spent. */
+double gir_spared_share(gir_product_precision precision);
 
 #endif

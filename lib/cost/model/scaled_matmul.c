@@ -70,10 +70,9 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [REPACK_PASSES] = {"repack_passes", 4, 1},
 };
 
-/* As fitted for matmuls and elementwise kernels. */
+/* As fitted for matmuls. */
 #define POWER_EXPONENT 0.55
-#define L2_BYTES_CYCLE 28
-enum { ACTIVATION_BYTES = 2, TILE_SIDE = 128, SCALE_BLOCK = 128, LEAKING_L2S = 4 };
+enum { TILE_SIDE = 128, SCALE_BLOCK = 128, LEAKING_L2S = 4 };
 
 typedef struct matmul {
   gir_product product;
@@ -112,10 +111,7 @@ static gir_tiler tiler_of(const gir_unit *unit, const gir_sm *sm, const double *
 
 static double traffic_us(const gir_machine *machine, const gir_sm *sm, double bytes,
                          double cold_bytes) {
-  gir_memory_rates rates = {1, machine->constants[L2_SHARE], L2_BYTES_CYCLE};
-  gir_kernel pass = {.bytes = bytes, .cold_bytes = fmin(cold_bytes, bytes)};
-  return bytes *
-         gir_us_per_byte(machine->gpu, sm, rates, gir_dram_share(&pass, machine->gpu, rates));
+  return gir_pass_us(machine->gpu, sm, machine->constants[L2_SHARE], bytes, cold_bytes);
 }
 
 static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machine) {
@@ -128,7 +124,7 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
   gir_product p = {1, s->m, s->n, s->k, gir_input_bytes(precision), gir_weight_bytes(s->precision)};
   gir_power power = {set[PJ_PER_FLOP], POWER_EXPONENT, c[ONSET_US]};
   matmul mm = {p, gpu, set, gir_throttle_of(gpu, &unit, power)};
-  double result_bytes = p.m * p.n * ACTIVATION_BYTES;
+  double result_bytes = p.m * p.n * GIR_ACTIVATION_BYTES;
   double bytes = p.k * (p.m * p.a_bytes + p.n * p.b_bytes) + result_bytes;
   mm.stream_us = traffic_us(machine, &sm, bytes, kernel->cold_bytes) * (1 + set[DRAM_COST]);
   mm.store_us = set[STORE_SHARE] * traffic_us(machine, &sm, result_bytes, 0);
@@ -141,14 +137,14 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
   if (quantizes)
     time_us += set[QUANTIZE_US] + set[QUANTIZE_COLUMN_NS] * 1e-3 * p.k +
                set[QUANTIZE_PASSES] *
-                   traffic_us(machine, &sm, p.m * p.k * (ACTIVATION_BYTES + p.a_bytes), 0);
+                   traffic_us(machine, &sm, p.m * p.k * (GIR_ACTIVATION_BYTES + p.a_bytes), 0);
   if (s->repacks_scales)
     time_us +=
         c[REPACK_US] +
         c[REPACK_PASSES] * traffic_us(machine, &sm, p.n * p.k / SCALE_BLOCK * sizeof(float), 0);
   double math_us = kernel->flops / (tiler.flops_per_us * sm.count);
   return (gir_prediction){time_us, gir_longest_bound(math_us, mm.stream_us, set[START_US]),
-                          .launches = 1 + quantizes, .skipped_share = unit.bits < 8 ? 0.5 : 0};
+                          .launches = 1 + quantizes, .skipped_share = gir_spared_share(precision)};
 }
 
 extern const gir_fitted_row gir_scaled_matmul_fitted[];

@@ -5,10 +5,9 @@
 
 #include <math.h>
 
-enum { ACTIVATION_BYTES = 2 };
-
 static gir_kernel plain_products(gir_product p, gir_dtype dtype) {
-  double weights = p.batch * p.n * p.k * p.b_bytes, result = p.batch * p.m * p.n * ACTIVATION_BYTES;
+  double weights = p.batch * p.n * p.k * p.b_bytes,
+         result = p.batch * p.m * p.n * GIR_ACTIVATION_BYTES;
   return (gir_kernel){GIR_FAMILY_MATMUL,
                       dtype,
                       .flops = 2 * p.batch * p.m * p.n * p.k,
@@ -20,7 +19,7 @@ static gir_kernel plain_products(gir_product p, gir_dtype dtype) {
 }
 
 gir_kernel gir_linear_kernel(gir_linear_shape s, gir_dtype dtype) {
-  gir_product product = {1, s.m, s.n, s.k, ACTIVATION_BYTES, gir_weight_bytes(s.precision)};
+  gir_product product = {1, s.m, s.n, s.k, GIR_ACTIVATION_BYTES, gir_weight_bytes(s.precision)};
   gir_kernel kernel = plain_products(product, dtype);
   if (s.precision == GIR_PRECISION_16)
     return kernel;
@@ -39,8 +38,8 @@ gir_kernel gir_linear_kernel(gir_linear_shape s, gir_dtype dtype) {
 
 gir_kernel gir_head_products_kernel(double heads, double tokens, double n, double k,
                                     gir_dtype dtype) {
-  return plain_products((gir_product){heads, tokens, n, k, ACTIVATION_BYTES, ACTIVATION_BYTES},
-                        dtype);
+  return plain_products(
+      (gir_product){heads, tokens, n, k, GIR_ACTIVATION_BYTES, GIR_ACTIVATION_BYTES}, dtype);
 }
 
 /* The mean of the largest of `count` standard normal numbers, within 8% from 2 to 256 of them. */
@@ -67,7 +66,7 @@ gir_kernel gir_experts_kernel(gir_experts_shape s, gir_dtype dtype, gir_library 
   return (gir_kernel){GIR_FAMILY_EXPERTS,
                       gir_narrows_input(s.precision) ? GIR_F8E4M3 : dtype,
                       .flops = 2 * s.routing.rows * elements,
-                      .bytes = weights + 2 * s.routing.tokens * s.hidden * ACTIVATION_BYTES,
+                      .bytes = weights + 2 * s.routing.tokens * s.hidden * GIR_ACTIVATION_BYTES,
                       .cold_bytes = weights,
                       .experts = s,
                       .library = server};

@@ -23,8 +23,8 @@ gir_kernel gir_experts_kernel(gir_experts_shape shape, gir_dtype dtype, gir_libr
 gir_kernel gir_paged_attention_kernel(gir_attention_shape shape, gir_dtype dtype,
                                       gir_library server);
 
-/* A delta rule or a selective scan on an f32 state, in chunks unless `sizes.chunk` is 0. */
-gir_kernel gir_recurrence_kernel(gir_recurrence sizes, gir_dtype dtype);
+/* A delta rule or a selective scan on an f32 state, in chunks unless `r.chunk` is 0. */
+gir_kernel gir_recurrence_kernel(gir_recurrence r, gir_dtype dtype);
 gir_kernel gir_short_conv_kernel(gir_short_conv_shape shape, gir_dtype dtype);
 
 /* The server's own where it has one, and NCCL's otherwise. */

@@ -6,6 +6,8 @@
 
 #include <stdbool.h>
 
+enum { GIR_ACTIVATION_BYTES = 2 };
+
 /* How a product holds its weights, and what it narrows its input to. On a GPU without a unit for
  * that, the weights are widened to 16 bits instead. */
 typedef enum gir_product_precision {
@@ -46,6 +48,7 @@ typedef enum gir_experts_backend {
   GIR_EXPERTS_DEEPGEMM,
   GIR_EXPERTS_GENERATED, /* TensorRT-LLM's for Blackwell, which FlashInfer also ships. */
   GIR_EXPERTS_MARLIN,
+  GIR_EXPERTS_MXFP4_TRITON, /* Triton's own kernels for gpt-oss. */
   GIR_EXPERTS_BACKEND_COUNT
 } gir_experts_backend;
 

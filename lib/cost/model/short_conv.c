@@ -19,15 +19,12 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [L2_SHARE] = {"l2_share", 0.8, 0.3, 0.1},
 };
 
-#define L2_BYTES_CYCLE 28 /* As fitted for elementwise kernels. */
-
 static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machine) {
   const gir_short_conv_shape *s = &kernel->short_conv;
   const double *c = machine->constants, *set = c + (s->steps > 1 ? PROMPT : STEP);
   gir_sm sm = gir_sm_of(machine->gpu);
-  gir_memory_rates rates = {1, c[L2_SHARE], L2_BYTES_CYCLE};
-  double share = gir_dram_share(kernel, machine->gpu, rates);
-  double memory_us = set[PASSES] * kernel->bytes * gir_us_per_byte(machine->gpu, &sm, rates, share);
+  double memory_us =
+      set[PASSES] * gir_pass_us(machine->gpu, &sm, c[L2_SHARE], kernel->bytes, kernel->cold_bytes);
   double rows_us = s->batch * s->channels * set[ROW_PS] * 1e-6;
   double chain_us = s->steps * c[SERIAL_NS] * 1e-3;
   return (gir_prediction){set[START_US] + rows_us + gir_overlap_us(memory_us, chain_us),

@@ -88,6 +88,14 @@ double gir_us_per_byte(const gir_gpu *gpu, const gir_sm *sm, gir_memory_rates ra
   return share / dram + (1 - share) / l2;
 }
 
+double gir_pass_us(const gir_gpu *gpu, const gir_sm *sm, double l2_share, double bytes,
+                   double cold_bytes) {
+  enum { L2_BYTES_CYCLE = 28 }; /* As fitted for elementwise kernels. */
+  gir_memory_rates rates = {MOST_DRAM_SHARE, l2_share, L2_BYTES_CYCLE};
+  gir_kernel pass = {.bytes = bytes, .cold_bytes = fmin(cold_bytes, bytes)};
+  return bytes * gir_us_per_byte(gpu, sm, rates, gir_dram_share(&pass, gpu, rates));
+}
+
 double gir_overlap_us(double a_us, double b_us) {
   double longer = fmax(a_us, b_us);
   if (longer == 0)

@@ -37,6 +37,9 @@ typedef struct gir_memory_rates {
 double gir_dram_share(const gir_kernel *kernel, const gir_gpu *gpu, gir_memory_rates rates);
 /* The time for each byte, if that share of them is DRAM's. */
 double gir_us_per_byte(const gir_gpu *gpu, const gir_sm *sm, gir_memory_rates rates, double share);
+/* One pass over some bytes, as fast as the caches and DRAM allow. */
+double gir_pass_us(const gir_gpu *gpu, const gir_sm *sm, double l2_share, double bytes,
+                   double cold_bytes);
 
 /* The time of two things that overlap, but not perfectly: a tenth more than either if they tie. */
 double gir_overlap_us(double a_us, double b_us);

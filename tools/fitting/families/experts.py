@@ -9,18 +9,20 @@ import numpy as np
 from fitting.cases import Case, Row, Source
 from fitting.served import PRECISIONS, REPLAY_US, numbers, served_rows
 
-BACKENDS = ("usual", "triton", "cutlass", "deepgemm", "generated", "marlin")  # gir_experts_backend
+# gir_experts_backend
+BACKENDS = ("usual", "triton", "cutlass", "deepgemm", "generated", "marlin", "mxfp4-triton")
+MOST_DECODING = 128  # Tokens. Such batches get an equal say with prompts.
 DRAWS = 24
 
 
 def backend_of(row: Row) -> str:
     kernel = row["kernel"]
+    if row["weights"] == "mxfp4" and "marlin" not in kernel and row["device"].startswith("H"):
+        return "mxfp4-triton"
     for name in ("triton", "cutlass", "deepgemm", "marlin"):
         if name in kernel:
             return name
-    if kernel.endswith("nongated"):
-        return "cutlass"
-    return "generated" if row["device"].startswith(("B", "GB")) else "triton"
+    return "cutlass" if kernel.endswith("nongated") else "generated"
 
 
 @cache
@@ -83,13 +85,14 @@ def read(data: Path) -> Iterator[Case]:
             row["kernel"].endswith("min_latency"),
             BACKENDS.index(backend),
         )
+        phase = "decode" if int(row["tokens"]) <= MOST_DECODING else "prompt"
         yield Case(
             row["device"],
             "experts",
             "graph",
             float(row["time_us"]),
             kind="fused experts",
-            series=f"{backend} {row['weights']}",
+            series=f"{backend} {row['weights']} {phase}",
             shape=" ".join(row[key] for key in ("hidden", "ffn", "experts", "topk", "tp", "ep")),
             library=row["engine"],
             sizes=sizes,
@@ -97,6 +100,4 @@ def read(data: Path) -> Iterator[Case]:
         )
 
 
-SOURCE = Source(
-    "experts", read, targets={"fused experts": (0.12, 0.15)}, rows_per_group=200, evidence=100
-)
+SOURCE = Source("experts", read, targets={"fused experts": (0.12, 0.15)}, rows_per_group=100)
