@@ -6,7 +6,7 @@
 #include "cost/model/kernel.h"
 
 /* The standard deviation of the experts' popularity in a trained model, over its mean. */
-#define GIR_USUAL_SKEW 0.7
+#define GIR_USUAL_SKEW 1.0
 
 /* `dtype` is that of the activations. Transformer Engine's products are these too. */
 gir_kernel gir_linear_kernel(gir_linear_shape shape, gir_dtype dtype);
