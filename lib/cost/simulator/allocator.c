@@ -1,7 +1,5 @@
 #include "cost/simulator/allocator.h"
 
-#include <string.h>
-
 enum {
   GRAIN = 512,             /* Every block is a multiple of this. */
   MOST_SMALL = 1 << 20,    /* Requests up to this have a pool of their own, */
@@ -20,48 +18,86 @@ static bool is_small(size_t pool) { return pool % 2; }
 /* The least that a pool reserves, which is also the page of an expandable segment. */
 static int64_t page_of(size_t pool) { return is_small(pool) ? SMALL_SEGMENT : SHARED_SEGMENT; }
 
-/* How many cached blocks come after that size and address, and so stand before it in the list. */
-static inline size_t count_above(const gir_allocator *a, const gir_block_pool *pool, int64_t bytes,
-                                 int64_t address) {
-  size_t low = 0, high = pool->cached.count;
-  while (low < high) {
-    size_t middle = (low + high) / 2;
-    const gir_block *b = &a->blocks.items[pool->cached.items[middle]];
-    if (b->bytes > bytes || (b->bytes == bytes && b->address > address))
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low;
+/* Four bins to each doubling. The first and the last also take all that lies beyond them. */
+static inline uint8_t bin_of(size_t pool, int64_t bytes) {
+  uint64_t quarters = (uint64_t)bytes >> __builtin_ctz((is_small(pool) ? GRAIN : MOST_SMALL) / 4);
+  if (quarters < 4)
+    return 0;
+  int doublings = 61 - __builtin_clzll(quarters);
+  return (uint8_t)gir_min_i64(4 * doublings + (int64_t)(quarters >> doublings & 3),
+                              GIR_ALLOCATOR_BINS - 1);
 }
 
-static inline void cache(gir_allocator *a, uint32_t index) {
-  gir_block *b = &a->blocks.items[index];
-  gir_block_pool *pool = &a->pools[b->pool];
-  size_t at = count_above(a, pool, b->bytes, b->address);
-  b->is_free = GIR_VEC_RESERVE(&pool->cached, pool->cached.count + 1);
-  a->failed |= !b->is_free;
-  if (!b->is_free)
-    return;
-  uint32_t *place = pool->cached.items + at;
-  memmove(place + 1, place, (pool->cached.count++ - at) * sizeof *place);
-  *place = index;
+static inline bool precedes(const gir_block *a, const gir_block *b) {
+  return a->bytes < b->bytes || (a->bytes == b->bytes && a->address < b->address);
 }
 
-static inline uint32_t uncache_at(gir_allocator *a, gir_block_pool *pool, size_t at) {
-  uint32_t *place = pool->cached.items + at, index = *place;
-  memmove(place, place + 1, (--pool->cached.count - at) * sizeof *place);
-  a->blocks.items[index].is_free = false;
+static inline uint32_t first_from(const gir_block_pool *pool, unsigned bin) {
+  uint64_t filled = bin < GIR_ALLOCATOR_BINS ? pool->filled >> bin : 0;
+  return filled ? pool->smallest[bin + (unsigned)__builtin_ctzll(filled)] : 0;
+}
+
+/* The free block that comes next in its pool, or 0. */
+static inline uint32_t next_larger(const gir_allocator *a, uint32_t index) {
+  const gir_block *b = &a->blocks.items[index];
+  const gir_block_pool *pool = &a->pools[b->pool];
+  return b->larger != pool->smallest[b->bin] ? b->larger : first_from(pool, b->bin + 1U);
+}
+
+/* The first free block with so many bytes, or 0. */
+static inline uint32_t best_fit(const gir_allocator *a, size_t pool, int64_t bytes) {
+  const gir_block *blocks = a->blocks.items;
+  unsigned bin = bin_of(pool, bytes);
+  uint32_t index = a->pools[pool].smallest[bin];
+  if (!index || blocks[blocks[index].smaller].bytes < bytes)
+    return first_from(&a->pools[pool], bin + 1);
+  while (blocks[index].bytes < bytes)
+    index = blocks[index].larger;
   return index;
 }
 
-static inline void uncache(gir_allocator *a, const gir_block *b) {
-  uncache_at(a, &a->pools[b->pool], count_above(a, &a->pools[b->pool], b->bytes, b->address));
+/* Blocks are mostly freed in the order of their addresses, or against it, and so go at an end. */
+static inline void cache(gir_allocator *a, uint32_t index) {
+  gir_block *blocks = a->blocks.items, *b = &blocks[index];
+  gir_block_pool *pool = &a->pools[b->pool];
+  b->bin = bin_of(b->pool, b->bytes);
+  b->is_free = true;
+  uint32_t larger = pool->smallest[b->bin];
+  if (!larger) {
+    pool->filled |= UINT64_C(1) << b->bin;
+    pool->smallest[b->bin] = b->smaller = b->larger = index;
+    return;
+  }
+  if (precedes(b, &blocks[larger]))
+    pool->smallest[b->bin] = index;
+  else if (precedes(b, &blocks[blocks[larger].smaller]))
+    while (precedes(&blocks[larger], b))
+      larger = blocks[larger].larger;
+  b->larger = larger;
+  b->smaller = blocks[larger].smaller;
+  blocks[larger].smaller = blocks[b->smaller].larger = index;
+}
+
+static inline void uncache(gir_allocator *a, uint32_t index) {
+  gir_block *blocks = a->blocks.items, *b = &blocks[index];
+  gir_block_pool *pool = &a->pools[b->pool];
+  b->is_free = false;
+  if (b->larger == index) {
+    pool->filled &= ~(UINT64_C(1) << b->bin);
+    pool->smallest[b->bin] = 0;
+    return;
+  }
+  blocks[b->smaller].larger = b->larger;
+  blocks[b->larger].smaller = b->smaller;
+  if (pool->smallest[b->bin] == index)
+    pool->smallest[b->bin] = b->larger;
 }
 
 /* Makes room for the blocks that one request or one release can add. */
-static bool has_room(gir_allocator *a) {
-  a->failed |= !GIR_VEC_EXTEND(&a->blocks, 1) || !GIR_VEC_RESERVE(&a->blocks, a->blocks.count + 2);
+static inline bool has_room(gir_allocator *a) {
+  if (a->blocks.count + 2 > a->blocks.capacity)
+    a->failed |=
+        !GIR_VEC_EXTEND(&a->blocks, 1) || !GIR_VEC_RESERVE(&a->blocks, a->blocks.count + 2);
   return !a->failed;
 }
 
@@ -90,13 +126,12 @@ static inline void unlink_block(gir_allocator *a, uint32_t index, bool leaves_ga
 /* Leaves a block with so many bytes, and gives the rest. */
 static inline uint32_t split(gir_allocator *a, uint32_t index, int64_t bytes) {
   gir_block *b = &a->blocks.items[index];
-  gir_block rest = {b->address + bytes, b->bytes - bytes, index, b->after, b->pool};
+  gir_block rest = {b->address + bytes, b->bytes - bytes, index, b->after, .pool = b->pool};
   b->bytes = bytes;
   return link_block(a, rest);
 }
 
-/* Gives back the whole pages in a cached block. What is left of it is smaller, so it comes later in
- * the list. */
+/* Gives back the whole pages in a cached block. What is left of it is less than a page. */
 static void unmap(gir_allocator *a, uint32_t index) {
   gir_block b = a->blocks.items[index];
   int64_t page = page_of(b.pool), head = round_up(b.address, page) - b.address;
@@ -113,17 +148,19 @@ static void unmap(gir_allocator *a, uint32_t index) {
 }
 
 void gir_allocator_empty_cache(gir_allocator *a) {
-  for (size_t i = 0; i < GIR_COUNT_OF(a->pools); i++) {
-    gir_block_pool *pool = &a->pools[i];
-    int64_t page = page_of(i);
-    for (size_t at = count_above(a, pool, a->expands ? page - 1 : SMALL_SEGMENT - 1, INT64_MAX);
-         at-- > 0 && has_room(a);) {
-      const gir_block *b = &a->blocks.items[pool->cached.items[at]];
+  for (size_t pool = 0; pool < GIR_COUNT_OF(a->pools); pool++) {
+    int64_t page = page_of(pool);
+    for (uint32_t index = best_fit(a, pool, a->expands ? page : SMALL_SEGMENT), next;
+         index && has_room(a); index = next) {
+      const gir_block *b = &a->blocks.items[index];
+      next = next_larger(a, index);
       if (a->expands && round_up(b->address, page) + page <= b->address + b->bytes) {
-        unmap(a, uncache_at(a, pool, at));
+        uncache(a, index);
+        unmap(a, index);
       } else if (!a->expands && !b->before && !b->after) {
         a->reserved_bytes -= b->bytes;
-        unlink_block(a, uncache_at(a, pool, at), true);
+        uncache(a, index);
+        unlink_block(a, index, true);
       }
     }
   }
@@ -141,14 +178,14 @@ static int64_t growth_for(const gir_allocator *a, size_t pool, int64_t bytes) {
 static inline uint32_t merge(gir_allocator *a, uint32_t index) {
   gir_block *blocks = a->blocks.items, *b = &blocks[index];
   if (blocks[b->after].is_free) {
-    uncache(a, &blocks[b->after]);
+    uncache(a, b->after);
     b->bytes += blocks[b->after].bytes;
     unlink_block(a, b->after, false);
   }
   uint32_t before = b->before;
   if (!blocks[before].is_free)
     return index;
-  uncache(a, &blocks[before]);
+  uncache(a, before);
   blocks[before].bytes += b->bytes;
   unlink_block(a, index, false);
   return before;
@@ -184,12 +221,14 @@ uint32_t gir_allocator_take(gir_allocator *a, int64_t bytes, size_t stream) {
     return 0;
   bytes = round_up(bytes, GRAIN);
   uint8_t kind = pool_for(bytes, stream);
-  gir_block_pool *pool = &a->pools[kind];
-  size_t fitting = count_above(a, pool, bytes, INT64_MIN);
+  uint32_t index = best_fit(a, kind, bytes);
   /* A block that can grow counts as the largest. */
-  if (a->expands && fitting > 1 && pool->cached.items[fitting - 1] == pool->last)
-    fitting--;
-  uint32_t index = fitting ? uncache_at(a, pool, fitting - 1) : reserve(a, kind, bytes);
+  if (a->expands && index && index == a->pools[kind].last && next_larger(a, index))
+    index = next_larger(a, index);
+  if (index)
+    uncache(a, index);
+  else
+    index = reserve(a, kind, bytes);
   if (!index)
     return 0;
   /* A large block keeps a remainder that no large request could use. */
@@ -206,7 +245,7 @@ void gir_allocator_free(gir_allocator *a, uint32_t block) {
 }
 
 static bool can_give(const gir_allocator *a, uint8_t pool, int64_t bytes) {
-  return count_above(a, &a->pools[pool], bytes, INT64_MIN) > 0 ||
+  return best_fit(a, pool, bytes) ||
          a->reserved_bytes + growth_for(a, pool, bytes) <= a->limit_bytes;
 }
 
@@ -222,8 +261,4 @@ void gir_allocator_lend(gir_allocator *a, int64_t bytes, size_t stream) {
     gir_allocator_free(a, block);
 }
 
-void gir_allocator_finish(gir_allocator *a) {
-  for (size_t i = 0; i < GIR_COUNT_OF(a->pools); i++)
-    GIR_VEC_FREE(&a->pools[i].cached);
-  GIR_VEC_FREE(&a->blocks);
-}
+void gir_allocator_finish(gir_allocator *a) { GIR_VEC_FREE(&a->blocks); }

@@ -7,20 +7,23 @@
 
 #include "support/vec.h"
 
-enum { GIR_ALLOCATOR_STREAMS = 3 };
+enum { GIR_ALLOCATOR_STREAMS = 3, GIR_ALLOCATOR_BINS = 64 };
 
 /* Blocks are known by their index, of which 0 stands for none. */
 typedef struct gir_block {
   int64_t address, bytes;
-  uint32_t before, after; /* Its neighbours in the segment. */
-  uint8_t pool;
+  uint32_t before, after;   /* Its neighbours in the segment. */
+  uint32_t smaller, larger; /* Those in its bin, while it is free. */
+  uint8_t pool, bin;
   bool is_free;
 } gir_block;
 
+/* Its free blocks are binned by size. A bin is a ring, in order of size and then address. */
 typedef struct gir_block_pool {
-  GIR_VEC(uint32_t) cached; /* The free blocks, by falling size and then address. */
-  uint32_t last;            /* The block at which an expandable segment grows. */
-  int64_t end;              /* No address of that segment has been higher. */
+  uint32_t smallest[GIR_ALLOCATOR_BINS];
+  uint64_t filled; /* A bit for each bin that has a block. */
+  uint32_t last;   /* The block at which an expandable segment grows. */
+  int64_t end;     /* No address of that segment has been higher. */
 } gir_block_pool;
 
 /* Set the first two, zero the rest, and end with gir_allocator_finish. */
