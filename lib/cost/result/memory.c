@@ -30,6 +30,7 @@ static gir_status run_allocator(gir_memory *memory, const gir_schedule *schedule
   int64_t next = fits ? shown.allocated_bytes : shown.reserved_bytes;
   for (int i = 0; weighing == GIR_WEIGH_ALL && i < MOST_TRIES && next < enough; i++) {
     settings.limit_bytes = next;
+    settings.useless_bytes = enough;
     GIR_TRY(gir_find_footprint(&other, schedule, stage, settings, diags));
     enough = other.reserved_bytes <= next ? next : enough;
     next = gir_max_i64(next, other.reserved_bytes);

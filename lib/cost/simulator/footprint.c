@@ -42,14 +42,26 @@ static void use_scratch(walk *w, gir_scratch scratch) {
     gir_allocator_free(&w->allocator, block);
 }
 
+/* A later gradient is added to the first in place, and so is the next to be freed. */
+static void enqueue(walk *w, copies *c, uint32_t block, bool is_gradient) {
+  if (!c->oldest) {
+    c->oldest = c->newest = block;
+  } else if (is_gradient) {
+    w->next_copy.items[block] = c->oldest;
+    c->oldest = block;
+  } else {
+    w->next_copy.items[c->newest] = block;
+    c->newest = block;
+  }
+}
+
 static void allocate(walk *w, const gir_alloc *tensor) {
   copies *c = &w->by_id[tensor->id];
   uint32_t block = gir_allocator_take(&w->allocator, (int64_t)tensor->bytes, tensor->stream);
   w->allocator.failed |= !GIR_VEC_EXTEND(&w->next_copy, w->allocator.blocks.count);
   if (w->allocator.failed)
     return;
-  *(c->oldest ? &w->next_copy.items[c->newest] : &c->oldest) = block;
-  c->newest = block;
+  enqueue(w, c, block, tensor->use == GIR_USE_GRADIENTS);
   if (tensor->producer && tensor->producer->def->kernel == GIR_KERNEL_MATMUL)
     take_workspace(w, tensor->producer);
   use_scratch(w, tensor->scratch);
@@ -96,7 +108,7 @@ static void settle(walk *w, const gir_routine *program, size_t count, bool is_st
   }
 }
 
-static void run_steps(walk *w, const gir_schedule *schedule, size_t stage) {
+static void run_steps(walk *w, const gir_schedule *schedule, size_t stage, int64_t useless_bytes) {
   const gir_routine *program = schedule->programs[stage];
   gir_program_marks marks = schedule->marks[stage];
   settle(w, program, marks.passes, false);
@@ -108,6 +120,8 @@ static void run_steps(walk *w, const gir_schedule *schedule, size_t stage) {
     run(w, program->events + marks.end, program->events + program->event_count);
     /* A step that the cache served whole leaves it as it was. */
     if (step + 1 == STEPS || (step > 0 && w->allocator.reservations == reservations))
+      return;
+    if (useless_bytes > 0 && w->allocator.peak_reserved_bytes >= useless_bytes)
       return;
     /* The gradients go with zero_grad, and the batch and the outputs with their variables. */
     for (copies *c = w->by_id; c <= w->by_id + w->spare_id; c++)
@@ -125,7 +139,7 @@ gir_status gir_find_footprint(gir_footprint *out, const gir_schedule *schedule, 
   if (!w.by_id)
     return gir_out_of_memory(diags);
   if (schedule->programs[stage]->event_count > 0)
-    run_steps(&w, schedule, stage);
+    run_steps(&w, schedule, stage, settings.useless_bytes);
   *out = (gir_footprint){w.allocator.peak_allocated_bytes, w.allocator.peak_reserved_bytes};
   gir_allocator_finish(&w.allocator);
   GIR_VEC_FREE(&w.next_copy);

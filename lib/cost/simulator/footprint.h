@@ -12,6 +12,7 @@ typedef struct gir_allocator_settings {
   int64_t limit_bytes;
   int64_t workspace_bytes; /* What each thread that multiplies matrices takes once, and keeps. */
   bool expands;
+  int64_t useless_bytes; /* Unless this is 0, it may stop once it has reserved so much. */
 } gir_allocator_settings;
 
 /* The allocator's peaks. The steps run if the second is within the limit. */
