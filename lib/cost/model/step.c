@@ -3,7 +3,6 @@
 #include "cost/model/step.h"
 
 #include "cost/model/power.h"
-#include "support/hash.h"
 
 #include <math.h>
 
@@ -37,7 +36,7 @@ typedef struct load {
   double time_us, host_us;
   double clocked_us; /* The part of the time that a lower clock stretches. */
   double energy_us;  /* Their energy, as a time at the power limit. */
-  size_t products;
+  double products;
 } load;
 
 static const double *constants_of(const gir_time_model *model) {
@@ -85,8 +84,11 @@ static gir_throttle throttle_for(const gir_time_model *model, gir_dtype dtype, b
   return gir_matmul_throttle(&machine, dtype);
 }
 
+/* To a picosecond or so. Sums of such times are exact, however their terms are grouped. */
+static double on_grid(double time_us) { return round(time_us * 0x1p20) / 0x1p20; }
+
 static void add_load(load *sum, const gir_time_model *model, const gir_kernel *kernel,
-                     const gir_prediction *p) {
+                     const gir_prediction *p, double times) {
   const double *c = constants_of(model);
   double energy_us = kernel->bytes * c[PJ_PER_BYTE] * gir_process_energy(model->gpu) * 1e-6 /
                      gir_spare_watts(model->gpu);
@@ -96,12 +98,12 @@ static void add_load(load *sum, const gir_time_model *model, const gir_kernel *k
     double flops = fmin(kernel->flops * (1 - p->skipped_share), most_flops);
     energy_us = fmax(energy_us, c[SUSTAINED_POWER] * flops /
                                     throttle_for(model, kernel->dtype, tf32).flops_per_us);
-    sum->products++;
+    sum->products += times;
   }
-  sum->time_us += p->time_us;
-  sum->host_us += p->lead_us;
-  sum->clocked_us += p->bound == GIR_BOUND_COMPUTE ? p->time_us : 0;
-  sum->energy_us += energy_us;
+  sum->time_us += times * on_grid(p->time_us);
+  sum->host_us += times * on_grid(p->lead_us);
+  sum->clocked_us += p->bound == GIR_BOUND_COMPUTE ? times * on_grid(p->time_us) : 0;
+  sum->energy_us += times * on_grid(energy_us);
 }
 
 /* The factor by which the clock falls. Only part of the step gets longer for it, and the GPU cools
@@ -115,32 +117,27 @@ static double slowdown_under(const load *l, const gir_throttle *throttle) {
   return slowdown;
 }
 
-/* Layers repeat, so most kernels are some earlier one's twin, and take its prediction. */
 static void predict_each(gir_prediction *out, const gir_time_model *model, const gir_gpu *gpu,
                          const gir_kernel *kernels, size_t count) {
-  enum { PLACES = 1024 };
-  size_t latest[PLACES] = {0}; /* By hash. */
-  for (size_t i = 0; i < count; i++) {
-    size_t *twin = &latest[gir_hash_bytes(&kernels[i], sizeof *kernels) % PLACES];
-    /* Padding that differs only costs a prediction. NOLINTNEXTLINE(*-memory-comparison,cert-*) */
-    bool is_known = *twin < i && memcmp(&kernels[*twin], &kernels[i], sizeof *kernels) == 0;
-    out[i] = is_known ? out[*twin]
-                      : in_step(gir_predict_kernel_on(model, gpu, &kernels[i]), model, &kernels[i]);
-    *twin = i;
-  }
+  for (size_t i = 0; i < count; i++)
+    out[i] = in_step(gir_predict_kernel_on(model, gpu, &kernels[i]), model, &kernels[i]);
 }
 
 void gir_predict_step(gir_prediction *out, const gir_time_model *model, const gir_kernel *kernels,
                       size_t count) {
-  if (count == 1) {
+  if (count == 1)
     *out = gir_predict_kernel(model, kernels);
-    return;
-  }
+  else
+    gir_predict_repeated(out, model, kernels, NULL, count);
+}
+
+void gir_predict_repeated(gir_prediction *out, const gir_time_model *model,
+                          const gir_kernel *kernels, const double *counts, size_t count) {
   gir_gpu clocked = gir_gpu_at_fixed_clock(model->gpu, 1);
   predict_each(out, model, &clocked, kernels, count);
   load sum = {0};
   for (size_t i = 0; i < count; i++)
-    add_load(&sum, model, &kernels[i], &out[i]);
+    add_load(&sum, model, &kernels[i], &out[i], counts ? counts[i] : 1);
   /* A lone product's formula has the limit. A calibration corrects the times of such formulas. */
   if (sum.products < 2 || model->gpu->calibration || gir_gpu_is_cpu(model->gpu)) {
     predict_each(out, model, model->gpu, kernels, count);

@@ -8,6 +8,9 @@
  * gap before its kernel. A step of one kernel is that kernel's prediction. */
 void gir_predict_step(gir_prediction *out, const gir_time_model *model, const gir_kernel *kernels,
                       size_t count);
+/* The same for a step that has each kernel so many times. `counts` may be NULL, for once. */
+void gir_predict_repeated(gir_prediction *out, const gir_time_model *model,
+                          const gir_kernel *kernels, const double *counts, size_t count);
 /* One more kernel among many, which draws too little power to matter. */
 gir_prediction gir_predict_in_step(const gir_time_model *model, const gir_kernel *kernel);
 

@@ -1,6 +1,6 @@
 /* The cheapest changes with which a step would fit. There are hundreds of sets of changes, and
- * costing one takes as long as the report. So a rough sum picks the few that are worth costing, and
- * only what was costed is shown. */
+ * costing one takes a good part of the report's time. So a rough sum picks the few that are worth
+ * costing, and only what was costed is shown. */
 #include "cost/query/queries.h"
 
 #include <inttypes.h>
@@ -25,6 +25,7 @@ typedef struct advisor {
   gir_cost *cost;
   const gir_cost_request *request;
   const gir_options *options;
+  gir_folding folding; /* Of the forward graph, for training. It may have no graph. */
   sketch own;
   int64_t samples;     /* In a micro-batch. */
   double weight_width; /* The bytes of a weight. */
@@ -247,26 +248,38 @@ static gir_status set_flags(gir_cost_options *options, gir_buffer *flags, const 
   return GIR_OK;
 }
 
+/* NULL if the graph refuses the options. */
+static gir_cost *run_trial(const advisor *a, const gir_cost_options *options) {
+  gir_cost *trial = NULL;
+  gir_cost_request whole = *a->request;
+  whole.options = options;
+  whole.is_trial = true;
+  gir_cost_request folded = whole;
+  folded.graph = a->folding.graph;
+  folded.folding = &a->folding;
+  if (!folded.graph || gir_cost_on_target(&trial, &folded, &a->cost->target, NULL) != GIR_OK)
+    gir_cost_on_target(&trial, &whole, &a->cost->target, NULL);
+  return trial;
+}
+
 /* Adds a row if the set fits. One that the graph refuses is passed over. */
 static bool try_out(advisor *a, const candidate *c) {
   gir_cost *cost = a->cost, *trial = NULL;
   gir_cost_options *options;
   gir_buffer flags = {0};
-  gir_status status = gir_cost_options_copy(&options, cost->options, NULL);
-  gir_cost_request request = *a->request;
-  request.options = options;
-  request.is_one_of_many = true;
+  if (gir_cost_options_copy(&options, cost->options, NULL) == GIR_OK &&
+      set_flags(options, &flags, a, c) == GIR_OK)
+    trial = run_trial(a, options);
   bool fits = false;
-  if (status == GIR_OK && set_flags(options, &flags, a, c) == GIR_OK &&
-      gir_cost_on_target(&trial, &request, &cost->target, NULL) == GIR_OK) {
-    const gir_totals *totals = &trial->step.totals;
+  if (trial) {
+    const gir_plan *plan = &trial->step.plan;
     gir_remedy remedy = {gir_arena_string(&cost->arena, gir_text_of(gir_buffer_c_string(&flags))),
-                         totals->memory.needed_bytes, totals->time_us};
-    fits = gir_memory_fits(&totals->memory, &cost->target) && remedy.flags && !flags.failed;
+                         plan->memory.needed_bytes, plan->time_us};
+    fits = gir_memory_fits(&plan->memory, &cost->target) && remedy.flags && !flags.failed;
     if (fits)
       cost->advice[cost->advice_count++] = remedy;
     a->scale =
-        fits ? a->scale : (double)(remedy.needed_bytes - totals->memory.context_bytes) / c->sum;
+        fits ? a->scale : (double)(remedy.needed_bytes - plan->memory.context_bytes) / c->sum;
   }
   gir_cost_free(trial);
   gir_cost_options_free(options);
@@ -334,6 +347,8 @@ void gir_advise(gir_cost *cost, const gir_job *job, const gir_cost_request *requ
   double scale = (double)(totals->memory.needed_bytes - totals->memory.context_bytes) /
                  fmax(sum_of(&a.own, 1), 1);
   a.scale = scale;
+  if (options->train)
+    gir_fold(&a.folding, request->graph, options);
   attempt attempts[MOST_TRIES];
   for (size_t i = 0; i < MOST_TRIES && cost->advice_count < GIR_MOST_REMEDIES &&
                      choose(&attempts[i].candidate, &a, attempts, i);
@@ -341,4 +356,5 @@ void gir_advise(gir_cost *cost, const gir_job *job, const gir_cost_request *requ
     attempts[i].fits = try_out(&a, &attempts[i].candidate);
     a.scale = attempts[i].fits ? scale : a.scale;
   }
+  gir_graph_free(a.folding.graph);
 }

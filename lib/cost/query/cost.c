@@ -29,6 +29,14 @@ static gir_status answer(gir_step_cost *step, gir_limit *limit, gir_jobs jobs, g
   return GIR_OK;
 }
 
+static gir_status try_step(gir_plan *plan, gir_jobs jobs, const gir_cost_request *request,
+                           gir_diags *diags) {
+  jobs.items->pricer.folding = request->folding;
+  GIR_TRY(gir_job_try(plan, jobs.items, diags));
+  bool fits = gir_memory_fits(&plan->memory, jobs.items->target);
+  return gir_weigh_followers(&plan->memory, &fits, jobs, GIR_WEIGH_ALL, diags);
+}
+
 /* The peak rate is that of the unit on which the largest product runs. */
 static void count_products(gir_model_facts *model, const gir_graph *whole, const gir_job *job,
                            int64_t samples) {
@@ -152,6 +160,8 @@ static gir_status run_queries(gir_cost *cost, gir_jobs jobs, const gir_cost_requ
   if (cost->scenario.covers_decoding || jobs.items->decoder)
     GIR_TRY(gir_open_generation_step(&jobs.items[1], GIR_STEP_DECODE, request->graph, cost, diags));
   move_to_row(jobs.items, 0);
+  if (request->is_trial)
+    return try_step(&cost->step.plan, jobs, request, diags);
   GIR_TRY(cost->scenario.options.plan ? gir_search_plans(cost, jobs.items, diags)
                                       : answer(&cost->step, &cost->limit, jobs, diags));
   GIR_TRY(describe(cost, jobs.items, diags));

@@ -19,6 +19,9 @@ typedef struct gir_cost_request {
   const size_t *only_row; /* Of a sweep, if the graph holds for that value alone. May be NULL. */
   size_t
       assumed_dims; /* So many of the last dims are not the user's, but the graph rests on them. */
+  /* A trial gets only its step's plan. Its graph may be that of a folding. */
+  bool is_trial;
+  const struct gir_folding *folding;
 } gir_cost_request;
 
 gir_status gir_cost_on_target(gir_cost **out, const gir_cost_request *request,

@@ -5,6 +5,7 @@
 #include "ops/ops.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 size_t gir_job_find_dim(const gir_job *job, const char *name) {
   size_t index = 0;
@@ -219,6 +220,19 @@ gir_status gir_job_cost(gir_step_cost *out, gir_job *job, gir_diags *diags) {
   *out = (gir_step_cost){0};
   GIR_TRY(gir_job_find_decoding(&(bool){true}, job, true, diags));
   return gir_planner_cost(out, &job->planner, &strategy, gir_job_batch(job), diags);
+}
+
+gir_status gir_job_try(gir_plan *out, gir_job *job, gir_diags *diags) {
+  gir_planner *planner = &job->planner;
+  gir_strategy strategy = prepare(job, &job->pricer);
+  GIR_TRY(gir_job_find_decoding(&(bool){true}, job, true, diags));
+  GIR_TRY(gir_check_batch(planner, &strategy, gir_job_batch(job), diags));
+  GIR_TRY(gir_planner_profile(NULL, planner, &strategy, diags));
+  const gir_folding *folding = job->pricer.folding;
+  if (folding && !gir_unfold(planner->profile, folding, job->target->model))
+    return gir_error(diags, GIR_NOWHERE, "the layers of the step do not repeat");
+  return gir_planner_evaluate(out, planner, &strategy, gir_job_batch(job),
+                              &(gir_cutoffs){.busy_us = INFINITY}, GIR_WEIGH_ALL, diags);
 }
 
 int64_t gir_job_heads(const gir_job *job) { return heads_of(job, QUERIES); }

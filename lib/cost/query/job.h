@@ -64,6 +64,8 @@ gir_strategy gir_job_strategy(const gir_job *job, int64_t batch);
 gir_status gir_job_weigh(gir_memory *out, bool *is_valid, gir_job *job, gir_weighing weighing,
                          gir_diags *diags);
 gir_status gir_job_cost(gir_step_cost *out, gir_job *job, gir_diags *diags);
+/* The same step with no records. If its tensors alone do not fit, it weighs only those. */
+gir_status gir_job_try(gir_plan *out, gir_job *job, gir_diags *diags);
 
 /* Fills in `decoding` for the present dims, and hands it to the planner. Does nothing without a
  * decoder. It clears *is_valid if that refuses the dims. */

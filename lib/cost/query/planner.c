@@ -26,6 +26,9 @@ static void forget_piece(gir_planner *planner) {
   gir_graph_free(planner->piece);
   planner->piece = NULL;
   planner->step_of_piece = NULL;
+  gir_graph_free(planner->folding.graph);
+  planner->folding.graph = NULL;
+  planner->has_tried_folding = false;
 }
 
 bool gir_share_piece(const gir_strategy *a, const gir_strategy *b) {
@@ -125,6 +128,26 @@ static gir_status refuse_dims(bool *is_valid, gir_status status) {
   return is_valid ? GIR_OK : status;
 }
 
+/* False if the whole piece has to be profiled. */
+static bool profile_folded(gir_planner *planner, const gir_graph *piece,
+                           const gir_strategy *strategy) {
+  gir_folding *folding = &planner->folding;
+  if (!planner->has_tried_folding)
+    gir_fold(folding, piece, &planner->scenario->options);
+  planner->has_tried_folding = true;
+  gir_graph *bound;
+  if (!folding->graph ||
+      gir_planner_bind(&bound, planner, folding->graph, strategy, NULL) != GIR_OK)
+    return false;
+  if (gir_profile_new(&planner->profile, bound, planner->pricer, NULL) == GIR_OK &&
+      gir_unfold(planner->profile, folding, NULL))
+    return true;
+  forget_profile(planner);
+  gir_graph_free(folding->graph);
+  folding->graph = NULL;
+  return false;
+}
+
 gir_status gir_planner_profile(bool *is_valid, gir_planner *planner, const gir_strategy *strategy,
                                gir_diags *diags) {
   forget_what_differs(planner, strategy);
@@ -146,8 +169,10 @@ gir_status gir_planner_profile(bool *is_valid, gir_planner *planner, const gir_s
     GIR_TRY(status);
   }
   planner->step_of_piece = step;
-  status = gir_planner_bind(&bound, planner, planner->piece ? planner->piece : step, strategy,
-                            is_valid ? NULL : diags);
+  const gir_graph *piece = planner->piece ? planner->piece : step;
+  if (!gir_pricer_has_times(planner->pricer) && profile_folded(planner, piece, strategy))
+    return GIR_OK;
+  status = gir_planner_bind(&bound, planner, piece, strategy, is_valid ? NULL : diags);
   return status == GIR_OK ? gir_profile_new(&planner->profile, bound, planner->pricer, diags)
                           : refuse_dims(is_valid, status);
 }

@@ -6,6 +6,7 @@
 
 #include "cost/result/step.h"
 #include "cost/scenario/as_run.h"
+#include "cost/schedule/folding/folding.h"
 
 typedef struct gir_built_step {
   gir_step_variant variant;
@@ -28,6 +29,8 @@ typedef struct gir_planner {
   gir_strategy last; /* What the rest was made for. */
   gir_graph *piece;
   const gir_graph *step_of_piece; /* NULL if there is no piece yet. */
+  gir_folding folding;            /* Of the piece, for profiles without times. */
+  bool has_tried_folding;
   gir_profile *profile;
   gir_cuts cuts;
 } gir_planner;

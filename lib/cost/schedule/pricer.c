@@ -3,9 +3,11 @@
 #include "cost/devices/collectives.h"
 #include "cost/model/rates.h"
 #include "cost/model/step.h"
+#include "cost/schedule/folding/folding.h"
 #include "cost/simulator/clock.h"
 #include "ops/emit.h"
 #include "passes/partition/partition.h"
+#include "support/hash.h"
 
 #include <stdlib.h>
 
@@ -91,11 +93,54 @@ static bool describe_ops(gir_task *tasks, gir_work *work, gir_arena *scratch,
   return true;
 }
 
+typedef struct kernel_call {
+  uint32_t op, kernel;
+} kernel_call;
+
+enum { KERNEL_PLACES = 1024 };
+
+/* Layers repeat, so most kernels are some earlier one's twin, and are listed once. */
+typedef struct step_kernels {
+  GIR_VEC(gir_kernel) kernels;
+  GIR_VEC(double) counts;
+  GIR_VEC(kernel_call) calls;
+  uint32_t latest[KERNEL_PLACES]; /* By hash. */
+} step_kernels;
+
+/* False if memory is short. */
+static bool call_kernel(step_kernels *step, const gir_kernel *kernel, size_t op, double times) {
+  uint32_t *twin = &step->latest[gir_hash_bytes(kernel, sizeof *kernel) % KERNEL_PLACES];
+  if (*twin >= step->kernels.count ||
+      /* Padding that differs only costs a prediction. NOLINTNEXTLINE(*-memory-comparison,cert-*) */
+      memcmp(&step->kernels.items[*twin], kernel, sizeof *kernel) != 0) {
+    *twin = (uint32_t)step->kernels.count;
+    if (!GIR_VEC_PUSH(&step->counts, 0) || !GIR_VEC_PUSH(&step->kernels, *kernel))
+      return false;
+  }
+  step->counts.items[*twin] += times;
+  return GIR_VEC_PUSH(&step->calls, ((kernel_call){(uint32_t)op, *twin}));
+}
+
+/* False if memory is short. */
+static bool time_calls(gir_task *tasks, const step_kernels *step, const gir_time_model *model) {
+  gir_prediction *predictions = malloc((step->kernels.count + 1) * sizeof *predictions);
+  if (!predictions)
+    return false;
+  if (step->calls.count == 1)
+    gir_predict_step(predictions, model, step->kernels.items, 1);
+  else
+    gir_predict_repeated(predictions, model, step->kernels.items, step->counts.items,
+                         step->kernels.count);
+  for (size_t i = 0; i < step->calls.count; i++)
+    add_kernel(&tasks[step->calls.items[i].op], &predictions[step->calls.items[i].kernel]);
+  free(predictions);
+  return true;
+}
+
 /* False if memory is short. */
 static bool predict_ops(gir_task *tasks, const gir_work *work, const gir_pricer *pricer,
                         gir_dispatcher *dispatcher, const gir_fused_ops *fused) {
-  GIR_VEC(gir_kernel) step = {0};
-  GIR_VEC(size_t) owners = {0};
+  step_kernels step = {0};
   bool has_room = true;
   for (size_t i = 0; has_room && i < dispatcher->layout->graph->ops.count; i++) {
     if (!work[i].launches)
@@ -110,17 +155,13 @@ static bool predict_ops(gir_task *tasks, const gir_work *work, const gir_pricer 
       gir_chunk_product(&kernels, (double)own.chunks);
     for (size_t k = 0; has_room && k < kernels.count; k++)
       for (int64_t chunk = 0; has_room && chunk < gir_max_i64(own.chunks, 1); chunk++)
-        has_room = GIR_VEC_PUSH(&step, kernels.items[k]) && GIR_VEC_PUSH(&owners, i);
+        has_room = call_kernel(&step, &kernels.items[k], i,
+                               gir_folded_count(pricer->folding, tasks[i].op));
   }
-  gir_prediction *predictions = has_room ? malloc((step.count + 1) * sizeof *predictions) : NULL;
-  has_room = predictions != NULL;
-  if (has_room)
-    gir_predict_step(predictions, &pricer->model, step.items, step.count);
-  for (size_t k = 0; has_room && k < owners.count; k++)
-    add_kernel(&tasks[owners.items[k]], &predictions[k]);
-  free(predictions);
-  GIR_VEC_FREE(&step);
-  GIR_VEC_FREE(&owners);
+  has_room = has_room && time_calls(tasks, &step, &pricer->model);
+  GIR_VEC_FREE(&step.kernels);
+  GIR_VEC_FREE(&step.counts);
+  GIR_VEC_FREE(&step.calls);
   return has_room;
 }
 

@@ -12,7 +12,8 @@ typedef struct gir_pricer {
   const gir_scenario *scenario;
   const gir_target *target;
   gir_time_model model;
-  double measured_us_per_byte; /* Of streaming through memory; 0 until it is measured. */
+  const struct gir_folding *folding; /* NULL unless its graphs are folded. */
+  double measured_us_per_byte;       /* Of streaming through memory; 0 until it is measured. */
   /* The latest collective of each kind, which like layers repeat. */
   gir_collective_shape last_shapes[GIR_COLLECTIVE_KIND_COUNT];
   gir_task last_collectives[GIR_COLLECTIVE_KIND_COUNT];

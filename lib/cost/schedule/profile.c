@@ -328,6 +328,8 @@ static bool divide_into_layers(profiler *p) {
 static bool allocate_tables(profiler *p) {
   size_t ops = p->graph->ops.count, storages = p->layout->storage_count;
   p->profile->allocs = GIR_ARENA_NEW(&p->profile->arena, gir_alloc, storages);
+  p->profile->alloc_count = storages;
+  p->profile->weight_count = p->graph->inputs.count;
   p->profile->weights = GIR_ARENA_NEW(&p->profile->arena, gir_weight, p->graph->inputs.count);
   p->uses = gir_graph_count_uses(&p->scratch, p->graph);
   p->is_weight_gradient = GIR_ARENA_NEW(&p->scratch, bool, p->graph->values.count);
@@ -410,9 +412,7 @@ gir_status gir_profile_new(gir_profile **out, gir_graph *graph, gir_pricer *pric
   return status;
 }
 
-void gir_profile_free(gir_profile *profile) {
-  if (!profile)
-    return;
+void gir_profile_free_layers(gir_profile *profile) {
   for (size_t i = 0; profile->layers && i < profile->layering.count; i++) {
     gir_layer *layer = &profile->layers[i];
     GIR_VEC_FREE(&layer->weights);
@@ -421,6 +421,12 @@ void gir_profile_free(gir_profile *profile) {
     GIR_VEC_FREE(&layer->gradients);
     GIR_VEC_FREE(&layer->crossings);
   }
+}
+
+void gir_profile_free(gir_profile *profile) {
+  if (!profile)
+    return;
+  gir_profile_free_layers(profile);
   gir_layout_free(&profile->layout);
   gir_graph_free(profile->graph);
   gir_arena_free(&profile->arena);

@@ -49,12 +49,15 @@ typedef struct gir_profile {
   gir_layering layering;         /* Without a mesh, the whole graph is one layer. */
   gir_layer *layers;
   bool has_backward;
+  size_t alloc_count, weight_count; /* Unfolding raises these past the storages and inputs. */
 } gir_profile;
 
 /* Takes the static graph over, even if it fails. */
 gir_status gir_profile_new(gir_profile **out, gir_graph *graph, gir_pricer *pricer,
                            gir_diags *diags);
 void gir_profile_free(gir_profile *profile);
+/* For one who replaces them. */
+void gir_profile_free_layers(gir_profile *profile);
 
 /* Of one micro-batch, in both directions. */
 static inline double gir_layer_pace_us(const gir_layer *layer) {

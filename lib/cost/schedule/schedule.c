@@ -133,7 +133,7 @@ gir_status gir_emit_schedule(gir_schedule *out, gir_stored_params *stored,
   if (!out->programs || !out->marks || !stages || !traffic)
     return gir_out_of_memory(diags);
 
-  gir_emitter e = {&out->arena, terms->profile->layout.storage_count};
+  gir_emitter e = {&out->arena, terms->profile->alloc_count};
   for (size_t i = 0; i < count; i++)
     stages[i] = (gir_stage){
         &e, terms, scenario, &scenario->framework->replication[terms->strategy->zero], i, traffic};

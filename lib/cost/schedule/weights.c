@@ -110,7 +110,7 @@ static void take_weights(gir_stage *stage, holders *by_input) {
 void gir_place_weights(gir_stage *stages) {
   const gir_profile *profile = stages->terms->profile;
   const gir_stage *end = stages + stages->terms->cuts->stages;
-  holders *by_input = GIR_ARENA_NEW(stages->e->arena, holders, profile->graph->inputs.count);
+  holders *by_input = GIR_ARENA_NEW(stages->e->arena, holders, profile->weight_count);
   stages->e->failed |= !by_input;
   for (gir_stage *stage = stages; by_input && stage < end; stage++)
     take_weights(stage, by_input);
