@@ -76,7 +76,7 @@ gir_cpu_kernel gir_cpu_matmul, gir_cpu_conv, gir_cpu_conv_transpose, gir_cpu_att
 gir_cpu_kernel gir_cpu_quantized_matmul, gir_cpu_grouped_matmul, gir_cpu_grouped_matmul_weight_grad;
 gir_cpu_kernel gir_cpu_quantize, gir_cpu_dequantize, gir_cpu_dynamic_quantize,
     gir_cpu_integer_matmul, gir_cpu_integer_conv;
-gir_cpu_kernel gir_cpu_causal_conv, gir_cpu_recurrence;
+gir_cpu_kernel gir_cpu_causal_conv, gir_cpu_recurrence, gir_cpu_pick_keys, gir_cpu_sparse_attention;
 gir_cpu_kernel gir_cpu_max_pool, gir_cpu_avg_pool, gir_cpu_pad, gir_cpu_resize;
 gir_cpu_kernel gir_cpu_conv_weight_grad, gir_cpu_avg_pool_grad, gir_cpu_resize_grad;
 gir_cpu_kernel gir_cpu_softmax, gir_cpu_layer_norm, gir_cpu_group_norm, gir_cpu_batch_norm;

@@ -102,9 +102,9 @@ gir_status gir_read_source(gir_graph **out, gir_context *context, const gir_onnx
   const gir_bindings *dims = options ? options->dims : NULL;
   if (gir_config_detect(contents))
     return gir_config_import(out, context, dims, diags);
-  if (dims && (dims->media.images || dims->media.height))
+  if (dims && (dims->media.images || dims->media.height || dims->media.audio_seconds))
     return gir_error(diags, file,
-                     "only a config can be given images; any other model has its own "
+                     "only a config can be given images or audio; any other model has its own "
                      "inputs, whose sizes --shape sets");
   if (gir_gguf_detect(contents))
     return gir_gguf_import(out, context, diags);

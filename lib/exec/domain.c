@@ -27,6 +27,7 @@ static const rule rules[] = {
     {&gir_op_max, ALL},
     {&gir_op_clamp, FIRST},
     {&gir_op_gather, FIRST},
+    {&gir_op_recall, FIRST},
     {&gir_op_gather_elements, FIRST},
     {&gir_op_gather_nd, FIRST},
     {&gir_op_scatter_elements, FIRST | THIRD},
@@ -67,7 +68,7 @@ static int64_t indexed_extent(const gir_graph *graph, const gir_op *op, size_t o
   if (operand != 1)
     return 0;
   const gir_type *data = gir_op_operand_type(graph, op, 0);
-  if (gir_op_is(op, &gir_op_gather) || gir_op_is(op, &gir_op_gather_elements) ||
+  if (GIR_OP_IS_ONE_OF(op, &gir_op_gather, &gir_op_recall, &gir_op_gather_elements) ||
       gir_op_is(op, &gir_op_scatter_elements))
     return data->dims[gir_axis(gir_op_dim(op, "dim"), data->rank)];
   if (!gir_op_is(op, &gir_op_gather_nd) && !gir_op_is(op, &gir_op_scatter_nd))

@@ -23,6 +23,7 @@ typedef struct gir_shape_binding {
 typedef struct gir_media {
   int64_t images; /* In each sample. */
   int64_t height, width;
+  int64_t audio_seconds; /* Of one clip in each sample. */
 } gir_media;
 
 struct gir_bindings {

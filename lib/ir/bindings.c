@@ -84,6 +84,14 @@ gir_status gir_bindings_set_images(gir_bindings *bindings, int64_t count, gir_di
   return GIR_OK;
 }
 
+gir_status gir_bindings_set_audio(gir_bindings *bindings, int64_t seconds, gir_diags *diags) {
+  enum { LONGEST_CLIP = 3600 };
+  if (seconds < 0 || seconds > LONGEST_CLIP)
+    return gir_usage_error(diags, "a clip may last from 0 to %d seconds", LONGEST_CLIP);
+  bindings->media.audio_seconds = seconds;
+  return GIR_OK;
+}
+
 gir_status gir_bindings_set_image_size(gir_bindings *bindings, int64_t height, int64_t width,
                                        gir_diags *diags) {
   enum { LONGEST_SIDE = 1 << 14 };

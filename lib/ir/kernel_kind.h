@@ -46,6 +46,10 @@ typedef enum gir_kernel_kind {
   GIR_KERNEL_ATTENTION,
   GIR_KERNEL_ATTENTION_GRAD,
 
+  /* The ops of ops/sparse.h. */
+  GIR_KERNEL_PICK_KEYS,
+  GIR_KERNEL_SPARSE_ATTENTION,
+
   /* The ops of ops/mixer.h, and their gradients. */
   GIR_KERNEL_CAUSAL_CONV,
   GIR_KERNEL_RECURRENCE,

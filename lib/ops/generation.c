@@ -44,8 +44,7 @@ gir_ring gir_ring_of(gir_generating *g, gir_dim window) {
   return ring;
 }
 
-/* The latest token that falls in each slot. */
-static gir_value latest_tokens(gir_builder *b, gir_dim count, gir_dim slots) {
+gir_value gir_latest_tokens(gir_builder *b, gir_dim count, gir_dim slots) {
   gir_value last = gir_scalar_dim(b, GIR_I64, gir_dim_sub(b->context, count, 1));
   gir_value age = gir_sub(b, last, gir_iota(b, GIR_I64, slots));
   return gir_sub(b, last, gir_binary(b, &gir_op_mod, age, gir_scalar_dim(b, GIR_I64, slots)));
@@ -59,24 +58,34 @@ static gir_value fill_cache(gir_generating *g, const char *name, gir_value token
                  slots == g->context
                      ? gir_unary(b, &gir_op_copy, tokens)
                      : gir_emit(b, &gir_op_gather,
-                                GIR_VALUES(tokens, latest_tokens(b, g->context, slots)),
+                                GIR_VALUES(tokens, gir_latest_tokens(b, g->context, slots)),
                                 GIR_ATTRS(gir_attr_dim("dim", (gir_dim)axis))));
   return tokens;
 }
 
-static gir_value append_to_cache(gir_generating *g, const char *name, gir_value token, size_t axis,
-                                 gir_dim window) {
-  gir_builder *b = g->builder;
-  gir_ring ring = gir_ring_of(g, window);
-  const gir_type *type = gir_builder_type_of(b, token);
+gir_value gir_past_slots(gir_generating *g, const char *name, gir_value token, size_t axis,
+                         gir_dim slots) {
+  const gir_type *type = gir_builder_type_of(g->builder, token);
   gir_shape shape = gir_type_shape(type);
-  shape.dims[axis] = ring.slots;
-  gir_value past = gir_past_state(g, name, gir_build_type(b, type->dtype, gir_shape_dims(&shape)));
-  gir_value slots = gir_expand(b, ring.slot, gir_type_dims(type));
-  gir_value present = gir_emit(b, &gir_op_scatter_elements, GIR_VALUES(past, slots, token),
+  shape.dims[axis] = slots;
+  return gir_past_state(g, name, gir_build_type(g->builder, type->dtype, gir_shape_dims(&shape)));
+}
+
+gir_value gir_write_slot(gir_generating *g, const char *name, gir_value token, size_t axis,
+                         gir_dim slots, gir_value slot) {
+  gir_builder *b = g->builder;
+  gir_value past = gir_past_slots(g, name, token, axis, slots);
+  slot = gir_expand(b, slot, gir_type_dims(gir_builder_type_of(b, token)));
+  gir_value present = gir_emit(b, &gir_op_scatter_elements, GIR_VALUES(past, slot, token),
                                GIR_ATTRS(gir_attr_dim("dim", (gir_dim)axis)));
   gir_update_state(g, name, past, present);
   return present;
+}
+
+static gir_value append_to_cache(gir_generating *g, const char *name, gir_value token, size_t axis,
+                                 gir_dim window) {
+  gir_ring ring = gir_ring_of(g, window);
+  return gir_write_slot(g, name, token, axis, ring.slots, ring.slot);
 }
 
 /* How many of so many tokens the next one sees. */
@@ -89,14 +98,11 @@ static gir_dim still_seen(const gir_generating *g, gir_dim tokens, gir_dim windo
 static gir_value grow_cache(gir_generating *g, const char *name, gir_value tokens, size_t axis,
                             gir_dim window) {
   gir_builder *b = g->builder;
-  const gir_type *type = gir_builder_type_of(b, tokens);
-  gir_shape shape = gir_type_shape(type);
-  shape.dims[axis] = still_seen(g, gir_dim_sub(b->context, g->context, 1), window);
   if (g->position == GIR_NO_VALUE) {
     tokens = gir_unary(b, &gir_op_copy, tokens);
   } else {
-    gir_value past =
-        gir_past_state(g, name, gir_build_type(b, type->dtype, gir_shape_dims(&shape)));
+    gir_dim slots = still_seen(g, gir_dim_sub(b->context, g->context, 1), window);
+    gir_value past = gir_past_slots(g, name, tokens, axis, slots);
     tokens = gir_concat(b, GIR_VALUES(past, tokens), (int64_t)axis);
   }
   gir_dim count = gir_builder_type_of(b, tokens)->dims[axis];

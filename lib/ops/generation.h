@@ -71,10 +71,23 @@ gir_value gir_cache_tokens(gir_generating *g, const char *name, gir_value tokens
  * `prepare` should ask. */
 gir_ring gir_ring_of(gir_generating *g, gir_dim window);
 
+/* For a state with other slots than those. In a decode step: the state as it was, which is like the
+ * token but for its slots; and the state with the token written into one of them, an i64[1]. */
+gir_value gir_past_slots(gir_generating *g, const char *name, gir_value token, size_t axis,
+                         gir_dim slots);
+gir_value gir_write_slot(gir_generating *g, const char *name, gir_value token, size_t axis,
+                         gir_dim slots, gir_value slot);
+/* The latest of so many tokens that falls in each slot of a ring; negative if none does. */
+gir_value gir_latest_tokens(gir_builder *b, gir_dim count, gir_dim slots);
+
+/* The current sparse_attention on these q, k and v, and on its cached entries. */
+gir_value gir_attend_sparsely(gir_generating *g, const gir_value *heads);
+
 /* Adds the states to the outputs. */
 void gir_generating_finish(gir_generating *g);
 void gir_generating_free(gir_generating *g);
 
-extern const gir_generation_rule gir_generate_attention;
+extern const gir_generation_rule gir_generate_attention, gir_generate_pick_keys,
+    gir_generate_recall;
 
 #endif

@@ -1,4 +1,5 @@
 /* Gathers and scatters. Kernels check the indices themselves, which only they can see. */
+#include "ops/generation.h"
 #include "ops/rules.h"
 #include "ops/shaping.h"
 
@@ -36,7 +37,7 @@ static void gather_gradient(gir_backward *g) {
   gir_builder *b = g->builder;
   gir_value indices = g->op->operands[1], dy = g->dy[0];
   size_t axis = gir_forward_axis(g);
-  if (gir_op_attr(g->op, "padding")) {
+  if (gir_op_is(g->op, &gir_op_gather) && gir_op_attr(g->op, "padding")) {
     gir_value padding =
         gir_scalar_dim(b, gir_forward_type(g, 1)->dtype, gir_op_dim(g->op, "padding"));
     gir_value counts = gir_binary(b, &gir_op_ne, indices, padding);
@@ -59,6 +60,26 @@ const gir_op_def gir_op_gather = {
     .infer = infer_gather,
     .gradient = gather_gradient,
     .sharding = &gir_shard_gather,
+    .elements_read = gathered_elements,
+};
+
+static gir_status infer_recall(gir_infer *in) {
+  GIR_TRY(gir_check_positive(in, "slots", gir_op_dim(in->op, "slots")));
+  return infer_gather(in);
+}
+
+const gir_op_def gir_op_recall = {
+    .name = "recall",
+    .summary = "`x, positions`: a `gather` of tokens. For generation, it promises that each token "
+               "needs only itself and those just before it, `slots` in all.",
+    .operands = {2, 2},
+    .traits = GIR_PURE | GIR_SCALES,
+    .kernel = GIR_KERNEL_GATHER,
+    .attrs = GIR_SPECS({"dim", GIR_ATTR_INT, GIR_SHOWN}, {"slots", GIR_ATTR_INT, GIR_SHOWN}),
+    .infer = infer_recall,
+    .gradient = gather_gradient,
+    .sharding = &gir_shard_gather,
+    .generation = &gir_generate_recall,
     .elements_read = gathered_elements,
 };
 

@@ -1,6 +1,8 @@
-/* The prefill and decode of attention. Its caches are [batch, heads, slots, dim]. */
+/* The prefill and decode of attention, dense or sparse. Its caches are [batch, heads, slots, dim].
+ */
 #include "ops/attention.h"
 #include "ops/generation.h"
+#include "ops/sparse.h"
 
 #include <math.h>
 
@@ -41,7 +43,11 @@ static bool find_latents(latents *out, const gir_graph *graph, const gir_value *
          rotated->dims[HEADS] == 1 && gir_value_type(graph, out->weight)->rank == 2;
 }
 
-static bool is_latent(const gir_op *op) { return gir_op_word_is(op, "cache", "latent"); }
+static bool is_sparse(const gir_op *op) { return gir_op_is(op, &gir_op_sparse_attention); }
+
+static bool is_latent(const gir_op *op) {
+  return is_sparse(op) ? gir_op_dim(op, "latent") > 0 : gir_op_word_is(op, "cache", "latent");
+}
 
 /* A bias that every query shares, as ALiBi's, can be cached with the keys. */
 static bool has_bias_of_keys(const gir_graph *graph, const gir_op *op, gir_dim tokens) {
@@ -56,17 +62,19 @@ static bool has_bias_by_distance(const gir_graph *graph, const gir_op *op) {
   return mask->dtype != GIR_BOOL && mask->rank == DIM && !gir_op_dim(op, "window");
 }
 
-static bool has_history(const gir_op *op) { return gir_op_attr(op, "history") != NULL; }
+static bool has_history(const gir_op *op) { return !is_sparse(op) && gir_op_attr(op, "history"); }
 
 /* Its keys are an encoder's, which no later token changes. */
-static bool is_cross(const gir_op *op) { return !gir_op_bool(op, "causal") && !has_history(op); }
+static bool is_cross(const gir_op *op) {
+  return !is_sparse(op) && !gir_op_bool(op, "causal") && !has_history(op);
+}
 
 static gir_dim window_of(const gir_op *op) {
   return gir_op_dim(op, has_history(op) ? "history" : "window");
 }
 
 static bool has_known_mask(const gir_graph *graph, const gir_op *op, gir_dim tokens) {
-  return !gir_attention_has_mask(op) || has_history(op) ||
+  return is_sparse(op) || !gir_attention_has_mask(op) || has_history(op) ||
          (!is_cross(op) &&
           (has_bias_of_keys(graph, op, tokens) || has_bias_by_distance(graph, op)));
 }
@@ -114,7 +122,7 @@ static gir_value cache_latents(gir_generating *g, latents from) {
 }
 
 static gir_value prefill(gir_generating *g) {
-  gir_value operands[MASK + 2];
+  gir_value operands[GIR_MAX_SPARSE_OPERANDS];
   memcpy(operands, g->operands, g->op->operand_count * sizeof *operands);
   latents from;
   if (is_latent(g->op) && find_latents(&from, g->builder->graph, operands)) {
@@ -123,6 +131,8 @@ static gir_value prefill(gir_generating *g) {
     operands[K] = cache(g, "key", operands[K], SEQ);
     operands[V] = cache(g, "value", operands[V], SEQ);
   }
+  if (is_sparse(g->op))
+    return gir_attend_sparsely(g, operands);
   if (gir_attention_has_mask(g->op))
     operands[MASK] = whole_bias(g);
   return gir_build_copy(g->builder, g->graph, g->op, operands);
@@ -152,10 +162,12 @@ static gir_value decoding_mask(gir_generating *g) {
 }
 
 static gir_value attend(gir_generating *g, gir_value queries, gir_value keys, gir_value values) {
-  return gir_attend_with_mask(g->builder, g->op, (gir_value[]){queries, keys, values},
-                              decoding_mask(g), gir_attention_sinks(g->op, g->operands),
-                              is_latent(g->op) && !g->grows ? gir_attr_word("cache", "absorbed")
-                                                            : (gir_attr){0});
+  const gir_value heads[] = {queries, keys, values};
+  if (is_sparse(g->op))
+    return gir_attend_sparsely(g, heads);
+  return gir_attend_with_mask(
+      g->builder, g->op, heads, decoding_mask(g), gir_attention_sinks(g->op, g->operands),
+      is_latent(g->op) && !g->grows ? gir_attr_word("cache", "absorbed") : (gir_attr){0});
 }
 
 /* x is [batch, heads, 1, n], and `matrices` [heads, n, m]. */

@@ -116,6 +116,12 @@ extern const gir_op_def gir_op_layer_norm, gir_op_rms_norm, gir_op_group_norm, g
  * `statistics` adds the log-sum-exp, [batch, heads, seq].
  */
 extern const gir_op_def gir_op_attention;
+/* See ops/sparse.h.
+ * pick_keys q, k, positions, weights? {k, group = 1, block = 0, local = 0}
+ * sparse_attention q, k, v, positions, picks?, entries?, sinks? {scale, block, window, group, ...}
+ * recall x, positions {dim, slots} is a gather that generation keeps a state for. */
+extern const gir_op_def gir_op_pick_keys, gir_op_sparse_attention, gir_op_sparse_attention_grad,
+    gir_op_recall;
 /* See ops/mixer.h. Their operands may differ in their float dtypes.
  * causal_conv state, x, w, bias? {dilation = 1, silu = false}
  * delta_rule state, v, q, k, g, beta {chunk = 64}

@@ -121,6 +121,9 @@ static const gir_op_def *const defs[] = {&gir_op_const,
                                          &gir_op_group_norm,
                                          &gir_op_batch_norm,
                                          &gir_op_attention,
+                                         &gir_op_pick_keys,
+                                         &gir_op_sparse_attention,
+                                         &gir_op_recall,
                                          &gir_op_causal_conv,
                                          &gir_op_delta_rule,
                                          &gir_op_selective_scan,
@@ -153,6 +156,7 @@ static const gir_op_def *const defs[] = {&gir_op_const,
                                          &gir_op_causal_conv_grad,
                                          &gir_op_delta_rule_grad,
                                          &gir_op_selective_scan_grad,
-                                         &gir_op_attention_grad};
+                                         &gir_op_attention_grad,
+                                         &gir_op_sparse_attention_grad};
 
 const gir_op_table gir_ops = {defs, GIR_COUNT_OF(defs), &gir_op_opaque};

@@ -248,7 +248,8 @@ static void require_every_op(session *run) {
     bool is_seen = def == &gir_op_grouped_matmul || def == &gir_op_grouped_matmul_weight_grad ||
                    def == &gir_op_dynamic_quantize || def == &gir_op_integer_matmul ||
                    def == &gir_op_integer_conv || def->kernel == GIR_KERNEL_CAUSAL_CONV ||
-                   def->kernel == GIR_KERNEL_RECURRENCE;
+                   def->kernel == GIR_KERNEL_RECURRENCE || def == &gir_op_pick_keys ||
+                   def->kernel == GIR_KERNEL_SPARSE_ATTENTION || def == &gir_op_recall;
     for (size_t j = 0; j < run->seen.count; j++)
       is_seen |= run->seen.items[j] == gir_ops.defs[i];
     if (!is_seen)

@@ -6,6 +6,7 @@ The cases are in families/. GIR_DRAWS sets how many configs of each type are dra
 """
 
 import copy
+import importlib.util
 import itertools
 import json
 import os
@@ -87,7 +88,12 @@ class Family(unittest.TestCase):
                     report, size, expected.get("latent_cache_bytes", {}).get(length, 0)
                 )
 
+    def require(self, case):
+        if case.needs and not importlib.util.find_spec(case.needs):
+            self.skipTest(f"transformers builds {case.type} with {case.needs}, which is missing")
+
     def varied(self, case):
+        self.require(case)
         for seed in range(DRAWS):
             keys = case.draw(settings_class(case), seed) | {"dtype": "bfloat16"}
             with self.subTest(keys=keys):
@@ -126,9 +132,13 @@ class Family(unittest.TestCase):
         )
         for name, weight in [*model.named_parameters(), *model.named_buffers()]:
             if isinstance(weight, torch.nn.Parameter) or re.search(
-                "(correction|expert)_bias", name
+                "(correction|expert|std)_bias|std_scale|layer_scalar", name
             ):
                 weight.data.normal_(0, 0.3)
+            elif re.search("put_(min|max)$", name):
+                weight.fill_(-1 if name.endswith("min") else 1.5)
+            elif name.endswith("tid2eid"):
+                weight.random_(settings.n_routed_experts)
         self.folder = Path(tempfile.mkdtemp(dir=self.scratch))
         is_published = not case.stored_as_built or case.pictures  # Then only the tower's differ.
         model.save_pretrained(self.folder, save_original_format=bool(is_published))
@@ -236,6 +246,17 @@ class Family(unittest.TestCase):
         self.check_decoding(inputs, theirs.logits, *flags)
         harness.cost(self.folder, "--train", "--mesh=dp=2,tp=2", *flags, dims=dims)
 
+    def check_sound(self, case, model):
+        features, tokens = case.sound(model.config)
+        ids = torch.randint(3, 40, (BATCH, tokens + 7))
+        ids[0, 1 : 1 + tokens] = ids[1, 2 : 2 + tokens] = model.config.audio_token_id
+        inputs = {"input_ids": ids, "input_features": features}
+        theirs = model(**inputs, input_features_mask=torch.ones(features.shape[:2], dtype=bool))
+        ours = self.run_graph(self.folder, inputs, "--audio=1")
+        self.assert_same(ours["logits"], theirs.logits, "sound")
+        self.check_decoding(inputs, theirs.logits, "--audio=1")
+        harness.cost(self.folder, "--train", "--audio=1", dims={"batch": BATCH, "seq": tokens})
+
     def check_gradients(self, model, ids):
         model(input_ids=ids, labels=ids, use_cache=False).loss.backward()
         step = self.rewritten("-cross-entropy", "-grad")
@@ -280,6 +301,8 @@ class Family(unittest.TestCase):
                 self.check_decoding(inputs, theirs.logits)
             if case.pictures:
                 self.check_images(case, model)
+            if case.sound:
+                self.check_sound(case, model)
             if is_causal and seed is None:
                 self.check_growing_cache(ids, theirs.logits)
                 self.check_pieces(ids, theirs.logits)
@@ -288,6 +311,7 @@ class Family(unittest.TestCase):
                 self.check_text(self.token_dims(model))
 
     def runs(self, case):
+        self.require(case)
         if case.cannot_run:
             self.skipTest(case.cannot_run)
         for seed in None, *range(DRAWS - 1):

@@ -20,7 +20,8 @@ typedef struct gradient_case {
 #define P "%p: " T("3,4")
 #define UNARY(op)                                                                                  \
   { X, "%y = " op " %x" }
-#define ROUTED(op, attrs) {X ", %e: i64[3]", "%y = " op " %x, %e {devices = 1, count = 2" attrs "}"}
+#define ROUTED(op, attrs)                                                                          \
+  { X ", %e: i64[3]", "%y = " op " %x, %e {devices = 1, count = 2" attrs "}" }
 #define UNARY_WITH(op, attrs)                                                                      \
   { X, "%y = " op " %x " attrs }
 #define POSITIVE(op)                                                                               \
@@ -171,11 +172,20 @@ static const gradient_case product_cases[] = {
 #define DELTA(decay) HEADS ", %g: " T(decay) ", %b: " T("2,5,4")
 #define SCAN(rates) HEADS ", %a: " T(rates) ", %t: " T("2,5,4") ", %b: " T("4") ", %d: " T("4")
 
+#define SPARSE "%q: " T("2,4,5,3") ", %k: " T("2,2,5,3") ", %v: " T("2,2,5,3")
+#define PLACES "%p = const {value = [0, 1, 2, 3, 4]}\n"
+#define PICKS PLACES "%c = const {value = [1, -1, 0]}\n%i = expand %c {shape = [2, 1, 5, 3]}\n"
+
 /* Where %y is the second result, the loss depends on the next state. */
 static const gradient_case mixer_cases[] = {
     {FILTERED("3", "5") ", %b: " T("3"), "%y, %n = causal_conv %s, %x, %w, %b {silu = true}"},
     {FILTERED("4", "3"), "%y, %n = causal_conv %s, %x, %w {dilation = 2}"},
     {FILTERED("3", "2"), "%o, %y = causal_conv %s, %x, %w"},
+    {SPARSE, PICKS "%y = sparse_attention %q, %k, %v, %p, %i {scale = 0.5, block = 2}"},
+    {SPARSE ", %e: " T("2,1,3,3") ", %s: " T("4"),
+     PICKS "%y = sparse_attention %q, %k, %v, %p, %i, %e, %s "
+           "{scale = 0.5, block = 1, window = 2, group = 2, sinks = true}"},
+    {"%x: " T("2,5,3"), "%p = const {value = [0, 3, 3]}\n%y = recall %x, %p {dim = 1, slots = 2}"},
     {DELTA("2,5,4"), "%y, %n = delta_rule %s, %x, %q, %k, %g, %b"},
     {DELTA("2,5,4,3"), "%y, %n = delta_rule %s, %x, %q, %k, %g, %b"},
     {DELTA("2,5,4"), "%o, %y = delta_rule %s, %x, %q, %k, %g, %b"},

@@ -210,6 +210,9 @@ static const op_case op_cases[] = {
     {IMAGE, "%y = avg_pool %x {kernel = [3, 2], strides = [2, 3]}", "yynn"},
     {IMAGE, "%y = resize %x {shape = [n, 4, 7, 6], mode = linear}", "yynn"},
     {CUBE ", %s: " T("n,3,4") ", %w: " T("4,1,3") ", %b: " T("4"), "%y, %t = causal_conv %s, %x, %w, %b", "yny"},
+    {"%x: " T("n,4,4,2") ", %k: " T("n,2,4,2") ", %e: " T("n,1,2,2") ", %s: " T("4"),
+     "%p = const {value = [0, 1, 2, 3]}\n%y = sparse_attention %x, %k, %k, %p, %e, %s "
+     "{scale = 0.5, window = 2, group = 2, sinks = true}", "yyyn"},
     {HEADS("2"), "%y, %n = delta_rule %s, %x, %q, %q, %t, %t", "ynyn"},
     {HEADS("1") ", %g: " T("n,3,4,3"), "%o, %y = delta_rule %s, %x, %q, %q, %g, %t", "ynyn"},
     {HEADS("2") ", %a: " T("4"), "%y, %n = selective_scan %s, %x, %q, %q, %a, %t, %a, %a {chunk = 2}", "ynyn"},

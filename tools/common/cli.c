@@ -166,6 +166,14 @@ static gir_status set_images(cli *command, const char *text) {
                                  : cli_out_of_memory(command);
 }
 
+static gir_status set_audio(cli *command, const char *text) {
+  int64_t seconds;
+  if (!gir_parse_count(&seconds, text, strlen(text)))
+    return cli_usage_error(command, "--audio takes whole seconds, not '%s'", text);
+  return start_bindings(command) ? gir_bindings_set_audio(command->dims, seconds, command->diags)
+                                 : cli_out_of_memory(command);
+}
+
 static gir_status set_image_size(cli *command, const char *text) {
   int64_t sides[MOST_AXES];
   size_t count;
@@ -192,6 +200,7 @@ static const cli_option dim_options[] = {
     {"images", "N", "Give each sample of a config's model N images; seq counts their tokens.",
      set_images},
     {"image-size", "HxW", "Their size in pixels (the model's own, or 896).", set_image_size},
+    {"audio", "SECONDS", "Give each sample a clip of sound too; seq counts its tokens.", set_audio},
     {0},
 };
 static const cli_option common_options[] = {

@@ -218,7 +218,7 @@ void gir_dispatch(gir_kernels *out, gir_dispatcher *dispatcher, const gir_op *op
         gir_dense_kernel(gir_op_result_type(dispatcher->layout->graph, op, 0), 2);
   if (kernel.family == GIR_FAMILY_MATMUL)
     gir_dispatch_quantized(out, &kernel, dispatcher->layout, op);
-  if (kernel.family == GIR_FAMILY_ATTENTION)
+  if (kernel.family == GIR_FAMILY_ATTENTION && kernel.library != GIR_LIBRARY_SERVING)
     kernel.library = attention_library(dispatcher, op);
   if (gir_op_is(op, &gir_op_scatter_elements) && op->tags->phase == GIR_PHASE_BACKWARD)
     sum_sorted_rows(&kernel, dispatcher->layout, op);

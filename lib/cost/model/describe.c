@@ -61,6 +61,10 @@ static gir_describer *describer_of(gir_kernel_kind kind) {
   case GIR_KERNEL_ATTENTION:
   case GIR_KERNEL_ATTENTION_GRAD:
     return gir_describe_attention;
+  case GIR_KERNEL_PICK_KEYS:
+    return gir_describe_pick_keys;
+  case GIR_KERNEL_SPARSE_ATTENTION:
+    return gir_describe_sparse_attention;
   case GIR_KERNEL_CAUSAL_CONV:
     return gir_describe_causal_conv;
   case GIR_KERNEL_RECURRENCE:

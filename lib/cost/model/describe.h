@@ -18,6 +18,8 @@ gir_describer gir_describe_map, gir_describe_copies, gir_describe_random, gir_de
 gir_describer gir_describe_matmul, gir_describe_attention;
 /* In images.c. */
 gir_describer gir_describe_conv, gir_describe_channel_norm, gir_describe_window;
+/* In sparse.c. */
+gir_describer gir_describe_pick_keys, gir_describe_sparse_attention;
 /* In recurrence.c. */
 gir_describer gir_describe_causal_conv, gir_describe_recurrence;
 

@@ -291,7 +291,7 @@ static bool picks_single_elements(const gir_layout *layout, const gir_op *op) {
   size_t rank = gir_op_operand_type(layout->graph, op, 0)->rank;
   if (gir_op_is(op, &gir_op_gather_nd) || gir_op_is(op, &gir_op_scatter_nd))
     return indices->dims[indices->rank - 1] == (gir_dim)rank;
-  if (gir_op_is(op, &gir_op_gather))
+  if (GIR_OP_IS_ONE_OF(op, &gir_op_gather, &gir_op_recall))
     return gir_axis(gir_op_dim(op, "dim"), rank) == rank - 1;
   return layout->values[op->operands[1]].steps[rank - 1] != 0;
 }

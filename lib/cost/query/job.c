@@ -81,7 +81,7 @@ static int64_t heads_of(const gir_job *job, size_t operand) {
   const gir_graph *const graphs[] = {job->settled.graph, job->step};
   for (size_t i = 0; i < GIR_COUNT_OF(graphs); i++) {
     GIR_FOR_EACH_OP (op, graphs[i]) {
-      if (!gir_op_is(op, &gir_op_attention))
+      if (!GIR_OP_IS_ONE_OF(op, &gir_op_attention, &gir_op_sparse_attention))
         continue;
       gir_dim heads = gir_op_operand_type(graphs[i], op, operand)->dims[HEADS_DIM];
       return gir_dim_is_static(heads) ? heads : 0;

@@ -56,12 +56,13 @@ static void note_types(gir_cost *cost) {
 
 /* Which types the products of a graph multiply. */
 typedef struct products {
-  bool convolves[GIR_DTYPE_COUNT], has_bf16, has_experts, has_mixers;
+  bool convolves[GIR_DTYPE_COUNT], has_bf16, has_experts, has_mixers, is_sparse;
 } products;
 
 static products find_products(const gir_graph *graph) {
   products found = {0};
   GIR_FOR_EACH_OP (op, graph) {
+    found.is_sparse |= gir_op_is(op, &gir_op_sparse_attention);
     found.has_mixers |= gir_op_has_trait(op, GIR_CARRIES_STATE);
     bool convolves = GIR_OP_IS_ONE_OF(op, &gir_op_conv, &gir_op_conv_transpose);
     bool has_experts = gir_op_is(op, &gir_op_grouped_matmul);
@@ -94,6 +95,11 @@ static void note_kernels(gir_cost *cost) {
                                "--dtype f16 is faster there.");
   if (found.has_experts)
     gir_assume(&cost->assumed, "Tokens pick their experts evenly, and none is dropped.");
+  if (found.is_sparse)
+    gir_assume(&cost->assumed,
+               "Indexed attention runs fused kernels that visit only the chosen keys, whose times "
+               "no measurement checks. transformers' own code scores every pair of tokens, and is "
+               "far slower and needs more memory on a long text.");
   if (found.has_mixers)
     gir_assume(&cost->assumed,
                "Layers with a recurrent state run the kernels of flash-linear-attention, mamba-ssm "

@@ -10,7 +10,6 @@
 #include <fnmatch.h>
 
 static const char whole_file[] = "model.safetensors", index_file[] = "model.safetensors.index.json";
-static const char filter[] = "conv1d.weight";
 
 typedef struct checkpoint {
   gir_graph *graph;
@@ -273,23 +272,49 @@ static gir_status stack_experts(void *elements, checkpoint *c, const char *name,
   return GIR_OK;
 }
 
-/* Kimi's checkpoints have a convolution for each of q, k and v, where the model has one for all. */
-static gir_status join_filters(void *elements, checkpoint *c, const char *name,
-                               const gir_type *type) {
-  static const char kinds[] = "qkv";
-  const gir_type *filters;
-  GIR_TRY(gir_type_get(&filters, c->graph->context, type->dtype,
-                       GIR_DIMS(type->dims[0] / 3, type->dims[1], type->dims[2]), c->diags,
-                       place(c)));
-  for (size_t part = 0; kinds[part]; part++) {
-    const char *key = gir_arena_format(&c->arena, "%.*s%c_%s", (int)(strlen(name) - strlen(filter)),
-                                       name, kinds[part], filter);
-    if (!key)
-      return gir_out_of_memory(c->diags);
-    const gir_stored_tensor *tensor = find_tensor(c, key);
-    if (!tensor)
-      return gir_error(c->diags, place(c), "the checkpoint has no tensor '%s'", name);
-    GIR_TRY(convert(elements, part, c, tensor, filters));
+/* Params that some checkpoints keep as several tensors, row after row: Kimi's convolution of
+ * q, k and v, MiniMax's gate and up, and Qwen's table of n-grams, whose parts are numbered. */
+static const struct joined {
+  const char *whole, *parts[4];
+} joined[] = {
+    {"conv1d.weight", {"q_conv1d.weight", "k_conv1d.weight", "v_conv1d.weight"}},
+    {"gate_up_proj.weight", {"gate_proj.weight", "up_proj.weight"}},
+    {"ngram_embedding.weight"},
+};
+
+/* NULL past the last part, or if the checkpoint lacks it. */
+static const gir_stored_tensor *find_part(checkpoint *c, const char *name, const struct joined *j,
+                                          size_t part) {
+  int stem = (int)(strlen(name) - strlen(j->whole));
+  const char *key =
+      !*j->parts
+          ? gir_arena_format(&c->arena, "%.*sngram_embedding.shard_%zu.weight", stem, name, part)
+      : j->parts[part] ? gir_arena_format(&c->arena, "%.*s%s", stem, name, j->parts[part])
+                       : NULL;
+  return key ? find_tensor(c, key) : NULL;
+}
+
+static const struct joined *find_joined(checkpoint *c, const char *name) {
+  for (const struct joined *j = joined; j < joined + GIR_COUNT_OF(joined); j++)
+    if (gir_text_ends_with(gir_text_of(name), j->whole) && find_part(c, name, j, 0))
+      return j;
+  return NULL;
+}
+
+static gir_status join_rows(void *elements, checkpoint *c, const char *name, const gir_type *type,
+                            const struct joined *j) {
+  int64_t row_bytes = gir_type_bytes(type) / gir_max_i64(type->dims[0], 1);
+  for (int64_t part = 0, done = 0; done < type->dims[0]; part++) {
+    const gir_stored_tensor *tensor = find_part(c, name, j, (size_t)part);
+    if (!tensor || tensor->type->rank == 0)
+      return gir_error(c->diags, place(c), "the checkpoint has only a part of '%s'", name);
+    gir_shape shape = gir_type_shape(type);
+    shape.dims[0] = gir_min_i64(tensor->type->dims[0], type->dims[0] - done);
+    const gir_type *rows;
+    GIR_TRY(gir_type_get(&rows, c->graph->context, type->dtype, gir_shape_dims(&shape), c->diags,
+                         place(c)));
+    GIR_TRY(convert((char *)elements + done * row_bytes, 0, c, tensor, rows));
+    done += shape.dims[0];
   }
   return GIR_OK;
 }
@@ -298,7 +323,8 @@ static gir_status load_param(checkpoint *c, gir_input *input) {
   const gir_value_info *info = &c->graph->values.items[input->value];
   const gir_stored_tensor *tensor = find_tensor(c, info->name);
   bool is_zero = !tensor && strcmp(info->name, "final_logits_bias") == 0; /* Older BARTs lack it. */
-  if (!tensor && !is_zero && info->type->rank != 3) {
+  const struct joined *parts = tensor ? NULL : find_joined(c, info->name);
+  if (!tensor && !is_zero && !parts && info->type->rank != 3) {
     gir_warning(c->diags, place(c), "the checkpoint has no tensor '%s'", info->name);
     return GIR_OK;
   }
@@ -309,8 +335,8 @@ static gir_status load_param(checkpoint *c, gir_input *input) {
     memset(elements, 0, (size_t)gir_type_bytes(info->type));
     return GIR_OK;
   }
-  if (!tensor && gir_text_ends_with(gir_text_of(info->name), filter))
-    return join_filters(elements, c, info->name, info->type);
+  if (parts)
+    return join_rows(elements, c, info->name, info->type, parts);
   return tensor ? convert(elements, 0, c, tensor, info->type)
                 : stack_experts(elements, c, info->name, info->type);
 }

@@ -94,7 +94,9 @@ static void build_model(gir_model *m, const gir_family *family) {
   gir_tower *t = gir_open_tower(m, family, m->root);
   if (t)
     (family->build ? family->build : gir_build_language_model)(t);
-  if ((m->media.images || m->media.height) && !m->reads_media)
+  if (m->media.audio_seconds && !m->hears)
+    gir_config_fail(m, "the model takes no sound in its prompt; leave out --audio");
+  if (gir_has_images(m) && !m->reads_media)
     gir_config_fail(m, "gir knows no vision tower of '%s' to give images to", type ? type : name);
 }
 

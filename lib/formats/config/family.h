@@ -46,6 +46,8 @@ typedef struct gir_family {
   void (*plan)(gir_tower *t);   /* Changes the layers, after the usual rules have typed them. */
   /* In place of gir_build_layer, as for a model with several residual streams. */
   gir_value (*build_layer)(gir_tower *t, gir_value x);
+  /* In place of gir_build_layers, for what such a model does before and after them. */
+  gir_value (*build_layers)(gir_tower *t, gir_value x);
   /* In place of gir_build_language_model: the whole graph, with its inputs and outputs. */
   void (*build)(gir_tower *t);
   /* For a wrapper with one vision tower. See media.h. */

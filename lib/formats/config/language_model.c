@@ -117,7 +117,8 @@ gir_value gir_build_base(gir_tower *t) {
   t->positions = gir_iota(b, GIR_I64, t->seq);
   if (!gir_flag(t, "is_encoder"))
     gir_builder_set_name(b, t->positions, gir_name(b->context, gir_text_of(GIR_POSITION_IDS)));
-  gir_value x = gir_build_layers(t, embed(t, token_types));
+  gir_value x = embed(t, token_types);
+  x = (t->family->build_layers ? t->family->build_layers : gir_build_layers)(t, x);
   if (!gir_flag(t, "norms_after") && !gir_flag(t, "lacks_final_norm"))
     x = gir_norm(t, "final_norm", x);
   int64_t width = gir_size(t, "word_embed_proj_dim");

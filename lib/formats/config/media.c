@@ -86,7 +86,9 @@ typedef struct encoding {
 static void encode(gir_tower *wrapper, void *state) {
   encoding *e = state;
   const char *outer = gir_enter_module(wrapper, "vision_tower");
-  const gir_vision *v = gir_build_vision(open_vision(wrapper), e->count);
+  gir_tower *t = open_vision(wrapper);
+  const gir_vision *v =
+      (t && !t->family->layer ? gir_build_mobilenet : gir_build_vision)(t, e->count);
   gir_leave_module(wrapper, outer);
   if (!v)
     return;
@@ -99,20 +101,21 @@ static gir_value with_count(gir_builder *b, const gir_op_def *def, gir_value x, 
 }
 
 /* Counting from the back holds for a decode step too, whose one token comes after every image. */
-static void find_images(gir_placement *p, gir_tower *wrapper, const gir_tower *text) {
+static void find_places(gir_placement *p, const gir_tower *text, const char *token) {
   gir_builder *b = text->b;
   gir_value ids = gir_reshape(b, text->input_ids, GIR_DIMS(text->batch, text->seq, 1));
-  p->is_image = with_count(b, &gir_op_eq, ids, gir_count(wrapper, "image_token_id"));
-  gir_builder_set_name(b, p->is_image, gir_name(b->context, gir_text_of(GIR_IS_MEDIA ".image")));
+  p->is_image = with_count(b, &gir_op_eq, ids, gir_count(text->wrapper, token));
+  gir_builder_set_name(
+      b, p->is_image,
+      gir_name_format(b->context, GIR_IS_MEDIA ".%.*s", (int)strcspn(token, "_"), token));
   gir_value left = gir_emit(b, &gir_op_cumsum, GIR_VALUES(gir_cast(b, p->is_image, GIR_I64)),
                             GIR_ATTRS(gir_attr_dim("dim", 1), gir_attr_bool("reverse", true)));
   p->seen = with_count(b, &gir_op_max, gir_sub(b, gir_scalar_dim(b, GIR_I64, p->total), left), 0);
 }
 
 /* At each place of an image, its token. */
-static gir_value spread(const gir_tower *text, gir_value tokens) {
+static gir_value spread(const gir_tower *text, const gir_placement *p, gir_value tokens) {
   gir_builder *b = text->b;
-  const gir_placement *p = text->images;
   gir_dim width = gir_last_dim(text, tokens);
   return gir_emit(b, &gir_op_gather_nd,
                   GIR_VALUES(gir_reshape(b, tokens, GIR_DIMS(text->batch, p->total, width)),
@@ -124,7 +127,7 @@ gir_value gir_add_deep_images(gir_tower *text, gir_value x) {
   const gir_placement *p = text->images;
   if (!p || (size_t)text->layer->index >= p->images.deep.count)
     return x;
-  gir_value added = gir_add(text->b, x, spread(text, p->images.deep.items[text->layer->index]));
+  gir_value added = gir_add(text->b, x, spread(text, p, p->images.deep.items[text->layer->index]));
   return gir_where(text->b, p->is_image, added, x);
 }
 
@@ -155,15 +158,16 @@ static void let_images_see_ahead(gir_tower *text) {
                               gir_binary(b, &gir_op_le, text->positions, queries));
   full = gir_reshape(b, full, GIR_DIMS(text->batch, 1, text->seq, text->seq));
   gir_value local = GIR_NO_VALUE;
+  bool is_local = gir_flag(text->wrapper, "within_windows");
   GIR_FOR_EACH_LAYER (text) {
     bool slides = gir_layer_is(text, GIR_SLIDING_ATTENTION);
     if (slides && local == GIR_NO_VALUE) {
       gir_value oldest = with_count(b, &gir_op_sub, queries, gir_count(text, "sliding_window"));
       local = gir_binary(b, &gir_op_and, full, gir_binary(b, &gir_op_gt, text->positions, oldest));
     }
-    text->layer->mask = slides ? local : full;
+    text->layer->mask = slides ? local : is_local ? GIR_NO_VALUE : full;
   }
-  gir_define(text, "mask_is_causal:true");
+  gir_define(text, "%smask_is_causal:true", is_local ? GIR_SLIDING_ATTENTION "." : "");
 }
 
 static void describe(const gir_tower *text, const encoding *e) {
@@ -200,12 +204,50 @@ gir_value gir_add_images(gir_tower *wrapper, gir_tower *text, gir_value embeddin
     gir_config_fail(m, "the images' tokens are %" PRId64 " wide, and the text's %" PRId64,
                     gir_last_dim(text, e.result.tokens), text->width);
   describe(text, &e);
-  find_images(p, wrapper, text);
+  find_places(p, text, "image_token_id");
   if (*gir_word(wrapper, "rope_axes")) {
     gir_define(text, "rope_axes:%s", gir_word(wrapper, "rope_axes"));
     text->coordinates = coordinates_of(text);
   }
   if (gir_flag(wrapper, "sees_whole_images"))
     let_images_see_ahead(text);
-  return gir_where(text->b, p->is_image, spread(text, e.result.tokens), embeddings);
+  return gir_where(text->b, p->is_image, spread(text, p, e.result.tokens), embeddings);
+}
+
+typedef struct hearing {
+  gir_listener *listen;
+  int64_t width;
+} hearing;
+
+static void hear_one_second(gir_tower *wrapper, void *state) {
+  const hearing *h = state;
+  h->listen(wrapper, 1, h->width);
+}
+
+gir_value gir_add_audio(gir_tower *wrapper, gir_tower *text, gir_value embeddings,
+                        gir_listener *listen) {
+  gir_model *m = wrapper->model;
+  int64_t seconds = m->media.audio_seconds;
+  m->hears = true;
+  if (seconds == 0) {
+    gir_add_params_alone(wrapper, hear_one_second, &(hearing){listen, text->width});
+    gir_model_note(
+        m, GIR_KEY_ASSUMED "audio",
+        "The prompt has no sound, so the audio tower takes memory but never runs (--audio).");
+    return embeddings;
+  }
+  gir_value tokens = listen(wrapper, seconds, text->width);
+  if (text->b->status != GIR_OK)
+    return GIR_NO_VALUE;
+  gir_placement p = {.total = gir_builder_type_of(text->b, tokens)->dims[1]};
+  int64_t all = p.total + (text->images ? text->images->total : 0);
+  gir_builder_record_assumption(text->b, (gir_assumption){text->seq, {all, INT64_MAX}});
+  gir_model_note(m, GIR_META_REMEDY, "seq counts the %" PRId64 " tokens of the %s", all,
+                 text->images ? "images and the audio" : "audio");
+  gir_model_note(m, GIR_KEY_ASSUMED "audio",
+                 "Each sample has %" PRId64 " s of sound, as %" PRId64
+                 " of its seq tokens (--audio).",
+                 seconds, p.total);
+  find_places(&p, text, "audio_token_id");
+  return gir_where(text->b, p.is_image, spread(text, &p, tokens), embeddings);
 }

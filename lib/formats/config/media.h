@@ -4,7 +4,9 @@
  *   vision_config, image_token_id
  *   vision_type        the tower's family; under any_vision_type, unless its config names another
  *   rope_axes          the text's rotation follows an image's rows and columns; see parts/axes.h
- *   sees_whole_images  an image's tokens all attend to one another */
+ *   sees_whole_images  an image's tokens all attend to one another; under within_windows, only in
+ *                      the layers that have a window
+ *   audio_config, audio_token_id   for a wrapper that takes sound as well */
 #ifndef GIR_FORMATS_CONFIG_MEDIA_H
 #define GIR_FORMATS_CONFIG_MEDIA_H
 
@@ -24,6 +26,12 @@ typedef gir_image_tokens gir_projector(gir_tower *wrapper, const gir_vision *v, 
  * towers are added. */
 gir_value gir_add_images(gir_tower *wrapper, gir_tower *text, gir_value embeddings,
                          gir_projector *project);
+/* Builds an audio tower and what follows it, for a clip of that length. Gives [batch, tokens,
+ * width]. */
+typedef gir_value gir_listener(gir_tower *wrapper, int64_t seconds, int64_t width);
+/* As gir_add_images, which comes first, for sound. */
+gir_value gir_add_audio(gir_tower *wrapper, gir_tower *text, gir_value embeddings,
+                        gir_listener *listen);
 /* Gives x with what the current layer has to add for images. */
 gir_value gir_add_deep_images(gir_tower *text, gir_value x);
 

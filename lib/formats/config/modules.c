@@ -115,8 +115,29 @@ gir_value gir_linear(gir_tower *t, const char *name, gir_value x, int64_t output
   return linear(t, name, x, outputs, has_bias, false);
 }
 
+static gir_value bound(gir_tower *t, const char *name) {
+  return gir_module_weight(t, name, GIR_ROLE_BUFFER, t->model->dtype, (gir_dims){0});
+}
+
+static gir_value clip(gir_tower *t, gir_value x, const char *least, const char *most) {
+  if (!gir_flag(t, "use_clipped_linears"))
+    return x;
+  x = gir_binary(t->b, &gir_op_max, x, bound(t, least));
+  return gir_binary(t->b, &gir_op_min, x, bound(t, most));
+}
+
+static gir_value wrapped_linear(gir_tower *t, const char *name, gir_value x, int64_t outputs) {
+  const char *outer = gir_enter_module(t, name);
+  x = gir_linear(t, "linear", clip(t, x, "input_min", "input_max"), outputs, false);
+  x = clip(t, x, "output_min", "output_max");
+  gir_leave_module(t, outer);
+  return x;
+}
+
 gir_value gir_projection(gir_tower *t, const char *name, gir_value x, int64_t outputs,
                          bool has_bias) {
+  if (gir_flag(t, "wraps_linears"))
+    return wrapped_linear(t, name, x, outputs);
   return linear(t, name, x, outputs, has_bias, gir_flag(t, "stores_transposed"));
 }
 

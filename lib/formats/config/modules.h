@@ -34,7 +34,8 @@ void gir_split_last_axis(gir_value *parts, gir_tower *t, gir_value x, int64_t co
 /* x times the transpose of the weight. The bias may be GIR_NO_VALUE. */
 gir_value gir_apply_linear(gir_tower *t, gir_value x, gir_value weight, gir_value bias);
 gir_value gir_linear(gir_tower *t, const char *name, gir_value x, int64_t outputs, bool has_bias);
-/* A linear layer whose weight is [in, out] under the setting stores_transposed. */
+/* A linear layer whose weight is [in, out] under the setting stores_transposed. Under
+ * wraps_linears it is a submodule, whose input and result use_clipped_linears bounds. */
 gir_value gir_projection(gir_tower *t, const char *name, gir_value x, int64_t outputs,
                          bool has_bias);
 typedef struct gir_convolution {
@@ -54,13 +55,15 @@ typedef enum gir_norm_kind {
   GIR_RMS_NORM,           /* "rms": narrows the result, and then scales it. */
   GIR_WIDE_RMS_NORM,      /* "wide_rms": scales it in f32. */
   GIR_OFFSET_RMS_NORM,    /* "offset_rms": scales it by 1 + weight, in f32. */
-  GIR_UNCAST_RMS_NORM     /* "uncast_rms": as "rms", with no wide copy of x in the product. */
+  GIR_UNCAST_RMS_NORM,    /* "uncast_rms": as "rms", with no wide copy of x in the product. */
+  GIR_CAST_RMS_NORM       /* "cast_rms": scales it by a copy of the weight in f32. */
 } gir_norm_kind;
 
 typedef struct gir_norm_form {
   gir_norm_kind kind;
   double eps;
   bool lacks_weights, lacks_bias;
+  int64_t groups; /* Unless 0, a spelled norm is of each of so many parts of the axis. */
 } gir_norm_form;
 
 /* By the settings norm, norm_eps, lacks_norm_weights and lacks_norm_bias. */
@@ -70,6 +73,9 @@ gir_norm_form gir_norm_of_heads(gir_tower *t);
 /* Over the last axis. Each gives x if the name is NULL. */
 gir_value gir_norm_as(gir_tower *t, const char *name, gir_value x, gir_norm_form form);
 gir_value gir_norm(gir_tower *t, const char *name, gir_value x);
+gir_value gir_plain_norm(gir_tower *t, const char *name, gir_value x); /* Without weights. */
+/* The steps of a spelled norm between its casts and before its weights. */
+gir_value gir_normalize(gir_builder *b, gir_value x, gir_norm_form form);
 
 /* These three name a setting. The first two give x if it is null. */
 gir_value gir_dropout(gir_tower *t, gir_value x, const char *probability);

@@ -2,10 +2,11 @@
 #include "formats/config/modules.h"
 
 #include "ops/promotion.h"
+#include "ops/shaping.h"
 
 static gir_norm_form read_form(gir_tower *t, const char *kind_setting, const char *eps_setting) {
-  static const char *const names[] = {"layer",    "spelled_layer", "rms",
-                                      "wide_rms", "offset_rms",    "uncast_rms"};
+  static const char *const names[] = {"layer",      "spelled_layer", "rms",     "wide_rms",
+                                      "offset_rms", "uncast_rms",    "cast_rms"};
   const char *name = gir_word(t, kind_setting);
   gir_norm_form form = {GIR_LAYER_NORM, gir_number(t, eps_setting),
                         gir_flag(t, "lacks_norm_weights"), gir_flag(t, "lacks_norm_bias")};
@@ -53,10 +54,23 @@ static gir_value normalize(gir_builder *b, gir_value x, gir_value narrow, gir_no
                            GIR_NO_ATTRS);
 }
 
+gir_value gir_normalize(gir_builder *b, gir_value x, gir_norm_form form) {
+  return normalize(b, x, x, form);
+}
+
+static gir_value normalize_groups(gir_tower *t, gir_value x, gir_norm_form form) {
+  const gir_type *type = gir_builder_type_of(t->b, x);
+  if (t->b->status != GIR_OK)
+    return GIR_NO_VALUE;
+  x = gir_reshape_axes(t->b, x, type->rank - 1U, 1, GIR_DIMS(form.groups, -1));
+  return gir_reshape(t->b, gir_normalize(t->b, x, form), gir_type_dims(type));
+}
+
 static gir_value spelled_norm(gir_tower *t, gir_value x, gir_norm_form form) {
   gir_builder *b = t->b;
   gir_value weight = form.lacks_weights ? GIR_NO_VALUE : vector(t, "weight", x);
-  x = normalize(b, gir_enter_f32(t, x), x, form);
+  gir_value wide = gir_enter_f32(t, x);
+  x = form.groups ? normalize_groups(t, wide, form) : normalize(b, wide, x, form);
   if (form.lacks_weights)
     return gir_leave_f32(t, x);
   if (form.kind == GIR_RMS_NORM || form.kind == GIR_UNCAST_RMS_NORM)
@@ -79,4 +93,10 @@ gir_value gir_norm_as(gir_tower *t, const char *name, gir_value x, gir_norm_form
 
 gir_value gir_norm(gir_tower *t, const char *name, gir_value x) {
   return name ? gir_norm_as(t, name, x, gir_usual_norm(t)) : x;
+}
+
+gir_value gir_plain_norm(gir_tower *t, const char *name, gir_value x) {
+  gir_norm_form form = gir_usual_norm(t);
+  form.lacks_weights = true;
+  return gir_norm_as(t, name, x, form);
 }

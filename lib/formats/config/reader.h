@@ -14,9 +14,12 @@ typedef struct gir_model {
   gir_media media;   /* As the caller asks. */
   int64_t given_seq; /* What the caller will bind seq to, or 0. */
   bool reads_media;
+  bool hears;                   /* A tower has taken the audio. */
   struct gir_tower *last_tower; /* They form a list, to be freed. */
   gir_buffer scratch;
 } gir_model;
+
+static inline bool gir_has_images(const gir_model *m) { return m->media.images || m->media.height; }
 
 /* Zeroed. NULL, with the builder's error, if memory is short. */
 void *gir_model_alloc(gir_model *m, size_t count, size_t size);

@@ -234,3 +234,15 @@ bool gir_lists(gir_tower *t, const char *name, int64_t number) {
   }
   return found;
 }
+
+void gir_take_sizes(gir_tower *t, const char *object, const char *listed) {
+  const gir_json *keys = gir_config_group(t->model, gir_setting(t, object), GIR_JSON_BEGIN_OBJECT);
+  char *rest, *text = gir_arena_string(&t->model->arena, gir_text_of(listed));
+  gir_builder_check_memory(t->b, text != NULL);
+  for (char *name = text ? strtok_r(text, "=", &rest) : NULL; name;
+       name = strtok_r(NULL, "=", &rest)) {
+    const gir_json *value = gir_json_member(keys, strtok_r(NULL, " ", &rest));
+    if (!gir_json_is_null(value))
+      put(t, gir_text_of(name), (gir_setting_entry){value, value, .is_key = true});
+  }
+}

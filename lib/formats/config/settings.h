@@ -45,6 +45,8 @@ bool gir_word_is(gir_tower *t, const char *name, const char *word);
 int64_t gir_count_or(gir_tower *t, const char *name, int64_t otherwise);
 /* An item of a list that does not go by layer, or 1 if there is no list. */
 double gir_listed_factor(gir_tower *t, const char *name, size_t index);
+/* Takes the sizes that an object in the config has. They are listed as "setting=key". */
+void gir_take_sizes(gir_tower *t, const char *object, const char *listed);
 /* Whether a list of numbers has that one. */
 bool gir_lists(gir_tower *t, const char *name, int64_t number);
 

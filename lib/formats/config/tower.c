@@ -62,11 +62,11 @@ static const char *type_of_layer(gir_tower *t) {
 static bool is_sparse(gir_tower *t) {
   const char *listed = gir_word(t, "mlp_layer_types");
   int64_t index = t->layer->index;
-  if (*listed && !gir_is_among(gir_text_of(listed), "dense sparse"))
+  if (*listed && !gir_is_among(gir_text_of(listed), "dense sparse moe hash_moe"))
     gir_config_refuse(t->model, "gir does not know the layer type '%s' in 'mlp_layer_types'",
                       listed);
   if (*listed)
-    return strcmp(listed, "sparse") == 0;
+    return strcmp(listed, "dense") != 0;
   if (!gir_json_is_null(gir_setting(t, "moe_layers")))
     return gir_lists(t, "moe_layers", index);
   return gir_count(t, "num_experts") && index >= gir_count(t, "first_k_dense_replace") &&

@@ -15,6 +15,12 @@ typedef struct gir_placement gir_placement;
 typedef struct gir_rotation gir_rotation;
 typedef struct gir_setting_entry gir_setting_entry;
 
+/* An indexer's choice, as sparse_attention takes it. */
+typedef struct gir_picks {
+  gir_value blocks;
+  int64_t block; /* The keys in each, or 0 if there is no choice. */
+} gir_picks;
+
 typedef struct gir_layer {
   int64_t index;
   const char *type;             /* As in a config's layer_types. */
@@ -23,6 +29,7 @@ typedef struct gir_layer {
   const gir_rotation *rotation; /* NULL if it has no rotary positions. */
   gir_value mask;               /* A mask or a bias for its attention, or GIR_NO_VALUE. */
   gir_value output;             /* Once it is built. */
+  gir_picks picks;
 } gir_layer;
 
 struct gir_tower {

@@ -104,6 +104,10 @@ static gir_value embed_patches(const gir_vision *v, gir_dim samples) {
   if (gir_word_is(t, "patches", "rows") || gir_word_is(t, "patches", "squares"))
     return embed_cut_patches(t, grid.rows * grid.columns, patch);
   int64_t channels = gir_size(t, "num_channels");
+  if (gir_word_is(t, "patches", "lists")) {
+    gir_value x = add_pixels(t, GIR_DIMS(t->batch, t->seq, channels * patch.rows * patch.columns));
+    return gir_linear(t, "patch_embedding", gir_times(b, gir_plus(b, x, -0.5), 2), t->width, false);
+  }
   gir_dims images = GIR_DIMS(t->batch, channels, v->pixels.rows, v->pixels.columns);
   gir_value x = add_pixels(t, gir_word_is(t, "patches", "by_sample")
                                   ? GIR_DIMS(samples, gir_dim_div(b->context, t->batch, samples),
@@ -170,11 +174,27 @@ static gir_value pick_tokens(gir_builder *b, gir_value x, const gir_dim *order, 
   return gir_emit(b, &gir_op_gather, GIR_VALUES(x, indices), GIR_ATTRS(gir_attr_dim("dim", 1)));
 }
 
+static gir_value add_rows_and_columns(const gir_vision *v, gir_value x) {
+  gir_tower *t = v->tower;
+  gir_builder *b = t->b;
+  int64_t longest = gir_size(t, "position_embedding_size");
+  if (gir_max_i64(v->grid.rows, v->grid.columns) > longest)
+    return gir_builder_fail(b, "an image may have at most %" PRId64 " patches on a side", longest);
+  gir_value table = gir_module_param(t, "position_table", GIR_DIMS(2, longest, t->width));
+  gir_value columns =
+      gir_slice_axis(b, gir_pick(b, table, 0, 0), 0, (gir_range){0, v->grid.columns, 1});
+  gir_value rows = gir_slice_axis(b, gir_pick(b, table, 0, 1), 0, (gir_range){0, v->grid.rows, 1});
+  table = gir_add(b, columns, gir_reshape_axes(b, rows, 1, 0, GIR_DIMS(1)));
+  return gir_add(b, x, gir_reshape(b, table, GIR_DIMS(t->seq, t->width)));
+}
+
 /* `order` has each token's place in the image, row by row. */
 static gir_value add_positions(const gir_vision *v, gir_value x, const gir_dim *order) {
   gir_tower *t = v->tower;
   if (!*gir_word(t, "position_table"))
     return x;
+  if (gir_word_is(t, "position_table", "axes"))
+    return add_rows_and_columns(v, x);
   gir_extent own = gir_json_is_null(gir_setting(t, "table_size"))
                        ? in_patches(t, gir_read_extent(t, "image_size"))
                        : gir_read_extent(t, "table_size");

@@ -2,7 +2,8 @@
  *
  *   image_size, patch_size, num_channels, patch_bias
  *   patches            how pixel_values holds them: as "images" (the default), the same
- *                      "by_sample", cut into "rows" of numbers, or cut into "squares"
+ *                      "by_sample", cut into "rows" of numbers, cut into "squares", or as "lists"
+ *                      of rows, one for each image, with numbers from 0 to 1
  *   unfolds_patches    a linear layer in place of the convolution
  *   takes_any_size     or else its processor brings every image to image_size
  *   spatial_merge_size the side of the blocks of patches that later become one token;
@@ -11,6 +12,7 @@
  *   position_table     "rows" of one, the same "batched", or a "grid"; table_size is its side, if
  *                      not image_size's; table_resize is "cubic" (the default), "linear" or
  *                      "aligned"
+ *                      "axes" has position_embedding_size rows for each of an image's two sides
  *   rope_axes          see parts/axes.h
  *   window_size        in pixels, for gir_part_window_attention
  *   norms_embeddings, embedding_dropout, lacks_final_norm, ends_in_layer_norm,
@@ -48,6 +50,8 @@ gir_extent gir_read_extent(gir_tower *t, const char *name);
  * sample. With a count of 0 it is built for its params alone. NULL after an error. */
 gir_vision *gir_build_vision(gir_tower *t, int64_t count);
 
+/* The same for the one tower that is convolutional, and so has no `layer`. */
+gir_vision *gir_build_mobilenet(gir_tower *t, int64_t count);
 /* The tokens of the patches, without the class token. */
 gir_value gir_patch_tokens(const gir_vision *v, gir_value x);
 /* Between tokens and feature maps, [images, width, rows, columns]. */

@@ -52,6 +52,8 @@ gir_status gir_bindings_set_shape(gir_bindings *bindings, const char *input, con
 gir_status gir_bindings_set_images(gir_bindings *bindings, int64_t count, gir_diags *diags);
 gir_status gir_bindings_set_image_size(gir_bindings *bindings, int64_t height, int64_t width,
                                        gir_diags *diags);
+/* Likewise, the length of a clip of sound in each sample's prompt. */
+gir_status gir_bindings_set_audio(gir_bindings *bindings, int64_t seconds, gir_diags *diags);
 /* A copy of the graph with the bound symbols replaced. It is an error to bind a symbol that the
  * graph lacks, or to break one of its assumptions. */
 gir_status gir_graph_bind(gir_graph **out, const gir_graph *graph, const gir_bindings *bindings,

@@ -65,7 +65,7 @@ static gir_value localize_indices(gir_local_op *local) {
 static gir_value by_index(gir_local_op *local, gir_value x) {
   const gir_way *way = &local->way;
   gir_shape shape = gir_type_shape(gir_builder_type_of(local->builder, x));
-  if (gir_op_is(way->op, &gir_op_gather))
+  if (GIR_OP_IS_ONE_OF(way->op, &gir_op_gather, &gir_op_recall))
     for (size_t dim = gir_way_axis(way) + 1; dim < gir_way_type(way, X)->rank; dim++)
       shape.dims[shape.rank++] = 1;
   return gir_reshape(local->builder, x, gir_shape_dims(&shape));

@@ -3,6 +3,7 @@
 #include "ops/sharding/moves.h"
 #include "ops/sharding/rule.h"
 #include "ops/sharding/rules.h"
+#include "ops/sparse.h"
 
 enum { LEFT, RIGHT, BIAS };
 
@@ -62,10 +63,16 @@ const gir_sharding_rule gir_shard_planes = {plane_index};
 enum { BATCH, HEADS, QUERIES, RANK = 4 };
 enum { Q, K, V, MASK, DY = 5, GRAD_MASK };
 
+static bool is_sparse(const gir_way *way) {
+  return way->op->def->kernel == GIR_KERNEL_SPARSE_ATTENTION;
+}
+
 /* Keys, values and their gradients, as against what has the query's heads. */
 static bool has_key_heads(const gir_way *way, size_t port) {
+  if (is_sparse(way) && port != Q && port == gir_sparse_operands_of(way->op).picks)
+    return true;
   size_t operands = way->op->operand_count, index = port < operands ? port : port - operands;
-  return (index == K || index == V) && (port < operands || operands > DY);
+  return (index == K || index == V) && (port < operands || way->op->result_count > V);
 }
 
 static size_t mask_port(const gir_op *op) { return op->operand_count > DY ? GRAD_MASK : MASK; }
@@ -74,10 +81,22 @@ static bool has_mask(const gir_op *op) {
   return op->operand_count > DY ? op->operand_count > GRAD_MASK : gir_attention_has_mask(op);
 }
 
+static int find_sparse_dim(const gir_way *way, size_t port, size_t wanted) {
+  const gir_type *type = gir_way_type(way, port);
+  gir_sparse_operands at = gir_sparse_operands_of(way->op);
+  size_t source = port < at.count ? port : gir_sparse_gradient_source(way->op, port - at.count);
+  bool is_keys = source == K || source == V || (at.entries && source == at.entries);
+  if (type->rank == 1)
+    return wanted == (source == GIR_SPARSE_POSITIONS ? QUERIES : HEADS) ? 0 : GIR_NO_INDEX;
+  return type->dims[wanted] == 1 || (is_keys && wanted == QUERIES) ? GIR_NO_INDEX : (int)wanted;
+}
+
 /* Where a port has the batch, the heads or the queries; GIR_NO_INDEX if it is broadcast. */
 static int find_dim(const gir_way *way, size_t port, size_t wanted) {
   const gir_type *type = gir_way_type(way, port);
   size_t operands = way->op->operand_count;
+  if (is_sparse(way))
+    return find_sparse_dim(way, port, wanted);
   if (operands <= DY && port + 1 == operands && gir_op_bool(way->op, "sinks"))
     return wanted == HEADS && type->dims[0] != 1 ? 0 : GIR_NO_INDEX;
   if (wanted == QUERIES && has_key_heads(way, port))
@@ -112,7 +131,7 @@ static bool pair_heads(gir_share *queries, gir_share *keys, const gir_way *way) 
 
 /* Causal queries are told their positions, in the place of a mask. */
 static bool needs_positions(const gir_way *way) {
-  return gir_way_splits(way, Q, QUERIES) && gir_op_bool(way->op, "causal") &&
+  return gir_way_splits(way, Q, QUERIES) && !is_sparse(way) && gir_op_bool(way->op, "causal") &&
          !(has_mask(way->op) && gir_mask_holds_positions(gir_way_type(way, mask_port(way->op))));
 }
 
@@ -172,3 +191,16 @@ static void emit_attention_grad(gir_local_op *local) {
 const gir_sharding_rule gir_shard_attention = {.adjust = split_attention, .emit = emit_attention};
 const gir_sharding_rule gir_shard_attention_grad = {
     .adjust = split_attention, .emit = emit_attention_grad, .summand = DY};
+const gir_sharding_rule gir_shard_sparse_attention = {.adjust = split_attention};
+const gir_sharding_rule gir_shard_sparse_attention_grad = {
+    .adjust = split_attention, .emit = emit_attention_grad, .summand = GIR_SPARSE_DY};
+
+/* A score that sums over the heads needs them all, so every device then picks for itself. */
+static int pick_index(const gir_way *way, size_t port, size_t dim) {
+  static const char *const ports[] = {"nhq", "n", "q", "nq"};
+  const char *letters = port < way->op->operand_count ? ports[port] : ports[Q];
+  bool is_split = dim < strlen(letters) && (letters[dim] != 'h' || gir_op_dim(way->op, "block"));
+  return is_split ? letters[dim] : GIR_NO_INDEX;
+}
+
+const gir_sharding_rule gir_shard_pick_keys = {pick_index};

@@ -10,7 +10,8 @@ extern const gir_sharding_rule gir_shard_elementwise, gir_shard_off_axis, gir_sh
     gir_shard_pad, gir_shard_all_to_all;
 /* products.c */
 extern const gir_sharding_rule gir_shard_matmul, gir_shard_conv, gir_shard_conv_transpose,
-    gir_shard_conv_weight_grad, gir_shard_planes, gir_shard_attention, gir_shard_attention_grad;
+    gir_shard_conv_weight_grad, gir_shard_planes, gir_shard_attention, gir_shard_attention_grad,
+    gir_shard_pick_keys, gir_shard_sparse_attention, gir_shard_sparse_attention_grad;
 /* weight_matmul.c */
 extern const gir_sharding_rule gir_shard_quantized_matmul, gir_shard_grouped_matmul,
     gir_shard_grouped_matmul_weight_grad;

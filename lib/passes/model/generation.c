@@ -41,13 +41,17 @@ static const gir_op *find_head(const gir_graph *graph) {
   return gir_op_is(op, &gir_op_matmul) ? op : NULL;
 }
 
-/* The same op on other data, as in a vision tower, has no state. */
-static bool is_mixer(const gir_graph *graph, const gir_op *op, gir_dim tokens) {
-  const gir_type *type = op->def->generation ? gir_op_result_type(graph, op, 0) : NULL;
-  for (size_t axis = 0; type && axis < type->rank; axis++)
-    if (type->dims[axis] == tokens)
+static bool has_dim(const gir_type *type, gir_dim dim) {
+  for (size_t axis = 0; axis < type->rank; axis++)
+    if (type->dims[axis] == dim)
       return true;
   return false;
+}
+
+/* The same op on other data, as in a vision tower, has no state. */
+static bool is_mixer(const gir_graph *graph, const gir_op *op, gir_dim tokens) {
+  return op->def->generation && (has_dim(gir_op_result_type(graph, op, 0), tokens) ||
+                                 has_dim(gir_op_operand_type(graph, op, 0), tokens));
 }
 
 /* NULL if the graph is a plain forward pass that the steps can be made from. */

@@ -13,7 +13,8 @@ typedef struct meeting {
 static bool find_meeting(meeting *out, const gir_op *op) {
   gir_kernel_kind kind = op->def->kernel;
   bool is_forward = op->def->generation != NULL;
-  if (kind == GIR_KERNEL_ATTENTION || kind == GIR_KERNEL_ATTENTION_GRAD)
+  if (kind == GIR_KERNEL_ATTENTION || kind == GIR_KERNEL_ATTENTION_GRAD ||
+      kind == GIR_KERNEL_SPARSE_ATTENTION)
     *out = (meeting){0, 1, 0, 2, true, is_forward};
   else if (kind == GIR_KERNEL_CAUSAL_CONV || kind == GIR_KERNEL_RECURRENCE)
     *out = (meeting){gir_mixer_offset(op) + GIR_MIXER_X, 2, GIR_MIXER_Y, 1, false, is_forward};

@@ -190,7 +190,7 @@ static const gir_op *attention_before(const search *s, const gir_op *layer) {
     op = gir_value_producer(graph, op->operands[0]);
   if (!op)
     return NULL;
-  bool attends = gir_op_is(op, &gir_op_attention) ||
+  bool attends = GIR_OP_IS_ONE_OF(op, &gir_op_attention, &gir_op_sparse_attention) ||
                  (gir_op_is(op, &gir_op_matmul) && s->is_varying[op->operands[1]]);
   return attends && gir_op_result_type(graph, op, 0)->rank == ATTENTION_RANK ? op : NULL;
 }

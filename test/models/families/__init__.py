@@ -62,6 +62,8 @@ class Case:
 
     pictures: Callable | None = None  # From the config to Pictures, for a prompt that takes them.
     other_image_flops: str = ""
+    sound: Callable | None = None  # From the config to a second's spectrogram and its tokens.
+    needs: str = ""  # A package that transformers builds it with.
     stored_as_built: bool = False  # Its published checkpoints need more than other names.
 
     def choices(self, settings_class, prefix=""):

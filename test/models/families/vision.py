@@ -77,9 +77,8 @@ def any_size(rows, columns, each, **extra):
 def cut_into_patches(config):
     """Of 6 by 10 patches, which windows of 4 do not tile."""
     patch, is_qwen = config.vision_config.patch_size, config.model_type.startswith("qwen")
-    shape = (
-        [3 * config.vision_config.temporal_patch_size * patch**2] if is_qwen else [3, patch, patch]
-    )
+    frames = getattr(config.vision_config, "temporal_patch_size", 0)
+    shape = [3 * frames * patch**2] if frames else [3, patch, patch]
     grid = {"image_grid_thw": torch.tensor([[1, 6, 10]] * IMAGES)}
     return Pictures(torch.randn(IMAGES * 60, *shape), 15, (6 * patch, 10 * patch), grid, is_qwen)
 

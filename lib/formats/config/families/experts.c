@@ -127,7 +127,7 @@ const gir_family gir_expert_families[] = {
      "'original_max_position_embeddings':4096} initial_context_length= "
      "num_experts|num_local_experts=128 num_experts_per_tok=4 experts_per_token= router_bias:true "
      "router_dtype:model scores_chosen:true experts_transposed:true expert_bias:true "
-     "swiglu_alpha=1.702 expert_limit<swiglu_limit swiglu_limit=7",
+     "interleaves_gate:true swiglu_alpha=1.702 expert_limit<swiglu_limit swiglu_limit=7",
      GIR_LLAMA_MODULES "gate=router", gir_llama_layer},
     {"llama4_text",
      GIR_LIKE_LLAMA GIR_SIZES(202048, 5120, 8192, 48, 40, 8, 131072) GIR_ATTENTION_BIAS(false)

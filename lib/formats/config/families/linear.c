@@ -23,12 +23,7 @@ static const gir_json *linear_key(gir_tower *t, const char *key) {
 }
 
 static void adjust_kimi(gir_tower *t) {
-  static const char *const sizes[][2] = {{"head_dim", "linear_head_dim"},
-                                         {"num_heads", "linear_num_heads"},
-                                         {"short_conv_kernel_size", "linear_conv_kernel_dim"}};
-  for (size_t i = 0; i < GIR_COUNT_OF(sizes); i++)
-    gir_define(t, "%s:%" PRId64, sizes[i][1],
-               gir_config_count(t->model, linear_key(t, sizes[i][0]), gir_size(t, sizes[i][1])));
+  gir_take_sizes(t, "linear_attn_config", GIR_KIMI_LINEAR_SIZES);
 }
 
 /* A published config lists the layers of each type, and counts them from 1. */
@@ -53,14 +48,11 @@ static void plan_kimi(gir_tower *t) {
 }
 
 /* clang-format off */
-#define QWEN_EXPERTS                                                                               \
-  " moe_intermediate_size=512 shared_expert_intermediate_size=512 gates_shared_expert:true "       \
-  "runs_shared_first:true "
 #define QWEN_MODULES GIR_LLAMA_MODULES "shared_experts=shared_expert "
 
 const gir_family gir_linear_families[] = {
     {"qwen3_next",
-     GIR_LIKE_QWEN3_5 GIR_SIZES(151936, 2048, 5632, 48, 16, 2, 32768) QWEN_EXPERTS
+     GIR_LIKE_QWEN3_5 GIR_SIZES(151936, 2048, 5632, 48, 16, 2, 32768) GIR_QWEN_EXPERTS
      "fuses_linear_projections:true num_experts=512 num_experts_per_tok=10 norm_topk_prob=true "
      "decoder_sparse_step=1 mlp_only_layers=",
      QWEN_MODULES, qwen_layer, GIR_LINEAR_ATTENTION},
@@ -68,7 +60,7 @@ const gir_family gir_linear_families[] = {
      GIR_LIKE_QWEN3_5 GIR_SIZES(248320, 4096, 12288, 32, 16, 4, 32768),
      QWEN_MODULES, qwen_layer, GIR_LINEAR_ATTENTION},
     {"qwen3_5_moe_text",
-     GIR_LIKE_QWEN3_5 GIR_SIZES(248320, 2048, , 40, 16, 2, 32768) QWEN_EXPERTS
+     GIR_LIKE_QWEN3_5 GIR_SIZES(248320, 2048, , 40, 16, 2, 32768) GIR_QWEN_EXPERTS
      "num_experts=256 num_experts_per_tok=8 norm_topk_prob:true",
      QWEN_MODULES, qwen_layer, GIR_LINEAR_ATTENTION},
     {"kimi_linear",

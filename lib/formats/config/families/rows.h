@@ -7,8 +7,8 @@
 
 /* Each ends with a zeroed row, and is listed in table.c. */
 extern const gir_family gir_dense_families[], gir_expert_families[], gir_latent_families[],
-    gir_linear_families[], gir_hybrid_families[], gir_encoder_families[], gir_wrapper_families[],
-    gir_image_families[], gir_seq2seq_families[];
+    gir_indexed_families[], gir_gemma_families[], gir_linear_families[], gir_hybrid_families[],
+    gir_encoder_families[], gir_wrapper_families[], gir_image_families[], gir_seq2seq_families[];
 
 /* A norm and attention, then a norm and an MLP or experts. */
 extern const gir_sublayer gir_llama_layer[];
@@ -67,6 +67,17 @@ extern const gir_sublayer gir_clip_layer[];
              "linear_num_key_heads=16 linear_num_value_heads=32 mamba_ssm_dtype= "                 \
              "mtp_num_hidden_layers= "                                                             \
              "mtp_use_dedicated_embeddings= "
+
+#define GIR_QWEN_EXPERTS                                                                           \
+  " moe_intermediate_size=512 shared_expert_intermediate_size=512 gates_shared_expert:true "       \
+  "runs_shared_first:true "
+#define GIR_CLAMPS_SWIGLU(limit)                                                                   \
+  " swiglu_limit=" #limit " mlp_limit<swiglu_limit expert_limit<swiglu_limit "                     \
+  "limits_before_activation:true "
+/* Those in linear_attn_config. */
+#define GIR_KIMI_LINEAR_SIZES                                                                      \
+  "linear_head_dim=head_dim linear_num_heads=num_heads "                                           \
+  "linear_conv_kernel_dim=short_conv_kernel_size"
 
 /* LayerNorm, learned positions, biases everywhere and an MLP without a gate. */
 #define GIR_LIKE_GPT2                                                                              \

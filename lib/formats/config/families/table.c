@@ -3,9 +3,9 @@
 #include <ctype.h>
 
 static const gir_family *const tables[] = {
-    gir_dense_families,   gir_expert_families, gir_latent_families,
-    gir_linear_families,  gir_hybrid_families, gir_encoder_families,
-    gir_wrapper_families, gir_image_families,  gir_seq2seq_families,
+    gir_dense_families,   gir_expert_families,  gir_latent_families,  gir_linear_families,
+    gir_hybrid_families,  gir_indexed_families, gir_gemma_families,   gir_encoder_families,
+    gir_wrapper_families, gir_image_families,   gir_seq2seq_families,
 };
 
 const gir_family *gir_find_family(const char *type) {

@@ -2,6 +2,7 @@
 #include "formats/config/families/rows.h"
 
 #include "formats/config/image_models.h"
+#include "formats/config/parts/gemma.h"
 
 #include <math.h>
 
@@ -27,6 +28,12 @@ static const gir_sublayer qwen_layer[] = {
     {"norm1", &gir_part_attention, "attn", .when = "!windowed"},
     {"norm1", &gir_part_window_attention, "attn", .when = "windowed"},
     {"norm2", &gir_part_mlp, "mlp"},
+    {0},
+};
+
+static const gir_sublayer gemma_layer[] = {
+    {"input_layernorm", &gir_part_gemma_attention, "self_attn", "post_attention_layernorm"},
+    {"pre_feedforward_layernorm", &gir_part_mlp, "mlp", "post_feedforward_layernorm"},
     {0},
 };
 
@@ -73,6 +80,12 @@ static void adjust_qwen3(gir_tower *t) {
 static void adjust_kimi(gir_tower *t) {
   gir_define(t, "table_size:[%" PRId64 ",%" PRId64 "]", gir_size(t, "pos_emb_height"),
              gir_size(t, "pos_emb_width"));
+}
+
+/* As much of each head rotates as three axes can share. */
+static void adjust_minimax(gir_tower *t) {
+  int64_t dim = gir_max_i64(gir_size(t, "hidden_size") / gir_size(t, "num_attention_heads"), 1);
+  gir_define(t, "partial_rotary_factor:%.17g", ((double)(dim - dim % 6) + 0.5) / (double)dim);
 }
 
 /* clang-format off */
@@ -176,6 +189,31 @@ static const gir_family towers[] = {
      .ignores_other_keys = true, .adjust = adjust_qwen3},
     {"qwen3_5_vision", LIKE_QWEN3, QWEN3_MODULES, qwen_layer, .ignores_other_keys = true,
      .adjust = adjust_qwen3},
+    {"glm5_next_vision",
+     LIKE_QWEN(1024, 4096, 24, 14) GIR_ATTENTION_BIAS(true) GIR_CLAMPS_SWIGLU(10)
+     "mlp_bias<attention_bias norm:rms norm_eps<rms_norm_eps rms_norm_eps=1e-5 use_qk_norm:true "
+     "lacks_gate:false hidden_act=silu patch_bias:true lacks_final_norm:false "
+     "out_hidden_size=1536 projection_intermediate_size=10240",
+     QWEN_MODULES "final_norm=post_layernorm", qwen_layer, .ignores_other_keys = true},
+    {"minimax_m3_vl_vision",
+     LIKE_QWEN(1280, 5120, 32, 14) "fused_qkv: rope_axes:thirds rope_in_f32: hidden_act=gelu "
+     "norm_eps<layer_norm_eps layer_norm_eps=1e-5 norms_embeddings:true",
+     CLIP_MODULES "patch_embedding=embeddings.proj layers=layers", gir_clip_layer,
+     .ignores_other_keys = true, .adjust = adjust_minimax},
+
+    {"gemma3n_vision", "architecture=mobilenetv5_300m_enc model_args= hidden_act:gelu_pytorch_tanh",
+     .ignores_other_keys = true},
+    {"gemma4_vision",
+     SIZES(768, 3072, 16, 12, , 16) AXIAL(columns_first)
+     "image_size:768 takes_any_size:true num_channels:3 num_key_value_heads=12 head_dim=64 "
+     "rope_theta=100 rope_style:quarters norm:cast_rms norm_eps<rms_norm_eps rms_norm_eps=1e-6 "
+     "lacks_gate:false hidden_act<hidden_activation hidden_activation=gelu_pytorch_tanh "
+     "wraps_linears:true use_clipped_linears=false patches:lists position_table:axes "
+     "position_embedding_size=10240 spatial_merge_size<pooling_kernel_size pooling_kernel_size=3 "
+     "lacks_final_norm:true standardize=false",
+     "patch_embedding=patch_embedder.input_proj layers=encoder.layers "
+     "position_table=patch_embedder.position_embedding_table",
+     gemma_layer, .ignores_other_keys = true},
 
     {"llama4_vision_model",
      SIZES(768, 5632, 34, 16, 448, 14) AXIAL(columns_first)

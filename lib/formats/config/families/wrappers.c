@@ -1,6 +1,7 @@
 /* Models that put other towers before a language model. */
 #include "formats/config/families/rows.h"
 
+#include "formats/config/parts/gemma.h"
 #include "formats/config/parts/projectors.h"
 #include "ops/provenance.h"
 
@@ -43,6 +44,14 @@ const gir_family gir_wrapper_families[] = {
      WRAPS(gemma3_text, siglip_vision_model, 262144, true)
      "any_vision_type:true mm_tokens_per_image=256 sees_whole_images:true",
      WRAPPER(gemma3)},
+    {"gemma3n",
+     WRAPS(gemma3n_text, gemma3n_vision, 262145, true)
+     "fixes_text_type:true audio_config= audio_token_id=262273 audio_soft_tokens_per_image=188",
+     .ignores_other_keys = true, .build = gir_build_wrapper, .add_media = gir_add_gemma3n_media},
+    {"gemma4",
+     WRAPS(gemma4_text, gemma4_vision, 258880, true)
+     "fixes_text_type:true audio_config= audio_token_id=258881 pads_media:true",
+     .ignores_other_keys = true, .build = gir_build_wrapper, .add_media = gir_add_gemma4_media},
     {"llava",
      WRAPS(llama, clip_vision_model, 32000, false) FEATURES(-2)
      "any_vision_type:true either_ties:true multimodal_projector_bias=true "
@@ -75,6 +84,18 @@ const gir_family gir_wrapper_families[] = {
      WRAPPER(qwen)},
     {"qwen3_5_moe", WRAPS(qwen3_5_moe_text, qwen3_5_vision, 248056, false) QWEN3_5, QWEN_MODULES,
      WRAPPER(qwen)},
+    {"qwen4", WRAPS(qwen4_text, qwen3_5_vision, 248056, false) QWEN3_5, QWEN_MODULES,
+     WRAPPER(qwen)},
+    {"qwen4_moe", WRAPS(qwen4_moe_text, qwen3_5_vision, 248056, false) QWEN3_5, QWEN_MODULES,
+     WRAPPER(qwen)},
+    {"glm5_next",
+     WRAPS(glm5_next_text, glm5_next_vision, 154854, false) "fixes_text_type:true may_be_flat:true",
+     QWEN_MODULES, WRAPPER(glm)},
+    {"minimax_m3_vl",
+     WRAPS(minimax_m3_vl_text, minimax_m3_vl_vision, 200025, false)
+     "fixes_text_type:true either_ties:true projector_hidden_size=6144 projector_hidden_act:gelu "
+     "multimodal_projector_bias:true",
+     WRAPPER(minimax)},
 
     {"llama4",
      WRAPS(llama4_text, llama4_vision_model, 200092, ) "tie_word_embeddings: fixes_text_type:true "

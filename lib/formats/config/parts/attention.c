@@ -165,9 +165,7 @@ static gir_value place(gir_tower *t, gir_value x) {
   x = gir_rotate(t, x, t->layer->rotation);
   if (!t->layer->rotation || !norms_qk_over(t, "rotated"))
     return x;
-  gir_norm_form form = gir_usual_norm(t);
-  form.lacks_weights = true;
-  return gir_norm_as(t, "qk_norm", x, form);
+  return gir_plain_norm(t, "qk_norm", x);
 }
 
 gir_heads gir_make_heads(gir_value *gate, gir_tower *t, gir_value x, gir_value source) {
@@ -198,7 +196,18 @@ static gir_value position_bias(gir_tower *t, int64_t heads, double scale) {
   return gir_times(b, gir_cast(b, bias, t->model->dtype), scale);
 }
 
+static gir_value attend_to_picks(gir_tower *t, gir_heads heads, double scale) {
+  gir_picks picks = t->layer->picks;
+  int64_t latent = gir_count(t, "kv_lora_rank") + gir_count(t, "qk_rope_head_dim");
+  return gir_emit(t->b, &gir_op_sparse_attention,
+                  GIR_VALUES(heads.query, heads.key, heads.value, t->positions, picks.blocks),
+                  GIR_ATTRS(gir_attr_float("scale", scale), gir_attr_dim("block", picks.block),
+                            gir_attr_dim("latent", latent)));
+}
+
 gir_value gir_attend(gir_tower *t, gir_heads heads, double scale, gir_attr extra) {
+  if (t->layer->picks.block)
+    return attend_to_picks(t, heads, scale);
   gir_value operands[5] = {heads.query, heads.key, heads.value};
   size_t count = 3;
   bool has_sinks = gir_flag(t, "has_sinks"), is_chunked = gir_layer_is(t, "chunked_attention");

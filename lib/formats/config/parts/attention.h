@@ -25,7 +25,7 @@ gir_value gir_relative_bias(gir_tower *t);
 /* What the settings scale the scores by, for heads of that size. */
 double gir_score_scale(gir_tower *t, int64_t head_dim);
 /* The attention op, with the current layer's causality, window, mask and cap. `extra` is one more
- * attribute, or zeroed. */
+ * attribute, or zeroed. A layer with picks attends to those alone. */
 gir_value gir_attend(gir_tower *t, gir_heads heads, double scale, gir_attr extra);
 
 #endif

@@ -5,9 +5,13 @@ enum { TIME, HEIGHT, WIDTH, TEXT_AXES };
 
 typedef struct follower {
   int64_t axis, frequency;
+  bool is_still;
 } follower;
 
 static follower in_image(gir_tower *t, int64_t pair, int64_t pairs) {
+  if (gir_word_is(t, "rope_axes", "thirds"))
+    return (follower){pair / (pairs / 3) == WIDTH ? COLUMNS : ROWS, 3 * (pair % (pairs / 3)),
+                      pair < pairs / 3};
   int64_t half = pair / (pairs / 2), place = pair % (pairs / 2);
   if (gir_word_is(t, "rope_axes", "alternating"))
     return (follower){pair % 2 ? ROWS : COLUMNS, pair - pair % 2};
@@ -29,7 +33,7 @@ static follower in_text(gir_tower *t, int64_t pair) {
 
 gir_value gir_angles_on_axes(gir_tower *t, const gir_rope *rope, int64_t pairs) {
   gir_builder *b = t->b;
-  if (!t->wrapper && pairs % 2 != 0)
+  if (!t->wrapper && pairs % 2 != 0 && !gir_word_is(t, "rope_axes", "thirds"))
     gir_config_fail(t->model, "rotating by rows and columns needs a head_dim that 4 divides");
   gir_dim *axes = gir_model_alloc(t->model, (size_t)pairs, sizeof *axes);
   double *frequencies = gir_model_alloc(t->model, (size_t)pairs, sizeof *frequencies);
@@ -38,7 +42,7 @@ gir_value gir_angles_on_axes(gir_tower *t, const gir_rope *rope, int64_t pairs) 
   for (int64_t pair = 0; pair < pairs; pair++) {
     follower found = t->wrapper ? in_text(t, pair) : in_image(t, pair, pairs);
     axes[pair] = found.axis;
-    frequencies[pair] = rope->frequencies[found.frequency];
+    frequencies[pair] = found.is_still ? 0 : rope->frequencies[found.frequency];
   }
   gir_value followed = gir_const(b, gir_build_type(b, GIR_I64, GIR_DIMS(pairs)),
                                  gir_attr_dims("value", (gir_dims){axes, (size_t)pairs}));

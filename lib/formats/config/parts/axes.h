@@ -3,6 +3,7 @@
  *
  *   rows_first, columns_first   half of the pairs each, at every other frequency
  *   staggered                   as rows_first, with the frequencies between those for the columns
+ *   thirds                      for time, which stands still in an image, for rows and for columns
  *   alternating                 a column's pair, and then a row's
  *   sections, interleaved       mrope_section pairs for each of three axes, in runs or in turn */
 #ifndef GIR_FORMATS_CONFIG_PARTS_AXES_H

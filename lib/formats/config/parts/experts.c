@@ -3,7 +3,7 @@
  *
  *   moe_intermediate_size, expert_bias, expert_limit, expert_output_scale
  *   experts_transposed   the weights are [experts, in, out]
- *   swiglu_alpha         gpt-oss's gate, whose two factors lie interleaved
+ *   interleaves_gate     the gate's two factors alternate
  *   moe_latent_size      the experts work at that width, between two projections
  *   weighs_inputs        the router's weights scale what goes in, and not what comes out
  *   shared_expert_intermediate_size, or n_shared_experts of an expert's size
@@ -51,29 +51,18 @@ static gir_value through_experts(gir_tower *t, const char *name, const char *bia
   return biases == GIR_NO_VALUE ? rows : gir_add(b, rows, biases);
 }
 
-static gir_value gate_interleaved(gir_tower *t, gir_value rows) {
-  gir_builder *b = t->b;
-  double limit = gir_number(t, "expert_limit");
-  gir_attr most = gir_attr_float("max", limit);
-  gir_value gate = gir_slice_axis(b, rows, -1, (gir_range){0, GIR_DIM_NONE, 2});
-  gir_value up = gir_slice_axis(b, rows, -1, (gir_range){1, GIR_DIM_NONE, 2});
-  gate = gir_emit(b, &gir_op_clamp, GIR_VALUES(gate), GIR_ATTRS(most));
-  up = gir_emit(b, &gir_op_clamp, GIR_VALUES(up), GIR_ATTRS(gir_attr_float("min", -limit), most));
-  gir_value slope = gir_times(b, gate, gir_number(t, "swiglu_alpha"));
-  gate = gir_mul(b, gate, gir_unary(b, &gir_op_sigmoid, slope));
-  return gir_mul(b, gir_plus(b, up, 1), gate);
-}
-
 static gir_value widen(gir_tower *t, gir_value rows, sorted_rows sorted) {
   int64_t width = expert_width(t);
   if (gir_flag(t, "lacks_gate"))
     return gir_activation(t, through_experts(t, "up_proj", "up_proj_bias", rows, sorted, width),
                           "hidden_act");
   rows = through_experts(t, "gate_up_proj", "gate_up_proj_bias", rows, sorted, 2 * width);
-  if (gir_number(t, "swiglu_alpha") > 0)
-    return gate_interleaved(t, rows);
   gir_value halves[2];
-  gir_split_last_axis(halves, t, rows, 2);
+  if (gir_flag(t, "interleaves_gate"))
+    for (gir_dim i = 0; i < 2; i++)
+      halves[i] = gir_slice_axis(t->b, rows, -1, (gir_range){i, GIR_DIM_NONE, 2});
+  else
+    gir_split_last_axis(halves, t, rows, 2);
   return gir_gate(t, halves[0], halves[1], gir_limit(t, "expert_limit"));
 }
 

@@ -2,21 +2,23 @@
 
 #include "ops/shaping.h"
 
-/* transformers keeps as many tokens as there are taps, though one fewer would do. */
+/* transformers keeps as many tokens as there are taps, though one fewer would do, unless it is
+ * dilated. */
 gir_value gir_causal_conv1d(gir_tower *t, const char *name, gir_value x, gir_conv_form form) {
   const char *outer = gir_enter_module(t, name);
   gir_dim channels = gir_last_dim(t, x);
   bool has_silu = form.activation && (gir_word_is(t, form.activation, "silu") ||
                                       gir_word_is(t, form.activation, "swish"));
+  gir_dim slots = form.dilation ? (form.taps - 1) * form.dilation : form.taps;
   gir_value operands[4] = {
-      gir_zeros(t->b, gir_builder_type_of(t->b, x)->dtype, GIR_DIMS(t->batch, form.taps, channels)),
-      x};
+      gir_zeros(t->b, gir_builder_type_of(t->b, x)->dtype, GIR_DIMS(t->batch, slots, channels)), x};
   size_t count = 2;
   operands[count++] = gir_module_param(t, "weight", GIR_DIMS(channels, 1, form.taps));
   if (form.has_bias)
     operands[count++] = gir_module_param(t, "bias", GIR_DIMS(channels));
   x = gir_emit(t->b, &gir_op_causal_conv, (gir_values){operands, count},
-               GIR_ATTRS(gir_attr_bool("silu", has_silu)));
+               GIR_ATTRS(gir_attr_dim("dilation", gir_max_i64(form.dilation, 1)),
+                         gir_attr_bool("silu", has_silu)));
   if (form.activation && !has_silu)
     x = gir_activation(t, x, form.activation);
   gir_leave_module(t, outer);

@@ -25,6 +25,7 @@ typedef struct gir_conv_form {
   int64_t taps;
   bool has_bias;
   const char *activation; /* A setting, or NULL. */
+  int64_t dilation;       /* How far apart the taps lie; 0 stands for 1. */
 } gir_conv_form;
 
 /* A causal Conv1d of each channel of [batch, seq, channels]. */

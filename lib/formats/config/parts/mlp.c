@@ -4,7 +4,8 @@
  *   dense_intermediate_size   in place of intermediate_size, where that is an expert's
  *   lacks_gate         one projection up, not two whose results are multiplied
  *   fuses_gate         those two are one module
- *   mlp_limit          clamps both factors
+ *   mlp_limit          clamps both factors, or under limits_before_activation both projections
+ *   swiglu_alpha       gpt-oss's gate: a sigmoid of that slope, and one more than the other factor
  *   activation_module  a submodule that holds the activation */
 #include "formats/config/parts/feed_forward.h"
 
@@ -17,17 +18,34 @@ static gir_value activate(gir_tower *t, gir_value x) {
   return x;
 }
 
-static gir_value multiply(gir_builder *b, gir_value active, gir_value up, double limit) {
-  if (limit > 0) {
-    gir_attr most = gir_attr_float("max", limit);
-    active = gir_emit(b, &gir_op_clamp, GIR_VALUES(active), GIR_ATTRS(most));
-    up = gir_emit(b, &gir_op_clamp, GIR_VALUES(up), GIR_ATTRS(gir_attr_float("min", -limit), most));
-  }
-  return gir_mul(b, active, up);
+static gir_value at_most(gir_builder *b, gir_value x, double limit) {
+  return limit > 0
+             ? gir_emit(b, &gir_op_clamp, GIR_VALUES(x), GIR_ATTRS(gir_attr_float("max", limit)))
+             : x;
+}
+
+static gir_value within(gir_builder *b, gir_value x, double limit) {
+  return limit > 0
+             ? gir_emit(b, &gir_op_clamp, GIR_VALUES(x),
+                        GIR_ATTRS(gir_attr_float("min", -limit), gir_attr_float("max", limit)))
+             : x;
+}
+
+static gir_value activate_gate(gir_tower *t, gir_value gate, double limit) {
+  if (gir_flag(t, "limits_before_activation"))
+    return activate(t, at_most(t->b, gate, limit));
+  return at_most(t->b, activate(t, gate), limit);
 }
 
 gir_value gir_gate(gir_tower *t, gir_value gate, gir_value up, double limit) {
-  return multiply(t->b, activate(t, gate), up, limit);
+  gir_builder *b = t->b;
+  double alpha = gir_number(t, "swiglu_alpha");
+  gate = alpha > 0 ? at_most(b, gate, limit) : activate_gate(t, gate, limit);
+  up = within(b, up, limit);
+  if (alpha == 0)
+    return gir_mul(b, gate, up);
+  gate = gir_mul(b, gate, gir_unary(b, &gir_op_sigmoid, gir_times(b, gate, alpha)));
+  return gir_mul(b, gir_plus(b, up, 1), gate);
 }
 
 static gir_value widen(gir_tower *t, gir_value x, int64_t width, bool has_bias) {
@@ -39,8 +57,9 @@ static gir_value widen(gir_tower *t, gir_value x, int64_t width, bool has_bias) 
     gir_split_last_axis(halves, t, gir_projection(t, "gate_up_proj", x, 2 * width, has_bias), 2);
     return gir_gate(t, halves[0], halves[1], limit);
   }
-  gir_value active = activate(t, gir_projection(t, "gate_proj", x, width, has_bias));
-  return multiply(t->b, active, gir_projection(t, "up_proj", x, width, has_bias), limit);
+  gir_value active = activate_gate(t, gir_projection(t, "gate_proj", x, width, has_bias), limit);
+  return gir_mul(t->b, active,
+                 within(t->b, gir_projection(t, "up_proj", x, width, has_bias), limit));
 }
 
 gir_value gir_mlp(gir_tower *t, gir_value x, int64_t width) {

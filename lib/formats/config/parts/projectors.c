@@ -1,14 +1,9 @@
 #include "formats/config/parts/projectors.h"
 
+#include "formats/config/parts/feed_forward.h"
 #include "ops/shaping.h"
 
 #include <math.h>
-
-/* Some configs describe a projector that no image can pass. The model still has its params, and
- * runs on text. */
-static bool has_images(const gir_tower *t) {
-  return t->model->media.images || t->model->media.height;
-}
 
 /* The state before the layer of that number, which may count from the back. */
 static gir_value hidden_state(const gir_vision *v, const gir_json *number) {
@@ -41,9 +36,10 @@ static gir_value apply_strategy(gir_tower *wrapper, gir_value x) {
              : x;
 }
 
-/* [images, rows, columns, a block's rows, its columns, width] */
+/* Gives [images, rows, columns, a block's rows, its columns, width]. Some configs describe a
+ * projector that no image can pass. The model still has its params, and runs on text. */
 static gir_value cut_blocks(gir_tower *t, gir_value x, gir_extent *grid, gir_extent block) {
-  if (!has_images(t)) {
+  if (!gir_has_images(t->model)) {
     *grid = block;
     x = gir_zeros(t->b, t->model->dtype,
                   GIR_DIMS(1, block.rows * block.columns, gir_last_dim(t, x)));
@@ -184,7 +180,7 @@ static gir_value as_wide_as(gir_tower *t, gir_value x, const char *setting) {
   gir_dim width = gir_size(t, setting), found = gir_last_dim(t, x);
   if (found == width || shape.rank == 0)
     return x;
-  if (has_images(t))
+  if (gir_has_images(t->model))
     gir_config_fail(t->model, "'%s' is %" PRId64 ", but what it must fit is %" PRId64 " wide",
                     setting, width, found);
   shape.dims[shape.rank - 1] = width;
@@ -236,4 +232,35 @@ gir_image_tokens gir_project_step(gir_tower *wrapper, const gir_vision *v, int64
   return (gir_image_tokens){
       gir_linear(wrapper, "multi_modal_projector", x, width, gir_flag(wrapper, "projector_bias")),
       grid};
+}
+
+gir_image_tokens gir_project_glm(gir_tower *wrapper, const gir_vision *v, int64_t width) {
+  gir_tower *t = v->tower;
+  gir_builder *b = t->b;
+  gir_extent block = gir_read_extent(t, "spatial_merge_size");
+  gir_extent grid = {v->grid.rows / block.rows, v->grid.columns / block.columns};
+  gir_dims sides = GIR_DIMS(block.rows, block.columns);
+  width = gir_size(t, "out_hidden_size");
+  gir_enter_module(wrapper, "vision_tower");
+  gir_value x = gir_reshape(b, v->last, GIR_DIMS(-1, block.rows, block.columns, t->width));
+  x = gir_convolve(t, "downsample", gir_move_axes(b, x, 3, 1, 1),
+                   (gir_convolution){width, sides, sides, .has_bias = true});
+  x = gir_reshape(b, x, GIR_DIMS(t->batch, grid.rows * grid.columns, width));
+  gir_enter_module(t, "merger");
+  x = gir_norm_as(t, "post_projection_norm", gir_linear(t, "proj", x, width, false),
+                  (gir_norm_form){GIR_LAYER_NORM, 1e-5});
+  gir_define(t, "mlp_bias:false");
+  x = gir_mlp(t, gir_unary(b, &gir_op_gelu, x), gir_size(t, "projection_intermediate_size"));
+  return (gir_image_tokens){x, grid};
+}
+
+gir_image_tokens gir_project_minimax(gir_tower *wrapper, const gir_vision *v, int64_t width) {
+  int64_t inner = gir_size(wrapper, "projector_hidden_size");
+  gir_extent block = gir_read_extent(v->tower, "spatial_merge_size");
+  gir_extent grid = {v->grid.rows / block.rows, v->grid.columns / block.columns};
+  gir_enter_module(wrapper, "multi_modal_projector");
+  gir_value x = two_layers(wrapper, v->last, inner, width);
+  x = gir_reshape_axes(wrapper->b, x, 1, 2, GIR_DIMS(grid.rows * grid.columns, -1));
+  gir_rename_modules(wrapper, "linear_1=merge_linear_1 linear_2=merge_linear_2");
+  return (gir_image_tokens){two_layers(wrapper, x, inner, width), grid};
 }

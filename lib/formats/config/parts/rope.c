@@ -75,6 +75,13 @@ static void stretch_as_longrope(gir_rope *rope, const stretch *s) {
                        s->factor <= 1 ? 1 : sqrt(1 + log(s->factor) / log(s->trained_positions)));
 }
 
+/* Only a share of the pairs turn, at the frequencies that they would have if all did. */
+static void stop_slow_pairs(gir_rope *rope, const stretch *s) {
+  double turning = floor(number(s, "partial_rotary_factor", 1) * (double)s->pairs);
+  for (int64_t i = 0; i < s->pairs; i++)
+    rope->frequencies[i] = (double)i < turning ? rope->frequencies[i] / s->factor : 0;
+}
+
 static const struct kind {
   const char *name;
   void (*apply)(gir_rope *rope, const stretch *s);
@@ -84,6 +91,7 @@ static const struct kind {
     {"axial"},
     {"dynamic"}, /* It stretches only past the trained positions, and at the same cost. */
     {"linear", stretch_linearly},
+    {"proportional", stop_slow_pairs},
     {"llama3", stretch_as_llama3},
     {"yarn", stretch_as_yarn},
     {"longrope", stretch_as_longrope},
@@ -106,7 +114,10 @@ static const struct kind *find_kind(const stretch *s) {
 /* rope_scaling is the older place. An empty one keeps a layer from the model's stretch. */
 const gir_json *gir_rope_keys(gir_tower *t) {
   const gir_json *old = gir_setting(t, "rope_scaling"), *all = gir_setting(t, "rope_parameters");
-  const gir_json *own = gir_json_member(all, t->layer ? t->layer->type : GIR_FULL_ATTENTION);
+  const char *key = gir_word(t, "rope_key");
+  const gir_json *own = gir_json_member(all, *key       ? key
+                                             : t->layer ? t->layer->type
+                                                        : GIR_FULL_ATTENTION);
   if (gir_json_is_null(own))
     own = gir_json_member(all, GIR_FULL_ATTENTION);
   const gir_json *keys = old->count || (!gir_json_is_null(old) && gir_json_is_null(own)) ? old
@@ -138,6 +149,7 @@ gir_rope gir_read_rope(gir_tower *t, int64_t pairs) {
     rope.frequencies[i] = pow(s.theta, -(double)i / (double)pairs);
   if (kind->apply) {
     kind->apply(&rope, &s);
+    rope.scale = gir_flag(t, "lacks_rope_scale") ? number(&s, "attention_factor", 1) : rope.scale;
     rope.score_scale = pow(yarn_scale(&s, number(&s, "mscale_all_dim", 0)), 2);
   }
   return rope;

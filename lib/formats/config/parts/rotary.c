@@ -72,8 +72,24 @@ static gir_value rotate_complex(gir_builder *b, gir_value x, const gir_rotation 
   return gir_reshape_axes(b, x, DIM, 2, GIR_DIMS(by->dim));
 }
 
+/* [..., 2, n], from [..., 2 * n]. */
+static gir_value in_two(gir_builder *b, gir_value x) {
+  size_t rank = gir_builder_type_of(b, x)->rank;
+  return rank ? gir_reshape_axes(b, x, rank - 1, 1, GIR_DIMS(2, -1)) : GIR_NO_VALUE;
+}
+
+static gir_value rotate_each_half(gir_builder *b, gir_value x, const gir_rotation *by) {
+  gir_rotation half = {by->dim / 2, .cos = by->cos, .sin = by->sin};
+  return gir_reshape(b, rotate_halves(b, in_two(b, x), &half),
+                     gir_type_dims(gir_builder_type_of(b, x)));
+}
+
 static gir_value twice(gir_builder *b, gir_value angles) {
   return gir_concat(b, GIR_VALUES(angles, angles), -1);
+}
+
+static gir_value each_half_twice(gir_builder *b, gir_value angles) {
+  return twice(b, in_two(b, angles));
 }
 
 static gir_value each_twice(gir_builder *b, gir_value angles) {
@@ -90,14 +106,16 @@ static const struct style {
   gir_value (*widen)(gir_builder *b, gir_value angles); /* From one for each pair, or NULL. */
 } styles[] = {
     {"halves", rotate_halves, twice},
+    {"quarters", rotate_each_half, each_half_twice},
     {"split", rotate_split},
     {"pairs", rotate_pairs, each_twice},
     {"pairs_to_halves", rotate_pairs_to_halves},
     {"complex", rotate_complex, each_both_ways},
 };
 
-static const struct style *style_of(gir_tower *t) {
+static const struct style *style_of(gir_tower *t, const gir_rotation *r) {
   const char *name = gir_flag(t, "rope_interleave") ? "pairs_to_halves" : gir_word(t, "rope_style");
+  name = r->style && *r->style ? r->style : name;
   for (size_t i = 0; i < GIR_COUNT_OF(styles); i++)
     if (strcmp(styles[i].name, name) == 0)
       return &styles[i];
@@ -109,11 +127,12 @@ static gir_value frequency_row(gir_builder *b, const double *frequencies, int64_
                    gir_attr_floats("value", frequencies, (size_t)pairs));
 }
 
-static gir_value angles_of(gir_tower *t, const gir_rope *rope, int64_t pairs) {
+static gir_value angles_of(gir_tower *t, gir_value positions, const gir_rope *rope, int64_t pairs) {
   gir_builder *b = t->b;
   if (t->coordinates != GIR_NO_VALUE)
     return gir_angles_on_axes(t, rope, pairs);
-  gir_value column = gir_reshape(b, gir_enter_f32(t, t->positions), GIR_DIMS(t->seq, 1));
+  gir_value column =
+      gir_reshape(b, gir_enter_f32(t, positions), GIR_DIMS(gir_last_dim(t, positions), 1));
   gir_value row = frequency_row(b, rope->frequencies, pairs);
   if (rope->long_frequencies) {
     gir_value last = gir_reduce(b, &gir_op_reduce_max, column, GIR_DIMS(0), true);
@@ -127,11 +146,11 @@ static bool keeps_in_f32(gir_tower *t, const char *what) {
   return gir_word_is(t, "rope_in_f32", what) || gir_word_is(t, "rope_in_f32", "both");
 }
 
-static void build_tables(gir_tower *t, gir_rotation *r) {
+static void build_tables(gir_tower *t, gir_rotation *r, gir_value positions) {
   gir_builder *b = t->b;
-  const struct style *style = style_of(t);
+  const struct style *style = style_of(t, r);
   const char *outer = gir_enter_module(t, "rotary_emb");
-  gir_value angles = angles_of(t, &r->rope, r->dim / 2);
+  gir_value angles = angles_of(t, positions, &r->rope, r->dim / 2);
   angles = style->widen ? style->widen(b, angles) : angles;
   r->cos = gir_times(b, gir_unary(b, &gir_op_cos, angles), r->rope.scale);
   r->sin = gir_times(b, gir_unary(b, &gir_op_sin, angles), r->rope.scale);
@@ -140,6 +159,12 @@ static void build_tables(gir_tower *t, gir_rotation *r) {
     r->sin = gir_leave_f32(t, r->sin);
   }
   gir_leave_module(t, outer);
+}
+
+gir_rotation gir_rotation_at(gir_tower *t, const gir_rotation *like, gir_value positions) {
+  gir_rotation r = *like;
+  build_tables(t, &r, positions);
+  return r;
 }
 
 bool gir_layer_has_rope(gir_tower *t) {
@@ -168,13 +193,13 @@ void gir_prepare_rotation(gir_tower *t, int64_t dim) {
     *r = wanted;
     t->rotations = r;
     if (t->b->status == GIR_OK)
-      build_tables(t, r);
+      build_tables(t, r, t->positions);
   }
   t->layer->rotation = r;
 }
 
 static gir_value rotate_whole(gir_tower *t, gir_value x, const gir_rotation *by) {
-  const struct style *style = style_of(t);
+  const struct style *style = style_of(t, by);
   if (style->rotate == rotate_complex || keeps_in_f32(t, "operands"))
     x = gir_enter_f32(t, x);
   return gir_leave_f32(t, style->rotate(t->b, x, by));

@@ -1,7 +1,8 @@
 /* How each token chooses its experts, and how much each counts. Its settings:
  *
  *   num_experts, num_experts_per_tok, norm_topk_prob, routed_scaling_factor, router_bias
- *   scoring_func       softmax (the default) or sigmoid
+ *   scoring_func       softmax (the default), sigmoid or sqrtsoftplus
+ *   num_hash_layers    the first layers, or those of the type hash_moe, look up the token's experts
  *   scores_chosen      only the chosen logits are scored
  *   router_dtype       "f32" for the product too, or "model" for nothing; else the scores are f32
  *   correction         a bias that moves the choice and not the weights: a "buffer" or a "param"
@@ -31,6 +32,8 @@ static gir_value logits_of(gir_tower *t, gir_value tokens, int64_t experts) {
 
 static gir_value score(gir_tower *t, gir_value logits) {
   const char *name = gir_word(t, "scoring_func");
+  if (strcmp(name, "sqrtsoftplus") == 0)
+    return gir_unary(t->b, &gir_op_sqrt, gir_unary(t->b, &gir_op_softplus, logits));
   if (*name && strcmp(name, "softmax") != 0 && strcmp(name, "sigmoid") != 0)
     gir_config_refuse(t->model, "gir does not know the scoring_func '%s'", name);
   return gir_unary(t->b, strcmp(name, "sigmoid") == 0 ? &gir_op_sigmoid : &gir_op_softmax, logits);
@@ -86,13 +89,30 @@ static gir_routing choose(gir_tower *t, gir_value logits, gir_value correction, 
     return (gir_routing){score(t, best), gir_later_result(best, 1)};
   }
   gir_value scores = score(t, logits);
-  gir_value ranked = correction == GIR_NO_VALUE ? scores : gir_add(b, scores, correction);
+  gir_value ranked =
+      correction == GIR_NO_VALUE ? scores : gir_add(b, gir_cast(b, scores, GIR_F32), correction);
   gir_value best = top(b, limit_to_groups(t, ranked, gir_last_dim(t, logits)), picks);
   gir_routing chosen = {best, gir_later_result(best, 1)};
   if (correction != GIR_NO_VALUE)
     chosen.weights = gir_emit(b, &gir_op_gather_elements, GIR_VALUES(scores, chosen.experts),
                               GIR_ATTRS(gir_attr_dim("dim", 1)));
   return chosen;
+}
+
+static bool is_hashed(gir_tower *t) {
+  const char *type = gir_word(t, "mlp_layer_types");
+  return *type ? strcmp(type, "hash_moe") == 0 : t->layer->index < gir_count(t, "num_hash_layers");
+}
+
+static gir_routing look_up(gir_tower *t, gir_value logits, int64_t picks) {
+  gir_builder *b = t->b;
+  gir_value table = gir_module_weight(t, "tid2eid", GIR_ROLE_BUFFER, GIR_I64,
+                                      GIR_DIMS(gir_size(t, "vocab_size"), picks));
+  gir_value ids = gir_reshape(b, t->input_ids, GIR_DIMS(gir_builder_type_of(b, logits)->dims[0]));
+  gir_value experts = gir_binary(b, &gir_op_gather, table, ids);
+  return (gir_routing){gir_emit(b, &gir_op_gather_elements, GIR_VALUES(score(t, logits), experts),
+                                GIR_ATTRS(gir_attr_dim("dim", 1))),
+                       experts};
 }
 
 gir_routing gir_route(gir_tower *t, gir_value tokens) {
@@ -102,9 +122,11 @@ gir_routing gir_route(gir_tower *t, gir_value tokens) {
     gir_config_fail(t->model,
                     "'num_experts_per_tok' is %" PRId64 ", but there are %" PRId64 " experts",
                     picks, experts);
-  gir_value correction = correction_of(t, experts);
+  gir_value correction = is_hashed(t) ? GIR_NO_VALUE : correction_of(t, experts);
   const char *outer = gir_enter_module(t, "gate");
-  gir_routing chosen = choose(t, logits_of(t, tokens, experts), correction, picks);
+  gir_value logits = logits_of(t, tokens, experts);
+  gir_routing chosen =
+      is_hashed(t) ? look_up(t, logits, picks) : choose(t, logits, correction, picks);
   if (gir_flag(t, "norm_topk_prob"))
     chosen.weights = gir_div(b, chosen.weights,
                              gir_reduce(b, &gir_op_reduce_sum, chosen.weights, GIR_DIMS(-1), true));
