@@ -150,6 +150,15 @@ static void hold_expert_rows(holder *h, const gir_op *product) {
     hold_until(h, is_first ? product->operands[0] : product->first_result, module->last);
 }
 
+/* A model has its embeddings in a variable until it returns. */
+static void hold_embeddings(holder *h, const gir_op *gather) {
+  const call *model = &h->calls.items[call_of(h, gather)->caller];
+  bool is_table = gir_value_is_weight(h->graph, gather->operands[0]) &&
+                  gir_op_operand_type(h->graph, gather, 0)->rank == 2;
+  if (is_table && model != h->calls.items)
+    hold_until(h, gather->first_result, model->last);
+}
+
 /* A norm that ends in `weight * x.to(dtype)` has x in a variable until it returns. */
 static void hold_narrowed(holder *h, const gir_op *cast) {
   uint32_t last = call_of(h, cast)->last;
@@ -279,6 +288,8 @@ gir_status gir_hold_as_python_does(gir_layout *layout, gir_diags *diags) {
       hold_attention(&h, op);
     if (gir_op_is(op, &gir_op_cast) && i + 1 < graph->ops.count)
       hold_narrowed(&h, op);
+    if (gir_op_is(op, &gir_op_gather))
+      hold_embeddings(&h, op);
     if (gir_op_is(op, &gir_op_grouped_matmul))
       hold_expert_rows(&h, op);
     if (gir_op_is(op, &gir_op_attention))

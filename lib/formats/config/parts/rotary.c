@@ -22,6 +22,7 @@ static gir_value interleave(gir_builder *b, gir_value even, gir_value odd) {
   return gir_reshape_axes(b, stacked, rank - 1, 2, GIR_DIMS(2 * pairs));
 }
 
+/* Slices in a row would be taken for a split, whose gradient is a concat. PyTorch pads each. */
 static gir_value rotate_halves(gir_builder *b, gir_value x, const gir_rotation *by) {
   gir_value straight = times(b, x, by->cos);
   gir_value second = gir_slice_axis(b, x, -1, (gir_range){by->dim / 2, GIR_DIM_NONE, 1});
