@@ -60,7 +60,7 @@ enum {
   [(set) + STEP_CYCLES] = {name "step_cycles", step, 0.7, 0.15, 0.1},                              \
   [(set) + THREAD_INSTRUCTIONS] = {name "thread_instructions", thread, 0.7, spread, 0.1},          \
   [(set) + ELEMENT_INSTRUCTIONS] = {name "element_instructions", element, 0.7, spread, 0.1}
-#define COMMON(free)                                                                                   \
+#define COMMON(free, dram_step)                                                                    \
   [START_US] = {"start_us", 1.7, 0.3, 0.05, 0.05},                                                 \
   [HBM_SHARE] = {"hbm_share", 0.87, 0.05, 0.03, 0.04},                                             \
   [GDDR_SHARE] = {"gddr_share", 0.8, 0.05, 0.03, 0.04},                                            \
@@ -69,11 +69,11 @@ enum {
   [KEPT_SHARE] = {"kept_share", 0.1, 0.7, 0.3, 0.3},                                               \
   [REREAD_L1_SHARE] = {"reread_l1_share", 1, 0.4, 0.15, 0.1},                                      \
   [REREAD_L2_SHARE] = {"reread_l2_share", 0.6, 0.4, 0.15, 0.1},                                    \
-  [DRAM_STEP] = {"dram_step", 0.4, 0.3, 0.15, 0.1},                                                \
-  [WIDE_ROW] = {"wide_row", 1, 0.2 * (free)},  \
-  [LATER_ROWS] = {"later_rows", 1, 0.3 * (free), 0.1 * (free)},  \
+  [DRAM_STEP] = {"dram_step", dram_step, 0.3, 0.15, 0.1},                                          \
+  [WIDE_ROW] = {"wide_row", 1, 0.2 * (free)},                                                      \
+  [LATER_ROWS] = {"later_rows", 1, 0.3 * (free), 0.1 * (free)},                                    \
   [STEP_INSTRUCTIONS] = {"step_instructions", 40, 0.7, 0.15, 0.1},                                 \
-  [OVERLAP] = {"overlap", 6, 0.4 * (free), 0.3 * (free)},                                                                 \
+  [OVERLAP] = {"overlap", 6, 0.4 * (free), 0.3 * (free)},                                          \
   [LEAD_US] = {"lead_us", 22, 0.5, 0.02, 0.2},                                                     \
   [TRAIL] = {"trail", 0.5, 0.5, 0.05, 0.15},                                                       \
   [AMD_LEAD_US] = {"amd_lead_us", 20, 0.5, 0.02, 0.2},                                             \
@@ -81,10 +81,10 @@ enum {
 /* clang-format on */
 
 /* It was measured on too few GPUs and dtypes to move every constant. */
-static const gir_constant_spec rms_norm_specs[RMS_NORM_COUNT] = {COMMON(0)};
+static const gir_constant_spec rms_norm_specs[RMS_NORM_COUNT] = {COMMON(0, 1)};
 
 static const gir_constant_spec softmax_specs[SOFTMAX_COUNT] = {
-    COMMON(1),
+    COMMON(1, 0.4),
     SET(GRADIENT, "gradient_", 2000, 500, 80, 10, 0.15),
     SET(WARP, "warp_", 1000, 100, 20, 25, 0.3),
     SET(WARP_GRADIENT, "warp_gradient_", 500, 80, 30, 15, 0.15),
@@ -93,7 +93,7 @@ static const gir_constant_spec softmax_specs[SOFTMAX_COUNT] = {
 };
 
 static const gir_constant_spec layer_norm_specs[LAYER_NORM_COUNT] = {
-    COMMON(1),
+    COMMON(1, 0.4),
     SET(GRADIENT, "gradient_", 1500, 700, 130, 20, 0.15),
     SET(UNCENTERED, "uncentered_", 1000, 700, 130, 10, 0.15),
     SET(UNCENTERED_GRADIENT, "uncentered_gradient_", 1000, 700, 110, 15, 0.15),
@@ -117,6 +117,7 @@ typedef struct row_plan {
   double steps;   /* Loads by each thread, one after another, in one pass. */
   double rereads; /* Of each input. */
   double columns; /* As padded, if they are all in registers; else 0. */
+  bool is_scalar; /* It loads one element at a time, so a thread's work is within its waits. */
 } row_plan;
 
 typedef row_plan planner(const gir_kernel *kernel, const gir_sm *sm);
@@ -171,7 +172,7 @@ static row_plan layer_norm_plan(const gir_kernel *kernel, const gir_sm *sm) {
 /* As in vLLM, whose kernel the measurements are of. */
 static row_plan rms_norm_plan(const gir_kernel *kernel, const gir_sm *sm) {
   double threads = fmin(ceil(kernel->rows.columns / sm->warp) * sm->warp, MOST_THREADS);
-  return (row_plan){BLOCK, threads, ceil(kernel->rows.columns / threads), 1};
+  return (row_plan){BLOCK, threads, ceil(kernel->rows.columns / threads), 1, .is_scalar = true};
 }
 
 /* A generated kernel holds a row in registers if it can, and else finds its statistics at once. */
@@ -228,11 +229,12 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
   double compute_us = rows_on_sm * instructions * slowdown / sm.issue_width / sm.cycles_per_us;
   double latency_us =
       (1 + (rows_on_sm / resident - 1) * c[LATER_ROWS]) * row_cycles / sm.cycles_per_us;
+  double busy_us = plan.is_scalar
+                       ? gir_overlap_us(memory_us, fmax(compute_us, latency_us))
+                       : gir_overlap(gir_overlap_us(memory_us, compute_us), latency_us, c[OVERLAP]);
   bool has_sums = s->sums_columns && !is_generated;
   return (gir_prediction){
-      .time_us = c[START_US] +
-                 gir_overlap(gir_overlap_us(memory_us, compute_us), latency_us, c[OVERLAP]) +
-                 (has_sums ? column_sums_us(kernel, c, &sm, byte_us) : 0),
+      .time_us = c[START_US] + busy_us + (has_sums ? column_sums_us(kernel, c, &sm, byte_us) : 0),
       .bound = gir_longest_bound(compute_us, memory_us, fmax(latency_us, c[START_US])),
       .lead_us = c[sm.is_amd ? AMD_LEAD_US : LEAD_US],
       .trail_us = sm.is_amd ? 0 : c[LEAD_US] * c[TRAIL],
