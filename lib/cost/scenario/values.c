@@ -121,7 +121,7 @@ static bool is_synonym(gir_text word, gir_text choice) {
       {"megatron", "megatron-lm"},
       {"adamw", "adam adamw-torch adamw-foreach"},
       {"adamw-fused", "adam-fused fused-adam fused-adamw adamw-torch-fused"},
-      {"adamw-8bit", "adam-8bit adam8bit adamw8bit adamw-bnb-8bit"},
+      {"adamw-8bit", "adam-8bit adam8bit adamw8bit adamw-bnb-8bit paged-adamw-8bit pagedadamw8bit"},
       {"fused-cross-entropy", "fused-ce fused-linear-cross-entropy chunked-cross-entropy"},
       {"cross-entropy", "crossentropy crossentropyloss ce"},
   };
