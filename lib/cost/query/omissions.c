@@ -2,6 +2,7 @@
 #include "cost/devices/collectives.h"
 #include "cost/model/rates.h"
 #include "cost/query/queries.h"
+#include "ops/language_model.h"
 #include "ops/ops.h"
 #include "ops/provenance.h"
 #include "passes/model/model.h"
@@ -41,7 +42,8 @@ static void note_types(gir_cost *cost) {
   const gir_profile *profile = cost->step.profile;
   gir_dtype trained = main_dtype(profile, true);
   if (!cost->scenario.adaptation.converts_floats && main_dtype(profile, false) == GIR_F32)
-    gir_assume(&cost->assumed, "The model computes in f32, as its file has it (--dtype).");
+    gir_assume(&cost->assumed, "The model %s in f32, as its file has it (--dtype).",
+               o->autocast ? "is stored" : "computes");
   if (!o->mixed_precision && cost->scenario.optimizer->kernels &&
       (trained == GIR_BF16 || trained == GIR_F16))
     gir_assume(&cost->assumed,
@@ -87,8 +89,15 @@ static void note_kernels(gir_cost *cost) {
   if (found.convolves[GIR_F32] && gpu->tf32_tflops > 0 && !o->tf32 && !o->no_tf32)
     gir_assume(&cost->assumed,
                "f32 convolutions use TF32 and matmuls do not, as in PyTorch (--tf32, --no-tf32).");
-  if (found.convolves[GIR_F16] || found.convolves[GIR_BF16])
-    gir_assume(&cost->assumed, "16-bit convolutions are channels_last, and need no transposes.");
+  if ((found.convolves[GIR_F16] || found.convolves[GIR_BF16]) && !o->channels_last &&
+      !cost->scenario.framework->prefers_channels_last)
+    gir_assume(&cost->assumed,
+               "Images and filters are in PyTorch's default format, in which 16-bit "
+               "convolutions are mostly slower (--channels-last).");
+  const char *autocast = gir_graph_metadata(gir_cost_graph(cost), GIR_META_AUTOCAST);
+  if (autocast && strcmp(autocast, gir_dtype_name(GIR_F16)) == 0)
+    gir_assume(&cost->assumed, "Autocast is in f16, as the GPU has no bf16; GradScaler's pass over "
+                               "the gradients is left out.");
   if (found.has_bf16 && !gir_product_unit(gpu, GIR_BF16, false).is_matrix_unit &&
       gir_product_unit(gpu, GIR_F16, false).is_matrix_unit)
     gir_assume(&cost->assumed, "Before Ampere, bf16 runs no faster than f32, without tensor cores; "
@@ -183,9 +192,7 @@ static void note_gaps(gir_cost *cost) {
     gir_assume(&cost->assumed,
                "Communication between stages or replicas is not measured, and is left out.");
   if (cost->target.is_gpu)
-    gir_assume(
-        &cost->assumed,
-        "Memory is that of three steps under PyTorch's allocator, without cuDNN's workspace.");
+    gir_assume(&cost->assumed, "Memory is that of three steps under PyTorch's allocator.");
 }
 
 static bool scores_every_token(const gir_cost *cost, const gir_graph *graph) {

@@ -9,6 +9,7 @@
 #include "passes/compile/compile.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
+#include "passes/training/training.h"
 
 typedef struct decompose_state {
   /* By a norm's old reciprocal deviation: one more than its new result before the scale, or 0. */
@@ -226,8 +227,9 @@ static void decompose_dropout(gir_rewriter *rw, const gir_op *op) {
 /* The backward pass is traced under the forward pass's autocast, even where that was turned off. */
 static void autocast_product(gir_rewriter *rw, const gir_op *op) {
   gir_builder *b = rw->builder;
-  gir_value x = gir_cast(b, gir_rewriter_operand(rw, op, 0), GIR_BF16);
-  give(rw, op, 0, gir_matmul(b, x, gir_cast(b, gir_rewriter_operand(rw, op, 1), GIR_BF16)));
+  gir_dtype narrow = gir_autocast_dtype(rw->options->training.sdpa);
+  gir_value x = gir_cast(b, gir_rewriter_operand(rw, op, 0), narrow);
+  give(rw, op, 0, gir_matmul(b, x, gir_cast(b, gir_rewriter_operand(rw, op, 1), narrow)));
 }
 
 static void pass_on(gir_rewriter *rw, const gir_op *op) {

@@ -1,5 +1,5 @@
-/* -autocast: the dtypes in which torch.autocast("cuda", torch.bfloat16) runs a graph. The lists of
- * ops are those of ATen/autocast_mode.h. */
+/* -autocast: the dtypes in which torch.autocast("cuda") runs a graph. The lists of ops are those
+ * of ATen/autocast_mode.h. */
 #include "analysis/overwrites.h"
 #include "ops/language_model.h"
 #include "ops/promotion.h"
@@ -37,12 +37,17 @@ typedef struct conversion {
   gir_value value;
 } conversion;
 
-/* All are by old value. */
 typedef struct autocast_state {
+  gir_dtype narrow;
+  /* The rest are by old value. */
   conversion *cached;  /* Of weights, which autocast narrows only once. */
   conversion *crossed; /* Into or out of the ops that stay in f32. */
   gir_dtype *entered;  /* For a result of those ops: the dtype that came in, and so goes out. */
 } autocast_state;
+
+gir_dtype gir_autocast_dtype(gir_sdpa_level gpu) {
+  return gpu == GIR_SDPA_BEFORE_AMPERE ? GIR_F16 : GIR_BF16;
+}
 
 /* Autocast leaves f64 alone. */
 static bool is_eligible(gir_dtype dtype) {
@@ -99,14 +104,15 @@ static bool transposes_weight(const gir_graph *graph, const gir_op *op) {
 }
 
 static gir_value narrow(gir_rewriter *rw, const region *r, gir_value old, gir_value value) {
+  autocast_state *state = rw->state;
   const gir_op *producer = gir_value_producer(r->old, old);
   bool is_transposed = transposes_weight(r->old, producer);
   gir_value weight = is_transposed ? producer->operands[0] : old;
   if (!gir_value_is_weight(r->old, weight))
-    return convert(r, old, value, GIR_BF16);
-  conversion *cached = &((autocast_state *)rw->state)->cached[weight];
+    return convert(r, old, value, state->narrow);
+  conversion *cached = &state->cached[weight];
   if (!cached->is_made)
-    *cached = (conversion){true, convert(r, weight, r->map[weight], GIR_BF16)};
+    *cached = (conversion){true, convert(r, weight, r->map[weight], state->narrow)};
   return is_transposed ? gir_build_copy(r->b, r->old, producer, &cached->value) : cached->value;
 }
 
@@ -212,24 +218,26 @@ static gir_value keep_in_f32(gir_rewriter *rw, const region *r, const gir_op *op
     if (!is_float_tensor(r, old))
       operands[i] = restore(r, old, operands[i]);
     else
-      is_narrow |= GIR_BF16 ==
+      is_narrow |= state->narrow ==
                    (is_made_in_f32(r->old, old) ? state->entered[old] : dtype_of(r, r->map[old]));
   }
   for (uint32_t i = 0; i < op->result_count; i++)
     state->entered[op->first_result + i] =
-        is_narrow ? GIR_BF16 : gir_op_result_type(r->old, op, i)->dtype;
+        is_narrow ? state->narrow : gir_op_result_type(r->old, op, i)->dtype;
   return gir_build_copy(r->b, r->old, op, operands);
 }
 
 static gir_status prepare(gir_rewriter *rw) {
   autocast_state *state = rw->state;
   size_t count = rw->old->values.count;
-  *state = (autocast_state){GIR_ARENA_NEW(&rw->scratch, conversion, count),
+  *state = (autocast_state){gir_autocast_dtype(rw->options->training.sdpa),
+                            GIR_ARENA_NEW(&rw->scratch, conversion, count),
                             GIR_ARENA_NEW(&rw->scratch, conversion, count),
                             GIR_ARENA_NEW(&rw->scratch, gir_dtype, count)};
   if (!state->cached || !state->crossed || !state->entered)
     return gir_out_of_memory(rw->diags);
-  gir_builder_set_metadata(rw->builder, gir_text_of(GIR_META_AUTOCAST), gir_text_of("bf16"));
+  gir_builder_set_metadata(rw->builder, gir_text_of(GIR_META_AUTOCAST),
+                           gir_text_of(gir_dtype_name(state->narrow)));
   rw->skips_outputs = true;
   return rw->builder->status;
 }

@@ -17,8 +17,10 @@ gir_text gir_layer_scope(const char *scope);
 
 /* These two serve inference too. Converted weights lose their data. */
 extern const gir_pass_def gir_pass_convert_floats, gir_pass_eager_attention;
-/* On a forward graph, for inference too. Its outputs may become bf16. */
+/* On a forward graph, for inference too. Its outputs may become narrow. */
 extern const gir_pass_def gir_pass_autocast;
+/* bf16, but on the GPUs that have none. */
+gir_dtype gir_autocast_dtype(gir_sdpa_level gpu);
 /* Makes the copies that torch.matmul saves of the heads of a fused projection. */
 extern const gir_pass_def gir_pass_copy_heads;
 /* What a padded batch does to attention that has no mask. */
