@@ -10,6 +10,8 @@ enum { HOPPER_WORKSPACE_BYTES = 32 << 20, OLDER_WORKSPACE_BYTES = (8 << 20) + (1
 /* With this much to spare beyond twice its tensors, a search takes a step to fit. */
 enum { AMPLE_BYTES = 256 << 20 };
 enum { MOST_TRIES = 3 };
+/* The margin is a part in this many, in whole segments of the size that tensors share. */
+enum { MARGIN_PARTS = 100, MARGIN_GRAIN = 20 << 20 };
 
 int64_t gir_context_bytes(const gir_target *target, const gir_options *options) {
   int64_t devices = options->plan;
@@ -18,27 +20,40 @@ int64_t gir_context_bytes(const gir_target *target, const gir_options *options) 
   return target->is_gpu ? CONTEXT_BYTES + (devices > 1 ? NCCL_BYTES : 0) : 0;
 }
 
-/* The verdict is that of a run within the device's memory. The least memory is then sought from
- * below, each try with the limit that the last one came to. */
+/* A tensor that a real program holds a little longer moves all that come after it. So a step must
+ * also run with this much less memory. */
+static int64_t margin_bytes(const gir_usage *peak) {
+  gir_wide moving = peak->by_use[GIR_USE_ACTIVATIONS] + peak->by_use[GIR_USE_TEMPORARIES];
+  return (int64_t)(moving / MARGIN_PARTS / MARGIN_GRAIN) * MARGIN_GRAIN;
+}
+
+/* The verdict is that of a run within the device's memory, and of one within that less the margin.
+ * The least memory is then sought from below, each try with the limit that the last one came to. */
 static gir_status run_allocator(gir_memory *memory, const gir_schedule *schedule, size_t stage,
                                 gir_allocator_settings settings, gir_weighing weighing,
                                 gir_diags *diags) {
   gir_footprint shown, other;
   GIR_TRY(gir_find_footprint(&shown, schedule, stage, settings, diags));
-  bool fits = shown.reserved_bytes <= settings.limit_bytes;
-  int64_t enough = fits ? shown.reserved_bytes : INT64_MAX;
-  int64_t next = fits ? shown.allocated_bytes : shown.reserved_bytes;
+  bool runs = shown.reserved_bytes <= settings.limit_bytes;
+  int64_t margin = margin_bytes(&memory->peak);
+  settings.limit_bytes -= margin;
+  other = shown;
+  if (runs && shown.reserved_bytes > settings.limit_bytes)
+    GIR_TRY(gir_find_footprint(&other, schedule, stage, settings, diags));
+  bool fits = other.reserved_bytes <= settings.limit_bytes;
+  int64_t enough = fits ? other.reserved_bytes : INT64_MAX;
+  int64_t next = fits ? shown.allocated_bytes : other.reserved_bytes;
   for (int i = 0; weighing == GIR_WEIGH_ALL && i < MOST_TRIES && next < enough; i++) {
     settings.limit_bytes = next;
     settings.useless_bytes = enough;
     GIR_TRY(gir_find_footprint(&other, schedule, stage, settings, diags));
     enough = other.reserved_bytes <= next ? next : enough;
     next = gir_max_i64(next, other.reserved_bytes);
-    shown = fits ? shown : other;
+    shown = runs ? shown : other;
   }
   memory->allocated_bytes = shown.allocated_bytes;
   memory->reserved_bytes = shown.reserved_bytes;
-  memory->needed_bytes = (fits ? enough : next) + memory->context_bytes;
+  memory->needed_bytes = (fits ? enough : next) + margin + memory->context_bytes;
   return GIR_OK;
 }
 
