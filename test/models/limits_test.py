@@ -127,8 +127,8 @@ class Text(Case):
         self.refuses(graph(body="?\n" * 10**6), "stopping after 20 errors")
 
     def test_meshes(self):
-        for mesh in ("a=2,b=2,c=2,d=2,e=2", f"a={2**24 + 1}", f"a={2**24},b={2**40}"):
-            self.refuses(graph(header=f'mesh "{mesh}"\n'), "4 axes and 16777216 devices")
+        for mesh in ("a=2,b=2,c=2,d=2,e=2,f=2", f"a={2**24 + 1}", f"a={2**24},b={2**40}"):
+            self.refuses(graph(header=f'mesh "{mesh}"\n'), "5 axes and 16777216 devices")
         pieces = self.write(graph(header='mesh "a=4097" {partitioned = true}\n'))
         self.fails("at most 4096", "grun", pieces, "--seed=1")
 
