@@ -1,6 +1,8 @@
 /* --plan: fills in the dims that a search cannot do without, searches, and costs what it finds. */
 #include "cost/query/queries.h"
 #include "cost/query/search.h"
+#include "ir/polynomial.h"
+#include "ops/ops.h"
 
 #include <inttypes.h>
 
@@ -37,6 +39,26 @@ static gir_batch_rule choose_batch(gir_cost *cost, gir_job *job) {
   return rule;
 }
 
+static int64_t count_experts(const gir_job *job) {
+  int64_t common = 0;
+  GIR_FOR_EACH_OP (op, job->step) {
+    gir_dim count = gir_op_is(op, &gir_op_grouped_matmul)
+                        ? gir_op_operand_type(job->step, op, 1)->dims[0]
+                        : 0;
+    common = gir_gcd(common, gir_dim_is_static(count) ? count : 1);
+  }
+  return common;
+}
+
+static int64_t length_of(const gir_job *job) {
+  const gir_type *input = gir_batched_input(job->step);
+  if (!gir_holds_tokens(input))
+    return 0;
+  gir_dim length =
+      gir_dim_substitute(job->step->context, input->dims[1], job->bindings, job->symbols.count);
+  return gir_dim_is_static(length) ? length : 0;
+}
+
 /* Says why not even the plainest strategy is possible. */
 static gir_status refuse_search(gir_job *job, gir_diags *diags) {
   gir_strategy plainest = gir_job_strategy(job, gir_job_batch(job));
@@ -55,7 +77,7 @@ gir_status gir_search_plans(gir_cost *cost, gir_job *job, gir_diags *diags) {
   assume_length(cost, job);
   gir_job_bind(job, &job->pricer);
   gir_batch_rule rule = choose_batch(cost, job);
-  gir_search_space space = {&job->planner, gir_job_heads(job)};
+  gir_search_space space = {&job->planner, gir_job_heads(job), count_experts(job), length_of(job)};
   gir_ranking *ranking = &search->ranking;
   GIR_TRY(gir_rank_plans(ranking, space, job->scenario.options.plan, gir_job_batch(job), diags));
   if (ranking->costed == 0)

@@ -1,21 +1,18 @@
-/* Strategies come in the order that suits the planner's caches. A profile costs far more than a
- * plan, so three facts spare many of them: a larger micro-batch needs no less memory, gradients
- * aside; it takes no less time, unless it is less aligned; and nor does more recomputation. Cuts
- * move with the times, so each bound that is drawn from these holds however the layers are cut. */
-#include "cost/query/search.h"
+/* Branch and bound. The piece with the most promising candidate is tried next, at each micro-batch
+ * that could still win a place, and what it shows raises the bounds of the others. */
+#include "cost/query/candidates.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-/* Each length of pipeline takes a pass over the layers, and a graph may have any number. */
-enum { MOST_STAGES_FOR_FEWEST = 512 };
+/* While nothing fits, a candidate that cannot is still tried if it may be this much leaner. */
+#define LEANER_SHARE 0.75
 
-/* A strategy whose interleaving, ZeRO stage and recomputation are still open. */
-typedef struct candidate {
-  gir_strategy strategy;
-  double least_us;   /* What its plans that have not fitted yet would take at best. */
-  bool is_too_large; /* With the present recomputation. */
-} candidate;
+/* A plan whose tensors fit, and which the allocator has not seen yet. */
+typedef struct finalist {
+  gir_plan plan;
+  size_t turn;
+} finalist;
 
 typedef struct searcher {
   gir_ranking *ranking;
@@ -23,47 +20,23 @@ typedef struct searcher {
   gir_planner *planner;
   const gir_options *options;
   int64_t batch;
-  GIR_VEC(candidate) candidates;
+  gir_candidates candidates;
+  GIR_VEC(finalist) finalists;
+  bool failed; /* Memory ran short. */
 } searcher;
 
-static bool allows(int64_t given, int64_t value) { return !given || given == value; }
-
-static const gir_options *options_of(gir_search_space space) {
-  return &space.planner->scenario->options;
-}
-
-static const gir_target *target_of(gir_search_space space) { return space.planner->pricer->target; }
-
-/* Unless it is given, tp keeps each group inside a node. */
-static bool allows_tp(gir_search_space space, int64_t tp, int64_t devices) {
-  int64_t given = options_of(space)->mesh.of[GIR_TP], node = target_of(space)->model->gpus_per_node;
-  return given ? tp == given : space.heads % tp == 0 && (node % tp == 0 || devices <= node);
-}
-
-static bool allows_zero(const gir_options *options, const gir_strategy *strategy) {
-  return options->given.zero ? strategy->zero == options->zero
-                             : strategy->mesh.of[GIR_DP] > 1 || strategy->zero == GIR_ZERO_OFF;
-}
-
-static bool fixes_recompute(const gir_options *options) {
-  return options->given.recompute || options->checkpoint;
-}
-
-static bool allows_recompute(const gir_options *options, gir_recompute recompute) {
-  if (fixes_recompute(options))
-    return recompute == options->recompute;
-  return recompute != GIR_RECOMPUTE_ATTENTION || options->attention == GIR_ATTENTION_EAGER;
-}
-
-static bool is_same_mesh(const gir_strategy *a, const gir_strategy *b) {
-  return memcmp(&a->mesh, &b->mesh, sizeof a->mesh) == 0;
+/* cp only takes devices from dp, so a mesh is listed with the cp that suits it best. */
+static bool are_rivals(const gir_strategy *a, const gir_strategy *b) {
+  const int64_t *of_a = a->mesh.of, *of_b = b->mesh.of;
+  return of_a[GIR_TP] == of_b[GIR_TP] && of_a[GIR_PP] == of_b[GIR_PP] &&
+         of_a[GIR_EP] == of_b[GIR_EP];
 }
 
 /* The place in the ranking that a plan on this mesh has to win: the mesh's own, or the last. */
 static size_t rival_of(const gir_ranking *ranking, const gir_strategy *strategy) {
   size_t at = 0;
   while (at < ranking->count && at < GIR_RANKED_PLANS - 1 &&
-         !is_same_mesh(&ranking->plans[at].strategy, strategy))
+         !are_rivals(&ranking->plans[at].strategy, strategy))
     at++;
   return at;
 }
@@ -74,8 +47,6 @@ static double time_to_beat_us(const gir_ranking *ranking, const gir_strategy *st
 }
 
 static void rank(gir_ranking *ranking, const gir_plan *plan) {
-  if (plan->time_us >= time_to_beat_us(ranking, &plan->strategy))
-    return;
   size_t at = rival_of(ranking, &plan->strategy);
   ranking->count += at == ranking->count;
   for (; at > 0 && ranking->plans[at - 1].time_us > plan->time_us; at--)
@@ -83,199 +54,106 @@ static void rank(gir_ranking *ranking, const gir_plan *plan) {
   ranking->plans[at] = *plan;
 }
 
-/* Sums over some layers, for one micro-batch. */
-typedef struct layer_sums {
-  double busy_us;
-  double kept_bytes; /* From the forward pass to the backward. */
-} layer_sums;
-
-static void add_layer(layer_sums *sums, const gir_layer *layer) {
-  sums->busy_us += layer->forward->work.busy_us + layer->backward->work.busy_us;
-  sums->kept_bytes += (double)layer->forward->net.bytes;
+static bool is_open(const searcher *s, const gir_candidate *c) {
+  const gir_target *target = gir_space_target(s->space);
+  const gir_ranking *ranking = s->ranking;
+  if (c->is_closed || c->least_us >= time_to_beat_us(ranking, &c->strategy))
+    return false;
+  return c->least_bytes <= (double)(target->memory_bytes - gir_context_bytes(target, s->options)) ||
+         (ranking->count == 0 &&
+          c->least_bytes < LEANER_SHARE * (double)ranking->leanest.memory.peak.bytes);
 }
 
-/* With the planner's cuts. A stage's first micro-batch has to get there, and its last back. */
-static double least_time_as_cut_us(const searcher *s, const gir_strategy *strategy) {
-  const gir_cuts *cuts = &s->planner->cuts;
-  double count = (double)gir_micro_batch_count(strategy, s->batch), least_us = 0;
-  layer_sums earlier = {0};
-  for (size_t stage = 0; stage < cuts->stages; stage++) {
-    layer_sums own = {0}, before = earlier;
-    GIR_FOR_EACH_LAYER_OF_STAGE (layer, chunk, cuts, stage) {
-      add_layer(&own, &s->planner->profile->layers[layer]);
-      if (chunk == 0)
-        add_layer(&earlier, &s->planner->profile->layers[layer]);
-    }
-    least_us = fmax(least_us, before.busy_us + count * own.busy_us);
-  }
-  return least_us;
-}
-
-static int64_t most_chunks(const searcher *s, const gir_strategy *strategy) {
-  int64_t pp = strategy->mesh.of[GIR_PP];
-  bool can_interleave = pp > 1 && gir_micro_batch_count(strategy, s->batch) % pp == 0;
-  return can_interleave ? gir_max_i64((int64_t)s->planner->profile->layering.count / pp, 1) : 1;
-}
-
-/* That bound, for the best cuts that there could be. */
-static double least_time_us(const searcher *s, const gir_strategy *strategy, layer_sums model) {
-  double count = (double)gir_micro_batch_count(strategy, s->batch),
-         stages = (double)strategy->mesh.of[GIR_PP];
-  if (most_chunks(s, strategy) > 1)
-    return count * model.busy_us / stages;
-  return model.busy_us / (1 - pow(1 - 1 / count, stages));
-}
-
-/* A stage with k micro-batches in flight has room for a k-th of its memory from each. */
-static bool has_room_for_activations(const searcher *s, const gir_strategy *strategy,
-                                     layer_sums model) {
-  int64_t count = gir_micro_batch_count(strategy, s->batch);
-  double room = 0;
-  for (int64_t in_flight = 1; in_flight <= strategy->mesh.of[GIR_PP]; in_flight++)
-    room += (double)target_of(s->space)->memory_bytes / (double)gir_min_i64(in_flight, count);
-  return model.kept_bytes <= room;
-}
-
-/* How near a candidate's plans come to fitting. */
-typedef enum fit { TOO_LARGE, FITS_BUT_FOR_GRADIENTS, FITS_BUT_FOR_ALLOCATOR, MAY_FIT } fit;
-
-static fit fit_of(const gir_target *target, const gir_plan *plan) {
-  const gir_memory *memory = &plan->memory;
-  gir_wide beyond = memory->peak.bytes + memory->context_bytes - target->memory_bytes;
-  return gir_memory_fits(memory, target)                    ? MAY_FIT
-         : beyond <= 0                                      ? FITS_BUT_FOR_ALLOCATOR
-         : beyond <= memory->peak.by_use[GIR_USE_GRADIENTS] ? FITS_BUT_FOR_GRADIENTS
-                                                            : TOO_LARGE;
-}
-
-static fit try_plan(searcher *s, const gir_strategy *strategy) {
+/* Gives the peak of its tensors, or of as many stages as showed that it is of no use. */
+static gir_usage try_plan(searcher *s, const gir_strategy *strategy) {
   gir_ranking *ranking = s->ranking;
   gir_plan plan;
   /* The leanest plan matters only until one fits. */
   gir_cutoffs cutoffs = {ranking->count > 0, time_to_beat_us(ranking, strategy)};
-  if (gir_planner_evaluate(&plan, s->planner, strategy, s->batch, &cutoffs, GIR_WEIGH_VERDICT,
+  if (gir_planner_evaluate(&plan, s->planner, strategy, s->batch, &cutoffs, GIR_WEIGH_TENSORS,
                            NULL) != GIR_OK)
-    return TOO_LARGE;
+    return (gir_usage){0};
   if (ranking->costed++ == 0 || plan.memory.peak.bytes < ranking->leanest.memory.peak.bytes)
     ranking->leanest = plan;
-  fit found = fit_of(target_of(s->space), &plan);
-  if (found == MAY_FIT)
-    rank(ranking, &plan);
-  return found;
+  if (plan.time_us < cutoffs.busy_us)
+    s->failed |= !GIR_VEC_PUSH(&s->finalists, ((finalist){plan, s->finalists.count}));
+  return plan.memory.peak;
+}
+
+static int compare_finalists(const void *left, const void *right) {
+  const finalist *a = left, *b = right;
+  if (a->plan.time_us != b->plan.time_us)
+    return a->plan.time_us < b->plan.time_us ? -1 : 1;
+  return a->turn < b->turn ? -1 : 1;
+}
+
+/* The allocator is slow, so it sees the fastest first, and only those that could still be shown. */
+static void rank_finalists(searcher *s) {
+  if (s->finalists.count > 0)
+    qsort(s->finalists.items, s->finalists.count, sizeof(finalist), compare_finalists);
+  for (size_t i = 0; i < s->finalists.count; i++) {
+    const gir_plan *plan = &s->finalists.items[i].plan;
+    gir_plan weighed;
+    if (plan->time_us < time_to_beat_us(s->ranking, &plan->strategy) &&
+        gir_plan_fits(&weighed, s->space, &plan->strategy, s->batch, NULL))
+      rank(s->ranking, plan);
+  }
+  s->finalists.count = 0;
 }
 
 /* Tries each interleaving and ZeRO stage, the plainest first so that it wins a tie. */
-static fit try_candidate(searcher *s, candidate *c, layer_sums model) {
+static void try_candidate(searcher *s, const gir_candidate *c, int64_t layers) {
   gir_strategy strategy = c->strategy;
-  fit best = TOO_LARGE;
-  bool is_settled = true; /* Every plan has fitted, so more recomputation cannot help. */
-  for (strategy.interleave = 1; strategy.interleave <= most_chunks(s, &strategy);
-       strategy.interleave++) {
-    if (!allows(s->options->interleave, strategy.interleave) ||
+  gir_usage least = {.bytes = -1};
+  int64_t given = s->options->interleave, most = gir_most_chunks(&strategy, layers, s->batch);
+  for (strategy.interleave = 1; strategy.interleave <= most; strategy.interleave++) {
+    if ((given && given != strategy.interleave) ||
         gir_planner_cut(s->planner, &strategy, s->batch, NULL) != GIR_OK)
       continue;
-    double least_us = least_time_as_cut_us(s, &strategy);
+    bool may_win = gir_least_time_as_cut_us(s->planner, &strategy, s->batch) <
+                   time_to_beat_us(s->ranking, &strategy);
     for (strategy.zero = 0; strategy.zero < GIR_ZERO_STAGE_COUNT; strategy.zero++) {
-      if (!allows_zero(s->options, &strategy))
+      if (!gir_allows_zero(s->options, &strategy))
         continue;
-      fit found =
-          least_us < time_to_beat_us(s->ranking, &strategy) ? try_plan(s, &strategy) : MAY_FIT;
-      is_settled &= found == MAY_FIT;
-      best = found > best ? found : best;
+      gir_usage peak = may_win ? try_plan(s, &strategy) : (gir_usage){0};
+      least = least.bytes < 0 || peak.bytes < least.bytes ? peak : least;
     }
   }
-  c->least_us = is_settled ? INFINITY : least_time_us(s, &c->strategy, model);
+  rank_finalists(s);
+  if (least.bytes > 0)
+    gir_bound_by_peak(s->candidates, &c->strategy, &least, s->space, s->batch);
+}
+
+static bool share_graph(const gir_candidate *a, const gir_candidate *b) {
+  return gir_share_piece(&a->strategy, &b->strategy) &&
+         a->strategy.recompute == b->strategy.recompute;
+}
+
+static void try_piece(searcher *s, gir_candidate *member) {
+  gir_candidate *c = member, *end = s->candidates.items + s->candidates.count;
+  gir_evidence known = {0};
+  while (c > s->candidates.items && share_graph(c - 1, member))
+    c--;
+  for (; c < end && share_graph(c, member); c++) {
+    if (is_open(s, c) && c->strategy.micro_batch != known.strategy.micro_batch &&
+        gir_planner_profile(NULL, s->planner, &c->strategy, NULL) == GIR_OK) {
+      known = gir_gather_evidence(s->planner, &c->strategy);
+      gir_bound_by_profile(s->candidates, &known, s->space, s->batch);
+    }
+    bool is_tried = is_open(s, c) && c->strategy.micro_batch == known.strategy.micro_batch;
+    c->is_closed = true;
+    if (is_tried)
+      try_candidate(s, c, known.layers);
+  }
+}
+
+/* NULL if none is open. */
+static gir_candidate *find_most_promising(const searcher *s) {
+  gir_candidate *best = NULL;
+  for (gir_candidate *c = s->candidates.items; c < s->candidates.items + s->candidates.count; c++)
+    if ((!best || c->least_us < best->least_us) && is_open(s, c))
+      best = c;
   return best;
-}
-
-static bool share_piece(const gir_strategy *a, const gir_strategy *b) {
-  return a->mesh.of[GIR_TP] == b->mesh.of[GIR_TP] && a->sequence_parallel == b->sequence_parallel;
-}
-
-static int64_t alignment(int64_t size) { return size & -size; }
-
-/* Later candidates with the same piece have no smaller micro-batch. A lone micro-batch needs no
- * room for the gradients of earlier ones. */
-static void bound_later_candidates(searcher *s, candidate *tried, fit found, layer_sums model) {
-  const candidate *end = s->candidates.items + s->candidates.count;
-  for (candidate *c = tried + 1; c < end && share_piece(&c->strategy, &tried->strategy); c++) {
-    bool is_lone = gir_micro_batch_count(&c->strategy, s->batch) == 1;
-    if (c->strategy.mesh.of[GIR_PP] == 1 && is_same_mesh(&c->strategy, &tried->strategy))
-      c->is_too_large |= found < (is_lone ? FITS_BUT_FOR_GRADIENTS : FITS_BUT_FOR_ALLOCATOR);
-    c->is_too_large |= s->ranking->count > 0 && !has_room_for_activations(s, &c->strategy, model);
-    if (alignment(c->strategy.micro_batch) >= alignment(tried->strategy.micro_batch))
-      c->least_us = fmax(c->least_us, least_time_us(s, &c->strategy, model));
-  }
-}
-
-static void try_candidates(searcher *s, gir_recompute recompute) {
-  for (size_t i = 0; i < s->candidates.count; i++)
-    s->candidates.items[i].is_too_large = false;
-  for (size_t i = 0; i < s->candidates.count; i++) {
-    candidate *c = &s->candidates.items[i];
-    c->strategy.recompute = recompute;
-    if (c->is_too_large || c->least_us >= time_to_beat_us(s->ranking, &c->strategy) ||
-        gir_planner_profile(NULL, s->planner, &c->strategy, NULL) != GIR_OK)
-      continue;
-    layer_sums model = {0};
-    for (size_t layer = 0; layer < s->planner->profile->layering.count; layer++)
-      add_layer(&model, &s->planner->profile->layers[layer]);
-    bound_later_candidates(s, c, try_candidate(s, c, model), model);
-  }
-}
-
-static int compare_candidates(const void *left, const void *right) {
-  const gir_strategy *a = &((const candidate *)left)->strategy;
-  const gir_strategy *b = &((const candidate *)right)->strategy;
-  const int64_t differences[] = {
-      a->mesh.of[GIR_TP] - b->mesh.of[GIR_TP], a->sequence_parallel - b->sequence_parallel,
-      a->micro_batch - b->micro_batch, a->mesh.of[GIR_PP] - b->mesh.of[GIR_PP]};
-  for (size_t i = 0; i < GIR_COUNT_OF(differences); i++)
-    if (differences[i] != 0)
-      return differences[i] < 0 ? -1 : 1;
-  return 0;
-}
-
-/* These three are false if memory is short. */
-static bool add_micro_batch(searcher *s, gir_strategy strategy, int64_t micro_batch) {
-  strategy.micro_batch = micro_batch;
-  if (!allows(s->options->micro_batch, micro_batch) ||
-      gir_check_batch(s->planner, &strategy, s->batch, NULL) != GIR_OK)
-    return true;
-  if (!s->options->sequence_parallel && !GIR_VEC_PUSH(&s->candidates, (candidate){strategy}))
-    return false;
-  strategy.sequence_parallel = true;
-  return strategy.mesh.of[GIR_TP] == 1 || GIR_VEC_PUSH(&s->candidates, (candidate){strategy});
-}
-
-static bool add_mesh(searcher *s, gir_strategy mesh) {
-  int64_t share = gir_replica_batch(&mesh, s->batch);
-  for (int64_t size = 1; size <= share / size; size++)
-    if (share % size == 0 && (!add_micro_batch(s, mesh, size) ||
-                              (size < share / size && !add_micro_batch(s, mesh, share / size))))
-      return false;
-  return true;
-}
-
-static bool list_candidates(searcher *s) {
-  const int64_t *given = s->options->mesh.of;
-  int64_t devices = s->ranking->devices;
-  for (int64_t tp = 1; tp <= devices; tp++) {
-    if (devices % tp != 0 || !allows_tp(s->space, tp, devices))
-      continue;
-    for (int64_t pp = 1; pp <= devices / tp; pp++) {
-      int64_t dp = devices / tp / pp;
-      gir_strategy mesh = {
-          {{[GIR_DP] = dp, [GIR_TP] = tp, [GIR_PP] = pp, [GIR_CP] = 1, [GIR_EP] = 1}},
-          .interleave = s->options->interleave};
-      if (dp * tp * pp == devices && allows(given[GIR_PP], pp) && allows(given[GIR_DP], dp) &&
-          !add_mesh(s, mesh))
-        return false;
-    }
-  }
-  if (s->candidates.count > 0)
-    qsort(s->candidates.items, s->candidates.count, sizeof(candidate), compare_candidates);
-  return true;
 }
 
 /* The search has asked only whether it fits. */
@@ -288,113 +166,45 @@ static gir_status weigh_in_full(gir_plan *plan, gir_search_space space, gir_diag
   return GIR_OK;
 }
 
+/* Plans that share a piece go together. The best is last, as its profile is wanted again. */
+static gir_status weigh_ranking(gir_ranking *ranking, gir_search_space space, gir_diags *diags) {
+  for (size_t first = ranking->count; first-- > 0;) {
+    const gir_strategy *own = &ranking->plans[first].strategy;
+    bool leads = true;
+    for (size_t i = 0; i < first; i++)
+      leads &= !gir_share_piece(&ranking->plans[i].strategy, own);
+    for (size_t i = ranking->count; leads && i-- > first;)
+      if (gir_share_piece(&ranking->plans[i].strategy, own))
+        GIR_TRY(weigh_in_full(&ranking->plans[i], space, diags));
+  }
+  return GIR_OK;
+}
+
 gir_status gir_rank_plans(gir_ranking *out, gir_search_space space, int64_t devices, int64_t batch,
                           gir_diags *diags) {
   *out = (gir_ranking){devices};
-  searcher s = {out, space, space.planner, options_of(space), batch};
-  bool has_room = list_candidates(&s);
-  /* The plans without recomputation come first, as they set the times to beat. */
-  for (gir_recompute recompute = 0; has_room && recompute < GIR_RECOMPUTE_COUNT; recompute++)
-    if (allows_recompute(s.options, recompute))
-      try_candidates(&s, recompute);
+  searcher s = {out, space, space.planner, gir_space_options(space), batch};
+  s.failed = !gir_list_candidates(&s.candidates, space, devices, batch);
+  for (gir_candidate *next; !s.failed && (next = find_most_promising(&s));)
+    try_piece(&s, next);
   GIR_VEC_FREE(&s.candidates);
-  for (size_t i = 0; has_room && i < out->count; i++)
-    GIR_TRY(weigh_in_full(&out->plans[i], space, diags));
-  return has_room ? GIR_OK : gir_out_of_memory(diags);
+  GIR_VEC_FREE(&s.finalists);
+  return s.failed ? gir_out_of_memory(diags) : weigh_ranking(out, space, diags);
 }
 
-static bool fits(gir_plan *out, gir_search_space space, const gir_strategy *strategy, int64_t batch,
-                 const gir_cutoffs *cutoffs) {
-  return allows_zero(options_of(space), strategy) &&
+bool gir_plan_fits(gir_plan *out, gir_search_space space, const gir_strategy *strategy,
+                   int64_t batch, const gir_cutoffs *cutoffs) {
+  return gir_allows_zero(gir_space_options(space), strategy) &&
          gir_planner_evaluate(out, space.planner, strategy, batch, cutoffs, GIR_WEIGH_VERDICT,
                               NULL) == GIR_OK &&
-         gir_memory_fits(&out->memory, target_of(space));
+         gir_memory_fits(&out->memory, gir_space_target(space));
 }
 
 bool gir_find_simpler_plan(gir_plan *out, gir_search_space space, const gir_plan *best) {
   gir_strategy strategy = best->strategy;
   for (strategy.zero = 0; strategy.zero < best->strategy.zero; strategy.zero++)
-    if (fits(out, space, &strategy, best->batch, &(gir_cutoffs){true, INFINITY}) &&
+    if (gir_plan_fits(out, space, &strategy, best->batch, &(gir_cutoffs){true, INFINITY}) &&
         100 * out->time_us <= (100 + GIR_TIE_PERCENT) * best->time_us)
       return weigh_in_full(out, space, NULL) == GIR_OK;
   return false;
-}
-
-static bool fits_with_some_zero(gir_search_space space, gir_strategy strategy, int64_t batch) {
-  gir_plan plan;
-  for (strategy.zero = 0; strategy.zero < GIR_ZERO_STAGE_COUNT; strategy.zero++)
-    if (fits(&plan, space, &strategy, batch, NULL))
-      return true;
-  return false;
-}
-
-/* With the batch rounded up until the strategy divides it, more replicas never need more memory. */
-static bool fits_if_rounded(gir_search_space space, gir_strategy strategy, gir_batch_rule rule) {
-  int64_t unit = strategy.mesh.of[GIR_DP] * strategy.micro_batch *
-                 (strategy.interleave > 1 ? strategy.mesh.of[GIR_PP] : 1);
-  int64_t batch = gir_batch_on(rule, gir_device_count(&strategy.mesh));
-  return fits_with_some_zero(space, strategy, gir_ceil_div(batch, unit) * unit);
-}
-
-/* The least dp up to `most` that fits, or 0. One replica is tried apart, as it has no buckets. */
-static int64_t fewest_replicas(gir_search_space space, gir_strategy strategy, gir_batch_rule rule,
-                               int64_t most) {
-  int64_t given = options_of(space)->mesh.of[GIR_DP], too_few = given ? given - 1 : 0,
-          *dp = &strategy.mesh.of[GIR_DP];
-  most = gir_min_i64(most, given ? given : rule.per_device ? most : rule.fixed);
-  *dp = 1;
-  if (too_few == 0 && most > 0 &&
-      fits_with_some_zero(space, strategy, gir_batch_on(rule, gir_device_count(&strategy.mesh))))
-    return 1;
-  *dp = most;
-  if (most <= too_few || !fits_if_rounded(space, strategy, rule))
-    return 0;
-  int64_t enough = most;
-  while (too_few + 1 < enough) {
-    *dp = too_few + (enough - too_few) / 2;
-    *(fits_if_rounded(space, strategy, rule) ? &enough : &too_few) = *dp;
-  }
-  for (*dp = enough; *dp <= most; ++*dp)
-    if (fits_with_some_zero(space, strategy, gir_batch_on(rule, gir_device_count(&strategy.mesh))))
-      return *dp;
-  return 0;
-}
-
-/* Lowers *fewest if that tp can. */
-static void try_pipelines(int64_t *fewest, gir_search_space space, gir_strategy strategy,
-                          gir_batch_rule rule) {
-  if (gir_planner_profile(NULL, space.planner, &strategy, NULL) != GIR_OK)
-    return;
-  int64_t longest =
-      gir_min_i64((int64_t)space.planner->profile->layering.count, MOST_STAGES_FOR_FEWEST);
-  int64_t tp = strategy.mesh.of[GIR_TP], *pp = &strategy.mesh.of[GIR_PP];
-  int64_t limit = allows_tp(space, tp, GIR_MAX_DEVICES) ? GIR_MAX_DEVICES
-                                                        : target_of(space)->model->gpus_per_node;
-  for (*pp = strategy.interleave > 1 ? 2 : 1; *pp <= longest; ++*pp) {
-    int64_t replica = tp * *pp, most = gir_min_i64(*fewest - 1, limit) / replica;
-    int64_t dp = allows(options_of(space)->mesh.of[GIR_PP], *pp)
-                     ? fewest_replicas(space, strategy, rule, most)
-                     : 0;
-    if (dp > 0)
-      *fewest = dp * replica;
-  }
-}
-
-/* Only the choices that need the least memory are tried. */
-int64_t gir_fewest_devices(gir_search_space space, gir_batch_rule batch) {
-  const gir_options *options = options_of(space);
-  gir_strategy strategy = {.mesh.of = {[GIR_CP] = 1, [GIR_EP] = 1},
-                           .micro_batch = gir_max_i64(options->micro_batch, 1),
-                           .interleave = gir_max_i64(options->interleave, 1),
-                           .recompute = fixes_recompute(options) ? (gir_recompute)options->recompute
-                                                                 : GIR_RECOMPUTE_FULL};
-  int64_t fewest = GIR_MAX_DEVICES + 1, given = options->mesh.of[GIR_TP],
-          *tp = &strategy.mesh.of[GIR_TP];
-  for (*tp = given ? given : target_of(space)->model->gpus_per_node;
-       *tp > options->sequence_parallel; --*tp) {
-    strategy.sequence_parallel = *tp > 1;
-    if (*tp < fewest && allows_tp(space, *tp, *tp))
-      try_pipelines(&fewest, space, strategy, batch);
-  }
-  return fewest > GIR_MAX_DEVICES ? 0 : fewest;
 }

@@ -1,0 +1,131 @@
+#include "cost/query/candidates.h"
+
+#include "ir/polynomial.h"
+
+#include <stdlib.h>
+
+typedef struct lister {
+  gir_candidates *list;
+  gir_search_space space;
+  const gir_options *options;
+  int64_t devices, batch;
+} lister;
+
+bool gir_allows_degree(gir_search_space space, gir_parallel_axis axis, int64_t degree,
+                       int64_t devices) {
+  int64_t given = gir_space_options(space)->mesh.of[axis];
+  int64_t node = gir_space_target(space)->model->gpus_per_node;
+  if (given || degree == 1)
+    return !given || degree == given;
+  switch (axis) {
+  case GIR_TP: /* Each group stays inside a node. */
+    return space.heads % degree == 0 && (node % degree == 0 || devices <= node);
+  case GIR_CP: /* Each device takes a part from either end. */
+    return space.length > 0 && space.length % (2 * degree) == 0;
+  case GIR_EP:
+    return space.experts > 0 && space.experts % degree == 0;
+  default:
+    return true;
+  }
+}
+
+bool gir_allows_zero(const gir_options *options, const gir_strategy *strategy) {
+  if (options->given.zero)
+    return strategy->zero == options->zero;
+  return strategy->zero == GIR_ZERO_OFF || gir_replicas_of(&strategy->mesh, false).devices > 1;
+}
+
+bool gir_allows_recompute(const gir_options *options, gir_recompute recompute) {
+  if (options->given.recompute || options->checkpoint)
+    return recompute == options->recompute;
+  return recompute != GIR_RECOMPUTE_ATTENTION || options->attention == GIR_ATTENTION_EAGER;
+}
+
+/* Devices that split several samples do the same work, and exchange less, if each takes some whole
+ * ones. But cp also spares a mixture without ep its sort. */
+static bool is_needless(const lister *l, const gir_strategy *strategy) {
+  const int64_t *given = l->options->mesh.of, *of = strategy->mesh.of;
+  bool is_free = !given[GIR_CP] && !given[GIR_DP] && !l->options->micro_batch;
+  return is_free && gir_gcd(of[GIR_CP], strategy->micro_batch) > 1 && l->space.planner->batch &&
+         (l->space.experts == 0 || of[GIR_EP] > 1);
+}
+
+/* These are false if memory is short. */
+static bool add_recomputations(const lister *l, gir_strategy strategy) {
+  for (strategy.recompute = 0; strategy.recompute < GIR_RECOMPUTE_COUNT; strategy.recompute++)
+    if (gir_allows_recompute(l->options, strategy.recompute) &&
+        !GIR_VEC_PUSH(l->list, (gir_candidate){strategy}))
+      return false;
+  return true;
+}
+
+static bool add_micro_batch(const lister *l, gir_strategy strategy, int64_t micro_batch) {
+  strategy.micro_batch = micro_batch;
+  if ((l->options->micro_batch && l->options->micro_batch != micro_batch) ||
+      is_needless(l, &strategy) ||
+      gir_check_batch(l->space.planner, &strategy, l->batch, NULL) != GIR_OK)
+    return true;
+  if (!l->options->sequence_parallel && !gir_experts_split_tokens(&strategy.mesh) &&
+      !add_recomputations(l, strategy))
+    return false;
+  strategy.sequence_parallel = true;
+  return strategy.mesh.of[GIR_TP] == 1 || add_recomputations(l, strategy);
+}
+
+static bool add_mesh(const lister *l, gir_degrees mesh) {
+  gir_strategy s = {mesh, .interleave = l->options->interleave,
+                    .context_method = gir_choose_context_method(l->space.planner, &mesh)};
+  int64_t share = gir_replica_batch(&s, l->batch);
+  for (int64_t size = 1; size <= share / size; size++)
+    if (share % size == 0 && (!add_micro_batch(l, s, size) ||
+                              (size < share / size && !add_micro_batch(l, s, share / size))))
+      return false;
+  return true;
+}
+
+/* Chooses the axes from that turn on. `left` is what the earlier ones leave of the devices. */
+static bool add_meshes(const lister *l, gir_degrees mesh, size_t turn, int64_t left) {
+  static const gir_parallel_axis order[] = {GIR_PP, GIR_TP, GIR_CP, GIR_DP, GIR_EP};
+  if (turn == GIR_COUNT_OF(order))
+    return add_mesh(l, mesh);
+  gir_parallel_axis axis = order[turn];
+  int64_t whole = axis == GIR_EP ? l->devices / mesh.of[GIR_PP] : left;
+  for (int64_t small = 1; small <= whole / small; small++) {
+    int64_t divisors[] = {small, whole / small};
+    for (size_t i = 0; whole % small == 0 && i <= (small < divisors[1]); i++) {
+      mesh.of[axis] = divisors[i];
+      if ((axis != GIR_DP || divisors[i] == left) &&
+          gir_allows_degree(l->space, axis, divisors[i], l->devices) &&
+          !add_meshes(l, mesh, turn + 1, whole / divisors[i]))
+        return false;
+    }
+  }
+  return true;
+}
+
+static int compare_candidates(const void *left, const void *right) {
+  const gir_strategy *a = &((const gir_candidate *)left)->strategy;
+  const gir_strategy *b = &((const gir_candidate *)right)->strategy;
+  const int64_t *of_a = a->mesh.of, *of_b = b->mesh.of;
+  const int64_t differences[] = {(int64_t)a->recompute - b->recompute,
+                                 of_a[GIR_TP] - of_b[GIR_TP],
+                                 of_a[GIR_CP] - of_b[GIR_CP],
+                                 of_b[GIR_EP] - of_a[GIR_EP],
+                                 a->sequence_parallel - b->sequence_parallel,
+                                 a->micro_batch - b->micro_batch,
+                                 of_a[GIR_PP] - of_b[GIR_PP]};
+  for (size_t i = 0; i < GIR_COUNT_OF(differences); i++)
+    if (differences[i] != 0)
+      return differences[i] < 0 ? -1 : 1;
+  return 0;
+}
+
+bool gir_list_candidates(gir_candidates *out, gir_search_space space, int64_t devices,
+                         int64_t batch) {
+  lister l = {out, space, gir_space_options(space), devices, batch};
+  if (!add_meshes(&l, (gir_degrees){0}, 0, devices))
+    return false;
+  if (out->count > 0)
+    qsort(out->items, out->count, sizeof *out->items, compare_candidates);
+  return true;
+}
