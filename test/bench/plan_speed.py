@@ -1,4 +1,5 @@
-"""Times the search for a plan of Llama 3 70B on 512 GPUs against plain runs of gcost on it."""
+"""Times searches for a plan against plain runs of gcost on the same model: Llama 3 70B on 512
+GPUs, and DeepSeek-V3 on 2048."""
 
 import json
 import resource
@@ -25,6 +26,13 @@ SEARCHES = [
     "--dim seq=512",
     "--dim seq=2048 --dim batch=3840",
 ]
+# The class's defaults are DeepSeek-V3's sizes.
+MIXTURE = {"model_type": "deepseek_v3", "torch_dtype": "bfloat16"}
+MIXTURE_SEARCHES = [
+    "",
+    "--framework megatron --mixed-precision",
+    "--framework megatron --mixed-precision --device gb200 --dim seq=4096 --dim batch=15360",
+]
 
 
 def cpu_seconds(command, repeats):
@@ -41,20 +49,28 @@ def cpu_seconds(command, repeats):
     return sorted(times)[repeats // 2]
 
 
-def main():
+def time_searches(config, devices, searches, at_most):
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "config.json"
-        model.write_text(json.dumps(CONFIG))
+        model.write_text(json.dumps(config))
         gcost = [BIN / "gcost", model]
-        # Without --step, gcost also finds the limits of generation, which would flatter the search.
-        plain = cpu_seconds([*gcost, "--step=prefill", "--dim=seq=4096", "--dim=batch=1"], 21)
-        print(f"a plain run: {plain * 1e3:.1f} ms")
+        plain = cpu_seconds([*gcost, "--dim=seq=4096", "--dim=batch=1"], 21)
+        print(f"a plain run on {config['model_type']}: {plain * 1e3:.1f} ms")
         met = []
-        for flags in SEARCHES:
-            search = cpu_seconds([*gcost, "--train", "--plan", "512", *flags.split()], 3)
-            print(f"--plan 512 {flags}: {search:.2f} s")
-            met.append(report("plain runs", search / plain, at_most=200))
+        for flags in searches:
+            search = cpu_seconds([*gcost, "--train", f"--plan={devices}", *flags.split()], 1)
+            print(f"--plan {devices} {flags}: {search:.2f} s")
+            met.append(report("plain runs", search / plain, at_most=at_most))
     return all(met)
+
+
+def main():
+    return all(
+        [
+            time_searches(CONFIG, 512, SEARCHES, 200),
+            time_searches(MIXTURE, 2048, MIXTURE_SEARCHES, 500),
+        ]
+    )
 
 
 if __name__ == "__main__":

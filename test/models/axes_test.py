@@ -167,5 +167,97 @@ class Collectives(Folder):
         self.assertEqual(self.moved("llama", "cp=2 --all-to-all"), {"all_to_all": 8})
 
 
+class Costs(Folder):
+    """Qwen3-30B-A3B's sizes, in four layers."""
+
+    LAYERS, WIDTH, EXPERTS, PICKS, FEATURES, LENGTH = 4, 2048, 128, 8, 768, 4096
+
+    def cost(self, flags, batch=16):
+        model = self.config(
+            "qwen3_moe",
+            num_hidden_layers=self.LAYERS,
+            hidden_size=self.WIDTH,
+            num_experts=self.EXPERTS,
+            num_experts_per_tok=self.PICKS,
+            moe_intermediate_size=self.FEATURES,
+            num_attention_heads=32,
+            num_key_value_heads=4,
+            head_dim=128,
+            vocab_size=8192,
+        )
+        flags = ["--framework=megatron", "--mixed-precision", *flags.split()]
+        return harness.cost(model, *flags, dims={"batch": batch, "seq": self.LENGTH})
+
+    def test_experts_share_their_state_among_their_own_replicas(self):
+        got = self.cost("--mesh dp=8,cp=2,ep=4 --zero 1 --micro-batch 1")
+        experts = self.LAYERS * self.EXPERTS * 3 * self.WIDTH * self.FEATURES
+        params = got["plan"]["model_params"]
+        self.assertEqual(got["plan"]["devices"], 16)
+        self.assertEqual(got["total"]["params"], params - experts + experts // 4)
+        # A master weight and two moments, of which each device ends up with a sixteenth.
+        self.assertEqual(got["plan"]["stages"][0]["optimizer_state"], 12 * params // 16)
+
+    def test_the_all_to_all_pays_for_the_network(self):
+        """Four times a layer, half of the rows leave a node at 50 GB/s at the most."""
+        rows = self.LENGTH * self.PICKS * self.WIDTH * 2
+        across, within = (self.cost(f"--mesh dp=16,ep={ep}") for ep in (16, 8))
+        self.assertGreater(across["total"]["comm_us"], 4 * self.LAYERS * rows / 2 / 50e3)
+        self.assertGreater(across["plan"]["ep_exposed_us"], 2 * within["plan"]["ep_exposed_us"])
+        self.assertEqual(across["plan"]["across_network"], ["dp", "ep"])
+        self.assertEqual(within["plan"]["across_network"], ["dp"])
+
+    def test_a_rack_holds_64_of_a_power_of_two(self):
+        for mesh, across in ("dp=64,ep=64", []), ("dp=32,pp=4,ep=32", ["pp"]):
+            got = self.cost(f"--device gb200 --mesh {mesh}", batch=128)
+            self.assertEqual(got["plan"]["across_network"], across)
+
+    def test_a_ring_hides_its_exchanges_and_halves_causal_work(self):
+        ring, heads = (
+            self.cost(f"--mesh cp=2,ep=2 --context-parallel {how}", batch=4)["plan"]
+            for how in ("ring", "all-to-all")
+        )
+        self.assertLess(ring["cp_exposed_us"], heads["cp_exposed_us"] / 4)
+        self.assertAlmostEqual(ring["compute_us"] / heads["compute_us"], 1, delta=0.05)
+
+    def test_utilisation_counts_causal_attention_as_half(self):
+        heads, key_heads = 32 * 128, 4 * 128
+        routed = 3 * self.PICKS * self.FEATURES + self.EXPERTS
+        layer = self.WIDTH * (2 * heads + 2 * key_heads + routed) + heads * self.LENGTH
+        flops = 6 * (self.LAYERS * layer + self.WIDTH * 8192)
+        for flags in "", "--attention eager":
+            plan = self.cost(f"--mesh dp=16,ep=8 {flags}")["plan"]
+            expected = flops * plan["tokens_per_s"] / 16 / 989e12
+            self.assertAlmostEqual(plan["utilisation"] / expected, 1, delta=1e-3)
+
+    def test_days_and_dollars(self):
+        plan = self.cost("--mesh dp=16,ep=8 --tokens 1.5T --price $2.50")["plan"]
+        days = 1.5e12 / (16 * self.LENGTH) * plan["time_us"] / 86400e6
+        self.assertAlmostEqual(plan["days"] / days, 1, places=5)
+        self.assertAlmostEqual(plan["cost_usd"] / (days * 24 * 16 * 2.5), 1, places=5)
+
+    def test_launch_flags(self):
+        flags = self.cost("--mesh dp=2,tp=2,pp=3,cp=2,ep=8 --zero 1")["plan"]["launch_flags"]
+        for flag in [
+            "--tensor-model-parallel-size 2 --sequence-parallel",
+            "--context-parallel-size 2 --cp-comm-type a2a",
+            "--expert-model-parallel-size 8",
+            "--expert-tensor-parallel-size 1",
+            "--use-distributed-optimizer",
+            "--micro-batch-size 1 --global-batch-size 16 --seq-length 4096 --bf16",
+        ]:
+            self.assertIn(flag, flags)
+        layout = re.search(r"layout 'Et\*(\d)\|t\*(\d)\|t\*(\d),L'", flags)
+        self.assertEqual(sum(map(int, layout.groups())), self.LAYERS)
+
+    def test_meshes_that_cannot_be(self):
+        for model_type, mesh, cause in [
+            ("qwen3_moe", "dp=4,ep=8", "must divide dp x tp x cp, which is 4"),
+            ("qwen3_moe", "dp=3,ep=3", "ep=3 does not divide the 8 experts"),
+            ("llama", "dp=2,ep=2", "needs a mixture of experts"),
+        ]:
+            done = harness.run("gcost", self.config(model_type), "--mesh", mesh, status=2)
+            self.assertIn(cause, done.stderr)
+
+
 if __name__ == "__main__":
     unittest.main()

@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { LAYERS = 4, SEEDS = 12 };
 
@@ -19,12 +20,13 @@ typedef struct problem {
   const char *flags;
 } problem;
 
-static gir_graph *read_model(void) {
+static gir_graph *read_config(const char *text) {
   gir_graph *graph;
-  CU_ASSERT_EQUAL_FATAL(gir_graph_parse(&graph, config, strlen(config), "config.json", NULL),
-                        GIR_OK);
+  CU_ASSERT_EQUAL_FATAL(gir_graph_parse(&graph, text, strlen(text), "config.json", NULL), GIR_OK);
   return graph;
 }
+
+static gir_graph *read_model(void) { return read_config(config); }
 
 /* NULL if the flags are refused. */
 static gir_cost *cost_with(const problem *p, const char *flags) {
@@ -62,20 +64,20 @@ static double time_with(const problem *p, const char *flags) {
   return time_us;
 }
 
-static double best_on_mesh(const problem *p, int64_t dp, int64_t tp, int64_t pp) {
+static double best_on_mesh(const problem *p, int64_t dp, int64_t tp, int64_t pp, int64_t cp) {
   int64_t share = gir_ceil_div(p->batch, dp), chunk_choices = pp > 1 ? LAYERS / pp : 1;
   int64_t choices = share * chunk_choices * 2 * GIR_RECOMPUTE_COUNT * GIR_ZERO_STAGE_COUNT;
   double best_us = INFINITY;
   for (int64_t i = 0; i < choices; i++) {
     int64_t zero = i % 4, recompute = i / 4 % 3, sequence = i / 12 % 2;
     int64_t chunks = i / 24 % chunk_choices + 1, micro_batch = i / 24 / chunk_choices + 1;
-    if (share % micro_batch != 0 || (sequence && tp == 1) || (zero && dp == 1))
+    if (share % micro_batch != 0 || (sequence && tp == 1) || (zero && dp * cp == 1))
       continue;
     char flags[192];
     snprintf(flags, sizeof flags,
-             "--mesh dp=%" PRId64 ",tp=%" PRId64 ",pp=%" PRId64 " --zero %" PRId64
+             "--mesh dp=%" PRId64 ",tp=%" PRId64 ",pp=%" PRId64 ",cp=%" PRId64 " --zero %" PRId64
              " --micro-batch %" PRId64 " --interleave %" PRId64 " --recompute %.*s%s",
-             dp, tp, pp, zero, micro_batch, chunks,
+             dp, tp, pp, cp, zero, micro_batch, chunks,
              GIR_TEXT_ARGS(gir_choice_name("recompute", (unsigned)recompute)),
              sequence ? " --sequence-parallel" : "");
     best_us = fmin(best_us, time_with(p, flags));
@@ -96,10 +98,14 @@ static double ranked_time(const gir_ranking *ranking, int64_t tp, int64_t pp) {
 
 /* There are fewer meshes than places in the ranking, so it has all that fit. */
 static void check_ranking(const problem *p, const gir_ranking *ranking) {
-  for (int64_t tp = 1; tp <= p->devices; tp++)
-    for (int64_t pp = 1; pp <= LAYERS; pp++)
-      if (p->devices % (tp * pp) == 0)
-        CU_ASSERT(ranked_time(ranking, tp, pp) == best_on_mesh(p, p->devices / tp / pp, tp, pp));
+  for (int64_t tp = 1; tp <= p->devices; tp++) {
+    for (int64_t pp = 1; pp <= LAYERS; pp++) {
+      double best_us = INFINITY;
+      for (int64_t cp = 1; p->devices % (tp * pp * cp) == 0; cp *= 2)
+        best_us = fmin(best_us, best_on_mesh(p, p->devices / tp / pp / cp, tp, pp, cp));
+      CU_ASSERT(ranked_time(ranking, tp, pp) == best_us);
+    }
+  }
   for (size_t i = 1; i < ranking->count; i++)
     CU_ASSERT(ranking->plans[i - 1].time_us <= ranking->plans[i].time_us);
 }
@@ -177,15 +183,17 @@ typedef GIR_VEC(gir_plan) plan_list;
 
 static void add_plans(plan_list *all, gir_planner *planner, gir_strategy s, const problem *p) {
   const gir_options *options = &planner->scenario->options;
-  int64_t *of = s.mesh.of;
-  for (of[GIR_PP] = 1; of[GIR_PP] * of[GIR_TP] <= p->devices; of[GIR_PP]++) {
-    of[GIR_DP] = p->devices / of[GIR_TP] / of[GIR_PP];
+  int64_t *of = s.mesh.of, piece = of[GIR_TP] * of[GIR_CP];
+  for (of[GIR_PP] = 1; of[GIR_PP] * piece <= p->devices; of[GIR_PP]++) {
+    of[GIR_DP] = p->devices / piece / of[GIR_PP];
     for (int i = 0; i < 3 * GIR_ZERO_STAGE_COUNT; i++) {
       s.interleave = 1 + i / GIR_ZERO_STAGE_COUNT;
       s.zero = (gir_zero_stage)(i % GIR_ZERO_STAGE_COUNT);
       gir_plan plan;
-      if (gir_device_count(&s.mesh) == p->devices && (of[GIR_PP] > 1 || s.interleave == 1) &&
-          (options->given.zero ? s.zero == options->zero : of[GIR_DP] > 1 || s.zero == 0) &&
+      if (gir_device_count(&s.mesh) == p->devices && of[GIR_DP] * piece % of[GIR_EP] == 0 &&
+          (of[GIR_PP] > 1 || s.interleave == 1) &&
+          (options->given.zero ? s.zero == options->zero
+                               : of[GIR_DP] * of[GIR_CP] > 1 || s.zero == 0) &&
           (!options->interleave || s.interleave == options->interleave) &&
           gir_planner_evaluate(&plan, planner, &s, p->batch, &(gir_cutoffs){false, INFINITY},
                                GIR_WEIGH_ALL, NULL) == GIR_OK)
@@ -194,17 +202,24 @@ static void add_plans(plan_list *all, gir_planner *planner, gir_strategy s, cons
   }
 }
 
-static plan_list list_all_plans(gir_planner *planner, const problem *p) {
-  plan_list all = {0};
-  for (int64_t tp = 1; tp <= p->devices; tp *= 2) {
-    for (int i = 0; i < (tp > 1 ? 4 : 2); i++) {
-      gir_strategy s = {.mesh.of = {[GIR_TP] = tp, [GIR_CP] = 1, [GIR_EP] = 1},
-                        .recompute = i % 2 ? GIR_RECOMPUTE_FULL : GIR_RECOMPUTE_NONE,
-                        .sequence_parallel = i / 2};
-      for (s.micro_batch = 1; s.micro_batch <= p->batch; s.micro_batch++)
-        add_plans(&all, planner, s, p);
-    }
+static void add_piece(plan_list *all, gir_planner *planner, gir_degrees mesh, const problem *p) {
+  for (int i = gir_experts_split_tokens(&mesh) ? 2 : 0; i < (mesh.of[GIR_TP] > 1 ? 4 : 2); i++) {
+    gir_strategy s = {mesh, .recompute = i % 2 ? GIR_RECOMPUTE_FULL : GIR_RECOMPUTE_NONE,
+                      .sequence_parallel = i / 2,
+                      .context_method = gir_choose_context_method(planner, &mesh)};
+    for (s.micro_batch = 1; s.micro_batch <= p->batch; s.micro_batch++)
+      add_plans(all, planner, s, p);
   }
+}
+
+/* Only a mixture on tokens has a cp and an ep to try. */
+static plan_list list_all_plans(gir_planner *planner, const problem *p, bool has_all_axes) {
+  plan_list all = {0};
+  int64_t most = has_all_axes ? p->devices : 1;
+  for (int64_t tp = 1; tp <= p->devices; tp *= 2)
+    for (int64_t cp = 1; cp <= most && tp * cp <= p->devices; cp *= 2)
+      for (int64_t ep = 1; ep <= most; ep *= 2)
+        add_piece(&all, planner, (gir_degrees){{[GIR_TP] = tp, [GIR_CP] = cp, [GIR_EP] = ep}}, p);
   return all;
 }
 
@@ -235,7 +250,7 @@ static void check_tight_devices(problem p) {
   gir_job job;
   CU_ASSERT_EQUAL_FATAL(gir_job_open(&job, p.graph, NULL, &cost->scenario, &target, NULL), GIR_OK);
   gir_job_bind(&job, &job.pricer);
-  plan_list all = list_all_plans(&job.planner, &p);
+  plan_list all = list_all_plans(&job.planner, &p, false);
   for (size_t size = 0; size < SIZES; size++) {
     target.memory_bytes = (int64_t)all.items[size * 7919 % all.count].memory.needed_bytes;
     gir_ranking ranking;
@@ -259,6 +274,62 @@ static void nothing_is_skipped_that_only_just_fits(void) {
                                   .flags = flags[seed % GIR_COUNT_OF(flags)]});
 }
 
-CU_TestInfo unit_tests[] = {UNIT_TEST(the_search_equals_enumeration),
+static const char mixture[] =
+    "{\"model_type\": \"qwen3_moe\", \"num_hidden_layers\": 2, \"hidden_size\": 4096,"
+    " \"num_attention_heads\": 32, \"num_key_value_heads\": 8, \"head_dim\": 128,"
+    " \"num_experts\": 32, \"num_experts_per_tok\": 4, \"moe_intermediate_size\": 2048,"
+    " \"vocab_size\": 8192}";
+
+static int compare_times(const void *left, const void *right) {
+  double a = ((const gir_plan *)left)->time_us, b = ((const gir_plan *)right)->time_us;
+  return (a > b) - (a < b);
+}
+
+/* Gives a bit for each axis that some ranked plan uses. */
+static unsigned check_all_axes(problem p) {
+  gir_cost *cost = search(&p);
+  const gir_ranking *ranking = &cost->search->ranking;
+  gir_job job;
+  CU_ASSERT_EQUAL_FATAL(gir_job_open(&job, p.graph, NULL, &cost->scenario, &cost->target, NULL),
+                        GIR_OK);
+  gir_job_set_dim(&job, "seq", p.seq);
+  gir_job_bind(&job, &job.pricer);
+  plan_list all = list_all_plans(&job.planner, &p, true);
+  qsort(all.items, all.count, sizeof *all.items, compare_times);
+  size_t place = 0;
+  unsigned used = 0;
+  for (const gir_plan *plan = all.items; plan < all.items + all.count && place < GIR_RANKED_PLANS;
+       plan++) {
+    const int64_t *of = plan->strategy.mesh.of;
+    bool is_new = gir_memory_fits(&plan->memory, &cost->target);
+    for (size_t i = 0; i < place; i++)
+      is_new &= !is_on_mesh(&ranking->plans[i], of[GIR_TP], of[GIR_PP]) ||
+                ranking->plans[i].strategy.mesh.of[GIR_EP] != of[GIR_EP];
+    if (!is_new)
+      continue;
+    CU_ASSERT(ranking->plans[place++].time_us == plan->time_us);
+    for (gir_parallel_axis axis = 0; axis < GIR_PARALLEL_AXES; axis++)
+      used |= (unsigned)(of[axis] > 1) << axis;
+  }
+  CU_ASSERT_EQUAL(ranking->count, place);
+  CU_ASSERT(ranking->costed < all.count / 2);
+  check_flags(&p, cost, ranking);
+  GIR_VEC_FREE(&all);
+  gir_job_close(&job);
+  gir_cost_free(cost);
+  gir_graph_free(p.graph);
+  return used;
+}
+
+static void the_search_equals_enumeration_on_five_axes(void) {
+  unsigned used =
+      check_all_axes((problem){read_config(mixture), 8, 2, 32768, "--framework megatron"}) |
+      check_all_axes((problem){read_config(mixture), 8, 8, 8192, "--mask none"}) |
+      check_all_axes((problem){read_config(mixture), 8, 16, 1024, "--framework megatron"});
+  CU_ASSERT_EQUAL(used, (1U << GIR_PARALLEL_AXES) - 1);
+}
+
+CU_TestInfo unit_tests[] = {UNIT_TEST(the_search_equals_enumeration_on_five_axes),
+                            UNIT_TEST(the_search_equals_enumeration),
                             UNIT_TEST(nothing_is_skipped_that_only_just_fits),
                             UNIT_TEST(no_fewer_devices_than_the_fewest_will_do), CU_TEST_INFO_NULL};

@@ -33,9 +33,21 @@ gir_collective_shape gir_collective_shape_of(const gir_graph *graph, const gir_o
   return (gir_collective_shape){kind, (double)whole, {devices}, gir_op_dim(op, "stride")};
 }
 
+/* A job is given the same part of each rack, and one that its groups tile: 64 of 72, say. */
 gir_device_group gir_group_with_stride(const gir_gpu *gpu, int64_t devices, int64_t stride) {
-  return (gir_device_group){devices,
-                            gir_min_i64(devices, gir_ceil_div(gpu->gpus_per_node, stride))};
+  int64_t most = gir_min_i64(devices, gpu->gpus_per_node / stride);
+  for (int64_t members = most; gir_has_racks(gpu) && 2 * members > most; members--)
+    if (devices % members == 0)
+      return (gir_device_group){devices, members};
+  most = gir_has_racks(gpu) ? gir_max_i64(most, 1) : gir_ceil_div(gpu->gpus_per_node, stride);
+  return (gir_device_group){devices, gir_min_i64(devices, most)};
+}
+
+bool gir_share_node(const gir_gpu *gpu, gir_axis_group blocks, int64_t first, int64_t last) {
+  int64_t node = gpu->gpus_per_node;
+  if (gir_has_racks(gpu) && blocks.stride <= node)
+    node = blocks.stride * gir_group_with_stride(gpu, blocks.devices, blocks.stride).per_node;
+  return first * blocks.stride / node == ((last + 1) * blocks.stride - 1) / node;
 }
 
 double gir_link_bytes_per_us(const gir_gpu *gpu, double devices) {

@@ -105,6 +105,7 @@ const gir_framework gir_framework_compile = {
     .title = "torch.compile",
     .assumption = "The model compiles for fixed shapes, in the default mode and without graph "
                   "breaks. The time and memory of compiling it are not counted.",
+    .launcher = {"torchtitan", gir_torchtitan_flags, "--compile.enable"},
     .optimizer = GIR_ADAMW,
     .uses_sdpa = true,
     .token_pause_us = GIR_TOKEN_PAUSE_US,

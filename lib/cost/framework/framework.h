@@ -5,6 +5,7 @@
 
 #include "cost/framework/dispatch.h"
 #include "cost/framework/fusion/fused_ops.h"
+#include "cost/framework/launcher.h"
 #include "cost/framework/optimizer.h"
 #include "cost/model/settings.h"
 #include "passes/pass.h"
@@ -36,6 +37,7 @@ typedef struct gir_replication {
 typedef struct gir_framework {
   const char *name, *title; /* "megatron", and "Megatron-LM" for a sentence. */
   const char *assumption;   /* NULL, or a sentence for every report. */
+  gir_launcher launcher;    /* Zeroed if it does not train. */
 
   /* Its defaults. */
   gir_launch launch;

@@ -161,6 +161,7 @@ static const gir_update_kernel before_update[] = {
 const gir_framework gir_framework_megatron = {
     .name = "megatron",
     .title = "Megatron-LM",
+    .launcher = {"Megatron-LM's pretrain_gpt.py", gir_megatron_flags},
     .optimizer = GIR_ADAMW_FUSED,
     .packs_sequences = true,
     .passes = fusions,

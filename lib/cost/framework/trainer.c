@@ -10,6 +10,7 @@ static const gir_update_kernel clip_gradients[] = {
 const gir_framework gir_framework_trainer = {
     .name = "trainer",
     .title = "transformers' Trainer",
+    .launcher = {"TrainingArguments", gir_trainer_flags},
     .optimizer = GIR_ADAMW_FUSED,
     GIR_EAGER_PYTORCH,
     .before_update = clip_gradients,

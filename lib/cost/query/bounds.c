@@ -100,8 +100,8 @@ static bool is_finer(const gir_strategy *other, const gir_strategy *known, gir_s
 
 /* The other's tokens in a micro-batch on one device, as a share of the known ones. */
 static double token_share(const gir_strategy *other, const gir_strategy *known) {
-  return (double)other->micro_batch / (double)known->micro_batch *
-         (double)known->mesh.of[GIR_CP] / (double)other->mesh.of[GIR_CP];
+  return (double)other->micro_batch / (double)known->micro_batch * (double)known->mesh.of[GIR_CP] /
+         (double)other->mesh.of[GIR_CP];
 }
 
 /* The experts' all-to-alls are priced anew, as the group and the bytes are known. */
@@ -111,8 +111,8 @@ static double least_exchange_us(const gir_strategy *other, const gir_evidence *k
   if (known->exchanges == 0 || tp % ep == 0)
     return 0;
   double share = token_share(other, &known->strategy);
-  gir_collective_shape each = {GIR_ALL_TO_ALL, share * known->exchanged_bytes / known->exchanges,
-                               {ep}, 1};
+  gir_collective_shape each = {
+      GIR_ALL_TO_ALL, share * known->exchanged_bytes / known->exchanges, {ep}, 1};
   return fmax(known->exchanges * gir_price_collective(pricer, each).time_us -
                   share * known->hidden_exchange_us,
               0);
@@ -171,10 +171,11 @@ void gir_bound_by_peak(gir_candidates all, const gir_strategy *known, const gir_
       if (other->mesh.of[GIR_PP] == 1 && other->micro_batch >= known->micro_batch)
         bytes = (double)peak->bytes - spared;
     } else if (is_finer(other, known, space)) {
-      bool keeps_as_much = other->recompute <= known->recompute &&
-                           count >= gir_micro_batch_count(known, batch);
-      bytes = (1 - MEMORY_SLACK) * (state + gradients - spared +
-                                    keeps_as_much * activations * fmin(token_share(other, known), 1));
+      bool keeps_as_much =
+          other->recompute <= known->recompute && count >= gir_micro_batch_count(known, batch);
+      bytes =
+          (1 - MEMORY_SLACK) * (state + gradients - spared +
+                                keeps_as_much * activations * fmin(token_share(other, known), 1));
     }
     c->least_bytes = fmax(c->least_bytes, bytes);
   }

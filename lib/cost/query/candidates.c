@@ -42,12 +42,14 @@ bool gir_allows_recompute(const gir_options *options, gir_recompute recompute) {
 }
 
 /* Devices that split several samples do the same work, and exchange less, if each takes some whole
- * ones. But cp also spares a mixture without ep its sort. */
+ * ones. But a mixture without ep is spared its sort by some cp, so there the least is kept. */
 static bool is_needless(const lister *l, const gir_strategy *strategy) {
   const int64_t *given = l->options->mesh.of, *of = strategy->mesh.of;
+  int64_t common = gir_gcd(of[GIR_CP], strategy->micro_batch);
   bool is_free = !given[GIR_CP] && !given[GIR_DP] && !l->options->micro_batch;
-  return is_free && gir_gcd(of[GIR_CP], strategy->micro_batch) > 1 && l->space.planner->batch &&
-         (l->space.experts == 0 || of[GIR_EP] > 1);
+  bool spares_sort = l->space.experts > 0 && of[GIR_EP] == 1 && common == of[GIR_CP] &&
+                     (common == 2 || common % 2 == 1);
+  return is_free && l->space.planner->batch && common > 1 && !spares_sort;
 }
 
 /* These are false if memory is short. */

@@ -3,8 +3,10 @@
 #include "cost/model/rates.h"
 #include "cost/query/queries.h"
 #include "cost/scenario/as_run.h"
+#include "ops/ops.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 static void explain_assumed_dims(const gir_job *job, gir_diags *diags) {
@@ -35,6 +37,37 @@ static gir_status try_step(gir_plan *plan, gir_jobs jobs, const gir_cost_request
   GIR_TRY(gir_job_try(plan, jobs.items, diags));
   bool fits = gir_memory_fits(&plan->memory, jobs.items->target);
   return gir_weigh_followers(&plan->memory, &fits, jobs, GIR_WEIGH_ALL, diags);
+}
+
+/* What causal masks spare of a forward pass: half of the scores, and with a window more. */
+static double count_masked_flops(const gir_graph *graph) {
+  enum { LENGTH_DIM = 2 };
+  double flops = 0;
+  GIR_FOR_EACH_OP (op, graph) {
+    if (!gir_op_is(op, &gir_op_attention) || op->tags->phase != GIR_PHASE_FORWARD ||
+        !gir_op_bool(op, "causal"))
+      continue;
+    gir_dim length = gir_op_operand_type(graph, op, 1)->dims[LENGTH_DIM];
+    if (length < 2 || length != gir_op_operand_type(graph, op, 0)->dims[LENGTH_DIM])
+      continue;
+    double window = (double)gir_op_dim(op, "window");
+    double seen = window > 0 ? fmin(window / (double)length, 1) : 1;
+    double kept = gir_op_bool(op, "chunked") ? seen / 2 : seen * (1 - seen / 2);
+    flops += (1 - kept) * (double)gir_op_matmul_flops(graph, op);
+  }
+  return flops;
+}
+
+/* Passes may turn causality into a mask, or find it in an export. A backward pass has twice the
+ * products. */
+static gir_status discount_masks(gir_model_facts *model, const gir_graph *whole, gir_job *job,
+                                 const gir_strategy *strategy, int64_t samples, gir_diags *diags) {
+  gir_graph *form;
+  GIR_TRY(gir_planner_bind(&form, &job->planner, job->settled.graph, strategy, diags));
+  model->matmul_flops_per_sample -= fmax(count_masked_flops(form), count_masked_flops(whole)) *
+                                    (job->scenario.options.train ? 3 : 1) / (double)samples;
+  gir_graph_free(form);
+  return GIR_OK;
 }
 
 /* The peak rate is that of the unit on which the largest product runs. */
@@ -80,8 +113,9 @@ static gir_status describe_model(gir_cost *cost, gir_job *job, gir_diags *diags)
     return GIR_OK;
   gir_graph *whole;
   GIR_TRY(gir_planner_bind(&whole, &job->planner, job->step, strategy, diags));
-  count_products(model, whole, job,
-                 job->planner.batch ? strategy->micro_batch : job->planner.fixed_batch);
+  int64_t samples = job->planner.batch ? strategy->micro_batch : job->planner.fixed_batch;
+  count_products(model, whole, job, samples);
+  gir_status status = discount_masks(model, whole, job, strategy, samples, diags);
   const gir_type *input = gir_batched_input(whole);
   model->tokens_per_sample = gir_holds_tokens(input) ? input->dims[1] : 0;
   if (job->scenario.options.new_tokens)
@@ -89,7 +123,7 @@ static gir_status describe_model(gir_cost *cost, gir_job *job, gir_diags *diags)
   model->batch_name = job->planner.batch ? job->dims[job->batch].name : NULL;
   model->assumes_batch |= job->assumed_batch > 1;
   gir_graph_free(whole);
-  return GIR_OK;
+  return status;
 }
 
 /* What the job's present dims make of the model, for which the cost has its step. */

@@ -88,7 +88,8 @@ static bool try_piece(counter *c, gir_strategy strategy) {
 static void try_doubling(counter *c, gir_strategy *best, gir_parallel_axis axis) {
   gir_strategy strategy = *best;
   int64_t *degree = &strategy.mesh.of[axis];
-  for (*degree *= 2; gir_allows_degree(c->space, axis, *degree, 0) && *degree < c->fewest; *degree *= 2)
+  for (*degree *= 2; gir_allows_degree(c->space, axis, *degree, 0) && *degree < c->fewest;
+       *degree *= 2)
     if (try_piece(c, strategy))
       *best = strategy;
 }

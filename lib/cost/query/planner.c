@@ -260,7 +260,8 @@ gir_status gir_planner_evaluate(gir_plan *out, gir_planner *planner, const gir_s
       gir_memory_fits(&out->memory, target))
     status = gir_time_plan(out, &schedule, diags);
   /* Only a plan that is fast enough to be shown is worth the allocator's time. */
-  if (status == GIR_OK && cutoffs && out->time_us < cutoffs->busy_us && weighing != GIR_WEIGH_TENSORS)
+  if (status == GIR_OK && cutoffs && out->time_us < cutoffs->busy_us &&
+      weighing != GIR_WEIGH_TENSORS)
     status = gir_weigh_plan(out, &schedule, planner->pricer, weighing, diags);
   gir_arena_free(&schedule.arena);
   return status;

@@ -42,9 +42,8 @@ static gir_batch_rule choose_batch(gir_cost *cost, gir_job *job) {
 static int64_t count_experts(const gir_job *job) {
   int64_t common = 0;
   GIR_FOR_EACH_OP (op, job->step) {
-    gir_dim count = gir_op_is(op, &gir_op_grouped_matmul)
-                        ? gir_op_operand_type(job->step, op, 1)->dims[0]
-                        : 0;
+    gir_dim count =
+        gir_op_is(op, &gir_op_grouped_matmul) ? gir_op_operand_type(job->step, op, 1)->dims[0] : 0;
     common = gir_gcd(common, gir_dim_is_static(count) ? count : 1);
   }
   return common;

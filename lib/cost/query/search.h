@@ -18,7 +18,7 @@ static inline int64_t gir_batch_on(gir_batch_rule rule, int64_t devices) {
  * refuses. */
 typedef struct gir_search_space {
   gir_planner *planner;
-  int64_t heads; /* Frameworks refuse a tp that does not divide them. 0 if there are none. */
+  int64_t heads;   /* Frameworks refuse a tp that does not divide them. 0 if there are none. */
   int64_t experts; /* A number that those of every mixture are a multiple of, or 0 for none. */
   int64_t length;  /* The tokens of a sample that cp could split, or 0. */
 } gir_search_space;

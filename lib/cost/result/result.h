@@ -129,7 +129,8 @@ bool gir_cost_assumes_dims(const gir_cost *cost);
 /* The row for a step on the cost's device. */
 gir_cost_row gir_row_of(const gir_cost *cost, const gir_totals *totals, gir_limit limit);
 
-/* The model's own FLOPs, without recomputation, as a share of the devices' peak. 0 if not known. */
+/* The model's own FLOPs, without recomputation or what causal masks spare, as a share of the
+ * devices' peak. 0 if not known. */
 double gir_plan_utilisation(const gir_cost *cost, const gir_plan *plan);
 
 /* Of the whole batch, if a decode step takes so long. */

@@ -1,5 +1,6 @@
 /* A chunk's forward and backward pass over one micro-batch, with what is exchanged around them:
  * activations between stages, and weights and gradients between replicas. */
+#include "cost/devices/collectives.h"
 #include "cost/schedule/stage.h"
 #include "ops/language_model.h"
 
@@ -89,8 +90,8 @@ static void send(const pass *p, gir_direction direction, double bytes) {
   int64_t stages = mesh->of[GIR_PP], width = gir_axis_stride(mesh, GIR_PP),
           from = (int64_t)stage->index;
   int64_t to = (from + (direction == GIR_TO_NEXT ? 1 : stages - 1)) % stages;
-  int64_t first = gir_min_i64(from, to) * width, last = (gir_max_i64(from, to) + 1) * width - 1;
-  bool is_in_node = gpu && first / gpu->gpus_per_node == last / gpu->gpus_per_node;
+  bool is_in_node = gpu && gir_share_node(gpu, (gir_axis_group){stages, width},
+                                          gir_min_i64(from, to), gir_max_i64(from, to));
   gir_collective_shape shape = {GIR_SEND,
                                 scatters_sends(stage) ? bytes / (double)mesh->of[GIR_TP] : bytes,
                                 {2, is_in_node ? 2 : 1}};

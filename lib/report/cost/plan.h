@@ -17,6 +17,22 @@ void gir_report_plan_json(gir_json_writer *json, const gir_cost *cost);
 /* The flags that ask for this plan, in place of --plan and with what the search assumed. */
 void gir_append_plan_flags(gir_buffer *out, const gir_cost *cost, const gir_plan *plan);
 
+/* launch.c: the flags of the framework's own script, for the cost's plan. False if it has none. */
+bool gir_append_launch_flags(gir_buffer *out, const gir_cost *cost);
+void gir_report_launch(gir_buffer *out, const gir_cost *cost);
+
+/* Whether the groups along an axis reach beyond a node or a rack. */
+bool gir_axis_crosses_network(const gir_cost *cost, const gir_degrees *mesh,
+                              gir_parallel_axis axis);
+
+/* A run of --tokens at a plan's pace. A figure is 0 if its option is not given. */
+typedef struct gir_training_run {
+  double days, gpu_hours, dollars;
+  double dollars_per_billion; /* Tokens, or else samples. */
+} gir_training_run;
+
+gir_training_run gir_training_run_of(const gir_cost *cost, const gir_plan *plan);
+
 static inline double gir_samples_per_second(const gir_plan *plan) {
   return plan->time_us > 0 ? (double)plan->batch * 1e6 / plan->time_us : 0;
 }

@@ -57,6 +57,20 @@ static void write_plan(gir_json_writer *json, const gir_cost *cost, const gir_pl
   write_if_known(json, "tokens_per_s",
                  gir_samples_per_second(plan) * (double)cost->model.tokens_per_sample);
   write_if_known(json, "utilisation", gir_plan_utilisation(cost, plan));
+  gir_training_run run = gir_training_run_of(cost, plan);
+  write_if_known(json, "days", run.days);
+  write_if_known(json, "gpu_hours", run.gpu_hours);
+  write_if_known(json, "cost_usd", run.dollars);
+}
+
+static void write_launch(gir_json_writer *json, const gir_cost *cost) {
+  gir_buffer flags = {0};
+  if (gir_append_launch_flags(&flags, cost))
+    gir_json_write_string(json, "launch_flags", gir_buffer_c_string(&flags));
+  else
+    gir_json_write_null(json, "launch_flags");
+  json->out->failed |= flags.failed;
+  gir_buffer_free(&flags);
 }
 
 static void write_stages(gir_json_writer *json, const gir_step_cost *step) {
@@ -112,6 +126,13 @@ void gir_report_plan_json(gir_json_writer *json, const gir_cost *cost) {
   write_plan(json, cost, &cost->step.plan);
   gir_json_write_string(json, "framework", cost->scenario.framework->name);
   gir_json_write_integer(json, "model_params", cost->model.params);
+  gir_json_write_integer(json, "trained_params", cost->model.trainable_params);
+  write_launch(json, cost);
+  gir_json_begin_array(json, "across_network");
+  for (gir_parallel_axis axis = 0; axis < GIR_PARALLEL_AXES; axis++)
+    if (gir_axis_crosses_network(cost, &cost->step.plan.strategy.mesh, axis))
+      gir_json_write_string(json, NULL, gir_parallel_axes[axis].name);
+  gir_json_end_array(json);
   gir_json_begin_array(json, "assumed");
   if (cost->model.assumes_batch)
     gir_json_write_string(json, NULL, "batch");

@@ -6,6 +6,7 @@
 #include "report/table.h"
 #include "report/units.h"
 
+#include <math.h>
 #include <stdio.h>
 
 enum { SHOWN_STAGES = 8 };
@@ -35,30 +36,65 @@ void gir_append_plan_flags(gir_buffer *out, const gir_cost *cost, const gir_plan
     gir_buffer_format(out, " --dim %s=%" PRId64, model->assumed_length, model->tokens_per_sample);
 }
 
+gir_training_run gir_training_run_of(const gir_cost *cost, const gir_plan *plan) {
+  enum { SECONDS_PER_HOUR = 3600, HOURS_PER_DAY = 24 };
+  const gir_options *options = &cost->scenario.options;
+  double devices = (double)gir_device_count(&plan->strategy.mesh);
+  double per_hour = gir_samples_per_second(plan) * SECONDS_PER_HOUR *
+                    (double)gir_max_i64(cost->model.tokens_per_sample, 1);
+  if (per_hour == 0)
+    return (gir_training_run){0};
+  double hours = options->tokens / per_hour;
+  return (gir_training_run){hours / HOURS_PER_DAY, hours * devices,
+                            hours * devices * options->price,
+                            1e9 / per_hour * devices * options->price};
+}
+
+bool gir_axis_crosses_network(const gir_cost *cost, const gir_degrees *mesh,
+                              gir_parallel_axis axis) {
+  int64_t stride = axis == GIR_EP ? 1 : gir_axis_stride(mesh, axis);
+  gir_collective_shape group = {.group = {mesh->of[axis]}, .stride = stride};
+  return cost->target.model && gir_crosses_nodes(cost->target.model, &group);
+}
+
+static gir_shown show_figure(double figure) {
+  if (figure >= 100)
+    return gir_show_count((gir_int128)(fmin(figure, 1e30) + 0.5));
+  gir_shown shown;
+  unsigned hundredths = (unsigned)(100 * figure + 0.5);
+  snprintf(shown.text, sizeof shown.text, "%u.%02u", hundredths / 100, hundredths % 100);
+  return shown;
+}
+
 static const char *unit_of(const gir_model_facts *model) {
   return model->tokens_per_sample ? "tokens" : "samples";
 }
 
 static gir_shown show_rate(const gir_model_facts *model, const gir_plan *plan) {
-  double rate = gir_samples_per_second(plan) * (double)gir_max_i64(model->tokens_per_sample, 1);
-  if (rate >= 100)
-    return gir_show_count((gir_int128)(rate + 0.5));
-  gir_shown shown;
-  unsigned hundredths = (unsigned)(100 * rate + 0.5);
-  snprintf(shown.text, sizeof shown.text, "%u.%02u", hundredths / 100, hundredths % 100);
-  return shown;
+  return show_figure(gir_samples_per_second(plan) *
+                     (double)gir_max_i64(model->tokens_per_sample, 1));
 }
 
 static void print_ranking(gir_buffer *out, const gir_cost *cost, const gir_ranking *ranking) {
   const gir_model_facts *model = &cost->model;
-  gir_text_table table = {.alignment = "rrrr"};
-  GIR_TABLE_ROW(&table, "step", model->tokens_per_sample ? "tokens/s" : "samples/s", "use",
-                "memory");
+  const gir_options *options = &cost->scenario.options;
+  size_t columns = options->tokens == 0 ? 4 : options->price == 0 ? 5 : 6;
+  gir_text_table table = {.alignment = &"rrrrrr"[6 - columns]};
+  const char *titles[] = {
+      "step", model->tokens_per_sample ? "tokens/s" : "samples/s", "use", "memory", "days", "USD"};
+  for (size_t column = 0; column < columns; column++)
+    gir_text_table_cell(&table, titles[column]);
   for (size_t i = 0; i < ranking->count; i++) {
     const gir_plan *plan = &ranking->plans[i];
-    GIR_TABLE_ROW(&table, gir_show_time(plan->time_us).text, show_rate(model, plan).text,
-                  gir_show_share(gir_plan_utilisation(cost, plan), 1).text,
-                  gir_show_bytes(plan->memory.needed_bytes).text);
+    gir_training_run run = gir_training_run_of(cost, plan);
+    gir_shown cells[] = {gir_show_time(plan->time_us),
+                         show_rate(model, plan),
+                         gir_show_share(gir_plan_utilisation(cost, plan), 1),
+                         gir_show_bytes(plan->memory.needed_bytes),
+                         show_figure(run.days),
+                         show_figure(run.dollars)};
+    for (size_t column = 0; column < columns; column++)
+      gir_text_table_cell(&table, cells[column].text);
   }
   /* A cell would lose the middle of the flags, so they go after the finished rows. */
   gir_buffer rows = {0};
@@ -76,15 +112,33 @@ static void print_ranking(gir_buffer *out, const gir_cost *cost, const gir_ranki
   gir_buffer_free(&rows);
 }
 
+static void print_trained(gir_buffer *out, const gir_cost *cost) {
+  const gir_model_facts *model = &cost->model;
+  const gir_options *options = &cost->scenario.options;
+  if (!options->train)
+    return;
+  if (model->trainable_params == model->params)
+    gir_buffer_format(out, "Each trains all %s parameters", gir_show_count(model->params).text);
+  else
+    gir_buffer_format(out, "Each trains %s of the %s parameters, and the rest are frozen",
+                      gir_show_count(model->trainable_params).text,
+                      gir_show_count(model->params).text);
+  gir_buffer_format(out, ", with %.*s%s.\n",
+                    GIR_TEXT_ARGS(gir_choice_name("optimizer", options->optimizer)),
+                    options->mixed_precision ? " on f32 master weights" : " in their own type");
+}
+
 void gir_report_plan_search(gir_buffer *out, const gir_cost *cost) {
   const gir_ranking *ranking = &cost->search->ranking, *fewest = &cost->search->fewest;
   if (ranking->count > 0) {
     gir_buffer_format(out, "The best plans that fit on %" PRId64 " x %s, one for each mesh\n",
                       ranking->devices, cost->target.name);
     print_ranking(out, cost, ranking);
+    print_trained(out, cost);
     if (cost->search->has_simpler)
       gir_buffer_format(out, "The first is simpler with --zero %d, and no more than %d%% slower.\n",
                         (int)cost->search->simpler.strategy.zero, GIR_TIE_PERCENT);
+    gir_report_launch(out, cost);
     gir_buffer_string(out, "\nThe first of them:\n");
     return;
   }
@@ -148,6 +202,21 @@ static void print_time(gir_buffer *out, const gir_cost *cost) {
   gir_text_table_finish(out, &table);
 }
 
+static void print_run(gir_buffer *out, const gir_cost *cost) {
+  gir_training_run run = gir_training_run_of(cost, &cost->step.plan);
+  if (run.days > 0)
+    gir_buffer_format(out, "Run             %s days and %s GPU-hours for %s %s, without restarts\n",
+                      show_figure(run.days).text, show_figure(run.gpu_hours).text,
+                      show_figure(cost->scenario.options.tokens).text, unit_of(&cost->model));
+  if (run.dollars_per_billion == 0)
+    return;
+  gir_buffer_string(out, "Price           ");
+  if (run.dollars > 0)
+    gir_buffer_format(out, "$%s in all, and ", show_figure(run.dollars).text);
+  gir_buffer_format(out, "$%s for a billion %s\n", show_figure(run.dollars_per_billion).text,
+                    unit_of(&cost->model));
+}
+
 static void print_rates(gir_buffer *out, const gir_cost *cost) {
   const gir_model_facts *model = &cost->model;
   const gir_plan *plan = &cost->step.plan;
@@ -158,12 +227,19 @@ static void print_rates(gir_buffer *out, const gir_cost *cost) {
                       gir_show_time(gir_exposed_us(plan->parts_us)).text);
   const gir_gpu *gpu = cost->target.model;
   if (gpu && wire_us > 0 && gir_device_count(&plan->strategy.mesh) > gpu->gpus_per_node) {
-    gir_buffer_format(out, "Network         %" PRId64 " to a node; ", gpu->gpus_per_node);
+    gir_buffer_format(out, "Network         %" PRId64 " to a %s; ", gpu->gpus_per_node,
+                      gir_has_racks(gpu) ? "rack" : "node");
     gir_describe_network(out, gpu);
+    size_t count = 0;
+    for (gir_parallel_axis axis = 0; axis < GIR_PARALLEL_AXES; axis++)
+      if (gir_axis_crosses_network(cost, &plan->strategy.mesh, axis))
+        gir_buffer_format(out, "%s%s", count++ ? ", " : "; crossed by ",
+                          gir_parallel_axes[axis].name);
     gir_buffer_char(out, '\n');
   }
   gir_buffer_format(out, "Throughput      %s %s a second\n", show_rate(model, plan).text,
                     unit_of(model));
+  print_run(out, cost);
   double utilisation = gir_plan_utilisation(cost, plan);
   if (utilisation > 0)
     gir_buffer_format(out, "Utilisation     %s of the peak matmul rate of %" PRId64 " device%s\n",

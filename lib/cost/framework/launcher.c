@@ -1,0 +1,63 @@
+#include "cost/framework/launcher.h"
+
+#define MEGATRON_FSDP                                                                              \
+  "--use-megatron-fsdp --ckpt-format fsdp_dtensor --use-distributed-optimizer "                    \
+  "--data-parallel-sharding-strategy "
+
+const gir_launch_flag gir_megatron_flags[] = {
+    {GIR_FACT_TP, "--tensor-model-parallel-size #"},
+    {GIR_FACT_SEQUENCE_PARALLEL, "--sequence-parallel"},
+    {GIR_FACT_PP, "--pipeline-model-parallel-size #"},
+    {GIR_FACT_LAYOUT, "--pipeline-model-parallel-layout '#'"},
+    {GIR_FACT_CP, "--context-parallel-size #"},
+    {GIR_FACT_ALL_TO_ALL, "--cp-comm-type a2a"},
+    {GIR_FACT_EP, "--expert-model-parallel-size # --moe-token-dispatcher-type alltoall "
+                  "--moe-grouped-gemm"},
+    {GIR_FACT_EXPERT_TP, "--expert-tensor-parallel-size #"},
+    {GIR_FACT_ZERO_0, "--overlap-grad-reduce"},
+    {GIR_FACT_ZERO_1, "--use-distributed-optimizer --overlap-grad-reduce"},
+    {GIR_FACT_ZERO_2, MEGATRON_FSDP "optim_grads"},
+    {GIR_FACT_ZERO_3, MEGATRON_FSDP "optim_grads_params"},
+    {GIR_FACT_FULL_RECOMPUTE,
+     "--recompute-granularity full --recompute-method uniform --recompute-num-layers 1"},
+    {GIR_FACT_ATTENTION_RECOMPUTE, "--recompute-granularity selective"},
+    {GIR_FACT_MICRO_BATCH, "--micro-batch-size #"},
+    {GIR_FACT_GLOBAL_BATCH, "--global-batch-size #"},
+    {GIR_FACT_LENGTH, "--seq-length #"},
+    {GIR_FACT_BF16, "--bf16"},
+    {GIR_FACT_F16, "--fp16"},
+    {0},
+};
+
+#define TITAN_FSDP                                                                                 \
+  "--parallelism.data_parallel_shard_degree # --parallelism.fsdp_reshard_after_forward "
+
+const gir_launch_flag gir_torchtitan_flags[] = {
+    {GIR_FACT_ZERO_0, "--parallelism.data_parallel_replicate_degree # "
+                      "--parallelism.data_parallel_shard_degree 1"},
+    {GIR_FACT_ZERO_2, TITAN_FSDP "never"},
+    {GIR_FACT_ZERO_3, TITAN_FSDP "always"},
+    {GIR_FACT_TP, "--parallelism.tensor_parallel_degree #"},
+    {GIR_FACT_PP, "--parallelism.pipeline_parallel_degree #"},
+    {GIR_FACT_PIPELINED_MICRO_BATCH, "--parallelism.pipeline_parallel_microbatch_size #"},
+    {GIR_FACT_INTERLEAVED, "--parallelism.pipeline_parallel_schedule Interleaved1F1B"},
+    {GIR_FACT_CP, "--parallelism.context_parallel_degree #"},
+    {GIR_FACT_EP, "--parallelism.expert_parallel_degree #"},
+    {GIR_FACT_EXPERT_TP, "--parallelism.expert_tensor_parallel_degree #"},
+    {GIR_FACT_FULL_RECOMPUTE, "--activation_checkpoint.mode full"},
+    {GIR_FACT_LOCAL_BATCH, "--training.local_batch_size #"},
+    {GIR_FACT_GLOBAL_BATCH, "--training.global_batch_size #"},
+    {GIR_FACT_LENGTH, "--training.seq_len #"},
+    {0},
+};
+
+const gir_launch_flag gir_trainer_flags[] = {
+    {GIR_FACT_ZERO_2, "--fsdp true --fsdp_config '{\"reshard_after_forward\": false}'"},
+    {GIR_FACT_ZERO_3, "--fsdp true"},
+    {GIR_FACT_FULL_RECOMPUTE, "--gradient_checkpointing true"},
+    {GIR_FACT_MICRO_BATCH, "--per_device_train_batch_size #"},
+    {GIR_FACT_MICRO_BATCHES, "--gradient_accumulation_steps #"},
+    {GIR_FACT_BF16, "--bf16 true"},
+    {GIR_FACT_F16, "--fp16 true"},
+    {0},
+};

@@ -1,0 +1,138 @@
+/* The flags that have a framework's training script run a plan. */
+#include "report/cost/plan.h"
+
+typedef struct plan_facts {
+  int64_t of[GIR_FACT_COUNT];
+} plan_facts;
+
+static int64_t degree_if_split(const gir_strategy *strategy, gir_parallel_axis axis) {
+  return strategy->mesh.of[axis] > 1 ? strategy->mesh.of[axis] : 0;
+}
+
+static size_t layers_of_piece(const gir_cuts *cuts, size_t piece) {
+  return cuts->starts[piece + 1] - cuts->starts[piece];
+}
+
+static bool needs_layout(const gir_step_cost *step) {
+  bool is_plain = step->cuts.chunks == 1;
+  for (size_t piece = 1; is_plain && piece < step->cuts.stages; piece++)
+    is_plain = layers_of_piece(&step->cuts, piece) == layers_of_piece(&step->cuts, 0);
+  return !is_plain && step->profile->layering.is_numbered;
+}
+
+static plan_facts facts_of(const gir_cost *cost) {
+  static const gir_plan_fact stages[] = {GIR_FACT_ZERO_0, GIR_FACT_ZERO_1, GIR_FACT_ZERO_2,
+                                         GIR_FACT_ZERO_3};
+  const gir_plan *plan = &cost->step.plan;
+  const gir_strategy *s = &plan->strategy;
+  const gir_options *o = &cost->scenario.options;
+  int64_t pp = degree_if_split(s, GIR_PP), ep = degree_if_split(s, GIR_EP),
+          cp = degree_if_split(s, GIR_CP);
+  plan_facts facts = {{
+      [GIR_FACT_TP] = degree_if_split(s, GIR_TP),
+      [GIR_FACT_PP] = pp,
+      [GIR_FACT_CP] = cp,
+      [GIR_FACT_EP] = ep,
+      [GIR_FACT_ALL_TO_ALL] = cp && s->context_method == GIR_CONTEXT_ALL_TO_ALL,
+      [GIR_FACT_FULL_RECOMPUTE] = s->recompute == GIR_RECOMPUTE_FULL,
+      [GIR_FACT_ATTENTION_RECOMPUTE] = s->recompute == GIR_RECOMPUTE_ATTENTION,
+      [GIR_FACT_EXPERT_TP] = ep ? gir_replicas_of(&s->mesh, true).stride / ep : 0,
+      [GIR_FACT_SEQUENCE_PARALLEL] = s->sequence_parallel,
+      [GIR_FACT_INTERLEAVED] = s->interleave > 1,
+      [GIR_FACT_LAYOUT] = needs_layout(&cost->step),
+      [GIR_FACT_MICRO_BATCH] = s->micro_batch,
+      [GIR_FACT_PIPELINED_MICRO_BATCH] = pp ? s->micro_batch : 0,
+      [GIR_FACT_MICRO_BATCHES] = gir_micro_batch_count(s, plan->batch),
+      [GIR_FACT_LOCAL_BATCH] = pp ? gir_replica_batch(s, plan->batch) : s->micro_batch,
+      [GIR_FACT_GLOBAL_BATCH] = gir_replica_batch(s, plan->batch) * s->mesh.of[GIR_DP],
+      [GIR_FACT_LENGTH] = cost->model.tokens_per_sample,
+      [GIR_FACT_BF16] = o->autocast || (o->mixed_precision && o->dtype == GIR_AS_BF16),
+      [GIR_FACT_F16] = o->mixed_precision && o->dtype == GIR_AS_F16,
+  }};
+  if (gir_replicas_of(&s->mesh, false).devices > 1)
+    facts.of[stages[s->zero]] = s->mesh.of[GIR_DP];
+  return facts;
+}
+
+/* "Et*3|(t*4|)*6,t*5,L": the embedding, each piece's layers, and the loss. */
+static void append_layout(gir_buffer *out, const gir_cuts *cuts) {
+  size_t last = cuts->stages * cuts->chunks - 1;
+  gir_buffer_format(out, "Et*%zu|", layers_of_piece(cuts, 0));
+  for (size_t piece = 1, end; piece < last; piece = end) {
+    size_t layers = layers_of_piece(cuts, piece);
+    for (end = piece + 1; end < last && layers_of_piece(cuts, end) == layers;)
+      end++;
+    if (end - piece > 1)
+      gir_buffer_format(out, "(t*%zu|)*%zu,", layers, end - piece);
+    else
+      gir_buffer_format(out, "t*%zu|", layers);
+  }
+  gir_buffer_format(out, "t*%zu,L", layers_of_piece(cuts, last));
+}
+
+static void append_flag(gir_buffer *out, const gir_launch_flag *flag, int64_t number,
+                        const gir_cuts *cuts) {
+  for (const char *at = flag->text; *at; at++) {
+    if (*at != '#')
+      gir_buffer_char(out, *at);
+    else if (flag->fact == GIR_FACT_LAYOUT)
+      append_layout(out, cuts);
+    else
+      gir_buffer_format(out, "%" PRId64, number);
+  }
+}
+
+static const gir_launcher *launcher_of(const gir_cost *cost) {
+  const gir_launcher *launcher = &cost->scenario.framework->launcher;
+  return launcher->flags && cost->scenario.options.train ? launcher : NULL;
+}
+
+bool gir_append_launch_flags(gir_buffer *out, const gir_cost *cost) {
+  const gir_launcher *launcher = launcher_of(cost);
+  if (!launcher)
+    return false;
+  plan_facts facts = facts_of(cost);
+  const char *space = "";
+  for (const gir_launch_flag *flag = launcher->flags; flag->text; flag++) {
+    if (!facts.of[flag->fact])
+      continue;
+    gir_buffer_string(out, space);
+    append_flag(out, flag, facts.of[flag->fact], &cost->step.cuts);
+    space = " ";
+  }
+  if (launcher->more)
+    gir_buffer_format(out, "%s%s", space, launcher->more);
+  return true;
+}
+
+static void print_missing_flags(gir_buffer *out, const gir_cost *cost) {
+  static const char *const names[GIR_LAST_NEEDED_FACT + 1] = {
+      [GIR_FACT_TP] = "tp",
+      [GIR_FACT_PP] = "pp",
+      [GIR_FACT_CP] = "cp",
+      [GIR_FACT_EP] = "ep",
+      [GIR_FACT_ALL_TO_ALL] = "cp by all-to-all",
+      [GIR_FACT_ZERO_1] = "ZeRO 1",
+      [GIR_FACT_ZERO_2] = "ZeRO 2",
+      [GIR_FACT_ZERO_3] = "ZeRO 3",
+      [GIR_FACT_FULL_RECOMPUTE] = "recomputation",
+      [GIR_FACT_ATTENTION_RECOMPUTE] = "recomputing attention"};
+  plan_facts facts = facts_of(cost);
+  for (const gir_launch_flag *flag = launcher_of(cost)->flags; flag->text; flag++)
+    facts.of[flag->fact] = 0;
+  size_t count = 0;
+  for (gir_plan_fact fact = GIR_FACT_TP; fact <= GIR_LAST_NEEDED_FACT; fact++)
+    if (facts.of[fact])
+      gir_buffer_format(out, "%s%s", count++ ? ", " : "It has no flag for: ", names[fact]);
+  if (count)
+    gir_buffer_string(out, ". Give --zero, --mesh or the like to search without.\n");
+}
+
+void gir_report_launch(gir_buffer *out, const gir_cost *cost) {
+  if (!launcher_of(cost))
+    return;
+  gir_buffer_format(out, "\nTo run the first with %s:\n  ", launcher_of(cost)->script);
+  (void)gir_append_launch_flags(out, cost);
+  gir_buffer_char(out, '\n');
+  print_missing_flags(out, cost);
+}
