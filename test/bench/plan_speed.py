@@ -67,7 +67,7 @@ def time_searches(config, devices, searches, at_most):
 def main():
     return all(
         [
-            time_searches(CONFIG, 512, SEARCHES, 200),
+            time_searches(CONFIG, 512, SEARCHES, 120),
             time_searches(MIXTURE, 2048, MIXTURE_SEARCHES, 500),
         ]
     )

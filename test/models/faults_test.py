@@ -12,6 +12,8 @@ FIXED = [
     "onnx/*",
     "cost/*",
     "scale/more-layers-faster",
+    "scale/context-parallel",
+    "scale/expert-parallel",
     "scale/ddp-buckets",
     "scale/plan-quantized-frozen",
     "models/config-asks-eager",

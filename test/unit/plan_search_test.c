@@ -216,7 +216,7 @@ static void add_piece(plan_list *all, gir_planner *planner, gir_degrees mesh, co
 static plan_list list_all_plans(gir_planner *planner, const problem *p, bool has_all_axes) {
   plan_list all = {0};
   int64_t most = has_all_axes ? p->devices : 1;
-  for (int64_t tp = 1; tp <= p->devices; tp *= 2)
+  for (int64_t tp = 1; tp <= gir_min_i64(p->devices, planner->gpus_per_node); tp *= 2)
     for (int64_t cp = 1; cp <= most && tp * cp <= p->devices; cp *= 2)
       for (int64_t ep = 1; ep <= most; ep *= 2)
         add_piece(&all, planner, (gir_degrees){{[GIR_TP] = tp, [GIR_CP] = cp, [GIR_EP] = ep}}, p);
@@ -325,7 +325,8 @@ static void the_search_equals_enumeration_on_five_axes(void) {
   unsigned used =
       check_all_axes((problem){read_config(mixture), 8, 2, 32768, "--framework megatron"}) |
       check_all_axes((problem){read_config(mixture), 8, 8, 8192, "--mask none"}) |
-      check_all_axes((problem){read_config(mixture), 8, 16, 1024, "--framework megatron"});
+      check_all_axes((problem){read_config(mixture), 8, 16, 1024,
+                               "--framework megatron --gpus-per-node 4 --network 1"});
   CU_ASSERT_EQUAL(used, (1U << GIR_PARALLEL_AXES) - 1);
 }
 
