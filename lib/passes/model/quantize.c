@@ -182,15 +182,20 @@ const gir_pass_def gir_pass_quantize_weights = {
     .release = release,
 };
 
-/* A Linear4bit casts its input and its bias to the compute dtype, and its result back. */
+/* A Linear4bit casts its input and its bias to the compute dtype, and its result back. Autocast has
+ * the last word on the product. */
 static gir_status cast_around_product(gir_rewriter *rw, const gir_op *op) {
   enum { X, BIAS = 3 };
   bool is_4bit = gir_op_is(op, &gir_op_quantized_matmul) && gir_op_method(op) == GIR_BITSANDBYTES;
   gir_value *operands = is_4bit ? gir_rewriter_operands(rw, op) : NULL;
   if (!operands)
     return gir_rewriter_keep(rw, op);
+  const char *autocast = gir_graph_metadata(rw->old, GIR_META_AUTOCAST);
+  gir_dtype dtype;
+  if (!autocast || !gir_dtype_parse(&dtype, gir_text_of(autocast)))
+    dtype = rw->options->adaptation.compute_dtype;
   for (size_t i = X; i < op->operand_count; i += BIAS)
-    operands[i] = gir_cast(rw->builder, operands[i], rw->options->adaptation.compute_dtype);
+    operands[i] = gir_cast(rw->builder, operands[i], dtype);
   gir_value result = gir_build_copy(rw->builder, rw->old, op, operands);
   return gir_rewriter_map(rw, op->first_result,
                           gir_cast(rw->builder, result, gir_op_result_type(rw->old, op, 0)->dtype));

@@ -1,6 +1,7 @@
 /* -autocast: the dtypes in which torch.autocast("cuda") runs a graph. The lists of ops are those
  * of ATen/autocast_mode.h. */
 #include "analysis/overwrites.h"
+#include "ops/encoding.h"
 #include "ops/language_model.h"
 #include "ops/promotion.h"
 
@@ -159,6 +160,14 @@ static bool takes_any_floats(const gir_op *op, size_t tensors) {
          op->def->kernel != GIR_KERNEL_MATMUL && op->def->kernel != GIR_KERNEL_CONV;
 }
 
+/* A quantized product's input and bias are narrowed. bitsandbytes has casts of its own. */
+static bool is_narrowed(const gir_op *op, size_t operand) {
+  enum { X, BIAS = 3 };
+  if (gir_op_is(op, &gir_op_quantized_matmul))
+    return gir_op_method(op) != GIR_BITSANDBYTES && (operand == X || operand == BIAS);
+  return gir_op_is_among(op, run_narrow);
+}
+
 static gir_value apply(gir_rewriter *rw, const region *r, const gir_op *op, gir_value *operands) {
   gir_dtype dtype;
   size_t tensors = widest(&dtype, r, op, operands);
@@ -166,7 +175,7 @@ static gir_value apply(gir_rewriter *rw, const region *r, const gir_op *op, gir_
   bool is_wide = !is_f64 && gir_op_is_among(op, run_in_f32);
   for (size_t i = op->operand_count; i-- > 0;) { /* PyTorch casts the last operand first. */
     gir_value old = op->operands[i];
-    if (gir_op_is_among(op, run_narrow))
+    if (is_narrowed(op, i))
       operands[i] = narrow(rw, r, old, operands[i]);
     else if (is_wide || gir_op_is_among(op, run_in_widest))
       operands[i] = convert(r, old, operands[i], is_wide ? GIR_F32 : dtype);
