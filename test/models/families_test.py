@@ -134,7 +134,9 @@ class Family(unittest.TestCase):
             if isinstance(weight, torch.nn.Parameter) or re.search(
                 "(correction|expert|std)_bias|std_scale|layer_scalar", name
             ):
-                weight.data.normal_(0, 0.3)
+                # MobileNet is so wide and deep that weights of the usual size magnify rounding.
+                is_wide = "timm_model" in name and weight.dim() > 1
+                weight.data.normal_(0, 0.3 / (weight[0].numel() ** 0.5 if is_wide else 1))
             elif re.search("put_(min|max)$", name):
                 weight.fill_(-1 if name.endswith("min") else 1.5)
             elif name.endswith("tid2eid"):
