@@ -11,6 +11,7 @@ import harness
 FIXED = [
     "onnx/*",
     "cost/*",
+    "serving/*",
     "scale/more-layers-faster",
     "scale/context-parallel",
     "scale/expert-parallel",

@@ -29,6 +29,9 @@ typedef struct gir_dispatcher {
   const uint32_t *uses;           /* By value. */
   const bool *is_weight_gradient; /* By value: a trained weight's gradient, or a term of it. */
   bool has_master_weights;
+  const struct gir_fused_op *fused; /* By op; may be NULL. */
+  const gir_gpu *gpu;
+  gir_library library;
 } gir_dispatcher;
 
 /* Its result holds the same numbers as its operands, or their sum. */

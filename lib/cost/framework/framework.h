@@ -11,7 +11,8 @@
 #include "passes/pass.h"
 
 /* Each NAME has a file that defines gir_framework_NAME. The first is the default. */
-#define GIR_FRAMEWORKS(FIRST, NEXT) FIRST(pytorch) NEXT(trainer) NEXT(compile) NEXT(megatron)
+#define GIR_FRAMEWORKS(FIRST, NEXT)                                                                \
+  FIRST(pytorch) NEXT(trainer) NEXT(compile) NEXT(megatron) NEXT(vllm) NEXT(sglang) NEXT(trtllm)
 
 typedef enum gir_zero_stage {
   GIR_ZERO_OFF,
@@ -33,6 +34,8 @@ typedef struct gir_replication {
   bool has_f32_gradients;
   bool shards_are_masters; /* The shards are in f32, and the optimizer has no copy of them. */
 } gir_replication;
+
+typedef struct gir_server gir_server;
 
 typedef struct gir_framework {
   const char *name, *title; /* "megatron", and "Megatron-LM" for a sentence. */
@@ -82,9 +85,15 @@ typedef struct gir_framework {
   double loss_pause_us, step_pause_us;
   double token_pause_us; /* What the host does between two tokens that it generates. */
   bool widens_logits;    /* Under autocast, the model's caller gets a copy of them in f32. */
+
+  gir_library library;      /* Whose kernels `dispatch` names, where it has a choice. */
+  const gir_server *server; /* NULL unless it is one. */
 } gir_framework;
 
 #define GIR_DECLARE_FRAMEWORK(name) extern const gir_framework gir_framework_##name;
 GIR_FRAMEWORKS(GIR_DECLARE_FRAMEWORK, GIR_DECLARE_FRAMEWORK)
+
+/* The default of --serve. */
+extern const gir_framework *const gir_usual_server;
 
 #endif

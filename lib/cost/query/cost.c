@@ -1,6 +1,7 @@
 #include "cost/query/cost.h"
 
 #include "cost/model/rates.h"
+#include "cost/query/deployment.h"
 #include "cost/query/queries.h"
 #include "cost/scenario/as_run.h"
 #include "ops/ops.h"
@@ -193,6 +194,8 @@ static gir_status run_queries(gir_cost *cost, gir_jobs jobs, const gir_cost_requ
     jobs.items->decoder = &jobs.items[1];
   if (cost->scenario.covers_decoding || jobs.items->decoder)
     GIR_TRY(gir_open_generation_step(&jobs.items[1], GIR_STEP_DECODE, request->graph, cost, diags));
+  if (cost->scenario.framework->server && !cost->scenario.options.plan)
+    GIR_TRY(gir_check_server_mesh(jobs.items, request->graph, diags));
   move_to_row(jobs.items, 0);
   if (request->is_trial)
     return try_step(&cost->step.plan, jobs, request, diags);
@@ -216,7 +219,9 @@ static gir_status fill(gir_cost *cost, const gir_cost_request *request, gir_diag
     *rows = (gir_sweep_option){rows->dim, rows->values + *request->only_row, 1};
   gir_job jobs[2] = {0};
   gir_status status =
-      run_queries(cost, (gir_jobs){jobs, 1 + cost->scenario.covers_decoding}, request, diags);
+      gir_is_served(&cost->scenario)
+          ? gir_serve(cost, jobs, request, diags)
+          : run_queries(cost, (gir_jobs){jobs, 1 + cost->scenario.covers_decoding}, request, diags);
   for (size_t i = 0; i < GIR_COUNT_OF(jobs); i++)
     gir_job_close(&jobs[i]);
   return status;

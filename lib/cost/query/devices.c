@@ -58,7 +58,9 @@ static bool list_names(ranking *k, const char *list) {
 }
 
 /* Devices on which the graph fits come first, and then those that hold more under --max. */
-static bool ranks_before(const gir_cost_row *a, const gir_cost_row *b) {
+static bool ranks_before(const gir_cost_row *a, const gir_cost_row *b, const gir_cost *cost) {
+  if (cost->serving)
+    return gir_service_is_better(&a->service, &b->service, &cost->scenario.options.budget);
   if (a->verdict != b->verdict)
     return a->verdict == GIR_VERDICT_FITS;
   if (a->limit.value != b->limit.value)
@@ -71,7 +73,7 @@ static gir_status add_row(ranking *k, gir_cost *cost, gir_diags *diags) {
   gir_cost_row row = gir_row_of(cost, &cost->step.totals, cost->limit);
   row.device = gir_arena_string(&k->arena, gir_text_of(row.device));
   size_t place = k->rows.count++;
-  for (; place > 0 && ranks_before(&row, &k->rows.items[place - 1]); place--)
+  for (; place > 0 && ranks_before(&row, &k->rows.items[place - 1], cost); place--)
     k->rows.items[place] = k->rows.items[place - 1];
   k->rows.items[place] = row;
   gir_cost *beaten = place == 0 ? k->best : cost;

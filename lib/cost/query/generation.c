@@ -37,28 +37,29 @@ static gir_wide cache_bytes(const gir_step_cost *step, bool is_distributed) {
   return is_distributed ? step->totals.memory.peak.by_use[GIR_USE_INPUTS] : bytes;
 }
 
-static gir_status count_inputs_read(gir_wide *out, const gir_layout *layout, gir_diags *diags) {
-  const gir_graph *graph = layout->graph;
-  int64_t *read = calloc(graph->inputs.count + 1, sizeof *read);
-  if (!read)
-    return gir_out_of_memory(diags);
-  GIR_FOR_EACH_OP (op, graph) {
-    for (size_t i = 0; !layout->values[op->first_result].is_alias && i < op->operand_count; i++) {
-      uint32_t input = layout->values[op->operands[i]].storage;
-      if (input >= graph->inputs.count)
-        continue;
-      int64_t bytes = layout->storages[input].bytes;
-      if (op->def->elements_read)
-        bytes = gir_min_i64(bytes, gir_dtype_bytes(gir_op_operand_type(graph, op, i)->dtype,
-                                                   op->def->elements_read(graph, op, i)));
-      read[input] = gir_max_i64(read[input], bytes);
-    }
+/* The same decode step with vLLM's kernels. Its profile is enough, as a CUDA graph has no waits. */
+static gir_status time_on_server(double *time_us, const gir_job *job, gir_diags *diags) {
+  gir_scenario scenario = job->scenario;
+  scenario.framework = gir_usual_server;
+  scenario.options.attention = GIR_ATTENTION_FUSED;
+  gir_pricer pricer = job->pricer;
+  pricer.scenario = &scenario;
+  pricer.model.settings.launch = GIR_LAUNCH_GRAPH;
+  const gir_planner *own = &job->planner;
+  gir_planner planner = {own->form,          &scenario,  own->bindings,
+                         own->binding_count, own->batch, own->fixed_batch};
+  gir_strategy strategy = gir_job_strategy(job, gir_job_batch(job));
+  gir_planner_rebind(&planner, &pricer);
+  gir_status status = gir_planner_profile(NULL, &planner, &strategy, diags);
+  const double *overheads = scenario.framework->server->online.of;
+  double sequences = (double)own->bindings[gir_job_find_dim(job, GIR_BATCH_DIM)].value;
+  *time_us = overheads[GIR_STEP_OVERHEAD] + sequences * overheads[GIR_SEQUENCE_OVERHEAD];
+  for (size_t i = 0; status == GIR_OK && i < planner.profile->layering.count; i++) {
+    const gir_workload *work = &planner.profile->layers[i].forward->work;
+    *time_us += work->busy_us + (double)work->kernels * overheads[GIR_KERNEL_OVERHEAD];
   }
-  *out = 0;
-  for (size_t i = 0; i < graph->inputs.count; i++)
-    *out += read[i];
-  free(read);
-  return GIR_OK;
+  gir_planner_free(&planner);
+  return status;
 }
 
 static gir_status cost_step(gir_generation_step *out, gir_generation *g, gir_job *job,
@@ -71,10 +72,12 @@ static gir_status cost_step(gir_generation_step *out, gir_generation *g, gir_job
   if (status == GIR_OK) {
     out->totals = step.totals;
     g->cache_bytes = cache_bytes(&step, job->scenario.options.is_distributed);
-    status = count_inputs_read(&g->least_bytes, &step.profile->layout, diags);
   }
   gir_step_cost_free(&step);
   GIR_TRY(status);
+  if (out == &g->decode && job->target->is_gpu && !job->scenario.framework->server &&
+      !job->scenario.options.micro_batch)
+    GIR_TRY(time_on_server(&g->server_step_us, job, diags));
   GIR_TRY(gir_find_limit(&out->longest_context, alone, GIR_SEQ_DIM, &out->totals.memory, diags));
   gir_job_set_dim(job, GIR_SEQ_DIM, g->seq);
   return gir_find_limit(&out->largest_batch, alone, GIR_BATCH_DIM, &out->totals.memory, diags);

@@ -19,6 +19,7 @@ typedef struct search {
   int64_t smallest_misfit;        /* -1 until there is one. */
   double fit_bytes, misfit_bytes; /* What those two need. */
   bool has_refused, is_rough;
+  bool has_budget; /* A value then fits only if its step keeps that too. */
 } search;
 
 gir_status gir_weigh_followers(gir_memory *memory, bool *is_valid, gir_jobs jobs,
@@ -33,6 +34,18 @@ gir_status gir_weigh_followers(gir_memory *memory, bool *is_valid, gir_jobs jobs
       memory->needed_bytes = other.needed_bytes;
   }
   return GIR_OK;
+}
+
+static gir_status check_budget(bool *keeps, const search *s) {
+  gir_job *job = s->jobs.items;
+  gir_step_cost step;
+  gir_status status = gir_job_cost(&step, job, s->diags);
+  if (status == GIR_OK)
+    status =
+        gir_weigh_followers(&step.totals.memory, &(bool){true}, s->jobs, GIR_WEIGH_ALL, s->diags);
+  *keeps = gir_totals_keep_budget(&step.totals, &job->scenario.options.budget);
+  gir_step_cost_free(&step);
+  return status;
 }
 
 /* Narrows the interval by the first valid value from `start` on. Sets *is_valid if there is one. */
@@ -50,7 +63,10 @@ static gir_status probe(bool *is_valid, search *s, int64_t start) {
   }
   if (!*is_valid)
     return GIR_OK;
-  if (gir_memory_fits(&memory, s->target)) {
+  bool fits = gir_memory_fits(&memory, s->target);
+  if (fits && s->has_budget)
+    GIR_TRY(check_budget(&fits, s));
+  if (fits) {
     s->largest_fit = *value;
     s->fit_bytes = (double)memory.needed_bytes;
   } else {
@@ -79,8 +95,8 @@ static gir_status close_in(search *s) {
   /* Every few probes one halves the interval, whatever the curve. A rough search starts close. */
   size_t period = s->is_rough ? 5 : 3;
   for (size_t round = 1; s->largest_fit + 1 + slack(s) < s->ceiling; round++) {
-    bool is_valid, halves = round % period == 0 || s->has_refused || s->smallest_misfit < 0 ||
-                            s->fit_bytes == 0;
+    bool is_valid, halves = round % period == 0 || s->has_refused || s->has_budget ||
+                            s->smallest_misfit < 0 || s->fit_bytes == 0;
     int64_t next = halves ? s->largest_fit + (s->ceiling - s->largest_fit) / 2 : interpolate(s);
     GIR_TRY(probe(&is_valid, s, next));
     if (!is_valid)
@@ -126,7 +142,8 @@ gir_status gir_find_limit(gir_limit *out, gir_jobs jobs, const char *dim, const 
               .largest_fit = least - 1,
               .ceiling = gir_min_i64(range.max, LARGEST_VALUE) + 1,
               .smallest_misfit = -1,
-              .is_rough = known != NULL};
+              .is_rough = known != NULL,
+              .has_budget = !known && gir_has_budget(&job->scenario.options.budget)};
   bool is_valid = false;
   if (known && gir_memory_fits(known, s.target))
     GIR_TRY(start_from(&s, known));

@@ -103,13 +103,16 @@ static void note_kernels(gir_cost *cost) {
     gir_assume(&cost->assumed, "Before Ampere, bf16 runs no faster than f32, without tensor cores; "
                                "--dtype f16 is faster there.");
   if (found.has_experts)
-    gir_assume(&cost->assumed, "Tokens pick their experts evenly, and none is dropped.");
+    gir_assume(&cost->assumed, "%s",
+               cost->scenario.framework->server
+                   ? "Some experts are more popular than others, as in trained models."
+                   : "Tokens pick their experts evenly, and none is dropped.");
   if (found.is_sparse)
     gir_assume(&cost->assumed,
                "Indexed attention runs fused kernels that visit only the chosen keys, whose times "
                "no measurement checks. transformers' own code scores every pair of tokens, and is "
                "far slower and needs more memory on a long text.");
-  if (found.has_mixers)
+  if (found.has_mixers && !cost->scenario.framework->server)
     gir_assume(&cost->assumed,
                "Layers with a recurrent state run the kernels of flash-linear-attention, mamba-ssm "
                "and causal-conv1d, whose times no measurement checks. Without those packages, "
@@ -191,7 +194,7 @@ static void note_gaps(gir_cost *cost) {
       gir_device_count(&strategy->mesh) > strategy->mesh.of[GIR_TP])
     gir_assume(&cost->assumed,
                "Communication between stages or replicas is not measured, and is left out.");
-  if (cost->target.is_gpu)
+  if (cost->target.is_gpu && !cost->serving)
     gir_assume(&cost->assumed, "Memory is that of three steps under PyTorch's allocator.");
 }
 

@@ -27,6 +27,10 @@ gir_status gir_find_limit(gir_limit *out, gir_jobs jobs, const char *dim, const 
 /* Finds the fastest strategies that fit on the scenario's devices, and costs the best. */
 gir_status gir_search_plans(gir_cost *cost, gir_job *job, gir_diags *diags);
 
+/* Answers for a server, with a job that it opens. Close that even after a failure. */
+gir_status gir_serve(gir_cost *cost, gir_job *job, const gir_cost_request *request,
+                     gir_diags *diags);
+
 /* Opens a job for another step of the scenario's language model. Close it even after a failure. */
 gir_status gir_open_generation_step(gir_job *job, gir_model_step step, const gir_graph *graph,
                                     const gir_cost *cost, gir_diags *diags);

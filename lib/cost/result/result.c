@@ -7,6 +7,7 @@ void gir_cost_free(gir_cost *cost) {
     return;
   GIR_VEC_FREE(&cost->sweep);
   GIR_VEC_FREE(&cost->devices);
+  gir_deployment_free(cost->serving ? cost->serving->deployment : NULL);
   gir_step_cost_free(&cost->step);
   gir_assumed_free(&cost->assumed);
   gir_cost_options_free(cost->options);
@@ -27,7 +28,13 @@ gir_cost_row gir_row_of(const gir_cost *cost, const gir_totals *totals, gir_limi
                         : gir_memory_fits(&totals->memory, &cost->target)
                             ? GIR_VERDICT_FITS
                             : GIR_VERDICT_DOES_NOT_FIT;
-  return (gir_cost_row){cost->target.name, cost->target.memory_bytes, 0, verdict, limit, *totals};
+  return (gir_cost_row){cost->target.name,
+                        cost->target.memory_bytes,
+                        0,
+                        verdict,
+                        limit,
+                        *totals,
+                        cost->serving ? cost->serving->service : (gir_service){.users = 0}};
 }
 
 gir_verdict gir_cost_verdict(const gir_cost *cost) {

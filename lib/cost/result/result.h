@@ -3,6 +3,7 @@
 #ifndef GIR_COST_RESULT_RESULT_H
 #define GIR_COST_RESULT_RESULT_H
 
+#include "cost/result/service.h"
 #include "cost/result/step.h"
 
 typedef struct gir_cost_dim {
@@ -32,6 +33,7 @@ typedef struct gir_cost_row {
   gir_verdict verdict;
   gir_limit limit; /* Under the option `max`. */
   gir_totals totals;
+  gir_service service; /* Zeros unless a server runs it. */
 } gir_cost_row;
 
 typedef GIR_VEC(gir_cost_row) gir_cost_rows;
@@ -56,6 +58,13 @@ typedef struct gir_plan_search {
   bool has_simpler;
 } gir_plan_search;
 
+typedef struct gir_serving {
+  gir_deployment *deployment;
+  gir_service service;
+  gir_service plans[GIR_RANKED_PLANS]; /* Under the option `plan`; the best first. */
+  size_t plan_count, plans_costed;
+} gir_serving;
+
 typedef struct gir_generation_step {
   gir_totals totals;
   gir_limit longest_context, largest_batch; /* Each at the given value of the other dim. */
@@ -65,7 +74,7 @@ typedef struct gir_generation {
   int64_t batch, seq;
   int64_t trained_context; /* 0 if it is not known. */
   gir_wide cache_bytes;
-  gir_wide least_bytes; /* The weights and the cache that a decode step reads, each once. */
+  double server_step_us; /* A decode step under vLLM, for comparison. 0 if there is none. */
   gir_generation_step prefill, decode;
 } gir_generation;
 
@@ -109,9 +118,11 @@ struct gir_cost {
   gir_step_cost step;
   gir_limit limit; /* Under the option `max`. */
 
-  gir_cost_rows sweep, devices;         /* Empty unless asked for. The best device is first. */
-  gir_plan_search *search;              /* NULL unless asked for. */
-  gir_generation *generation;           /* NULL unless the graph can generate text. */
+  gir_cost_rows sweep, devices; /* Empty unless asked for. The best device is first. */
+  gir_plan_search *search;      /* NULL unless asked for. */
+  gir_generation *generation;   /* NULL unless the graph can generate text. */
+  /* NULL unless a server runs it. `step` then has its totals, and is else only a sample. */
+  gir_serving *serving;
   gir_remedy advice[GIR_MOST_REMEDIES]; /* If it does not fit; the cheapest first. */
   size_t advice_count;
 };

@@ -58,3 +58,10 @@ double gir_figure_value(const gir_totals *totals, gir_figure figure) {
   memcpy(&time_us, (const char *)totals + gir_figures[figure].offset, sizeof time_us);
   return time_us;
 }
+
+bool gir_totals_keep_budget(const gir_totals *totals, const gir_budget_option *budget) {
+  for (gir_figure figure = 0; figure < GIR_FIGURE_COUNT; figure++)
+    if (budget->is_set[figure] && gir_figure_value(totals, figure) > budget->limits[figure])
+      return false;
+  return true;
+}

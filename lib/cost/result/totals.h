@@ -60,4 +60,6 @@ double gir_figure_value(const gir_totals *totals, gir_figure figure);
 /* Exact, for a figure that is no time. */
 gir_wide gir_figure_count(const gir_totals *totals, gir_figure figure);
 
+bool gir_totals_keep_budget(const gir_totals *totals, const gir_budget_option *budget);
+
 #endif

@@ -2,6 +2,7 @@
 #ifndef GIR_COST_SCENARIO_OPTIONS_H
 #define GIR_COST_SCENARIO_OPTIONS_H
 
+#include "cost/framework/server/server.h"
 #include "cost/scenario/strategy.h"
 
 #include <gir/cost.h>
@@ -27,11 +28,15 @@ typedef enum gir_weights {
   GIR_WEIGHTS_MXFP4
 } gir_weights;
 
+enum { GIR_MOST_USERS = 1 << 16, GIR_MOST_TOKENS = 1 << 24 };
+
 /* The type of each kind of option. */
 typedef bool gir_flag_option;
 typedef int64_t gir_number_option;
 typedef int64_t gir_size_option;
 typedef double gir_rate_option;
+typedef double gir_frequency_option;
+typedef double gir_share_option;
 typedef double gir_price_option;
 typedef double gir_count_option;
 typedef unsigned gir_choice_option;
@@ -54,7 +59,18 @@ typedef struct gir_sweep_option {
 typedef struct gir_budget_option {
   bool is_set[GIR_FIGURE_COUNT];
   double limits[GIR_FIGURE_COUNT]; /* In bytes, microseconds or ones. */
+  double ttft_us, tpot_us;         /* On a server's means; 0 for none. */
 } gir_budget_option;
+
+static inline bool gir_has_budget(const gir_budget_option *budget) {
+  return memchr(budget->is_set, true, sizeof budget->is_set) || budget->ttft_us > 0 ||
+         budget->tpot_us > 0;
+}
+
+typedef struct gir_overheads_option {
+  bool is_set[GIR_OVERHEAD_COUNT];
+  gir_overheads values;
+} gir_overheads_option;
 
 /* An option that was not given is zero. */
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the fields follow --help. */

@@ -6,7 +6,7 @@
  * The argument of a choice lists its values, in the order of the enum that the field holds. */
 // clang-format off
 SECTION("")
-OPTION(max, text, "max", "DIM", "Find the largest value of a dim that fits.")
+OPTION(max, text, "max", "DIM", "Find the largest value of a dim, or users, that fits the memory and --budget.")
 OPTION(sweep, sweep, "sweep", "DIM=A,B,...", "Print a row for each value of a dim.")
 
 SECTION("The GPU")
@@ -43,9 +43,9 @@ OPTION(freeze, list, "freeze", "PATTERN", "Do not train the params that match. M
 OPTION(lora, number, "lora", "RANK", "Train only low-rank adapters.", .most = 1 << 16, .trains = true)
 OPTION(lora_targets, text, "lora-targets", "NAME,...", "Adapt these layers, or all-linear (queries and values).")
 
-SECTION("Many GPUs; --plan, --zero, --interleave and --recompute imply --train")
+SECTION("Many GPUs; --zero, --interleave and --recompute imply --train")
 OPTION(mesh, mesh, "mesh", "AXIS=N,...", "Spread the model over the axes dp, tp, pp, cp and ep.", .distributes = true)
-OPTION(plan, number, "plan", "N", "Find the best ways to train on N devices.", .most = GIR_MAX_DEVICES, .trains = true, .distributes = true)
+OPTION(plan, number, "plan", "N", "Find the best ways to train, or to run a --step or --serve, on N devices.", .most = GIR_MAX_DEVICES, .distributes = true)
 OPTION(zero, choice, "zero", "0|1|2|3", "Shard optimizer state (1), or use FSDP (2 and 3).", .trains = true, .distributes = true)
 OPTION(global_batch, number, "global-batch", "N", "The samples in a step, if the graph's own batch is fixed.", .most = INT32_MAX, .distributes = true)
 OPTION(micro_batch, number, "micro-batch", "N", "Run N samples at a time, and accumulate the gradients.", .most = INT32_MAX, .distributes = true)
@@ -55,6 +55,21 @@ OPTION(interleave, number, "interleave", "N", "Give each pipeline stage N chunks
 OPTION(recompute, choice, "recompute", GIR_RECOMPUTE_NAMES, "What to compute again; full is --checkpoint.", .trains = true, .distributes = true)
 OPTION(tokens, count, "tokens", "N", "Give the days that a run of so many tokens takes: 15T.", .trains = true, .distributes = true)
 
+SECTION("Serving")
+OPTION(serve, flag, "serve", NULL, "Simulate a server under load, by default vllm.")
+OPTION(input_tokens, number, "input-tokens", "N", "The length of each prompt.", .most = GIR_MOST_TOKENS)
+OPTION(output_tokens, number, "output-tokens", "N", "The mean length of each answer.", .most = GIR_MOST_TOKENS)
+OPTION(users, number, "users", "N", "Keep N requests open (as many as fit, or as --budget allows).", .most = GIR_MOST_USERS)
+OPTION(rate, frequency, "rate", "N", "Send N requests a second instead, at random.")
+OPTION(requests, number, "requests", "N", "Measure the first N requests (ten for each user).", .most = 1 << 22)
+OPTION(output_spread, share, "output-spread", "SHARE", "How far an answer's length may be from the mean (0.1).")
+OPTION(shared_prefix, number, "shared-prefix", "N", "All prompts begin with the same N tokens, which are cached.", .most = GIR_MOST_TOKENS)
+OPTION(draft_tokens, number, "draft-tokens", "N", "Decode speculatively, with drafts of N tokens.", .most = 64)
+OPTION(acceptance, share, "acceptance", "SHARE", "The chance that a drafted token is kept (0.7).")
+OPTION(step_tokens, number, "step-tokens", "N", "The most tokens in one step (8192).", .most = GIR_MOST_TOKENS)
+OPTION(memory_share, share, "memory-share", "SHARE", "The server's share of the GPU's memory (0.9).")
+OPTION(overheads, overheads, "overheads", "NAME=VALUE,...", "The server's own costs, such as step=1ms,request=20ms.")
+
 SECTION("Measuring")
 OPTION(measure, flag, "measure", NULL, "Time each op on a real device.")
 OPTION(cache, text, "cache", "FILE", "Keep measurements there, or with none nowhere.")
@@ -62,7 +77,7 @@ OPTION(threads, number, "threads", "N", "Measure the CPU with N threads.", .most
 
 SECTION("Reports")
 OPTION(depth, number, "depth", "N", "List modules, N levels deep, instead of ops.", .most = 1024)
-OPTION(budget, budget, "budget", "NAME=LIMIT,...", "Exit with 1 over a limit: memory=40GiB,time=25ms.")
+OPTION(budget, budget, "budget", "NAME=LIMIT,...", "Exit with 1 over a limit: memory=40GiB,time=25ms, or ttft=1s,tpot=50ms.")
 // clang-format on
 
 #undef SECTION

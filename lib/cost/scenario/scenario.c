@@ -1,6 +1,7 @@
 #include "cost/scenario/scenario.h"
 
 #include "cost/scenario/annotated.h"
+#include "cost/scenario/serving.h"
 #include "cost/scenario/values.h"
 #include "cost/scenario/weights.h"
 #include "ops/language_model.h"
@@ -70,9 +71,9 @@ static gir_status check_combinations(resolver *r) {
   if (o->plan && o->measure)
     return gir_usage_error(r->diags, "--plan compares predicted times, so it cannot --measure; "
                                      "measure the plan that it finds with --mesh");
-  if (o->plan && (o->max || o->sweep.dim))
+  if (o->plan && (o->sweep.dim || (o->max && !gir_is_served(r->scenario))))
     return gir_usage_error(r->diags, "--plan needs fixed dims; use --%s with --mesh",
-                           o->max ? "max" : "sweep");
+                           o->sweep.dim ? "sweep" : "max");
   bool names_loss = o->loss && strcmp(o->loss, "sum") != 0;
   bool changes_step = names_loss || o->given.freeze || o->given.dtype || o->mixed_precision ||
                       o->attention == GIR_ATTENTION_EAGER || o->checkpoint || o->optimizer ||
@@ -92,7 +93,7 @@ static gir_status resolve_generation(resolver *r) {
                          : GIR_OK;
   if (!o->new_tokens)
     return gir_usage_error(r->diags, "--step generate needs --new-tokens N");
-  if (o->mesh.of[GIR_PP] > 1 || o->micro_batch)
+  if ((o->mesh.of[GIR_PP] > 1 || o->micro_batch) && !r->scenario->framework->server)
     return gir_usage_error(r->diags, "--step generate takes the whole batch through one stage; "
                                      "for pp or --micro-batch, use --step prefill and decode");
   gir_assume(r->assumed, "Every sequence gets all its new tokens, each the likeliest one.");
@@ -169,7 +170,7 @@ static void resolve_attention(resolver *r) {
 
 static void resolve_inference(resolver *r) {
   gir_options *o = r->options;
-  if (o->given.step || o->new_tokens || r->is_whole_step ||
+  if (o->given.step || o->new_tokens || o->serve || r->is_whole_step ||
       !gir_graph_metadata(r->graph, GIR_META_GENERATES))
     return;
   r->scenario->covers_decoding = gir_can_generate(r->graph);
@@ -262,10 +263,16 @@ static void resolve_training(resolver *r) {
 
 gir_status gir_resolve_scenario(gir_scenario *out, gir_assumed *assumed, const gir_options *options,
                                 const gir_graph *graph, gir_diags *diags) {
-  *out = (gir_scenario){*options, frameworks[options->framework]};
+  *out = (gir_scenario){*options, options->serve && !options->given.framework
+                                      ? gir_usual_server
+                                      : frameworks[options->framework]};
   resolver r = {out, &out->options, assumed, graph, gir_has_backward_ops(graph), diags};
   r.options->train |= options->optimizer != GIR_NO_OPTIMIZER;
+  r.options->train |= options->plan && !out->framework->server && !options->given.step &&
+                      !options->new_tokens && !options->serve &&
+                      options->budget.ttft_us + options->budget.tpot_us == 0;
   GIR_TRY(resolve_generation(&r));
+  GIR_TRY(gir_resolve_serving(out, assumed, diags));
   GIR_TRY(check_combinations(&r));
   GIR_TRY(resolve_mesh(&r));
   GIR_TRY(resolve_weights(&r));
@@ -273,7 +280,7 @@ gir_status gir_resolve_scenario(gir_scenario *out, gir_assumed *assumed, const g
   (r.options->train ? resolve_training : resolve_inference)(&r);
   if (options->measure && gir_shares_kernels(out))
     return gir_usage_error(diags, "--measure times each op alone, so it cannot time the fused "
-                                  "kernels of torch.compile, Liger or a fused loss");
+                                  "kernels of torch.compile, Liger, a server or a fused loss");
   resolve_launches(&r);
   out->optimizer = &gir_optimizers[r.options->optimizer];
   return GIR_OK;
@@ -320,7 +327,9 @@ void gir_describe_scenario(gir_buffer *out, const gir_scenario *scenario) {
   gir_buffer_string(out, o->checkpoint && !o->is_distributed ? ", checkpointed" : "");
   gir_buffer_string(out, o->given.freeze ? ", partly frozen" : "");
   gir_buffer_string(out, scenario->time.tf32 ? ", TF32" : o->no_tf32 ? ", no TF32" : "");
-  gir_buffer_string(out, scenario->time.launch == GIR_LAUNCH_GRAPH ? ", graph launch" : "");
+  gir_buffer_string(out, scenario->time.launch == GIR_LAUNCH_GRAPH && !scenario->framework->server
+                             ? ", graph launch"
+                             : "");
   if (scenario->framework != frameworks[0])
     gir_buffer_format(out, ", as %s runs it", scenario->framework->title);
 }

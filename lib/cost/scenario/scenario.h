@@ -66,6 +66,11 @@ static inline bool gir_grows_cache(const gir_scenario *scenario) {
          scenario->options.launch == GIR_LAUNCH_EAGER;
 }
 
+/* Whether a server schedules the steps, rather than there being one. */
+static inline bool gir_is_served(const gir_scenario *scenario) {
+  return scenario->framework->server && (scenario->options.serve || scenario->options.new_tokens);
+}
+
 /* Whether it is a step of training already. */
 bool gir_has_backward_ops(const gir_graph *graph);
 

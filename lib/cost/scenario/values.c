@@ -84,6 +84,22 @@ gir_status gir_read_count(void *field, const gir_typed_value *typed) {
   return refuse(typed, "a count, such as 300B, 15T or 2e12");
 }
 
+gir_status gir_read_frequency(void *field, const gir_typed_value *typed) {
+  static const gir_amount_unit units[] = {{""}, {"/s"}, {"rps"}, {"qps"}, {0}};
+  gir_frequency_option *rate = field;
+  if (gir_parse_amount(rate, gir_text_of(typed->text), units) && *rate >= 1e-4 && *rate <= 1e6)
+    return GIR_OK;
+  return refuse(typed, "requests a second, from 0.0001 to a million");
+}
+
+gir_status gir_read_share(void *field, const gir_typed_value *typed) {
+  static const gir_amount_unit units[] = {{""}, {"%", -2}, {0}};
+  gir_share_option *share = field;
+  if (gir_parse_amount(share, gir_text_of(typed->text), units) && *share <= 1)
+    return GIR_OK;
+  return refuse(typed, "a share from 0 to 1, such as 0.8 or 80%");
+}
+
 gir_status gir_read_list(void *field, const gir_typed_value *typed) {
   gir_list_option *list = field;
   const char **items = GIR_ARENA_NEW(typed->arena, const char *, list->count + 1);
@@ -271,9 +287,9 @@ gir_status gir_read_size(void *field, const gir_typed_value *typed) {
   return GIR_OK;
 }
 
-#define BUDGET_NAMES "memory|needed|tensors|time|flops|params|kernels"
+#define BUDGET_NAMES "memory|needed|tensors|time|flops|params|kernels|ttft|tpot"
 
-/* In the order of the names. */
+/* In the order of the names, but for the last two, which are no totals. */
 static const struct {
   gir_figure figure;
   const quantity *of;
@@ -293,12 +309,37 @@ gir_status gir_read_budget(void *field, const gir_typed_value *typed) {
     if (!word || !gir_match_choice(&item, BUDGET_NAMES, word))
       return refuse(typed,
                     "limits such as memory=40GiB,time=25ms, on memory, tensors, time, flops, "
-                    "params or kernels");
+                    "params, kernels, ttft or tpot");
+    if (item >= GIR_COUNT_OF(budget_items)) {
+      double *latency_us = item == GIR_COUNT_OF(budget_items) ? &budget->ttft_us : &budget->tpot_us;
+      if (!gir_parse_amount(&limit, value, duration.units) || limit == 0)
+        return refuse(typed, "a time above 0 with its unit, such as ttft=1s,tpot=50ms");
+      *latency_us = *latency_us > 0 ? fmin(*latency_us, limit) : limit;
+      continue;
+    }
     if (!gir_parse_amount(&limit, value, budget_items[item].of->units))
       return refuse(typed, budget_items[item].of->expected);
     gir_figure figure = budget_items[item].figure;
     budget->limits[figure] = budget->is_set[figure] ? fmin(budget->limits[figure], limit) : limit;
     budget->is_set[figure] = true;
+  }
+  return GIR_OK;
+}
+
+gir_status gir_read_overheads(void *field, const gir_typed_value *typed) {
+  gir_overheads_option *overheads = field;
+  for (const char *rest = typed->text; rest;) {
+    gir_text name, value;
+    const char *word =
+        take_pair(&name, &value, &rest) ? gir_arena_string(typed->arena, name) : NULL;
+    unsigned item;
+    if (!word || !gir_match_choice(&item, GIR_OVERHEAD_NAMES, word) ||
+        !gir_parse_amount(&overheads->values.of[item], value,
+                          item < GIR_WAIT_OVERHEAD ? duration.units : amount.units) ||
+        overheads->values.of[item] > 1e8)
+      return refuse(typed, "times up to 100s for step, sequence, kernel, launch or request, and "
+                           "numbers for wait, products or attention, as in step=1ms,wait=10");
+    overheads->is_set[item] = true;
   }
   return GIR_OK;
 }

@@ -26,7 +26,7 @@ struct gir_option_def {
 
 gir_value_reader gir_read_flag, gir_read_number, gir_read_size, gir_read_rate, gir_read_price,
     gir_read_count, gir_read_choice, gir_read_text, gir_read_list, gir_read_mesh, gir_read_sweep,
-    gir_read_budget;
+    gir_read_budget, gir_read_frequency, gir_read_share, gir_read_overheads;
 
 /* `choices` have "|" between them. Past the last, the text is empty. */
 gir_text gir_nth_choice(const char *choices, unsigned index);

@@ -4,6 +4,8 @@
 #include "passes/model/model.h"
 
 enum { USUAL_GROUP = 128, SCALE_BITS = 16 };
+/* Servers pad the weights of mxfp4 and nvfp4 to whole blocks. */
+enum { LARGEST_PADDED_BLOCK = 32 };
 
 static gir_encoding encoding_of(gir_weights weights) {
   switch (weights) {
@@ -81,15 +83,19 @@ static gir_status resolve_cache(gir_scenario *scenario, gir_assumed *assumed,
 /* Tensor parallelism cuts the inputs of the layers that give the model's width again. */
 static const gir_layer_weight *find_cut_blocks(const gir_layer_weight *weights,
                                                const gir_encoding *encodings,
-                                               const gir_graph *graph, int64_t devices) {
+                                               const gir_graph *graph, const gir_degrees *mesh) {
+  int64_t tp = mesh->of[GIR_TP], ep = gir_max_i64(mesh->of[GIR_EP], 1);
   gir_dim width = 0;
   for (size_t i = 0; i < graph->inputs.count; i++) {
     gir_value value = graph->inputs.items[i].value;
     gir_linear_layer layer = weights[value].layer;
     int64_t block = (int64_t)encodings[value].block_inputs;
     if (block <= 1 ||
+        (block <= LARGEST_PADDED_BLOCK && encodings[value].bits == 4 &&
+         encodings[value].block_bits == 8) ||
         (weights[value].kind != GIR_PLAIN_LAYER && weights[value].kind != GIR_EXPERTS_LAYER))
       continue;
+    int64_t devices = weights[value].kind == GIR_EXPERTS_LAYER ? gir_max_i64(tp / ep, 1) : tp;
     width = width ? width : layer.inputs;
     if (layer.outputs == width && gir_dim_is_static(layer.inputs) && layer.inputs % devices == 0 &&
         layer.inputs / devices % block != 0)
@@ -98,8 +104,8 @@ static const gir_layer_weight *find_cut_blocks(const gir_layer_weight *weights,
   return NULL;
 }
 
-static gir_status warn_of_cut_blocks(const gir_scenario *scenario, const gir_graph *graph,
-                                     gir_diags *diags) {
+gir_status gir_check_cut_blocks(const gir_scenario *scenario, const gir_graph *graph,
+                                gir_diags *diags) {
   int64_t devices = scenario->options.mesh.of[GIR_TP];
   if (devices <= 1 || !scenario->adaptation.quantizes)
     return GIR_OK;
@@ -110,14 +116,21 @@ static gir_status warn_of_cut_blocks(const gir_scenario *scenario, const gir_gra
                                                                   &scenario->adaptation, diags)
                                            : gir_out_of_memory(diags);
   const gir_layer_weight *cut =
-      status == GIR_OK ? find_cut_blocks(weights, encodings, graph, devices) : NULL;
-  if (cut)
-    gir_warning(
-        diags, GIR_NOWHERE,
-        "tp=%" PRId64 " would cut the blocks of %.0f among the %" PRId64
-        " inputs of '%s'; vLLM refuses that, and gir keeps such a weight whole on each device",
-        devices, encodings[cut->layer.weight].block_inputs, cut->layer.inputs,
-        gir_value_name(graph, cut->layer.weight));
+      status == GIR_OK ? find_cut_blocks(weights, encodings, graph, &scenario->options.mesh) : NULL;
+  if (cut && scenario->framework->server)
+    status = gir_usage_error(
+        diags,
+        "%s refuses tp=%" PRId64 ", which would cut the blocks of %.0f among the %" PRId64
+        " inputs of '%s'%s",
+        scenario->framework->title, devices, encodings[cut->layer.weight].block_inputs,
+        cut->layer.inputs, gir_value_name(graph, cut->layer.weight),
+        cut->kind == GIR_EXPERTS_LAYER ? "; with ep, each expert stays whole" : "");
+  else if (cut)
+    gir_warning(diags, GIR_NOWHERE,
+                "tp=%" PRId64 " would cut the blocks of %.0f among the %" PRId64
+                " inputs of '%s'; vLLM refuses that",
+                devices, encodings[cut->layer.weight].block_inputs, cut->layer.inputs,
+                gir_value_name(graph, cut->layer.weight));
   gir_arena_free(&arena);
   return status;
 }
@@ -146,7 +159,8 @@ gir_status gir_resolve_weights(gir_scenario *scenario, gir_assumed *assumed, con
   if (how->has_bitsandbytes)
     resolve_bitsandbytes(scenario, assumed, graph);
   how->converts_floats = o->given.dtype || o->mixed_precision || scenario->upcasts;
-  GIR_TRY(warn_of_cut_blocks(scenario, graph, diags));
+  if (!scenario->framework->server)
+    GIR_TRY(gir_check_cut_blocks(scenario, graph, diags));
   return resolve_cache(scenario, assumed, graph, diags);
 }
 

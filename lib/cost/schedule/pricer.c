@@ -153,6 +153,9 @@ static bool predict_ops(gir_task *tasks, const gir_work *work, const gir_pricer 
       pricer->scenario->framework->dispatch(&kernels, dispatcher, tasks[i].op, &work[i]);
     if (own.chunks && !own.kernel)
       gir_chunk_product(&kernels, (double)own.chunks);
+    for (size_t k = 0; pricer->listener.hear && k < kernels.count; k++)
+      pricer->listener.hear(pricer->listener.state, dispatcher->layout->graph, tasks[i].op,
+                            &kernels.items[k]);
     for (size_t k = 0; has_room && k < kernels.count; k++)
       for (int64_t chunk = 0; has_room && chunk < gir_max_i64(own.chunks, 1); chunk++)
         has_room = call_kernel(&step, &kernels.items[k], i,
@@ -236,6 +239,9 @@ gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const g
       work && describe_ops(tasks, work, &scratch, fused, options->train) &&
       (!target->model || gir_dispatcher_init(&dispatcher, &scratch, layout, target->model));
   dispatcher.uses = uses;
+  dispatcher.fused = fused->ops;
+  dispatcher.gpu = target->model;
+  dispatcher.library = pricer->scenario->framework->library;
   dispatcher.is_weight_gradient = is_weight_gradient;
   dispatcher.has_master_weights = options->mixed_precision;
 

@@ -8,6 +8,12 @@
 #include "cost/schedule/target.h"
 #include "cost/simulator/events.h"
 
+/* Hears of each kernel of a graph that is priced, in their order. */
+typedef struct gir_kernel_listener {
+  void (*hear)(void *state, const gir_graph *graph, const gir_op *op, const gir_kernel *kernel);
+  void *state;
+} gir_kernel_listener;
+
 typedef struct gir_pricer {
   const gir_scenario *scenario;
   const gir_target *target;
@@ -17,6 +23,7 @@ typedef struct gir_pricer {
   /* The latest collective of each kind, which like layers repeat. */
   gir_collective_shape last_shapes[GIR_COLLECTIVE_KIND_COUNT];
   gir_task last_collectives[GIR_COLLECTIVE_KIND_COUNT];
+  gir_kernel_listener listener; /* May be zeroed. */
 } gir_pricer;
 
 /* It owns nothing. */

@@ -11,6 +11,7 @@ typedef struct checker {
   const gir_totals *totals;
   const char *place; /* " at batch=8", " on T4" or "". */
   gir_diags *diags;
+  const gir_service *service; /* NULL unless a server runs it. */
 } checker;
 
 static gir_shown show(gir_figure item, double value) {
@@ -54,8 +55,28 @@ static bool keeps_limit(const checker *c, gir_figure item) {
   return figure <= limit + slack && !missing;
 }
 
+static bool keeps_latency(const checker *c, const char *label, double mean_us, double limit_us) {
+  if (limit_us > 0 && mean_us > limit_us)
+    gir_report(c->diags, GIR_SEVERITY_ERROR, GIR_NOWHERE,
+               "over budget%s: the mean %s is %s, and the limit is %s", c->place, label,
+               gir_show_time(mean_us).text, gir_show_time(limit_us).text);
+  return limit_us == 0 || mean_us <= limit_us;
+}
+
 static bool keeps_limits(const checker *c) {
+  const gir_budget_option *budget = &c->cost->scenario.options.budget;
   bool keeps = true;
+  if (c->service && !gir_service_fits(c->service)) {
+    gir_report(c->diags, GIR_SEVERITY_ERROR, GIR_NOWHERE,
+               "over budget%s: not even one request fits", c->place);
+    return false;
+  }
+  if (c->service) {
+    keeps &=
+        keeps_latency(c, "time to the first token", c->service->run.ttft.mean_us, budget->ttft_us);
+    keeps &= keeps_latency(c, "time for each later token", c->service->run.tpot.mean_us,
+                           budget->tpot_us);
+  }
   for (gir_figure item = 0; item < GIR_FIGURE_COUNT; item++)
     keeps &= !c->cost->scenario.options.budget.is_set[item] || keeps_limit(c, item);
   return keeps;
@@ -72,22 +93,26 @@ static gir_status check_rows(const gir_cost *cost, gir_diags *diags) {
       gir_buffer_format(&place, " on %s", row->device);
     else
       gir_buffer_format(&place, " at %s=%" PRId64, cost->scenario.options.sweep.dim, row->value);
-    keeps &= keeps_limits(&(checker){cost, &row->totals, gir_buffer_c_string(&place), diags});
+    keeps &= keeps_limits(&(checker){cost, &row->totals, gir_buffer_c_string(&place), diags,
+                                     cost->serving ? &row->service : NULL});
   }
   gir_buffer_free(&place);
   return keeps ? GIR_OK : GIR_ERROR;
 }
 
 gir_status gir_cost_check_budget(const gir_cost *cost, gir_diags *diags) {
-  if (!memchr(cost->scenario.options.budget.is_set, true,
-              sizeof cost->scenario.options.budget.is_set))
+  if (!gir_has_budget(&cost->scenario.options.budget))
     return GIR_OK;
   for (size_t i = 0; i < cost->dim_count; i++)
     if (cost->dims[i].is_assumed)
       return gir_error(diags, GIR_NOWHERE,
                        "no verdict on the budget: dim '%s' has no value; give one with --dim %s=N",
                        cost->dims[i].name, cost->dims[i].name);
-  if (cost->sweep.count || cost->devices.count)
+  /* A server's ranking is a search for a device that keeps them. */
+  if (cost->sweep.count || (cost->devices.count && !cost->serving))
     return check_rows(cost, diags);
-  return keeps_limits(&(checker){cost, &cost->step.totals, "", diags}) ? GIR_OK : GIR_ERROR;
+  return keeps_limits(&(checker){cost, &cost->step.totals, "", diags,
+                                 cost->serving ? &cost->serving->service : NULL})
+             ? GIR_OK
+             : GIR_ERROR;
 }

@@ -1,6 +1,5 @@
 #include "report/cost/generation.h"
 
-#include "cost/model/rates.h"
 #include "report/cost/prediction.h"
 #include "report/table.h"
 #include "report/units.h"
@@ -32,7 +31,6 @@ static void print_rate(gir_buffer *out, const char *label, double rate) {
   gir_buffer_format(out, "%-21s%.*f", label, rate < 100, rate);
 }
 
-/* A server's rate lies between that of a CUDA graph and that of the memory. */
 static void print_rates(gir_buffer *out, const gir_cost *cost) {
   const gir_generation *g = cost->generation;
   const gir_totals *step = &g->decode.totals;
@@ -47,11 +45,9 @@ static void print_rates(gir_buffer *out, const gir_cost *cost) {
                gir_tokens_per_second(g, step->time_us - step->time_by_bound[GIR_BOUND_LAUNCH]));
     gir_buffer_string(out, " without eager PyTorch's waits for the host (--launch graph)\n");
   }
-  if (!gir_cost_is_distributed(cost) && gir_totals_bound(step) != GIR_BOUND_COMPUTE) {
-    double traffic_us = (double)g->least_bytes / gir_memory_bytes_per_us(cost->target.model);
-    print_rate(out, "", gir_tokens_per_second(g, traffic_us));
-    gir_buffer_string(out,
-                      " at the memory's peak rate, the ceiling for a server's fused kernels\n");
+  if (g->server_step_us > 0) {
+    print_rate(out, "", gir_tokens_per_second(g, g->server_step_us));
+    gir_buffer_string(out, " under vLLM, while no prompt interrupts it (--serve)\n");
   }
 }
 
@@ -107,6 +103,9 @@ void gir_report_generation_json(gir_json_writer *json, const gir_cost *cost) {
   gir_json_write_real(json, "time_to_first_token_us", g->prefill.totals.time_us);
   gir_json_write_real(json, "tokens_per_second",
                       gir_tokens_per_second(g, g->decode.totals.time_us));
+  if (g->server_step_us > 0)
+    gir_json_write_real(json, "server_tokens_per_second",
+                        gir_tokens_per_second(g, g->server_step_us));
   gir_json_write_integer(json, "kv_cache_bytes", g->cache_bytes);
   gir_json_write_integer(json, "max_positions", g->trained_context);
   gir_json_write_integer(json, "context", g->seq);

@@ -5,6 +5,7 @@
 #include "report/cost/prediction.h"
 #include "report/cost/replay.h"
 #include "report/cost/report.h"
+#include "report/cost/serving.h"
 #include "support/json_writer.h"
 
 #include "ops/ops.h"
@@ -95,7 +96,8 @@ static void write_live_tensor(gir_json_writer *json, const gir_alloc *tensor) {
 
 static void write_peak(gir_json_writer *json, const gir_cost *cost) {
   enum { LARGEST_TENSORS = 10 };
-  const gir_peak_contents *peak = &cost->step.peak;
+  static const gir_peak_contents unknown;
+  const gir_peak_contents *peak = cost->serving ? &unknown : &cost->step.peak;
   gir_json_begin_object(json, "peak");
   if (peak->task) {
     gir_json_write_string(json, "op", gir_source_op_name(gir_cost_graph(cost), peak->task));
@@ -139,6 +141,8 @@ static void write_rows(gir_json_writer *json, const gir_cost *cost, const gir_co
     }
     write_limit(json, cost, row->limit);
     write_totals(json, cost, row);
+    if (cost->serving)
+      gir_report_service_json(json, cost, &row->service);
     gir_json_end_object(json);
   }
   gir_json_end_array(json);
@@ -296,7 +300,9 @@ void gir_json_write_cost_summary(gir_json_writer *json, const gir_cost *cost) {
   for (size_t i = 0; gir_cost_assumption(cost, i); i++)
     gir_json_write_string(json, NULL, gir_cost_assumption(cost, i));
   gir_json_end_array(json);
-  if (gir_cost_is_distributed(cost))
+  if (cost->serving)
+    gir_report_serving_json(json, cost);
+  else if (gir_cost_is_distributed(cost))
     gir_report_plan_json(json, cost);
 }
 
@@ -319,7 +325,7 @@ void gir_report_json(gir_buffer *out, const gir_cost *cost) {
   if (cost->scenario.options.depth)
     write_modules(json, cost);
   gir_json_begin_array(json, "ops");
-  for (size_t i = 0; i < cost->step.records.count; i++)
+  for (size_t i = 0; !cost->serving && i < cost->step.records.count; i++)
     write_op(json, cost, &cost->step.records.ops[i]);
   gir_json_end_array(json);
   gir_json_end_object(json);

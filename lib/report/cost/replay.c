@@ -58,6 +58,9 @@ void gir_print_alloc_type(gir_buffer *out, const gir_alloc *tensor) {
 }
 
 gir_status gir_require_one_step(const gir_cost *cost, const char *option, gir_diags *diags) {
+  if (cost->serving && strcmp(option, "html") != 0)
+    return gir_usage_error(
+        diags, "--%s shows one step, and a server runs many; use --step prefill or decode", option);
   if (cost->sweep.count)
     return gir_usage_error(diags, "--%s takes one value of each dim; use --dim, not --sweep",
                            option);

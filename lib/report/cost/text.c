@@ -5,6 +5,7 @@
 #include "report/cost/prediction.h"
 #include "report/cost/replay.h"
 #include "report/cost/report.h"
+#include "report/cost/serving.h"
 #include "report/table.h"
 #include "report/units.h"
 
@@ -32,12 +33,13 @@ static void print_assumed_dims(gir_buffer *out, const gir_cost *cost) {
 
 static void print_limit(gir_buffer *out, const gir_cost *cost) {
   gir_limit limit = cost->limit;
+  const char *budget = gir_has_budget(&cost->scenario.options.budget) ? " the budget" : "";
   print_name(out, limit.fits ? "The largest " : "No value of ", cost->scenario.options.max);
   if (limit.fits)
-    gir_buffer_format(out, " that fits is %" PRId64 "%s.\n", limit.value,
+    gir_buffer_format(out, " that fits%s is %" PRId64 "%s.\n", budget, limit.value,
                       limit.is_capped ? ", the most that the graph allows" : "");
   else
-    gir_buffer_string(out, " fits.\n");
+    gir_buffer_format(out, " fits%s.\n", budget);
 }
 
 static void print_verdict(gir_buffer *out, const gir_cost *cost) {
@@ -279,6 +281,10 @@ void gir_report_headline(gir_buffer *out, const gir_cost *cost) {
   const gir_options *options = &cost->scenario.options;
   if (gir_cost_assumes_dims(cost))
     print_assumed_dims(out, cost);
+  if (cost->serving) {
+    gir_report_serving_headline(out, cost);
+    return;
+  }
   if (options->max && !options->sweep.dim)
     print_limit(out, cost);
   if (!gir_cost_assumes_dims(cost) && !options->sweep.dim)
@@ -312,9 +318,13 @@ void gir_report_assumptions(gir_buffer *out, const gir_cost *cost) {
 void gir_report_text(gir_buffer *out, const gir_cost *cost) {
   if (cost->search)
     gir_report_plan_search(out, cost);
+  if (cost->serving)
+    gir_report_serving_search(out, cost);
   gir_report_headline(out, cost);
   print_advice(out, cost);
-  if (cost->sweep.count) {
+  if (cost->serving) {
+    gir_report_serving_text(out, cost);
+  } else if (cost->sweep.count) {
     print_sweep(out, cost);
   } else if (cost->devices.count) {
     gir_report_ranking(out, cost);

@@ -18,7 +18,7 @@ static void write_headline(gir_json_writer *json, const gir_cost *cost) {
   json->out->failed |= text.failed;
   gir_buffer_free(&text);
   /* Only the text has a plan's stages and its rivals. */
-  gir_json_write_bool(json, "text_first", gir_cost_is_distributed(cost));
+  gir_json_write_bool(json, "text_first", gir_cost_is_distributed(cost) && !cost->serving);
   gir_json_begin_array(json, "notes");
   for (size_t i = 0; gir_cost_assumption(cost, i); i++)
     gir_page_text(json, NULL, gir_cost_assumption(cost, i));
@@ -169,20 +169,24 @@ static void write_roofline(gir_json_writer *json, const gir_cost *cost) {
   gir_json_end_object(json);
 }
 
+static void write_step(gir_json_writer *json, const gir_cost *cost) {
+  write_figures(json, cost);
+  gir_json_begin_array(json, "memories");
+  const gir_plan *plan = &cost->step.plan;
+  gir_page_cost_memory(json, cost, plan->fullest_stage);
+  if (plan->slowest_stage != plan->fullest_stage)
+    gir_page_cost_memory(json, cost, plan->slowest_stage);
+  gir_json_end_array(json);
+  write_roofline(json, cost);
+  gir_page_cost_tables(json, cost);
+}
+
 static void print_page(gir_document *document, const gir_cost *cost) {
   gir_buffer data = {0}, text = {0};
   gir_json_writer json = gir_page_begin(&data, "gcost", gir_cost_graph(cost)->name);
   gir_json_write_string(&json, "time_kind", gir_time_kind(cost));
   write_headline(&json, cost);
-  write_figures(&json, cost);
-  gir_json_begin_array(&json, "memories");
-  const gir_plan *plan = &cost->step.plan;
-  gir_page_cost_memory(&json, cost, plan->fullest_stage);
-  if (plan->slowest_stage != plan->fullest_stage)
-    gir_page_cost_memory(&json, cost, plan->slowest_stage);
-  gir_json_end_array(&json);
-  write_roofline(&json, cost);
-  gir_page_cost_tables(&json, cost);
+  (cost->serving ? gir_page_serving : write_step)(&json, cost);
   gir_report_text(&text, cost);
   gir_page_finish(&document->text, &json, &text);
 }

@@ -13,4 +13,7 @@ static inline const char *gir_page_time_label(const gir_cost *cost) {
   return gir_target_measures(&cost->target) ? "Measured time" : "Predicted time";
 }
 
+/* A server's figures, and its throughput against its latency. */
+void gir_page_serving(gir_json_writer *json, const gir_cost *cost);
+
 #endif

@@ -16,6 +16,7 @@ __asm__(".pushsection .rodata\n"
         ASSET("table.js")
         ASSET("memory.js")
         ASSET("roofline.js")
+        ASSET("serving.js")
         ASSET("page.js")
         ".byte 0\n"
         ".popsection\n");

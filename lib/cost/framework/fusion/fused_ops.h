@@ -26,6 +26,9 @@ typedef struct gir_fused_op {
   const gir_fused_kernel *kernel; /* NULL, or the one that is launched in its place. */
   /* If not 0, its kernels are launched so many times, each on that share of the samples. */
   int64_t chunks;
+  /* Products that are one kernel, which the first of them launches. */
+  const gir_op *next_merged;
+  bool is_merged;
 } gir_fused_op;
 
 typedef struct gir_fused_ops {

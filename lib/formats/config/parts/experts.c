@@ -125,7 +125,7 @@ static gir_value shared_expert(gir_tower *t, gir_value tokens) {
 }
 
 static gir_value routed_experts(gir_tower *t, gir_value tokens) {
-  gir_routing chosen = gir_route(t, tokens);
+  gir_routing chosen = gir_route_tokens(t, tokens);
   int64_t latent = gir_count(t, "moe_latent_size");
   if (latent == 0)
     return gir_run_experts(t, tokens, chosen);

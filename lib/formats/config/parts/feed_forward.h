@@ -15,7 +15,7 @@ typedef struct gir_routing {
 } gir_routing;
 
 /* `tokens` is [tokens, width]. */
-gir_routing gir_route(gir_tower *t, gir_value tokens);
+gir_routing gir_route_tokens(gir_tower *t, gir_value tokens);
 /* The weighted sum of each token's experts, in the module "experts". */
 gir_value gir_run_experts(gir_tower *t, gir_value tokens, gir_routing chosen);
 

@@ -125,7 +125,7 @@ static gir_routing route(gir_tower *t, gir_value tokens) {
   const char *outer = gir_enter_module(t, "router");
   tokens = gir_plain_norm(t, "norm", tokens);
   tokens = gir_mul(b, tokens, gir_module_param(t, "scale", GIR_DIMS(t->width)));
-  gir_routing chosen = gir_route(t, gir_times(b, tokens, 1 / sqrt((double)t->width)));
+  gir_routing chosen = gir_route_tokens(t, gir_times(b, tokens, 1 / sqrt((double)t->width)));
   gir_value scales = gir_module_param(t, "per_expert_scale", GIR_DIMS(gir_size(t, "num_experts")));
   scales = gir_binary(b, &gir_op_gather, scales, chosen.experts);
   chosen.weights =

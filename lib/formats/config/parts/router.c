@@ -115,7 +115,7 @@ static gir_routing look_up(gir_tower *t, gir_value logits, int64_t picks) {
                        experts};
 }
 
-gir_routing gir_route(gir_tower *t, gir_value tokens) {
+gir_routing gir_route_tokens(gir_tower *t, gir_value tokens) {
   gir_builder *b = t->b;
   int64_t experts = gir_size(t, "num_experts"), picks = gir_size(t, "num_experts_per_tok");
   if (picks > experts)

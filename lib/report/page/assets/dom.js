@@ -97,6 +97,17 @@ function pointerIn(area, event) {
   return { x: event.clientX - box.left, y: event.clientY - box.top };
 }
 
+/** The index of the circle that is nearest to a point. */
+function nearest(circles, { x, y }) {
+  const distances = circles.map(({ cx, cy }) =>
+    Math.hypot(cx.baseVal.value - x, cy.baseVal.value - y),
+  );
+  return distances.indexOf(Math.min(...distances));
+}
+
+const encircle = (ring, { cx, cy, r }) =>
+  fill(ring, { cx: cx.baseVal.value, cy: cy.baseVal.value, r: r.baseVal.value + 3 }, []);
+
 /** Runs the action for a key, if there is one. */
 function handleKey(event, actions) {
   if (!Object.hasOwn(actions, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;

@@ -6,6 +6,7 @@
 //               total_samples, peak_sample, tensors: TABLE}]
 //   roofline: {table, note, missing, bytes_per_us, roofs: [{name, flops_per_us}]}
 //   tables:   [TABLE], where TABLE is {id, title, columns, rows, sorted_by, total_rows, kept, note}
+//   serving:  {answer: LOAD, loads: [LOAD], limits: {ttft_us, tpot_us}}, in place of the last three
 
 function themeButton() {
   const root = document.documentElement;
@@ -107,9 +108,11 @@ function tableSection({ tables }) {
 function showPage(data) {
   document.title = `${data.title} · ${data.tool}`;
   const text = document.getElementById("text-report");
-  const sections = [...memorySections(data), rooflineSection(data), tableSection(data)];
+  const sections = data.serving
+    ? [servingSection(data.serving)]
+    : [...memorySections(data), rooflineSection(data), tableSection(data)];
   const body = data.text_first ? [text, ...sections] : [...sections, text];
-  text.open = Boolean(data.text_first);
+  text.open = Boolean(data.text_first || data.serving);
   fill(document.querySelector("main"), {}, [
     pageHeader(data),
     body,

@@ -68,7 +68,7 @@ class RooflineChart {
       "Roofline. The arrow keys go through the ops, costliest first.",
       () => this.draw(),
       {
-        pointermove: (event) => this.point(pointerIn(this.area, event)),
+        pointermove: (event) => this.select(nearest(this.circles, pointerIn(this.area, event))),
         keydown: (event) =>
           handleKey(event, {
             ArrowLeft: () => this.select(this.selected - 1),
@@ -189,18 +189,10 @@ class RooflineChart {
     this.select(this.selected);
   }
 
-  point({ x, y }) {
-    const distances = this.circles.map(({ cx, cy }) =>
-      Math.hypot(cx.baseVal.value - x, cy.baseVal.value - y),
-    );
-    this.select(distances.indexOf(Math.min(...distances)));
-  }
-
   select(position) {
     this.selected = Math.min(Math.max(position, 0), this.points.length - 1);
     const point = this.points[this.selected];
-    const { cx, cy, r } = this.circles[this.selected];
-    fill(this.ring, { cx: cx.baseVal.value, cy: cy.baseVal.value, r: r.baseVal.value + 3 }, []);
+    encircle(this.ring, this.circles[this.selected]);
     this.panel.replaceChildren(
       html("h3", {}, point.op, html("span", {}, `${whole(point.calls)} ×`)),
       html("p", { class: "amount" }, showRate("flops", point.rate)),

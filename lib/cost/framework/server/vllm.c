@@ -1,0 +1,20 @@
+/* vLLM's V1 engine, with the defaults that it has on GPUs of 80 GB and more. */
+#include "cost/framework/server/server.h"
+
+static const gir_overheads on_amd = {{3000, 80, 10, 30, 0, 0, 14, 3}};
+
+static const gir_server server = {
+    .step_tokens = 8192,
+    .most_sequences = 1024,
+    .memory_share = 0.9,
+    .online = {{300, 5, 1.5, 45, 15000}},
+    .offline = {{1000, 50, 1, 30}},
+    .offline_on_amd = &on_amd,
+    .flags = {"vllm serve", "--tensor-parallel-size", "--pipeline-parallel-size",
+              "--data-parallel-size", "--enable-expert-parallel", "--gpu-memory-utilization",
+              "--max-num-batched-tokens", "--max-model-len", .fp8_cache = "--kv-cache-dtype fp8"},
+};
+
+const gir_framework gir_framework_vllm = {"vllm", "vLLM", GIR_SERVER_KERNELS,
+                                          .library = GIR_LIBRARY_VLLM, .server = &server};
+const gir_framework *const gir_usual_server = &gir_framework_vllm;

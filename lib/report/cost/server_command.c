@@ -1,0 +1,37 @@
+#include "report/cost/serving.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static void add_degree(gir_buffer *out, const char *flag, int64_t degree) {
+  if (flag && degree > 1)
+    gir_buffer_format(out, " %s %" PRId64, flag, degree);
+}
+
+static void add_flag(gir_buffer *out, const char *flag, bool is_wanted) {
+  if (flag && is_wanted)
+    gir_buffer_format(out, " %s", flag);
+}
+
+void gir_print_server_command(gir_buffer *out, const gir_cost *cost) {
+  const gir_options *o = &cost->scenario.options;
+  const gir_deployment *d = cost->serving->deployment;
+  const gir_server_flags *flags = &d->engine.server->flags;
+  const int64_t *of = d->mesh.of;
+  int64_t lanes = d->engine.lanes;
+  gir_buffer_format(out, "%s MODEL", flags->program);
+  add_degree(out, flags->tp, of[GIR_TP] * (flags->tp_counts_replicas ? lanes : 1));
+  add_degree(out, flags->pp, of[GIR_PP]);
+  add_degree(out, flags->dp, lanes);
+  add_flag(out, flags->dp_attention, lanes > 1);
+  if (flags->ep_takes_size)
+    add_degree(out, flags->ep, of[GIR_EP]);
+  else
+    add_flag(out, flags->ep, of[GIR_EP] > 1);
+  gir_buffer_format(out, " %s %" PRId64, flags->max_length,
+                    o->input_tokens +
+                        (int64_t)ceil((1 + o->output_spread) * (double)o->output_tokens));
+  gir_buffer_format(out, " %s %" PRId64, flags->step_tokens, o->step_tokens);
+  gir_buffer_format(out, " %s %g", flags->memory_share, d->memory.share);
+  add_flag(out, flags->fp8_cache, gir_text_is(gir_choice_name("kv-cache", o->kv_cache), "fp8"));
+}
