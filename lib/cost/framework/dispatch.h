@@ -32,6 +32,7 @@ typedef struct gir_dispatcher {
   const struct gir_fused_op *fused; /* By op; may be NULL. */
   const gir_gpu *gpu;
   gir_library library;
+  bool has_fp8_blocks; /* As in gir_scenario. */
 } gir_dispatcher;
 
 /* Its result holds the same numbers as its operands, or their sum. */

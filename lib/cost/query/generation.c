@@ -54,10 +54,9 @@ static gir_status time_on_server(double *time_us, const gir_job *job, gir_diags 
   const double *overheads = scenario.framework->server->online.of;
   double sequences = (double)own->bindings[gir_job_find_dim(job, GIR_BATCH_DIM)].value;
   *time_us = overheads[GIR_STEP_OVERHEAD] + sequences * overheads[GIR_SEQUENCE_OVERHEAD];
-  for (size_t i = 0; status == GIR_OK && i < planner.profile->layering.count; i++) {
-    const gir_workload *work = &planner.profile->layers[i].forward->work;
-    *time_us += work->busy_us + (double)work->kernels * overheads[GIR_KERNEL_OVERHEAD];
-  }
+  for (size_t i = 0; status == GIR_OK && i < planner.profile->graph->ops.count; i++)
+    if (planner.profile->tasks[i].time_us > 0)
+      *time_us += planner.profile->tasks[i].time_us + overheads[GIR_KERNEL_OVERHEAD];
   gir_planner_free(&planner);
   return status;
 }

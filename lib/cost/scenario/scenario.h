@@ -29,7 +29,8 @@ typedef struct gir_scenario {
   gir_adaptation adaptation;
   const char *stored_weights; /* The name of the checkpoint's scheme, if the weights follow it. */
   bool upcasts;               /* peft has made f32 of all that is not quantized. */
-  double cache_bits;          /* Of a key or a value; 0 is the model's dtype. */
+  bool has_fp8_blocks; /* A server multiplies by fp8 weights as if their scales were by block. */
+  double cache_bits;   /* Of a key or a value; 0 is the model's dtype. */
   gir_time_settings time;
   gir_sdpa_level sdpa; /* A job sets it, for its device. */
 } gir_scenario;

@@ -154,6 +154,11 @@ gir_status gir_resolve_weights(gir_scenario *scenario, gir_assumed *assumed, con
                           .lora_targets = o->lora_targets, .autocasts = o->autocast,
                           .shards = o->is_distributed};
   how->quantizes = how->encoding.bits > 0 || (stored && gir_has_encodings(graph));
+  scenario->has_fp8_blocks =
+      scenario->framework->server && o->weights == GIR_WEIGHTS_FP8 && gir_has_experts(graph);
+  if (scenario->has_fp8_blocks)
+    gir_assume(assumed,
+               "The fp8 products have scales by block, as in most checkpoints with experts.");
   how->has_bitsandbytes =
       how->encoding.method == GIR_BITSANDBYTES || (stored && strcmp(stored, "bitsandbytes") == 0);
   if (how->has_bitsandbytes)

@@ -240,6 +240,7 @@ gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const g
       (!target->model || gir_dispatcher_init(&dispatcher, &scratch, layout, target->model));
   dispatcher.uses = uses;
   dispatcher.fused = fused->ops;
+  dispatcher.has_fp8_blocks = pricer->scenario->has_fp8_blocks;
   dispatcher.gpu = target->model;
   dispatcher.library = pricer->scenario->framework->library;
   dispatcher.is_weight_gradient = is_weight_gradient;

@@ -137,6 +137,7 @@ static void add_prediction(gir_step_sums *sum, const gir_kernel *kernel, const g
   sum->of[GIR_SUM_MATMUL_FLOPS] +=
       gir_families[kernel->family]->multiplies ? count * kernel->flops : 0;
   sum->of[GIR_SUM_BYTES] += count * kernel->bytes;
+  sum->of[GIR_SUM_CALLS] += count;
   sum->of[GIR_SUM_LAUNCHES] += count * fmax(p->launches, 1);
 }
 
@@ -246,7 +247,7 @@ static void add_overheads(gir_step_sums *sum, const gir_step_model *steps, doubl
                           bool has_prompts) {
   const double *us = steps->overheads.of;
   double launches = sum->of[GIR_SUM_LAUNCHES];
-  add_wait(sum, GIR_BOUND_LATENCY, launches * us[GIR_KERNEL_OVERHEAD]);
+  add_wait(sum, GIR_BOUND_LATENCY, sum->of[GIR_SUM_CALLS] * us[GIR_KERNEL_OVERHEAD]);
   if (steps->is_pipelined)
     add_wait(sum, GIR_BOUND_LINK, sum->of[GIR_SUM_TIME_US] * (steps->stretch - 1));
   if (has_prompts || steps->model->settings.launch == GIR_LAUNCH_EAGER)

@@ -35,6 +35,7 @@ enum {
   GIR_SUM_FLOPS,
   GIR_SUM_MATMUL_FLOPS,
   GIR_SUM_BYTES,
+  GIR_SUM_CALLS, /* Of a library, which may launch several kernels. */
   GIR_SUM_LAUNCHES,
   GIR_SUM_COUNT
 };

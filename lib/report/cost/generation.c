@@ -103,13 +103,13 @@ void gir_report_generation_json(gir_json_writer *json, const gir_cost *cost) {
   gir_json_write_real(json, "time_to_first_token_us", g->prefill.totals.time_us);
   gir_json_write_real(json, "tokens_per_second",
                       gir_tokens_per_second(g, g->decode.totals.time_us));
-  if (g->server_step_us > 0)
-    gir_json_write_real(json, "server_tokens_per_second",
-                        gir_tokens_per_second(g, g->server_step_us));
   gir_json_write_integer(json, "kv_cache_bytes", g->cache_bytes);
   gir_json_write_integer(json, "max_positions", g->trained_context);
   gir_json_write_integer(json, "context", g->seq);
   write_step(json, "prefill", &g->prefill, &cost->target);
   write_step(json, "decode", &g->decode, &cost->target);
+  if (g->server_step_us > 0)
+    gir_json_write_real(json, "server_tokens_per_second",
+                        gir_tokens_per_second(g, g->server_step_us));
   gir_json_end_object(json);
 }

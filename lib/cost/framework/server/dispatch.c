@@ -20,7 +20,8 @@ enum { MOST_LOW_LATENCY_TOKENS = 256 };
 
 static double last_dim(const gir_type *type) { return (double)type->dims[type->rank - 1]; }
 
-static gir_product_precision precision_of(const gir_graph *graph, const gir_op *op) {
+static gir_product_precision precision_of(const gir_dispatcher *d, const gir_op *op) {
+  const gir_graph *graph = d->layout->graph;
   const gir_type *weight = gir_op_operand_type(graph, op, WEIGHT);
   size_t scales = gir_op_is(op, &gir_op_grouped_matmul) ? EXPERTS_SCALES : LINEAR_SCALES;
   if (gir_dtype_bits(weight->dtype) > 8 || scales >= op->operand_count)
@@ -35,13 +36,13 @@ static gir_product_precision precision_of(const gir_graph *graph, const gir_op *
   if (gir_dtype_bits(weight->dtype) < 8)
     return is_fp4 && block == MX_BLOCK      ? GIR_PRECISION_W4A8
            : is_fp4 && block == NVFP4_BLOCK ? GIR_PRECISION_NVFP4
-                                            : GIR_PRECISION_W4A16;
+                                            : GIR_PRECISION_INT4;
   if (!narrows)
     return GIR_PRECISION_W8A16;
   bool has_blocks = blocks->rank > 1 && last_dim(blocks) > 1 && blocks->dims[blocks->rank - 2] > 1;
-  return !has_blocks         ? GIR_PRECISION_FP8
-         : block == MX_BLOCK ? GIR_PRECISION_MXFP8
-                             : GIR_PRECISION_FP8_BLOCK;
+  return !has_blocks && !d->has_fp8_blocks ? GIR_PRECISION_FP8
+         : block == MX_BLOCK               ? GIR_PRECISION_MXFP8
+                                           : GIR_PRECISION_FP8_BLOCK;
 }
 
 void gir_count_product(gir_kernel *kernel) {
@@ -75,7 +76,7 @@ static void dispatch_product(gir_kernels *out, gir_kernel kernel, const gir_disp
   gir_count_product(&kernel);
   if (p->batch == 1 && (dtype == GIR_F16 || dtype == GIR_BF16)) {
     /* The norm or the activation before it quantizes its input. */
-    gir_product_precision precision = precision_of(graph, op);
+    gir_product_precision precision = precision_of(d, op);
     kernel = gir_linear_kernel(
         (gir_linear_shape){p->m, p->n, p->k, precision, precision == GIR_PRECISION_FP8}, dtype);
   }
@@ -133,7 +134,7 @@ static void dispatch_experts(gir_kernels *out, const gir_dispatcher *d, const gi
   double ffn = last_dim(gir_op_operand_type(graph, last, ROWS));
   gir_experts_shape shape = {
       gir_route(group.tokens, group.picks, experts, group.devices, GIR_USUAL_SKEW), last_dim(rows),
-      ffn, precision_of(graph, op), .lacks_gate = widths <= ffn};
+      ffn, precision_of(d, op), .lacks_gate = widths <= ffn};
   out->items[out->count++] = gir_experts_kernel(shape, rows->dtype, d->library);
 }
 
@@ -153,7 +154,7 @@ static gir_kernel exchange(const gir_dispatcher *d, const gir_op *op, const gir_
       is_combine ? gir_op_result_type(graph, op, 0) : gir_op_operand_type(graph, op, ROWS);
   gir_collective_shape collective = gir_collective_shape_of(graph, op);
   double picks = group_of(graph, product).picks;
-  bool is_narrow = !is_combine && gir_narrows_input(precision_of(graph, product));
+  bool is_narrow = !is_combine && gir_narrows_input(precision_of(d, product));
   return gir_choose_exchange(
       (gir_exchange_shape){.group = gir_collective_group(d->gpu, &collective),
                            .tokens = (double)own->dims[0] / picks,

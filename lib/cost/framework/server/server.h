@@ -11,7 +11,7 @@
 typedef enum gir_overhead {
   GIR_STEP_OVERHEAD,     /* The host's work between two steps that nothing hides. */
   GIR_SEQUENCE_OVERHEAD, /* More of that for each sequence: its sampling, and its text. */
-  GIR_KERNEL_OVERHEAD,   /* On the device, for each kernel, beyond its time alone. */
+  GIR_KERNEL_OVERHEAD,   /* On the device, for each call of a library, beyond its time alone. */
   GIR_LAUNCH_OVERHEAD,   /* On the host, for each kernel of a step that no CUDA graph holds. */
   GIR_REQUEST_OVERHEAD,  /* From the client to the scheduler. */
   /* The rest are no times, but plain numbers. */

@@ -9,7 +9,7 @@ static const gir_server server = {
     .pauses_decoding = true,
     .reserved_share = 0.4,
     .splits_experts_twice = true,
-    .online = {{300, 5, 1, 80, 50000, 20}},
+    .online = {{180, 9.4, 0.89, 51, 36000, 33}},
     .offline = {{300, 5, 1, 30}},
     .flags = {"python -m sglang.launch_server --model-path", "--tp-size", "--pp-size", "--dp-size",
               "--ep-size", "--mem-fraction-static", "--chunked-prefill-size", "--context-length",
