@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* As the servers' own benchmarks are commonly run. */
-enum { REQUESTS_OF_USER = 10, REQUESTS_AT_RATE = 2000 };
+/* Published benchmarks send from a few to some tens for each user. */
+enum { REQUESTS_OF_USER = 20, REQUESTS_AT_RATE = 2000 };
 /* A limit that holds for less of the time than this is not what bounds the load. */
 #define NOTABLE_SHARE 0.1
 

@@ -61,7 +61,7 @@ OPTION(input_tokens, number, "input-tokens", "N", "The length of each prompt.", 
 OPTION(output_tokens, number, "output-tokens", "N", "The mean length of each answer.", .most = GIR_MOST_TOKENS)
 OPTION(users, number, "users", "N", "Keep N requests open (as many as fit, or as --budget allows).", .most = GIR_MOST_USERS)
 OPTION(rate, frequency, "rate", "N", "Send N requests a second instead, at random.")
-OPTION(requests, number, "requests", "N", "Measure the first N requests (ten for each user).", .most = 1 << 22)
+OPTION(requests, number, "requests", "N", "Measure the first N requests (20 for each user).", .most = 1 << 22)
 OPTION(output_spread, share, "output-spread", "SHARE", "How far an answer's length may be from the mean (0.1).")
 OPTION(shared_prefix, number, "shared-prefix", "N", "All prompts begin with the same N tokens, which are cached.", .most = GIR_MOST_TOKENS)
 OPTION(draft_tokens, number, "draft-tokens", "N", "Decode speculatively, with drafts of N tokens.", .most = 64)

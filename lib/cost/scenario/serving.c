@@ -94,7 +94,7 @@ static gir_status resolve_load(gir_options *o, gir_assumed *assumed, gir_diags *
     gir_assume(assumed, "%s (--requests).",
                o->rate > 0
                    ? "Requests come at random, and the first 2000 of each replica are measured"
-                   : "The users start together, and ten requests for each are measured");
+                   : "The users start together, and 20 requests for each are measured");
   return GIR_OK;
 }
 
@@ -118,15 +118,6 @@ static void resolve_server(gir_options *o, const gir_framework *framework, gir_a
                         "cache are left out.");
 }
 
-/* NVIDIA's checkpoints of these types ask for it, and the servers' recipes for the others. */
-static void narrow_cache(gir_options *o, gir_assumed *assumed) {
-  if (o->given.kv_cache || (o->weights != GIR_WEIGHTS_FP8 && o->weights != GIR_WEIGHTS_NVFP4))
-    return;
-  o->given.kv_cache = gir_find_choice(&o->kv_cache, "kv-cache", "fp8");
-  gir_assume(assumed,
-             "The KV cache is in fp8, as it is usually served with such weights (--kv-cache).");
-}
-
 gir_status gir_resolve_serving(gir_scenario *scenario, gir_assumed *assumed, gir_diags *diags) {
   gir_options *o = &scenario->options;
   const gir_framework *framework = scenario->framework;
@@ -138,8 +129,6 @@ gir_status gir_resolve_serving(gir_scenario *scenario, gir_assumed *assumed, gir
   if (framework->server && (o->train || o->liger || o->autocast))
     return gir_usage_error(diags, "%s is a server: it does not train, and has no Liger or autocast",
                            framework->title);
-  if (framework->server)
-    narrow_cache(o, assumed);
   if (!gir_is_served(scenario))
     return first_option_of_server(o)
                ? gir_usage_error(diags, "--%s needs --serve", first_option_of_server(o))

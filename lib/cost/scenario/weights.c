@@ -3,6 +3,8 @@
 #include "ops/language_model.h"
 #include "passes/model/model.h"
 
+#include <stdlib.h>
+
 enum { USUAL_GROUP = 128, SCALE_BITS = 16 };
 /* Servers pad the weights of mxfp4 and nvfp4 to whole blocks. */
 enum { LARGEST_PADDED_BLOCK = 32 };
@@ -64,6 +66,25 @@ static void resolve_bitsandbytes(gir_scenario *scenario, gir_assumed *assumed,
                "as peft's prepare_model_for_kbit_training leaves them.");
 }
 
+static bool stores_narrow_floats(const gir_graph *graph) {
+  gir_encoding *encodings =
+      gir_has_encodings(graph) ? calloc(graph->values.count + 1, sizeof *encodings) : NULL;
+  bool is_read = encodings && gir_read_encodings(encodings, graph, NULL) == GIR_OK, found = false;
+  for (size_t i = 0; is_read && i < graph->values.count; i++)
+    found |= gir_is_quantized(&encodings[i]) && gir_dtype_is_float(encodings[i].dtype);
+  free(encodings);
+  return found;
+}
+
+/* NVIDIA's checkpoints in fp8 and nvfp4 ask for such a cache, and the servers' recipes do. */
+static bool usually_has_fp8_cache(const gir_scenario *scenario, const gir_graph *graph) {
+  const gir_options *o = &scenario->options;
+  const gir_server *server = scenario->framework->server;
+  if (!server || o->given.weights)
+    return server && (o->weights == GIR_WEIGHTS_FP8 || o->weights == GIR_WEIGHTS_NVFP4);
+  return server->narrows_cache && stores_narrow_floats(graph);
+}
+
 static gir_status resolve_cache(gir_scenario *scenario, gir_assumed *assumed,
                                 const gir_graph *graph, gir_diags *diags) {
   /* NVFP4 has a scale of a byte for 16 values. */
@@ -75,6 +96,10 @@ static gir_status resolve_cache(gir_scenario *scenario, gir_assumed *assumed,
   if (stored && !o->given.kv_cache && !o->train) {
     GIR_TRY(read_choice(&o->kv_cache, "kv-cache", stored, graph, diags));
     gir_assume(assumed, "The KV cache is in %s, as the checkpoint asks (--kv-cache).", stored);
+  } else if (!o->given.kv_cache && usually_has_fp8_cache(scenario, graph)) {
+    GIR_TRY(read_choice(&o->kv_cache, "kv-cache", "fp8", graph, diags));
+    gir_assume(assumed,
+               "The KV cache is in fp8, as it is usually served with such weights (--kv-cache).");
   }
   scenario->cache_bits = bits[o->kv_cache];
   return GIR_OK;

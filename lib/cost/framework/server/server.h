@@ -45,6 +45,7 @@ struct gir_server {
   /* Of a request's future tokens, the share for which there must be room before it starts. Below 1
    * the cache can run out, and a request is then put back to be computed again. */
   double reserved_share;
+  bool narrows_cache; /* Its recipe for fp8 weights has an fp8 cache, whatever the checkpoint. */
   bool splits_experts_twice;     /* ep may be a part of tp, whose rest then splits each expert. */
   gir_overheads online, offline; /* Behind HTTP, and called on one batch. */
   const gir_overheads *offline_on_amd; /* NULL unless it was measured there. */

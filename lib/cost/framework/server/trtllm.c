@@ -8,6 +8,7 @@ static const gir_server server = {
     .shares_free_memory = true,
     .keeps_prompts_whole = true,
     .reserved_share = 1,
+    .narrows_cache = true,
     .splits_experts_twice = true,
     .online = {{290, 1.5, 0.25, 32, 8400, 7}},
     .offline = {{640, 21, 2.5, 30}},
