@@ -5,6 +5,7 @@
 #include "passes/model/model.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
+#include "passes/sequence.h"
 
 /* A concat of more is a copy for each operand. */
 enum { MOST_INLINED_PARTS = 8 };
@@ -47,14 +48,7 @@ const gir_pass_def *const gir_compile_passes[] = {
     &gir_pass_cse_forward,         &gir_pass_dce,       &gir_pass_min_cut,     NULL};
 
 static gir_status transform(gir_graph **out, const gir_graph *graph, gir_diags *diags) {
-  gir_status status = GIR_OK;
-  *out = NULL;
-  for (const gir_pass_def *const *pass = gir_compile_passes; *pass && status == GIR_OK; pass++) {
-    gir_graph *before = *out;
-    status = gir_pass_run(out, *pass, before ? before : graph, &GIR_DEFAULT_PASS_OPTIONS, diags);
-    gir_graph_free(before);
-  }
-  return status;
+  return gir_passes_run(out, gir_compile_passes, graph, &GIR_DEFAULT_PASS_OPTIONS, diags);
 }
 
 const gir_pass_def gir_pass_compile = {

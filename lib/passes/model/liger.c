@@ -4,6 +4,7 @@
 #include "passes/passes.h"
 #include "passes/recognize/recognize.h"
 #include "passes/rewriter.h"
+#include "passes/sequence.h"
 
 static gir_value gate_formula(gir_builder *b, const gir_value *in, const void *state) {
   const gir_op *activation = state;
@@ -49,12 +50,8 @@ static gir_status rewrite(gir_rewriter *rw, const gir_op *op) {
 
 static gir_status transform(gir_graph **out, const gir_graph *graph, gir_diags *diags) {
   static const gir_pass_def fuse = {"liger", .rewrite = rewrite, .cleanup = &gir_pass_dce};
-  gir_graph *with_norms;
-  GIR_TRY(gir_pass_run(&with_norms, &gir_pass_recognize_norms, graph, &GIR_DEFAULT_PASS_OPTIONS,
-                       diags));
-  gir_status status = gir_pass_run(out, &fuse, with_norms, &GIR_DEFAULT_PASS_OPTIONS, diags);
-  gir_graph_free(with_norms);
-  return status;
+  static const gir_pass_def *const passes[] = {&gir_pass_recognize_norms, &fuse, NULL};
+  return gir_passes_run(out, passes, graph, &GIR_DEFAULT_PASS_OPTIONS, diags);
 }
 
 const gir_pass_def gir_pass_liger = {

@@ -7,6 +7,7 @@
 #include "ops/rules.h"
 #include "ops/scores.h"
 #include "passes/rewriter.h"
+#include "passes/sequence.h"
 #include "passes/training/attention.h"
 #include "passes/training/training.h"
 
@@ -151,11 +152,8 @@ static gir_status run_on_hopper(gir_graph **out, const gir_graph *graph, gir_dia
   gir_pass_options options = GIR_DEFAULT_PASS_OPTIONS;
   options.training =
       (gir_training_options){.sdpa = GIR_SDPA_CUDNN, .longest_masked_window = INT32_MAX};
-  gir_graph *masked;
-  GIR_TRY(gir_pass_run(&masked, &gir_pass_mask_windows, graph, &options, diags));
-  gir_status status = gir_pass_run(out, &sdpa, masked, &options, diags);
-  gir_graph_free(masked);
-  return status;
+  static const gir_pass_def *const passes[] = {&gir_pass_mask_windows, &sdpa, NULL};
+  return gir_passes_run(out, passes, graph, &options, diags);
 }
 
 const gir_pass_def gir_pass_sdpa = {
