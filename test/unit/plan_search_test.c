@@ -295,7 +295,8 @@ static unsigned check_all_axes(problem p) {
   gir_job_set_dim(&job, "seq", p.seq);
   gir_job_bind(&job, &job.pricer);
   plan_list all = list_all_plans(&job.planner, &p, true);
-  qsort(all.items, all.count, sizeof *all.items, compare_times);
+  if (all.count > 0)
+    qsort(all.items, all.count, sizeof *all.items, compare_times);
   size_t place = 0;
   unsigned used = 0;
   for (const gir_plan *plan = all.items; plan < all.items + all.count && place < GIR_RANKED_PLANS;
