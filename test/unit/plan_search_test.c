@@ -251,7 +251,8 @@ static void check_tight_devices(problem p) {
   CU_ASSERT_EQUAL_FATAL(gir_job_open(&job, p.graph, NULL, &cost->scenario, &target, NULL), GIR_OK);
   gir_job_bind(&job, &job.pricer);
   plan_list all = list_all_plans(&job.planner, &p, false);
-  for (size_t size = 0; size < SIZES; size++) {
+  CU_ASSERT(all.count > 0);
+  for (size_t size = 0; all.count > 0 && size < SIZES; size++) {
     target.memory_bytes = (int64_t)all.items[size * 7919 % all.count].memory.needed_bytes;
     gir_ranking ranking;
     CU_ASSERT_EQUAL(
