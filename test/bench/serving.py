@@ -62,11 +62,16 @@ TABLES = {
 }
 
 
+def sweep_of(table: Table, row: Row) -> tuple[str, str]:
+    """What the rows that differ only in their load have in common."""
+    return row["config"], re.sub(table.load_flag, "", row["flags"])
+
+
 def cost(table: Table, rows: list[Row], overheads: Overheads) -> dict:
     """One sweep, for rows that differ only in their load. Empty if gcost refuses them."""
     first = rows[0]
     words = [str(GCOST), str(PUBLISHED / "configs" / first["config"]), "--json"]
-    words += re.sub(table.load_flag, "", first["flags"]).split()
+    words += sweep_of(table, first)[1].split()
     words += [
         "--sweep",
         f"{table.load}=" + ",".join(sorted({r[table.load] for r in rows}, key=int)),
@@ -85,7 +90,7 @@ def log_errors(table: Table, rows: list[Row], overheads: Overheads = None) -> np
     """By row and figure. NaN where gcost has no answer, or says that the model does not fit."""
     groups = defaultdict(list)
     for index, row in enumerate(rows):
-        groups[row["config"], re.sub(table.load_flag, "", row["flags"])].append(index)
+        groups[sweep_of(table, row)].append(index)
     errors = np.full((len(rows), len(table.figures)), np.nan)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         reports = pool.map(lambda g: cost(table, [rows[i] for i in g], overheads), groups.values())
@@ -125,6 +130,11 @@ def server_of(row: Row) -> str:
 
 def fit(table: Table, rows: list[Row], errors: np.ndarray) -> Overheads:
     """Prints each server's overheads, and gives those that a row gets if its model is left out."""
+    pairs = {(server_of(row), row["model"]) for row in rows}
+    # Each derivative costs every row again, so the fit takes every fourth sweep.
+    sweeps = sorted({sweep_of(table, row) for row in rows})[::4]
+    taken = [k for k, row in enumerate(rows) if sweep_of(table, row) in sweeps]
+    rows, errors = [rows[k] for k in taken], errors[taken]
     shipped = {}
     for row in rows:
         if server_of(row) not in shipped and (report := cost(table, [row], None)):
@@ -144,12 +154,12 @@ def fit(table: Table, rows: list[Row], errors: np.ndarray) -> Overheads:
         return np.maximum(start + NUDGES * solve(errors[own], slopes[own], start / NUDGES), 0)
 
     for server in shipped:
-        pairs = zip(OVERHEADS, fit_without(server, None), UNITS, strict=True)
+        found = zip(OVERHEADS, fit_without(server, None), UNITS, strict=True)
         print(
             f"{server}, on all models:",
-            ", ".join(f"{n}={value:.3g}{unit}" for n, value, unit in pairs),
+            ", ".join(f"{n}={value:.3g}{unit}" for n, value, unit in found),
         )
-    folds = {pair: fit_without(*pair) for pair in {(server_of(r), r["model"]) for r in rows}}
+    folds = {pair: fit_without(*pair) for pair in pairs}
     return lambda row: folds[server_of(row), row["model"]]
 
 

@@ -129,6 +129,13 @@ class Cache(Case):
             s = serve("--users 1", config(name), (3000, 1000))
             self.assert_near(s["max_users"], s["kv_cache_bytes"] / (4 * 2 * request_bytes), 0.01)
 
+    def test_an_indexer_spares_the_reading_of_a_long_cache(self):
+        dense, indexed = (
+            serve("--users 32", config("latent", model_type=name), (60000, 20000))["tpot_us"]
+            for name in ("deepseek_v3", "deepseek_v32")
+        )
+        self.assertLess(indexed, 0.7 * dense)
+
     def test_a_full_cache_queues_and_preempts(self):
         flags, tokens = "--users 200 --memory-share 0.4", (200, 2000)
         eager, careful = (

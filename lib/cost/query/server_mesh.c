@@ -19,7 +19,7 @@ static gir_status check_op(const gir_job *job, const gir_op *op, const gir_degre
                            gir_diags *diags) {
   const gir_graph *graph = job->step;
   int64_t tp = mesh->of[GIR_TP], ep = mesh->of[GIR_EP];
-  bool attends = gir_op_is(op, &gir_op_attention);
+  bool attends = GIR_OP_IS_ONE_OF(op, &gir_op_attention, &gir_op_sparse_attention);
   if (gir_op_is(op, &gir_op_grouped_matmul)) {
     gir_dim experts = gir_op_operand_type(graph, op, 1)->dims[0];
     if (gir_dim_is_static(experts) && experts % ep != 0)

@@ -162,6 +162,11 @@ static gir_status open_decoder(gir_job *job, const gir_cost *cost, const gir_cos
 static gir_status read_dims(gir_cost *cost, gir_job *job, gir_diags *diags) {
   gir_options *o = &cost->scenario.options;
   size_t batch = gir_job_find_dim(job, GIR_BATCH_DIM), seq = gir_job_find_dim(job, GIR_SEQ_DIM);
+  for (size_t i = 0; i < job->symbols.count; i++)
+    if (i != batch && i != seq)
+      gir_assume(&cost->assumed,
+                 "The dim %s is %" PRId64 " (--dim), and what an encoder does with it is left out.",
+                 job->dims[i].name, job->bindings[i].value);
   if (o->serve)
     return job->dims[batch].is_assumed && job->dims[seq].is_assumed
                ? GIR_OK

@@ -171,8 +171,8 @@ static gir_kernel paged_attention(gir_attention_shape shape, gir_dtype dtype,
                                   const gir_dispatcher *d, const gir_op *op) {
   enum { KEYS = 1 };
   shape.has_narrow_cache = gir_stored_share(d->layout, op->operands[KEYS]) < 1;
-  shape.is_absorbed =
-      gir_attention_is_absorbed(op) || (shape.kv_heads == 1 && shape.value_width >= LEAST_LATENT);
+  shape.is_absorbed = (gir_op_is(op, &gir_op_attention) && gir_attention_is_absorbed(op)) ||
+                      (shape.kv_heads == 1 && shape.value_width >= LEAST_LATENT);
   shape.has_mask = false;
   return gir_paged_attention_kernel(shape, dtype, d->library);
 }
