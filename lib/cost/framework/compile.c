@@ -6,22 +6,6 @@
 #include "ops/ops.h"
 #include "passes/model/model.h"
 #include "passes/training/training.h"
-#include "support/text.h"
-
-/* The forward pass and the backward pass are compiled apart, and so may each layer be. */
-static void find_regions(uint32_t *regions, const gir_graph *graph, bool splits_layers) {
-  uint32_t region = 1;
-  gir_text layer = {0};
-  bool was_forward = true;
-  GIR_FOR_EACH_OP (op, graph) {
-    bool is_forward = op->tags->phase == GIR_PHASE_FORWARD;
-    gir_text own = splits_layers ? gir_layer_scope(op->tags->scope) : layer;
-    region += is_forward != was_forward || (own.size && !gir_text_equal(own, layer));
-    layer = own.size ? own : layer;
-    was_forward = is_forward;
-    regions[gir_op_index(graph, op)] = gir_op_is_generated(graph, op) ? region : 0;
-  }
-}
 
 /* What eager code hands to the compiled backward pass stays until that returns. */
 static void mark_borrowed(bool *by_storage, gir_layout *layout, const gir_op *op, bool is_whole) {
@@ -53,7 +37,7 @@ static bool fuse(gir_fused_ops *fused, bool splits_layers) {
   bool *is_borrowed = GIR_ARENA_NEW(fused->arena, bool, layout->storage_count);
   if (!regions || !is_borrowed)
     return false;
-  find_regions(regions, graph, splits_layers);
+  gir_find_regions(regions, graph, splits_layers, gir_op_is_generated);
   if (!gir_fuse_regions(fused, regions))
     return false;
   GIR_FOR_EACH_OP (op, graph) {

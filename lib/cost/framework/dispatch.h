@@ -7,7 +7,7 @@
 
 #include "analysis/work.h"
 #include "cost/devices/gpu.h"
-#include "cost/model/kernel.h"
+#include "cost/model/step.h"
 #include "passes/training/options.h"
 
 enum { GIR_MAX_KERNELS_OF_OP = 24 };
@@ -15,6 +15,7 @@ enum { GIR_MAX_KERNELS_OF_OP = 24 };
 typedef struct gir_kernels {
   size_t count;
   gir_kernel items[GIR_MAX_KERNELS_OF_OP];
+  gir_host_calls host; /* A dispatch that has none leaves it as it is. */
 } gir_kernels;
 
 typedef struct gir_dispatcher {
@@ -26,13 +27,13 @@ typedef struct gir_dispatcher {
   bool *is_copied;    /* By value: a matmul has made a copy, which its gradient reuses. */
 
   /* For frameworks that fuse across ops. gir_dispatch reads none of these. */
-  const uint32_t *uses;           /* By value. */
   const bool *is_weight_gradient; /* By value: a trained weight's gradient, or a term of it. */
   bool has_master_weights;
   const struct gir_fused_op *fused; /* By op; may be NULL. */
   const gir_gpu *gpu;
   gir_library library;
   bool has_fp8_blocks; /* As in gir_scenario. */
+  bool overlaps_tp; /* As --tp-overlap on. */
 } gir_dispatcher;
 
 /* Its result holds the same numbers as its operands, or their sum. */

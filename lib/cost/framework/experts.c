@@ -14,9 +14,7 @@ static bool is_of_experts(const gir_graph *graph, const gir_op *op) {
   return op->def == &gir_op_grouped_matmul && gir_graph_metadata(graph, GIR_META_MODEL_TYPE);
 }
 
-/* The first product of a layer reads the rows as they were gathered, and the second the result of
- * an activation. Their gradients come the other way round. */
-static bool is_first_product(const gir_graph *graph, const gir_op *op) {
+bool gir_is_first_product_of_experts(const gir_graph *graph, const gir_op *op) {
   const gir_op *source = gir_value_producer(graph, op->operands[ROWS]);
   bool is_routed = GIR_OP_IS_ONE_OF(source, &gir_op_dispatch, &gir_op_local_dispatch);
   if (op->tags->phase != GIR_PHASE_BACKWARD)
@@ -44,7 +42,7 @@ void gir_dispatch_with_experts(gir_kernels *out, gir_dispatcher *dispatcher, con
   const gir_type *result = gir_op_result_type(graph, op, 0);
   bool is_backward = op->tags->phase == GIR_PHASE_BACKWARD;
   zero_foreign_rows(out, is_backward ? rows : result, false);
-  if (!is_first_product(graph, op))
+  if (!gir_is_first_product_of_experts(graph, op))
     return;
   zero_foreign_rows(out, is_backward ? result : rows, !is_backward);
   for (int i = 0; !is_backward && i < BOOKKEEPING_KERNELS; i++)

@@ -10,4 +10,8 @@ void gir_dispatch_with_experts(gir_kernels *out, gir_dispatcher *dispatcher, con
                                const gir_work *work);
 int64_t gir_scratch_with_experts(const gir_layout *layout, const gir_op *op);
 
+/* The first product of a layer reads the rows as they were gathered, and the second the result of
+ * an activation. Their gradients come the other way round. */
+bool gir_is_first_product_of_experts(const gir_graph *graph, const gir_op *op);
+
 #endif

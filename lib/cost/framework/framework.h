@@ -30,6 +30,10 @@ typedef struct gir_replication {
   bool keeps_gathered;   /* From the forward pass to the backward, rather than gathering twice. */
   /* Gradients are copied into buckets as large as they are, summed whole there, and copied back. */
   bool has_buckets;
+  /* Weights are copied into and out of the buffers that are gathered, and gradients into those that
+   * are scattered. What lies outside the numbered layers is one unit, which is gathered first and
+   * scattered last. */
+  bool wraps_modules;
   /* These two apply under mixed precision. */
   bool has_f32_gradients;
   bool shards_are_masters; /* The shards are in f32, and the optimizer has no copy of them. */
@@ -61,6 +65,8 @@ typedef struct gir_framework {
    * none of them across layers if so told, and is false if memory is short. */
   bool (*prefers_channels_last)(const gir_graph *graph);
   bool (*fuse)(gir_fused_ops *fused, bool splits_layers);
+  /* May be NULL. The same, for an eager program that calls fused kernels by itself. */
+  bool (*fuse_by_hand)(gir_fused_ops *fused);
   /* May be NULL. Lengthens the lives of storages past their last readers. */
   gir_status (*hold)(gir_layout *layout, gir_diags *diags);
   /* May be NULL. The memory that an op takes while it runs, beyond that of kernels on images. */
@@ -75,9 +81,13 @@ typedef struct gir_framework {
   gir_replication replication[GIR_ZERO_STAGE_COUNT];
   /* The backward kernels add each gradient into a buffer that is there throughout. */
   bool accumulates_in_place;
+  /* Autograd is then handed a 16-bit stand-in for each, so that its hooks run. */
+  bool has_dummy_gradients;
   /* Each device of a tensor group sends a part of what all hold, and the receivers gather it. */
   bool scatters_sends;
-  bool fuses_optimizer; /* Whatever form of AdamW is asked for, it runs the fused one. */
+  bool deals_layers_evenly; /* To a pipeline's chunks, whatever time the head takes. */
+  bool overlaps_sends;      /* In an interleaved pipeline, a stage goes on while it sends. */
+  bool fuses_optimizer;     /* Whatever form of AdamW is asked for, it runs the fused one. */
   const gir_update_kernel *before_update; /* May be NULL. */
 
   /* Its training loop. If one of these is not 0, the host waits for the device after each backward

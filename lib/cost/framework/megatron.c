@@ -1,11 +1,15 @@
-/* Megatron-LM: PyTorch with fused kernels, gradients that are summed in place, and tensor-parallel
- * collectives that run beside the matmuls of the backward pass. */
+/* Megatron-LM with Transformer Engine: PyTorch with fused kernels, gradients that are summed in
+ * place, and tensor-parallel collectives that run beside the matmuls of the backward pass. */
+#include "cost/framework/experts.h"
 #include "cost/framework/framework.h"
 #include "cost/framework/held.h"
 #include "cost/model/streams.h"
 #include "ops/ops.h"
+#include "passes/compile/compile.h"
+#include "passes/model/model.h"
 #include "passes/passes.h"
 #include "passes/recognize/recognize.h"
+#include "passes/training/training.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -34,7 +38,7 @@ static void accumulate_gradients(gir_kernels *out, const gir_dispatcher *d, cons
     sums += 2 * (double)gir_type_elements(type) * (double)width;
   }
   gir_kernel *last = &out->items[out->count - 1];
-  if (own > 0 && is_backward_matmul(op) && last->family == GIR_FAMILY_MATMUL) {
+  if (own > 0 && last->family == GIR_FAMILY_MATMUL) {
     last->bytes += sums - own;
     last->matmul.result_bytes += sums - own;
   } else if (own > 0) {
@@ -42,27 +46,35 @@ static void accumulate_gradients(gir_kernels *out, const gir_dispatcher *d, cons
   }
 }
 
-static bool is_sum(const gir_op *op) {
-  return gir_op_is(op, &gir_op_add) || gir_op_is(op, &gir_op_fused_elementwise);
+static bool is_routing(const gir_op *op) {
+  return GIR_OP_IS_ONE_OF(op, &gir_op_dispatch, &gir_op_combine);
 }
 
-static bool drops(const gir_op *op) {
-  return gir_op_is(op, &gir_op_dropout) && gir_op_bool(op, "training");
+/* Each of its layers, norms and mixers is a module with much Python around its kernels. The
+ * experts' products are launched one by one, once the host has read how many rows each has. */
+static void count_host_calls(gir_kernels *out, const gir_graph *graph, const gir_op *op) {
+  const gir_kernel *last = &out->items[out->count - 1];
+  bool is_product = last->family == GIR_FAMILY_MATMUL,
+       is_experts = is_product && last->matmul.is_grouped;
+  bool is_module = is_experts || is_routing(op) ||
+                   (is_product && gir_op_operand_type(graph, op, 1)->rank == 2) ||
+                   last->family == GIR_FAMILY_ATTENTION || last->family == GIR_FAMILY_RECURRENCE ||
+                   last->family == GIR_FAMILY_RMS_NORM || last->family == GIR_FAMILY_LAYER_NORM;
+  out->host = (gir_host_calls){is_module, is_experts ? last->matmul.product.batch : 0,
+                               is_experts && op->tags->phase != GIR_PHASE_BACKWARD &&
+                                   gir_is_first_product_of_experts(graph, op)};
 }
 
-/* A bias, a dropout and a residual sum are one kernel, so the values between them are never written
- * or read. That traffic is taken off the sums. */
-static void fuse_dropout(gir_kernel *sum, const gir_dispatcher *d, const gir_op *op) {
-  const gir_graph *graph = d->layout->graph;
-  const gir_op *next = gir_graph_next_op(graph, op);
-  bool is_fused = drops(next) && next->operands[0] == op->first_result;
-  is_fused = is_fused && d->uses[op->first_result] == 1;
-  for (size_t i = 0; i < op->operand_count; i++)
-    is_fused |= drops(gir_value_producer(graph, op->operands[i])) && d->uses[op->operands[i]] == 1;
-  if (!is_fused)
+/* Rows arrive in the order of their senders. They are sorted by expert before the first product,
+ * and back after the last. */
+static void sort_rows(gir_kernels *out, const gir_graph *graph, const gir_op *op) {
+  if (!gir_op_is(op, &gir_op_grouped_matmul) || gir_op_operand_type(graph, op, 1)->dims[0] == 1 ||
+      !is_routing(gir_value_producer(graph, op->operands[2])))
     return;
-  sum->bytes = fmax(sum->bytes - 2 * (double)gir_type_bytes(gir_op_result_type(graph, op, 0)), 1);
-  sum->cold_bytes = fmin(sum->cold_bytes, sum->bytes);
+  const gir_type *rows = gir_is_first_product_of_experts(graph, op)
+                             ? gir_op_operand_type(graph, op, 0)
+                             : gir_op_result_type(graph, op, 0);
+  out->items[out->count++] = gir_dense_kernel(rows, 2);
 }
 
 static void dispatch(gir_kernels *out, gir_dispatcher *d, const gir_op *op, const gir_work *work) {
@@ -73,9 +85,53 @@ static void dispatch(gir_kernels *out, gir_dispatcher *d, const gir_op *op, cons
         pass_over(gir_op_result_type(d->layout->graph, op, 0), (double)work->bytes_moved);
     out->count = 1;
   }
-  if (is_sum(op) && op->tags->phase != GIR_PHASE_BACKWARD)
-    fuse_dropout(&out->items[out->count - 1], d, op);
+  count_host_calls(out, d->layout->graph, op);
   accumulate_gradients(out, d, op);
+  sort_rows(out, d->layout->graph, op);
+}
+
+static bool is_fused(const gir_graph *graph, const gir_op *op) {
+  if (gir_op_has_trait(op, GIR_COLLECTIVE) || gir_op_is(op, &gir_op_hold))
+    return gir_op_is(op, &gir_op_hold) && gir_op_is_of_loss(op);
+  return gir_op_is_of_loss(op) || gir_op_is(op, &gir_op_dropout) || gir_op_is_generated(graph, op);
+}
+
+/* What the graph saves or spells out, and it does not: the one-hot gradient of the loss, the
+ * experts' results, as it applies the router's weights to their activations instead, and a copy of
+ * attention's result, which it writes token by token. */
+static bool is_never_kept(const gir_layout *layout, const gir_storage *storage) {
+  const gir_graph *graph = layout->graph;
+  const gir_op *op = gir_value_producer(graph, storage->owner);
+  if (!op || storage->last == graph->ops.count)
+    return false;
+  if (op->tags->phase == GIR_PHASE_BACKWARD)
+    return gir_op_is_of_loss(op) && gir_op_is(op, &gir_op_scatter_elements);
+  if (graph->ops.items[storage->last].tags->phase != GIR_PHASE_BACKWARD)
+    return false;
+  if (!gir_op_is(op, &gir_op_reshape))
+    return GIR_OP_IS_ONE_OF(op, &gir_op_combine, &gir_op_local_combine);
+  gir_value source = layout->storages[layout->values[op->operands[0]].storage].owner;
+  return gir_op_is(gir_value_producer(graph, source), &gir_op_attention);
+}
+
+/* It has a kernel, written or compiled, for nearly all that lies between two calls of a library:
+ * the rotary embedding, a bias with its dropout and residual sum, the routing of tokens with its
+ * weighted sum, and the loss. */
+static bool fuse(gir_fused_ops *fused) {
+  const gir_graph *graph = fused->layout->graph;
+  uint32_t *regions = GIR_ARENA_NEW(fused->arena, uint32_t, graph->ops.count);
+  if (regions)
+    gir_find_regions(regions, graph, true, is_fused);
+  if (!regions || !gir_fuse_regions(fused, regions))
+    return false;
+  /* The loss works in place on its copy of the logits. */
+  for (uint32_t index = 0; index < graph->ops.count; index++)
+    if (gir_op_is_of_loss(&graph->ops.items[index]))
+      gir_overwrite_operands_of(fused, index, NULL);
+  for (size_t i = 0; i < fused->layout->storage_count; i++)
+    if (is_never_kept(fused->layout, &fused->layout->storages[i]))
+      fused->layout->storages[i].bytes = 0;
+  return true;
 }
 
 /* The two matmuls of a linear layer's backward pass. */
@@ -126,6 +182,29 @@ static void overlap_gathers(double *head_start_us, const overlapper *o) {
   }
 }
 
+/* All but one of its pieces move while the product works on the others. */
+static double pipelined_share(const gir_op *collective) {
+  return 1 - 1 / (double)gir_op_dim(collective, "devices");
+}
+
+/* Userbuffers: a gather feeds its products piece by piece, and a scatter takes their results so. */
+static void overlap_in_pieces(double *head_start_us, const gir_layout *layout,
+                              const double *time_us) {
+  const gir_graph *graph = layout->graph;
+  GIR_FOR_EACH_OP (op, graph) {
+    size_t index = gir_op_index(graph, op);
+    bool is_product = gir_op_is(op, &gir_op_matmul);
+    if (!is_product && !gir_op_is(op, &gir_op_reduce_scatter))
+      continue;
+    gir_value owner = layout->storages[layout->values[op->operands[0]].storage].owner;
+    const gir_op *source = gir_value_producer(graph, owner);
+    if (is_product && gir_op_is(source, &gir_op_all_gather))
+      head_start_us[gir_op_index(graph, source)] += pipelined_share(source) * time_us[index];
+    else if (!is_product && gir_op_is(source, &gir_op_matmul))
+      head_start_us[index] += pipelined_share(op) * time_us[gir_op_index(graph, source)];
+  }
+}
+
 static bool overlap(double *head_start_us, const gir_dispatcher *d, const double *time_us) {
   const gir_graph *graph = d->layout->graph;
   overlapper o = {graph, d->is_weight_gradient,
@@ -142,14 +221,16 @@ static bool overlap(double *head_start_us, const gir_dispatcher *d, const double
   if (has_room) {
     overlap_reductions(head_start_us, &o);
     overlap_gathers(head_start_us, &o);
+    if (d->overlaps_tp)
+      overlap_in_pieces(head_start_us, d->layout, time_us);
   }
   free(o.by_origin);
   free(o.cover_us);
   return has_room;
 }
 
-static const gir_pass_def *const fusions[] = {&gir_pass_recognize, &gir_pass_fuse_bias,
-                                              &gir_pass_fuse_elementwise, NULL};
+static const gir_pass_def *const fusions[] = {
+    &gir_pass_recognize, &gir_pass_liger, &gir_pass_fuse_bias, &gir_pass_fuse_elementwise, NULL};
 
 static const gir_update_kernel before_update[] = {
     {"zero_gradients", .gradients = 1},
@@ -167,6 +248,7 @@ const gir_framework gir_framework_megatron = {
     .passes = fusions,
     .fuses_softmax = true,
     .rerun = GIR_RERUN_WHOLE_LAYER,
+    .fuse_by_hand = fuse,
     .hold = gir_hold_as_python_does,
     .dispatch = dispatch,
     .overlap = overlap,
@@ -183,7 +265,10 @@ const gir_framework gir_framework_megatron = {
                             .shards_weights = true},
         },
     .accumulates_in_place = true,
+    .has_dummy_gradients = true,
     .scatters_sends = true,
+    .overlaps_sends = true,
+    .deals_layers_evenly = true,
     .fuses_optimizer = true,
     .before_update = before_update,
 };

@@ -8,7 +8,7 @@
 
 #define GIR_FSDP2                                                                                  \
   .shards_state = true, .shards_gradients = true, .shards_weights = true,                          \
-  .has_f32_gradients = true, .shards_are_masters = true
+  .has_f32_gradients = true, .shards_are_masters = true, .wraps_modules = true
 
 /* DistributedDataParallel, with ZeroRedundancyOptimizer at stage 1, and FSDP2 from stage 2. */
 #define GIR_PYTORCH_REPLICATION                                                                    \

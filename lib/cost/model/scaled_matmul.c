@@ -124,7 +124,7 @@ static gir_prediction predict(const gir_kernel *kernel, const gir_machine *machi
   gir_product p = {1, s->m, s->n, s->k, gir_input_bytes(precision), gir_weight_bytes(s->precision)};
   gir_power power = {set[PJ_PER_FLOP], POWER_EXPONENT, c[ONSET_US]};
   matmul mm = {p, gpu, set, gir_throttle_of(gpu, &unit, power)};
-  double result_bytes = p.m * p.n * GIR_ACTIVATION_BYTES;
+  double result_bytes = p.m * p.n * GIR_ACTIVATION_BYTES + s->more_result_bytes;
   double bytes = p.k * (p.m * p.a_bytes + p.n * p.b_bytes) + result_bytes;
   mm.stream_us = traffic_us(machine, &sm, bytes, kernel->cold_bytes) * (1 + set[DRAM_COST]);
   mm.store_us = set[STORE_SHARE] * traffic_us(machine, &sm, result_bytes, 0);

@@ -30,6 +30,7 @@ typedef struct gir_linear_shape {
   bool is_input_narrow; /* An earlier kernel, such as a fused norm, has quantized it. */
   /* Each call turns the weight's f32 scales into Blackwell's format. A server does that once. */
   bool repacks_scales;
+  double more_result_bytes; /* That it reads and writes, as when it adds to a sum in f32. */
 } gir_linear_shape;
 
 /* The share of a layer of experts that falls to the busiest GPU. */

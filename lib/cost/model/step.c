@@ -15,6 +15,10 @@ enum {
   PJ_PER_BYTE,     /* Of DRAM, with the caches and lanes that its bytes pass through; at 5 nm. */
   SUSTAINED_POWER, /* A product's power on a hot chip, against that in a short loop. */
   COMMON_ERROR,    /* The share of a kernel's error that all kernels on this GPU have. */
+  BLACKWELL_POWER, /* That again, for its 16-bit matmuls in training. */
+  BLACKWELL_OTHER_POWER, /* And for its narrow ones, and attention. */
+  MODULE_HOST_US,
+  EXPERT_HOST_US,
   CONSTANT_COUNT
 };
 
@@ -27,6 +31,11 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [PJ_PER_BYTE] = {"pj_per_byte", 100, 0.2},
     [SUSTAINED_POWER] = {"sustained_power", 1.1, 0.15},
     [COMMON_ERROR] = {"common_error", 0.85},
+    /* test/bench/training_at_scale.py --fit gives these four. */
+    [BLACKWELL_POWER] = {"blackwell_power", 1.8},
+    [BLACKWELL_OTHER_POWER] = {"blackwell_other_power", 1.2},
+    [MODULE_HOST_US] = {"module_host_us", 150},
+    [EXPERT_HOST_US] = {"expert_host_us", 20},
 };
 
 enum { SETTLING_ROUNDS = 4 };
@@ -79,6 +88,24 @@ double gir_uncancelled_share(const gir_time_model *model, double longest_share) 
   return common + (1 - common) * longest_share;
 }
 
+double gir_host_calls_us(const gir_time_model *model, gir_host_calls calls) {
+  const double *c = constants_of(model);
+  return model->settings.launch == GIR_LAUNCH_EAGER
+             ? calls.modules * c[MODULE_HOST_US] + calls.experts * c[EXPERT_HOST_US]
+             : 0;
+}
+
+static double sustained_power(const gir_time_model *model, const gir_kernel *kernel) {
+  const double *c = constants_of(model);
+  long version = gir_nvidia_version(model->gpu);
+  bool is_blackwell = version >= GIR_BLACKWELL && version < GIR_BLACKWELL_RTX;
+  if (!model->settings.trains || !is_blackwell)
+    return c[SUSTAINED_POWER];
+  bool is_matmul = kernel->family == GIR_FAMILY_MATMUL;
+  bool is_wide = is_matmul && gir_width_of(kernel->matmul.weight_dtype) == GIR_HALF;
+  return c[SUSTAINED_POWER] * c[is_wide ? BLACKWELL_POWER : BLACKWELL_OTHER_POWER];
+}
+
 static gir_throttle throttle_for(const gir_time_model *model, gir_dtype dtype, bool tf32) {
   gir_machine machine = {model->gpu, model->fitted[GIR_FAMILY_MATMUL].values, tf32};
   return gir_matmul_throttle(&machine, dtype);
@@ -96,7 +123,7 @@ static void add_load(load *sum, const gir_time_model *model, const gir_kernel *k
     bool tf32 = gir_kernel_may_use_tf32(model->settings, kernel);
     double most_flops = gir_product_unit(model->gpu, kernel->dtype, tf32).flops_per_us * p->time_us;
     double flops = fmin(kernel->flops * (1 - p->skipped_share), most_flops);
-    energy_us = fmax(energy_us, c[SUSTAINED_POWER] * flops /
+    energy_us = fmax(energy_us, sustained_power(model, kernel) * flops /
                                     throttle_for(model, kernel->dtype, tf32).flops_per_us);
     sum->products += times;
   }

@@ -18,4 +18,13 @@ gir_prediction gir_predict_in_step(const gir_time_model *model, const gir_kernel
  * Those that come from a kernel's shape cancel among many kernels, and the GPU's own do not. */
 double gir_uncancelled_share(const gir_time_model *model, double longest_share);
 
+/* What the host does around the kernels of an op of Transformer Engine. */
+typedef struct gir_host_calls {
+  double modules;    /* Each with its own Python, in each pass. */
+  double experts;    /* Whose products are launched one by one. */
+  bool follows_sync; /* So the device is idle all that time. */
+} gir_host_calls;
+
+double gir_host_calls_us(const gir_time_model *model, gir_host_calls calls);
+
 #endif

@@ -210,8 +210,9 @@ gir_status gir_check_batch(const gir_planner *planner, const gir_strategy *strat
   return GIR_OK;
 }
 
+/* A search tries only chunks of one size. A user may deal the layers unevenly. */
 static gir_status check_pipeline(const gir_layering *layering, const gir_strategy *strategy,
-                                 gir_diags *diags) {
+                                 bool may_be_uneven, gir_diags *diags) {
   int64_t layers = (int64_t)layering->count, pp = strategy->mesh.of[GIR_PP],
           chunks = pp * strategy->interleave;
   const char *kind = layering->is_numbered ? "numbered layers" : "products with a weight";
@@ -220,8 +221,8 @@ static gir_status check_pipeline(const gir_layering *layering, const gir_strateg
                            "pp=%" PRId64 " is too many stages: the graph can be cut into at most "
                            "%" PRId64 ", by its %s",
                            pp, layers, kind);
-  if (strategy->interleave > 1 &&
-      (chunks > layers || gir_ceil_div(layers, chunks) * chunks > layers + PLACES_BESIDE_LAYERS))
+  bool is_even = gir_ceil_div(layers, chunks) * chunks <= layers + PLACES_BESIDE_LAYERS;
+  if (strategy->interleave > 1 && (chunks > layers || !(is_even || may_be_uneven)))
     return gir_usage_error(diags,
                            "--interleave %" PRId64 " with pp=%" PRId64 " makes %" PRId64
                            " chunks, which do not divide the graph's %" PRId64 " %s",
@@ -233,10 +234,13 @@ gir_status gir_planner_cut(gir_planner *planner, const gir_strategy *strategy, i
                            gir_diags *diags) {
   GIR_TRY(gir_check_batch(planner, strategy, batch, diags));
   GIR_TRY(gir_planner_profile(NULL, planner, strategy, diags));
-  GIR_TRY(check_pipeline(&planner->profile->layering, strategy, diags));
-  if (planner->cuts.starts ||
-      gir_cut_layers(&planner->cuts, planner->profile, (size_t)strategy->mesh.of[GIR_PP],
-                     (size_t)strategy->interleave))
+  GIR_TRY(check_pipeline(&planner->profile->layering, strategy,
+                         planner->scenario->options.given.interleave, diags));
+  bool deals =
+      planner->scenario->framework->deals_layers_evenly && planner->profile->layering.is_numbered;
+  if (planner->cuts.starts || (deals ? gir_deal_layers : gir_cut_layers)(
+                                  &planner->cuts, planner->profile,
+                                  (size_t)strategy->mesh.of[GIR_PP], (size_t)strategy->interleave))
     return GIR_OK;
   forget_cuts(planner);
   return gir_out_of_memory(diags);

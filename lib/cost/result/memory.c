@@ -5,6 +5,9 @@
 /* The most that runs on an H100 had in use outside the allocator: for the context with its
  * libraries, and for NCCL. */
 enum { CONTEXT_BYTES = 785 << 20, NCCL_BYTES = 546 << 20 };
+/* A communicator with peers has buffers for each protocol on each channel, in both directions:
+ * about 9 MiB, on 24 to 32 channels. Training has one along each axis. */
+enum { COMMUNICATOR_BYTES = 512 << 20 };
 /* What PyTorch gives cuBLAS. */
 enum { HOPPER_WORKSPACE_BYTES = 32 << 20, OLDER_WORKSPACE_BYTES = (8 << 20) + (128 << 10) };
 /* With this much to spare beyond twice its tensors, a search takes a step to fit. */
@@ -14,10 +17,12 @@ enum { MOST_TRIES = 3 };
 enum { MARGIN_PARTS = 100, MARGIN_GRAIN = 20 << 20 };
 
 int64_t gir_context_bytes(const gir_target *target, const gir_options *options) {
-  int64_t devices = options->plan;
+  int64_t axes = 0;
   for (gir_parallel_axis axis = 0; axis < GIR_PARALLEL_AXES; axis++)
-    devices = gir_max_i64(devices, options->mesh.of[axis]);
-  return target->is_gpu ? CONTEXT_BYTES + (devices > 1 ? NCCL_BYTES : 0) : 0;
+    axes += options->mesh.of[axis] > 1;
+  int64_t nccl = (axes > 0 || options->plan > 1 ? NCCL_BYTES : 0) +
+                 (options->train ? axes * COMMUNICATOR_BYTES : 0);
+  return target->is_gpu ? CONTEXT_BYTES + nccl : 0;
 }
 
 /* A tensor that a real program holds a little longer moves all that come after it. So a step must

@@ -8,8 +8,10 @@
 
 gir_status gir_weigh_plan(gir_plan *plan, const gir_schedule *schedule, const gir_pricer *pricer,
                           gir_weighing weighing, gir_diags *diags) {
-  return gir_weigh_schedule(&plan->memory, &plan->fullest_stage, schedule, pricer->target,
-                            &pricer->scenario->options, weighing, diags);
+  gir_options options = pricer->scenario->options;
+  options.mesh = plan->strategy.mesh; /* A search leaves it open. */
+  return gir_weigh_schedule(&plan->memory, &plan->fullest_stage, schedule, pricer->target, &options,
+                            weighing, diags);
 }
 
 gir_status gir_time_plan(gir_plan *plan, const gir_schedule *schedule, gir_diags *diags) {

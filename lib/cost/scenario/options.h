@@ -3,6 +3,7 @@
 #define GIR_COST_SCENARIO_OPTIONS_H
 
 #include "cost/framework/server/server.h"
+#include "cost/framework/narrow.h"
 #include "cost/scenario/strategy.h"
 
 #include <gir/cost.h>
@@ -16,6 +17,7 @@ typedef enum gir_model_step {
   GIR_STEP_GENERATE
 } gir_model_step;
 typedef enum gir_mask { GIR_MASK_NONE, GIR_MASK_PADDING } gir_mask;
+typedef enum gir_tp_overlap { GIR_TP_OVERLAP_OFF, GIR_TP_OVERLAP_ON } gir_tp_overlap;
 typedef enum gir_float_choice { GIR_AS_F16, GIR_AS_BF16, GIR_AS_F32, GIR_AS_F64 } gir_float_choice;
 typedef enum gir_weights {
   GIR_WEIGHTS_FLOAT,

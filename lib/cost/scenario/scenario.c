@@ -2,6 +2,7 @@
 
 #include "cost/scenario/annotated.h"
 #include "cost/scenario/serving.h"
+#include "cost/scenario/at_scale.h"
 #include "cost/scenario/values.h"
 #include "cost/scenario/weights.h"
 #include "ops/language_model.h"
@@ -276,6 +277,7 @@ gir_status gir_resolve_scenario(gir_scenario *out, gir_assumed *assumed, const g
   GIR_TRY(check_combinations(&r));
   GIR_TRY(resolve_mesh(&r));
   GIR_TRY(resolve_weights(&r));
+  GIR_TRY(gir_resolve_training_at_scale(out, assumed, diags));
   resolve_attention(&r);
   (r.options->train ? resolve_training : resolve_inference)(&r);
   if (options->measure && gir_shares_kernels(out))
@@ -313,6 +315,8 @@ void gir_describe_scenario(gir_buffer *out, const gir_scenario *scenario) {
   else if (o->step != GIR_STEP_FORWARD)
     describe_choice(out, "step", o->step, " step");
   gir_describe_weights(out, scenario);
+  if (o->matmul)
+    describe_choice(out, "matmul", o->matmul, " products");
   if (o->lora)
     gir_buffer_format(out, ", LoRA of rank %" PRId64, o->lora);
   gir_buffer_string(out, o->mask == GIR_MASK_PADDING ? ", padded" : "");
@@ -324,6 +328,7 @@ void gir_describe_scenario(gir_buffer *out, const gir_scenario *scenario) {
   if (o->train)
     gir_buffer_format(out, ", optimizer %.*s",
                       GIR_TEXT_ARGS(gir_choice_name("optimizer", o->optimizer)));
+  gir_buffer_string(out, o->offload_optimizer ? " on the host" : "");
   gir_buffer_string(out, o->checkpoint && !o->is_distributed ? ", checkpointed" : "");
   gir_buffer_string(out, o->given.freeze ? ", partly frozen" : "");
   gir_buffer_string(out, scenario->time.tf32 ? ", TF32" : o->no_tf32 ? ", no TF32" : "");

@@ -38,6 +38,21 @@ static size_t number_layers(uint32_t *of_op, const gir_layout *layout) {
   return index + 1;
 }
 
+/* Returns how many layers that adds, and does nothing if that is less than `wanted`. */
+static size_t set_ends_apart(uint32_t *of_op, const gir_graph *graph, size_t wanted) {
+  size_t first = SIZE_MAX, last = 0, count = 0;
+  for (; count < graph->ops.count && gir_op_is_forward(&graph->ops.items[count]); count++) {
+    if (gir_layer_scope(graph->ops.items[count].tags->scope).size == 0)
+      continue;
+    first = first < count ? first : count;
+    last = count;
+  }
+  size_t added = (size_t)(first > 0) + (last + 1 < count);
+  for (size_t i = first; added >= wanted && i < count; i++)
+    of_op[i] += (uint32_t)(first > 0) + (i > last);
+  return added >= wanted ? added : 0;
+}
+
 static size_t number_products(uint32_t *of_op, const gir_layout *layout) {
   const gir_graph *graph = layout->graph;
   uint32_t products = 0;
@@ -61,13 +76,16 @@ static uint32_t served_layer(const uint32_t *of_op, const uint32_t *by_name, con
   return producer ? of_op[gir_op_index(graph, producer)] : of_op[index - (index > 0)];
 }
 
-bool gir_find_layers(gir_layering *out, gir_arena *scratch, const gir_layout *layout) {
+bool gir_find_layers(gir_layering *out, gir_arena *scratch, const gir_layout *layout,
+                     size_t wanted) {
   const gir_graph *graph = layout->graph;
   uint32_t *of_op = out->of_op;
   uint32_t *by_name = GIR_ARENA_NEW(scratch, uint32_t, graph->context->names.entries.count);
   if (!by_name)
     return false;
   size_t layers = number_layers(of_op, layout);
+  if (layers > 1 && layers < wanted)
+    layers += set_ends_apart(of_op, graph, wanted - layers);
   *out = (gir_layering){of_op, layers > 1 ? layers : number_products(of_op, layout), layers > 1};
   GIR_FOR_EACH_OP (op, graph) {
     size_t index = gir_op_index(graph, op);

@@ -17,8 +17,10 @@ typedef struct gir_layering {
   bool is_numbered;
 } gir_layering;
 
-/* Fills the array that `out` has. False if memory is short. */
-bool gir_find_layers(gir_layering *out, gir_arena *scratch, const gir_layout *layout);
+/* Fills the array that `out` has. If there are fewer than `wanted` layers, what comes before the
+ * first and after the last are layers too, as in Llama 3's 126 + 2. False if memory is short. */
+bool gir_find_layers(gir_layering *out, gir_arena *scratch, const gir_layout *layout,
+                     size_t wanted);
 
 /* Adds up, by layer, the bytes that later layers need of it and of the earlier ones. False if
  * memory is short. */

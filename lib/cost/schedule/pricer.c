@@ -37,12 +37,21 @@ static void add_kernel(gir_task *task, const gir_prediction *kernel) {
   gir_range_add(&task->range, range_of(kernel), 1);
 }
 
-/* How much of a collective's time other kernels can hide. NCCL's own kernels copy what the device
- * sends, so the others lose the time that its memory takes to give those bytes. */
+/* How much of a collective's time other kernels can hide. Each of NCCL's channels holds an SM for
+ * as long as it runs, and all that a device sends is read from its memory and written to another's.
+ * The other kernels lose both. */
 static double hideable_us(const gir_gpu *gpu, const gir_collective_shape *shape, double time_us) {
+  enum { NVLINK_CHANNELS = 24, NETWORK_CHANNELS = 16, PCIE_CHANNELS = 4 };
+  if (!gpu)
+    return time_us;
   double devices = (double)shape->group.devices, rounds = shape->kind == GIR_ALL_REDUCE ? 2 : 1;
   double sent_bytes = rounds * shape->bytes * (devices - 1) / devices;
-  return gpu ? fmax(time_us - sent_bytes / gir_memory_bytes_per_us(gpu), 0) : time_us;
+  double channels = gir_links_by_pcie(gpu)          ? PCIE_CHANNELS
+                    : gir_crosses_nodes(gpu, shape) ? NETWORK_CHANNELS
+                                                    : NVLINK_CHANNELS;
+  return fmax(time_us * (1 - channels / (double)gpu->sms) -
+                  2 * sent_bytes / gir_memory_bytes_per_us(gpu),
+              0);
 }
 
 static gir_step_part part_of_collective(const gir_mesh *mesh, const gir_op *op) {
@@ -139,18 +148,25 @@ static bool time_calls(gir_task *tasks, const step_kernels *step, const gir_time
 
 /* False if memory is short. */
 static bool predict_ops(gir_task *tasks, const gir_work *work, const gir_pricer *pricer,
-                        gir_dispatcher *dispatcher, const gir_fused_ops *fused) {
+                        gir_dispatcher *dispatcher, const gir_fused_ops *fused,
+                        gir_narrowing *narrowing) {
   step_kernels step = {0};
   bool has_room = true;
   for (size_t i = 0; has_room && i < dispatcher->layout->graph->ops.count; i++) {
     if (!work[i].launches)
       continue;
     gir_kernels kernels;
+    kernels.host = (gir_host_calls){0};
     gir_fused_op own = fused->ops ? fused->ops[i] : (gir_fused_op){0};
     if (own.kernel)
       gir_dispatch_fused(&kernels, dispatcher, tasks[i].op, own.kernel);
     else
       pricer->scenario->framework->dispatch(&kernels, dispatcher, tasks[i].op, &work[i]);
+    if (narrowing->is_product && narrowing->is_product[i])
+      gir_narrow_product(&kernels, narrowing, dispatcher->layout, tasks[i].op);
+    double host_us = gir_host_calls_us(&pricer->model, kernels.host);
+    tasks[i].time_us = kernels.host.follows_sync ? host_us : 0;
+    tasks[i].launch = (gir_launch_time){host_us, host_us - tasks[i].time_us};
     if (own.chunks && !own.kernel)
       gir_chunk_product(&kernels, (double)own.chunks);
     for (size_t k = 0; pricer->listener.hear && k < kernels.count; k++)
@@ -227,7 +243,7 @@ static void hide_rings(gir_task *tasks, const gir_graph *graph, const gir_gpu *g
 
 gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const gir_pricer *pricer,
                          const gir_fused_ops *fused, const bool *is_weight_gradient,
-                         const uint32_t *uses, gir_diags *diags) {
+                         gir_narrowing *narrowing, gir_diags *diags) {
   const gir_layout *layout = fused->layout;
   const gir_target *target = pricer->target;
   const gir_options *options = &pricer->scenario->options;
@@ -238,17 +254,17 @@ gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const g
   bool has_room =
       work && describe_ops(tasks, work, &scratch, fused, options->train) &&
       (!target->model || gir_dispatcher_init(&dispatcher, &scratch, layout, target->model));
-  dispatcher.uses = uses;
   dispatcher.fused = fused->ops;
   dispatcher.has_fp8_blocks = pricer->scenario->has_fp8_blocks;
   dispatcher.gpu = target->model;
   dispatcher.library = pricer->scenario->framework->library;
   dispatcher.is_weight_gradient = is_weight_gradient;
+  dispatcher.overlaps_tp = options->tp_overlap == GIR_TP_OVERLAP_ON;
   dispatcher.has_master_weights = options->mixed_precision;
 
   gir_status status = GIR_OK;
   if (has_room && target->model) {
-    has_room = predict_ops(tasks, work, pricer, &dispatcher, fused);
+    has_room = predict_ops(tasks, work, pricer, &dispatcher, fused, narrowing);
   } else if (has_room) {
     status = target->measure(measurements, target->meter, layout, work, diags);
     for (size_t i = 0; status == GIR_OK && i < count; i++)

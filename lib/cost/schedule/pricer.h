@@ -34,10 +34,10 @@ static inline bool gir_pricer_has_times(const gir_pricer *pricer) {
 }
 
 /* Fills a task for each op. Under a target that measures, `measurements` is by op too.
- * `is_weight_gradient` and `uses` are by value. */
+ * `is_weight_gradient` is by value. */
 gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const gir_pricer *pricer,
                          const gir_fused_ops *fused, const bool *is_weight_gradient,
-                         const uint32_t *uses, gir_diags *diags);
+                         gir_narrowing *narrowing, gir_diags *diags);
 
 /* Under a target that measures, gir_price_pass needs this first. It times a sum of tensors. */
 gir_status gir_measure_streaming(gir_pricer *pricer, gir_context *context, int64_t tensor_bytes,

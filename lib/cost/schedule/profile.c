@@ -25,6 +25,7 @@ typedef struct profiler {
   const gir_scenario *scenario;
   gir_arena scratch;
   gir_fused_ops fused;
+  gir_narrowing narrowing;
   const uint32_t *uses;     /* By value. */
   bool *is_weight_gradient; /* By value. */
   bool *is_final_gradient;  /* By storage. */
@@ -125,9 +126,38 @@ static bool find_weights(profiler *p) {
     gir_weight *weight = &p->profile->weights[param_by_name[gir_intern_id(own)] - 1];
     weight->is_trained = p->is_weight_gradient[output->value] = p->is_final_gradient[storage] =
         true;
+    weight->gradient = &p->profile->allocs[storage];
     weight->gradient_layer = p->profile->layering.of_op[p->layout->storages[storage].first];
   }
   return param_by_name != NULL;
+}
+
+static void find_uses_of_weights(const profiler *p) {
+  for (const gir_op *op = gir_graph_first_op(p->graph); gir_op_is_forward(op);
+       op = gir_graph_next_op(p->graph, op)) {
+    for (size_t i = 0; i < op->operand_count; i++) {
+      uint32_t read = storage_of(p, op->operands[i]);
+      if (read >= p->graph->inputs.count)
+        continue;
+      gir_weight *weight = &p->profile->weights[read];
+      weight->is_in_layer = weight->is_in_layer || gir_layer_scope(op->tags->scope).size > 0;
+      weight->is_multiplied |=
+          i == 1 && GIR_OP_IS_ONE_OF(op, &gir_op_matmul, &gir_op_grouped_matmul);
+      weight->is_narrowed = p->narrowing.is_weight && p->narrowing.is_weight[read];
+    }
+  }
+}
+
+static gir_status narrow_products(profiler *p, const gir_gpu *gpu, gir_diags *diags) {
+  gir_recipe_id id = p->scenario->options.matmul;
+  if (gpu && !gir_runs_recipe(gpu, id))
+    gir_warning(diags, GIR_NOWHERE,
+                "%s has no tensor cores for --matmul %.*s, so the products keep their type",
+                gpu->name, GIR_TEXT_ARGS(gir_choice_name("matmul", id)));
+  p->profile->recipe = gir_recipe_on(gpu, !gpu || gir_runs_recipe(gpu, id) ? id : GIR_RECIPE_FLOAT);
+  return gir_narrow_layers(&p->narrowing, &p->scratch, &p->profile->layout, p->profile->recipe)
+             ? GIR_OK
+             : gir_out_of_memory(diags);
 }
 
 static void mark_terms_of_gradients(const profiler *p) {
@@ -307,10 +337,12 @@ static bool runs_by_layer(const gir_scenario *scenario) {
 /* False if memory is short. */
 static bool divide_into_layers(profiler *p) {
   gir_profile *profile = p->profile;
+  const gir_options *o = &p->scenario->options;
   profile->layering =
       (gir_layering){GIR_ARENA_NEW(&profile->arena, uint32_t, p->graph->ops.count), 1};
-  if (!profile->layering.of_op ||
-      (runs_by_layer(p->scenario) && !gir_find_layers(&profile->layering, &p->scratch, p->layout)))
+  if (!profile->layering.of_op || (runs_by_layer(p->scenario) &&
+                                   !gir_find_layers(&profile->layering, &p->scratch, p->layout,
+                                                    (size_t)(o->interleave * o->mesh.of[GIR_PP]))))
     return false;
   size_t count = profile->layering.count;
   double *sent_bytes = GIR_ARENA_NEW(&p->scratch, double, count);
@@ -344,7 +376,7 @@ static bool allocate_tables(profiler *p) {
          p->next;
 }
 
-static gir_status price(const profiler *p, gir_pricer *pricer, gir_diags *diags) {
+static gir_status price(profiler *p, gir_pricer *pricer, gir_diags *diags) {
   gir_profile *profile = p->profile;
   const gir_options *options = &p->scenario->options;
   bool measures = gir_target_measures(pricer->target);
@@ -354,7 +386,7 @@ static gir_status price(const profiler *p, gir_pricer *pricer, gir_diags *diags)
   if (!profile->tasks || (measures && !profile->measurements))
     return gir_out_of_memory(diags);
   GIR_TRY(gir_price_ops(profile->tasks, profile->measurements, pricer, &p->fused,
-                        p->is_weight_gradient, p->uses, diags));
+                        p->is_weight_gradient, &p->narrowing, diags));
   if (options->is_distributed)
     defer_partial_sums(p);
 
@@ -382,10 +414,13 @@ static gir_status fill(profiler *p, gir_pricer *pricer, gir_diags *diags) {
   GIR_TRY(gir_share_kernels(&p->fused, &p->scratch, layout, p->scenario, diags));
   if (!gir_size_as_stored(layout, p->scenario->cache_bits) || !allocate_tables(p))
     return gir_out_of_memory(diags);
+  GIR_TRY(narrow_products(p, pricer->target->model, diags));
   describe_storages(p);
   find_scratch(p, pricer->target);
   if (!divide_into_layers(p) || !find_weights(p))
     return gir_out_of_memory(diags);
+  if (p->scenario->options.train)
+    find_uses_of_weights(p);
   mark_terms_of_gradients(p);
   if (!order_ops(p) || !place_storages(p))
     return gir_out_of_memory(diags);

@@ -15,7 +15,11 @@ typedef struct gir_weight {
   bool is_encoded; /* It is a quantized weight, or the scales of one, and its type is not its size.
                     */
   bool is_trained;
-  bool is_expert;          /* ep has split it, so it has the experts' replicas. */
+  bool is_expert;     /* ep has split it, so it has the experts' replicas. */
+  bool is_narrowed;   /* It has quantized copies for its products. */
+  bool is_multiplied; /* It is the matrix of a linear layer, or those of experts. */
+  bool is_in_layer;   /* A numbered one; else it belongs to the root module. */
+  const gir_alloc *gradient;
   uint32_t gradient_layer; /* The one whose backward pass finishes its gradient. */
 } gir_weight;
 
@@ -48,6 +52,7 @@ typedef struct gir_profile {
   gir_weight *weights;           /* By input. */
   gir_layering layering;         /* Without a mesh, the whole graph is one layer. */
   gir_layer *layers;
+  gir_recipe recipe;
   bool has_backward;
   size_t alloc_count, weight_count; /* Unfolding raises these past the storages and inputs. */
 } gir_profile;

@@ -7,7 +7,9 @@ static gir_status fuse(gir_fused_ops *out, const gir_scenario *scenario, gir_dia
   const gir_options *o = &scenario->options;
   out->ops = GIR_ARENA_NEW(out->arena, gir_fused_op, graph->ops.count);
   bool splits_layers = gir_splits_layers(scenario);
-  if (!out->ops || (scenario->framework->fuse ? !scenario->framework->fuse(out, splits_layers)
+  const gir_framework *framework = scenario->framework;
+  if (!out->ops || (framework->fuse           ? !framework->fuse(out, splits_layers)
+                    : framework->fuse_by_hand ? !framework->fuse_by_hand(out)
                                               : o->liger && !gir_fuse_rotations(out)))
     return gir_out_of_memory(diags);
   /* Liger leaves a loss that it cannot fuse as it is. */
@@ -21,7 +23,8 @@ static gir_status fuse(gir_fused_ops *out, const gir_scenario *scenario, gir_dia
 gir_status gir_share_kernels(gir_fused_ops *out, gir_arena *arena, gir_layout *layout,
                              const gir_scenario *scenario, gir_diags *diags) {
   *out = (gir_fused_ops){layout, arena};
-  if (gir_shares_kernels(scenario))
+  if (gir_shares_kernels(scenario) ||
+      (scenario->framework->fuse_by_hand && !scenario->options.measure))
     GIR_TRY(fuse(out, scenario, diags));
   if (scenario->framework->hold)
     GIR_TRY(scenario->framework->hold(layout, diags));

@@ -1,5 +1,6 @@
 /* One stage of a pipeline while its program is emitted. schedule.c orders its micro-batches,
- * passes.c emits each pass with what replicas add to it, and weights.c what is kept for weights. */
+ * passes.c emits each pass, replicas.c what replicas add to it, and weights.c what is kept for
+ * weights. */
 #ifndef GIR_COST_SCHEDULE_STAGE_H
 #define GIR_COST_SCHEDULE_STAGE_H
 
@@ -18,7 +19,7 @@ typedef struct gir_layer_traffic {
   gir_wide shard_bytes;          /* One replica's share of those. */
   int64_t trained_tensors;
   /* Each is NULL unless the replication has such a buffer. */
-  const gir_alloc *gathered, *reduced, *gradient_shard;
+  const gir_alloc *gathered, *unsharded, *reduced, *gradient_shard;
 } gir_layer_traffic;
 
 typedef struct gir_stage {
@@ -29,6 +30,12 @@ typedef struct gir_stage {
   size_t index;
   gir_layer_traffic *traffic; /* By layer, for all stages. */
   int64_t replicas[2];        /* By whether they are the experts'. */
+  int64_t shards[2];          /* Likewise: those of them that share one copy. */
+  /* What FSDP's root module has: the weights outside the numbered layers. NULL if those go with the
+   * first and the last layer. */
+  gir_layer_traffic *root;
+  const gir_alloc **root_gradients;
+  size_t root_gradient_count;
   const gir_weight **weights; /* Each once. */
   size_t weight_count;
   gir_stored_params stored;

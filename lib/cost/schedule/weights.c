@@ -1,5 +1,9 @@
 /* What a stage keeps for each of its weights, and the optimizer's step on those. */
+#include "cost/scenario/at_scale.h"
 #include "cost/schedule/stage.h"
+#include "passes/training/training.h"
+
+#include <math.h>
 
 typedef struct weight_types {
   gir_dtype own;     /* As the graph computes with it. */
@@ -17,14 +21,14 @@ static weight_types types_of(const gir_stage *stage, const gir_weight *weight) {
 }
 
 static int64_t elements_of(const gir_stage *stage, const gir_weight *weight, bool is_sharded) {
-  return is_sharded ? gir_ceil_div(weight->elements, stage->replicas[weight->is_expert])
+  return is_sharded ? gir_ceil_div(weight->elements, stage->shards[weight->is_expert])
                     : weight->elements;
 }
 
 static gir_wide bytes_of(const gir_stage *stage, const gir_weight *weight, gir_dtype dtype,
                          bool is_sharded) {
   if (weight->is_encoded)
-    return weight->tensor->bytes / (is_sharded ? stage->replicas[weight->is_expert] : 1);
+    return weight->tensor->bytes / (is_sharded ? stage->shards[weight->is_expert] : 1);
   return ((gir_wide)elements_of(stage, weight, is_sharded) * gir_dtype_bits(dtype) + 7) / 8;
 }
 
@@ -75,7 +79,10 @@ static void add_bytes(gir_replicated *sum, const gir_weight *weight, gir_wide by
 
 static void take_weight(gir_stage *stage, gir_layer_traffic *traffic, holders *held,
                         const gir_weight *weight) {
-  add_bytes(&traffic->weight_bytes, weight, weight->tensor->bytes);
+  bool is_of_root = stage->root && !weight->is_in_layer;
+  traffic = is_of_root ? stage->root : traffic;
+  if (!is_of_root || held->last != stage)
+    add_bytes(&traffic->weight_bytes, weight, weight->tensor->bytes);
   if (held->last == stage)
     return;
   *held = (holders){stage, held->count + 1};
@@ -86,21 +93,40 @@ static void take_weight(gir_stage *stage, gir_layer_traffic *traffic, holders *h
   add_bytes(&traffic->gradient_bytes, weight, bytes_of(stage, weight, summed, false));
   traffic->shard_bytes += bytes_of(stage, weight, summed, true);
   traffic->trained_tensors++;
+  if (is_of_root)
+    stage->root_gradients[stage->root_gradient_count++] = weight->gradient;
   add_bytes(&stage->gradient_bytes, weight, bytes_of(stage, weight, summed, false));
   add_bytes(&stage->trained_bytes, weight, weight->tensor->bytes);
+}
+
+/* The largest that divides the replicas and is within --shard-group. */
+static int64_t count_shards(const gir_stage *stage, int64_t replicas) {
+  int64_t group = stage->scenario->options.shard_group;
+  int64_t shards = group ? gir_min_i64(group, replicas) : replicas;
+  while (replicas % shards != 0)
+    shards--;
+  return shards;
 }
 
 static void take_weights(gir_stage *stage, holders *by_input) {
   const gir_profile *profile = stage->terms->profile;
   size_t most = 0;
-  for (int of_experts = 0; of_experts < 2; of_experts++)
+  for (int of_experts = 0; of_experts < 2; of_experts++) {
     stage->replicas[of_experts] = gir_stage_replicas(stage, of_experts).devices;
+    stage->shards[of_experts] = count_shards(stage, stage->replicas[of_experts]);
+  }
   GIR_FOR_EACH_LAYER_OF_STAGE (layer, chunk, stage->terms->cuts, stage->index)
     most += profile->layers[layer].weights.count;
   stage->weights = GIR_ARENA_NEW(stage->e->arena, const gir_weight *, most);
+  if (stage->replication->wraps_modules && profile->layering.is_numbered &&
+      stage->terms->cuts->stages == 1) {
+    stage->root = GIR_ARENA_NEW(stage->e->arena, gir_layer_traffic, 1);
+    stage->root_gradients = GIR_ARENA_NEW(stage->e->arena, const gir_alloc *, most);
+    stage->e->failed |= !stage->root || !stage->root_gradients;
+  }
   stage->e->failed |= !stage->weights;
   GIR_FOR_EACH_LAYER_OF_STAGE (layer, chunk, stage->terms->cuts, stage->index) {
-    for (size_t i = 0; stage->weights && i < profile->layers[layer].weights.count; i++) {
+    for (size_t i = 0; !stage->e->failed && i < profile->layers[layer].weights.count; i++) {
       uint32_t input = profile->layers[layer].weights.items[i];
       take_weight(stage, &stage->traffic[layer], &by_input[input], &profile->weights[input]);
     }
@@ -146,6 +172,14 @@ static void store_weight(gir_stage *stage, const gir_weight *weight) {
   gir_emit_allocate(stage->e, stored);
   stage->stored.count += weight->is_param ? elements_of(stage, weight, r->shards_weights) : 0;
   stage->stored.bytes += weight->is_param || weight->is_encoded ? stored->bytes : 0;
+  /* Sharded weights are quantized as they are gathered. */
+  if (weight->is_narrowed && !r->shards_weights) {
+    const gir_recipe *recipe = &stage->terms->profile->recipe;
+    allocate(stage, (gir_alloc){
+                        weight->tensor->name, ".quantized",
+                        .bytes = llround(recipe->copies * recipe->bytes * (double)weight->elements),
+                        .dtype = GIR_U8, .use = GIR_USE_PARAMETERS});
+  }
   if (!weight->is_trained)
     return;
 
@@ -154,6 +188,8 @@ static void store_weight(gir_stage *stage, const gir_weight *weight) {
       (!r->shards_gradients && !runs_layer(stage, weight->gradient_layer)))
     allocate(stage, companion(stage, weight, ".grad", types.summed, GIR_USE_GRADIENTS,
                               r->shards_gradients));
+  if (stage->scenario->options.offload_optimizer)
+    return;
   if (has_master(stage, types))
     allocate(stage, companion(stage, weight, ".master", types.updated, GIR_USE_OPTIMIZER_STATE,
                               r->shards_state));
@@ -162,33 +198,69 @@ static void store_weight(gir_stage *stage, const gir_weight *weight) {
     allocate(stage, moment_of(stage, weight, moments[i]));
 }
 
-static const gir_alloc *layer_buffer(const gir_stage *stage, size_t layer, const char *suffix,
-                                     gir_wide bytes, gir_memory_use use, gir_stream_id stream) {
-  return gir_new_alloc(stage->e,
-                       (gir_alloc){stage->terms->profile->layers[layer].name, suffix,
-                                   .bytes = bytes, .dtype = GIR_U8, .use = use, .stream = stream});
+static const gir_alloc *buffer(const gir_stage *stage, const char *name, const char *suffix,
+                               gir_wide bytes, gir_memory_use use, gir_stream_id stream) {
+  return gir_new_alloc(stage->e, (gir_alloc){name, suffix, .bytes = bytes, .dtype = GIR_U8,
+                                             .use = use, .stream = stream});
+}
+
+static void describe_buffers(const gir_stage *stage, gir_layer_traffic *t, const char *name) {
+  const gir_replication *r = stage->replication;
+  if (r->has_buckets && gir_replica_count(stage) > 1)
+    gir_emit_allocate(stage->e,
+                      buffer(stage, name, ".bucket", gir_shared_bytes(stage, t->gradient_bytes),
+                             GIR_USE_GRADIENTS, GIR_MAIN_STREAM));
+  if (r->shards_weights)
+    t->gathered = buffer(stage, name, ".gathered", t->weight_bytes.all, GIR_USE_PARAMETERS,
+                         GIR_GATHER_STREAM);
+  if (r->wraps_modules)
+    t->unsharded =
+        buffer(stage, name, ".unsharded", t->weight_bytes.all, GIR_USE_PARAMETERS, GIR_MAIN_STREAM);
+  if (r->shards_gradients)
+    t->reduced = buffer(stage, name, ".reduced", t->gradient_bytes.all, GIR_USE_TEMPORARIES,
+                        GIR_MAIN_STREAM);
+  if (r->shards_gradients && !stage->scenario->framework->accumulates_in_place)
+    t->gradient_shard =
+        buffer(stage, name, ".grad", t->shard_bytes, GIR_USE_GRADIENTS, GIR_REDUCE_STREAM);
+}
+
+/* The name of a weight within its numbered layer. */
+static const char *name_in_layer(const gir_weight *weight) {
+  return weight->tensor->name + gir_layer_scope(weight->tensor->name).size;
+}
+
+/* Transformer Engine keeps one for each shape of matrix, which like layers and experts share. */
+static void store_dummy_gradients(const gir_stage *stage) {
+  enum { MOST_SHAPES = 64 };
+  const char *seen[MOST_SHAPES];
+  size_t count = 0;
+  for (size_t i = 0; i < stage->weight_count && count < MOST_SHAPES; i++) {
+    const gir_weight *weight = stage->weights[i];
+    if (!weight->is_trained || !weight->is_multiplied || !weight->is_in_layer)
+      continue;
+    const char *name = name_in_layer(weight);
+    size_t twin = 0;
+    while (twin < count && strcmp(seen[twin], name) != 0)
+      twin++;
+    if (twin < count)
+      continue;
+    seen[count++] = name;
+    const gir_type *type = weight->tensor->shape;
+    gir_wide bytes = weight->tensor->bytes / (type->rank > 2 ? gir_max_i64(type->dims[0], 1) : 1);
+    gir_emit_allocate(stage->e, buffer(stage, weight->tensor->name, ".dummy_grad", bytes,
+                                       GIR_USE_GRADIENTS, GIR_MAIN_STREAM));
+  }
 }
 
 void gir_emit_resident(gir_stage *stage) {
-  const gir_replication *r = stage->replication;
   for (size_t i = 0; i < stage->weight_count; i++)
     store_weight(stage, stage->weights[i]);
-  GIR_FOR_EACH_LAYER_OF_STAGE (layer, chunk, stage->terms->cuts, stage->index) {
-    gir_layer_traffic *t = &stage->traffic[layer];
-    if (r->has_buckets && gir_replica_count(stage) > 1)
-      gir_emit_allocate(stage->e, layer_buffer(stage, layer, ".bucket",
-                                               gir_shared_bytes(stage, t->gradient_bytes),
-                                               GIR_USE_GRADIENTS, GIR_MAIN_STREAM));
-    if (r->shards_weights)
-      t->gathered = layer_buffer(stage, layer, ".gathered", t->weight_bytes.all, GIR_USE_PARAMETERS,
-                                 GIR_GATHER_STREAM);
-    if (r->shards_gradients)
-      t->reduced = layer_buffer(stage, layer, ".reduced", t->gradient_bytes.all,
-                                GIR_USE_TEMPORARIES, GIR_MAIN_STREAM);
-    if (r->shards_gradients && !stage->scenario->framework->accumulates_in_place)
-      t->gradient_shard =
-          layer_buffer(stage, layer, ".grad", t->shard_bytes, GIR_USE_GRADIENTS, GIR_REDUCE_STREAM);
-  }
+  if (stage->scenario->framework->has_dummy_gradients)
+    store_dummy_gradients(stage);
+  GIR_FOR_EACH_LAYER_OF_STAGE (layer, chunk, stage->terms->cuts, stage->index)
+    describe_buffers(stage, &stage->traffic[layer], stage->terms->profile->layers[layer].name);
+  if (stage->root)
+    describe_buffers(stage, stage->root, "root");
 }
 
 /* The weights that one launch of a kernel takes, with the bytes of each kind of their tensors. */
@@ -199,6 +271,7 @@ typedef struct update_batch {
   bool is_multi_tensor, has_f16;
   int64_t tensors;
   gir_wide elements, weight_bytes, gradient_bytes, moment_bytes, copied_bytes;
+  gir_wide stored_bytes; /* Of the weights as the device keeps them. */
 } update_batch;
 
 static update_batch batch_of(const gir_stage *stage, const gir_weight *const *weights, size_t count,
@@ -217,6 +290,8 @@ static update_batch batch_of(const gir_stage *stage, const gir_weight *const *we
     batch.weight_bytes += elements * gir_dtype_size(types.updated);
     batch.gradient_bytes += elements * gir_dtype_size(types.summed);
     batch.moment_bytes += moment_of(stage, weights[i], "").bytes;
+    batch.stored_bytes +=
+        elements * gir_dtype_size(has_master(stage, types) ? types.own : types.updated);
     if (has_master(stage, types))
       batch.copied_bytes += elements * (gir_dtype_size(types.updated) + gir_dtype_size(types.own));
   }
@@ -273,16 +348,33 @@ static void run_kernels(const gir_stage *stage, const gir_update_kernel *kernel,
   }
 }
 
-void gir_emit_update(const gir_stage *stage) {
+/* The gradients go to the host, one pass there updates the state, and the weights come back. */
+static void update_on_host(const gir_stage *stage, const update_batch *all) {
+  const char *const *moments = stage->scenario->optimizer->moments;
+  double state_bytes =
+      (double)(all->weight_bytes + (!!moments[0] + !!moments[1]) * all->moment_bytes);
+  double sent_bytes = (double)(all->gradient_bytes + all->stored_bytes);
+  double time_us = 1e-3 * (sent_bytes / GIR_HOST_LINK_GB_PER_S +
+                           (2 * state_bytes + sent_bytes) / GIR_HOST_MEMORY_GB_PER_S);
+  /* Hosts differ by this much. */
+  gir_task task = {NULL,
+                   "host_update",
+                   "",
+                   .time_us = time_us,
+                   .range = {time_us / 2, time_us * 2},
+                   .phase = GIR_PHASE_UPDATE,
+                   .part = GIR_PART_UPDATE,
+                   .bound = GIR_BOUND_MEMORY,
+                   .launches = true};
+  if (stage->terms->pricer->target->model)
+    gir_emit_task(stage->e, gir_new_task(stage->e, task), GIR_MAIN_STREAM);
+}
+
+static void update_on_device(const gir_stage *stage, const update_batch *all) {
   const gir_optimizer *optimizer = stage->scenario->optimizer;
-  if (!optimizer->kernels)
-    return;
   gir_allocs held = {0};
-  update_batch all = batch_of(stage, stage->weights, stage->weight_count, true);
-  if (stage->scenario->framework->before_update)
-    run_kernels(stage, stage->scenario->framework->before_update, &all, &held);
   if (optimizer->is_multi_tensor)
-    run_kernels(stage, optimizer->kernels, &all, &held);
+    run_kernels(stage, optimizer->kernels, all, &held);
   for (size_t i = 0; !optimizer->is_multi_tensor && i < stage->weight_count; i++) {
     update_batch one = batch_of(stage, &stage->weights[i], 1, false);
     if (one.tensors > 0)
@@ -291,5 +383,29 @@ void gir_emit_update(const gir_stage *stage) {
       gir_emit_sync(stage, optimizer->tensor_pause_us);
   }
   free_all(stage->e, &held);
-  launch(stage, &all, &(gir_update_kernel){"copy"}, all.copied_bytes);
+  launch(stage, all, &(gir_update_kernel){"copy"}, all->copied_bytes);
+}
+
+/* The first micro-batch of the next step does this, and the others find the copies. */
+static void quantize_weights(const gir_stage *stage) {
+  update_batch batch = {.scope = ""};
+  for (size_t i = 0; i < stage->weight_count; i++) {
+    bool changes = stage->weights[i]->is_narrowed && stage->weights[i]->is_trained;
+    batch.tensors += changes;
+    batch.elements += changes ? stage->weights[i]->elements : 0;
+  }
+  launch(stage, &batch, &(gir_update_kernel){"quantize"},
+         (gir_wide)(gir_cast_traffic(&stage->terms->profile->recipe) * (double)batch.elements));
+}
+
+void gir_emit_update(const gir_stage *stage) {
+  if (!stage->scenario->optimizer->kernels)
+    return;
+  gir_allocs held = {0};
+  update_batch all = batch_of(stage, stage->weights, stage->weight_count, true);
+  if (stage->scenario->framework->before_update)
+    run_kernels(stage, stage->scenario->framework->before_update, &all, &held);
+  free_all(stage->e, &held);
+  (stage->scenario->options.offload_optimizer ? update_on_host : update_on_device)(stage, &all);
+  quantize_weights(stage);
 }

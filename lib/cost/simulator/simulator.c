@@ -76,7 +76,9 @@ static void send(simulator *s, device *d, const gir_schedule_event *event) {
   size_t count = s->schedule->stage_count, step = event->direction == GIR_TO_NEXT ? 1 : count - 1;
   inbox *box = &s->devices[((size_t)(d - s->devices) + step) % count].inboxes[event->direction];
   run_task(s, d, event->task, GIR_MAIN_STREAM);
-  if (!GIR_VEC_PUSH(&box->messages, ((message){d->clock.device_us, event->task->time_us})))
+  /* The sender goes on while the hidden part is under way. */
+  message sent = {d->clock.device_us + event->task->hidden_us, event->task->time_us};
+  if (!GIR_VEC_PUSH(&box->messages, sent))
     s->is_stopped = s->failed = true;
 }
 

@@ -1,5 +1,23 @@
 #include "cost/framework/fusion/fused_ops.h"
 
+#include "passes/training/training.h"
+#include "support/text.h"
+
+void gir_find_regions(uint32_t *regions, const gir_graph *graph, bool splits_layers,
+                      bool (*is_fused)(const gir_graph *graph, const gir_op *op)) {
+  uint32_t region = 1;
+  gir_text layer = {0};
+  bool was_forward = true;
+  GIR_FOR_EACH_OP (op, graph) {
+    bool is_forward = op->tags->phase == GIR_PHASE_FORWARD;
+    gir_text own = splits_layers ? gir_layer_scope(op->tags->scope) : layer;
+    region += is_forward != was_forward || (own.size && !gir_text_equal(own, layer));
+    layer = own.size ? own : layer;
+    was_forward = is_forward;
+    regions[gir_op_index(graph, op)] = is_fused(graph, op) ? region : 0;
+  }
+}
+
 bool gir_overwrite_storage(gir_layout *layout, uint32_t op_index, uint32_t result, uint32_t dead) {
   gir_storage *old = &layout->storages[dead];
   const gir_storage *made = &layout->storages[result];
@@ -11,18 +29,22 @@ bool gir_overwrite_storage(gir_layout *layout, uint32_t op_index, uint32_t resul
   return true;
 }
 
-void gir_overwrite_dead_operands(const gir_fused_ops *fused, const bool *is_borrowed) {
-  for (uint32_t index = 0; index < fused->layout->graph->ops.count; index++) {
-    const gir_fused_kernel *kernel = fused->ops[index].kernel;
-    for (size_t w = 0; kernel && w < kernel->access_count; w++) {
-      for (size_t r = 0; kernel->accesses[w].writes && r < kernel->access_count; r++) {
-        const gir_access *read = &kernel->accesses[r];
-        if (read->may_be_overwritten && !(is_borrowed && is_borrowed[read->storage]) &&
-            gir_overwrite_storage(fused->layout, index, kernel->accesses[w].storage, read->storage))
-          break;
-      }
+void gir_overwrite_operands_of(const gir_fused_ops *fused, uint32_t index,
+                               const bool *is_borrowed) {
+  const gir_fused_kernel *kernel = fused->ops[index].kernel;
+  for (size_t w = 0; kernel && w < kernel->access_count; w++) {
+    for (size_t r = 0; kernel->accesses[w].writes && r < kernel->access_count; r++) {
+      const gir_access *read = &kernel->accesses[r];
+      if (read->may_be_overwritten && !(is_borrowed && is_borrowed[read->storage]) &&
+          gir_overwrite_storage(fused->layout, index, kernel->accesses[w].storage, read->storage))
+        break;
     }
   }
+}
+
+void gir_overwrite_dead_operands(const gir_fused_ops *fused, const bool *is_borrowed) {
+  for (uint32_t index = 0; index < fused->layout->graph->ops.count; index++)
+    gir_overwrite_operands_of(fused, index, is_borrowed);
 }
 
 static double bytes_of(const gir_fused_kernel *kernel) {

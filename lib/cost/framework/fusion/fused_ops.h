@@ -37,6 +37,11 @@ typedef struct gir_fused_ops {
   gir_fused_op *ops; /* By op. */
 } gir_fused_ops;
 
+/* Gives a region, by op, to those that are fused. The forward pass and the backward pass have one
+ * each, and so may each layer of them. */
+void gir_find_regions(uint32_t *regions, const gir_graph *graph, bool splits_layers,
+                      bool (*is_fused)(const gir_graph *graph, const gir_op *op));
+
 /* Ops with different regions share no kernel, and those of region 0 are left alone. Gives the rest
  * their kernels as Inductor would, and brings the layout's lifetimes into line. False if memory is
  * short. */
@@ -49,7 +54,9 @@ bool gir_chunk_loss(gir_fused_ops *fused);
 /* Lets each fused kernel write over what it is the last to read. `is_borrowed` may be NULL, and
  * tells by storage what belongs to the caller. */
 void gir_overwrite_dead_operands(const gir_fused_ops *fused, const bool *is_borrowed);
-/* Does that for one result of the op with that index. False if the sizes or the lives differ. */
+/* Does that for the kernel of the op with that index. */
+void gir_overwrite_operands_of(const gir_fused_ops *fused, uint32_t index, const bool *is_borrowed);
+/* And for one of its results. False if the sizes or the lives differ. */
 bool gir_overwrite_storage(gir_layout *layout, uint32_t op_index, uint32_t result, uint32_t dead);
 
 /* From what the op would ask of a device by itself, to what it does ask. */

@@ -112,6 +112,7 @@ static bool add_weights(unfolder *u) {
     for (uint32_t shift = unit == GIR_LAST_UNIT ? most : 0; shift <= most; shift++) {
       gir_weight weight = profile->weights[i];
       weight.tensor = shifted(u, weight.tensor, shift);
+      weight.gradient = shifted(u, weight.gradient, shift);
       weights[shifted(u, &profile->allocs[i], shift)->id] = weight;
     }
   }
