@@ -8,6 +8,7 @@ import argparse
 import csv
 import itertools
 import json
+import os
 import re
 import statistics
 import subprocess
@@ -15,6 +16,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,7 +56,9 @@ def cost_row(row: Row, constants: Constants) -> Run | None:
     flags = row["flags"].split()
     with tempfile.NamedTemporaryFile("w", suffix=".json") as device:
         if constants:
-            json.dump({"base": row["gpu"], "constants": {"step": constants}}, device)
+            # With memory to spare, gcost looks for no way to make a step fit.
+            gpu = {"base": row["gpu"], "mem_bytes": "4 TiB", "constants": {"step": constants}}
+            json.dump(gpu, device)
             device.flush()
             flags[flags.index("--device") + 1] = device.name
         command = [str(BIN / "gcost"), row["config"], *flags, "--json"]
@@ -70,7 +74,8 @@ def cost_row(row: Row, constants: Constants) -> Run | None:
 def cost_rows(rows: list[Row], constants: Constants) -> list[Run]:
     """Releases repeat their flags."""
     distinct = {(row["config"], row["flags"]): row for row in rows}
-    answers = {key: cost_row(row, constants) for key, row in distinct.items()}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        answers = dict(zip(distinct, pool.map(lambda r: cost_row(r, constants), distinct.values())))
     return [Run(row, run.cost) for row in rows if (run := answers[row["config"], row["flags"]])]
 
 

@@ -37,7 +37,9 @@ class Meshes(unittest.TestCase):
         alone = gpt2(*harness.BARE_STEP, batch=4)["total"]
         report = gpt2(*harness.BARE_STEP, "--mesh=dp=4")
         plan, wire_us = report["plan"], report["total"]["comm_us"]
-        self.assert_near(plan["compute_us"], alone["time_us"], 0.01)
+        # Each gradient is copied into its bucket and back, at most at an H100's 3350 GB/s.
+        copies_us = 4 * 4 * GPT2_PARAMS / 3350e3
+        self.assertTrue(copies_us < plan["compute_us"] - alone["time_us"] < 3 * copies_us)
         self.assert_near(wire_us, collective_us("all_reduce", GPT2_PARAMS, 4), 0.3)
         # The embedding's gradient is the last to be ready, so nothing hides it.
         self.assertGreater(plan["dp_exposed_us"], collective_us("all_reduce", GPT2_EMBEDDING, 4))

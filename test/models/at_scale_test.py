@@ -1,0 +1,148 @@
+"""FSDP, Megatron-LM, narrow products and offloading, against the arithmetic of their tensors."""
+
+import json
+import unittest
+
+import harness
+
+HIDDEN, FFN, LAYERS, VOCABULARY, SEQ = 4096, 8192, 6, 32000, 4096
+LLAMA = {
+    "model_type": "llama",
+    "hidden_size": HIDDEN,
+    "intermediate_size": FFN,
+    "num_hidden_layers": LAYERS,
+    "num_attention_heads": 32,
+    "vocab_size": VOCABULARY,
+    "max_position_embeddings": SEQ,
+}
+MIXTURE = {**LLAMA, "model_type": "mixtral", "num_local_experts": 16, "num_experts_per_tok": 2}
+MIXTURE |= {"num_key_value_heads": 32, "intermediate_size": 1024}
+LINEAR = 4 * HIDDEN**2 + 3 * HIDDEN * FFN  # Of one layer.
+ROOT = 2 * VOCABULARY * HIDDEN
+PARAMS = LAYERS * LINEAR + ROOT
+FSDP = ["--mesh=dp=8", "--zero=3"]
+MEGATRON = ["--framework=megatron"]
+
+
+def cost(*flags, config=LLAMA, batch=8, seq=SEQ):
+    flags = ["--mixed-precision", "--mask=none", *flags]
+    return harness.cost("-", *flags, dims={"batch": batch, "seq": seq}, stdin=json.dumps(config))
+
+
+def refusal(*flags):
+    return harness.run("gcost", "-", *flags, stdin=json.dumps(LLAMA), status=2).stderr
+
+
+class Case(unittest.TestCase):
+    def assert_near(self, actual, expected, tolerance=0.01):
+        self.assertAlmostEqual(actual / expected, 1, delta=tolerance)
+
+
+class Fsdp(Case):
+    def test_the_loss_finds_the_root_and_one_layer_gathered(self):
+        peak = cost(*FSDP, "--checkpoint", batch=32)["peak"]
+        self.assert_near(peak["parameters"], 4 * PARAMS / 8 + 2 * (ROOT + LINEAR))
+
+    def test_its_copies_are_work_of_the_device(self):
+        """Two gathers are copied out in bf16, and the gradients in from bf16 to f32."""
+        alone = cost("--mesh=dp=1", batch=1)["plan"]["compute_us"]
+        copies_us = (2 * 4 * LAYERS * LINEAR + 6 * PARAMS) / 3350e3
+        self.assertTrue(copies_us < cost(*FSDP)["plan"]["compute_us"] - alone < 3 * copies_us)
+
+    def test_hybrid_sharding_holds_what_one_group_would(self):
+        flags = ["--mesh=dp=64", "--zero=3", "--network=5"]
+        hybrid, full = cost(*flags, "--shard-group=8", batch=64), cost(*flags, batch=64)
+        self.assertEqual(hybrid["total"]["peak_bytes"], cost(*FSDP)["total"]["peak_bytes"])
+        # Only the sums of the shards cross the slow network.
+        self.assertGreater(hybrid["total"]["comm_us"], 2 * cost(*FSDP)["total"]["comm_us"])
+        self.assertLess(hybrid["total"]["comm_us"], 0.8 * full["total"]["comm_us"])
+
+    def test_a_shard_group_must_make_sense(self):
+        self.assertIn("does not divide the 8 replicas", refusal(*FSDP, "--shard-group=3"))
+        self.assertIn("add --zero", refusal("--mesh=dp=8", "--shard-group=2"))
+
+
+class Offloading(Case):
+    def test_the_state_leaves_the_device_and_the_gradients_cross_pcie(self):
+        flags = [*MEGATRON, "--mesh=dp=8", "--zero=1"]
+        kept, moved = cost(*flags), cost(*flags, "--offload-optimizer")
+        saved = kept["total"]["peak_bytes"] - moved["total"]["peak_bytes"]
+        self.assert_near(saved, 12 * PARAMS / 8)
+        self.assertGreater(moved["plan"]["update_us"], 6 * PARAMS / 8 / 64e3)
+
+
+class NarrowProducts(Case):
+    def test_each_recipe_keeps_its_copies_of_the_layers_but_not_of_the_head(self):
+        copies = [
+            ("h100", "fp8", 2),
+            ("b200", "fp8", 1),
+            ("b200", "mxfp8", 2 * (1 + 1 / 32)),
+            ("b200", "nvfp4", 2 * (1 / 2 + 1 / 16)),
+        ]
+        for gpu, recipe, size in copies:
+            with self.subTest(gpu=gpu, recipe=recipe):
+                peak = cost(*MEGATRON, f"--device={gpu}", f"--matmul={recipe}")["peak"]
+                self.assert_near(peak["parameters"] - 2 * PARAMS, size * LAYERS * LINEAR)
+
+    def test_a_saved_input_is_narrow_unless_attention_needs_it_too(self):
+        """Those of q, gate and down lose a byte, and that of o gains one."""
+        wide, narrow = (cost(*MEGATRON, f"--matmul={m}")["total"] for m in ("float", "fp8"))
+        spared = LAYERS * 8 * SEQ * (2 * HIDDEN + FFN - HIDDEN)
+        self.assert_near(wide["saved_bytes"] - narrow["saved_bytes"], spared, 0.02)
+
+    def test_narrower_is_faster_but_never_by_the_peaks_ratio(self):
+        for config in LLAMA, MIXTURE:
+            wide, byte, nibble = (
+                cost(*MEGATRON, "--device=b200", f"--matmul={m}", config=config)["total"]["time_us"]
+                for m in ("float", "mxfp8", "nvfp4")
+            )
+            self.assertTrue(wide / 2 < byte < wide and byte / 2 < nibble < byte)
+
+    def test_a_gpu_without_the_unit_says_so_and_gains_nothing(self):
+        flags = ["-", "--device=a100", "--matmul=fp8", "--dim=batch=1,seq=512"]
+        said = harness.run("gcost", *flags, stdin=json.dumps(LLAMA)).stderr
+        self.assertIn("no tensor cores for --matmul fp8", said)
+        wide, narrow = (cost("--device=a100", f"--matmul={m}")["total"] for m in ("float", "fp8"))
+        self.assertEqual(wide, narrow)
+
+
+class Megatron(Case):
+    def test_its_loss_holds_the_logits_and_one_copy_in_f32(self):
+        small, large = (
+            cost(*MEGATRON, config={**LLAMA, "vocab_size": size})["peak"]
+            for size in (4 * VOCABULARY, 8 * VOCABULARY)
+        )
+        grown = sum(large[use] - small[use] for use in ("activations", "temporaries"))
+        self.assert_near(grown, 6 * 8 * SEQ * 4 * VOCABULARY)
+
+    def test_it_deals_layers_by_their_number(self):
+        for stages, layers in (2, [3, 3]), (4, [1, 2, 2, 1]):
+            plan = cost(*MEGATRON, f"--mesh=pp={stages}")["plan"]
+            self.assertEqual([stage["layers"] for stage in plan["stages"]], layers)
+
+    def test_chunks_may_be_uneven_and_the_ends_may_be_chunks(self):
+        plain = cost(*MEGATRON, "--mesh=pp=2")
+        for layers, chunks in (9, 4), (6, 4):
+            config = {**LLAMA, "num_hidden_layers": layers}
+            report = cost(*MEGATRON, "--mesh=pp=2", f"--interleave={chunks}", config=config)
+            self.assertEqual(report["plan"]["interleave"], chunks)
+        self.assertEqual(report["plan"]["model_params"], plain["plan"]["model_params"])
+        self.assertEqual([stage["layers"] for stage in report["plan"]["stages"]], [4, 4])
+
+    def test_tp_overlap_hides_some_and_never_all(self):
+        flags = [*MEGATRON, "--mesh=tp=4", "--sequence-parallel"]
+        off, on = (cost(*flags, f"--tp-overlap={it}")["plan"] for it in ("off", "on"))
+        self.assertTrue(0.2 < on["tp_exposed_us"] / off["tp_exposed_us"] < 0.8)
+        self.assertEqual(on["compute_us"], off["compute_us"])
+        self.assertIn("needs --framework megatron", refusal("--mesh=tp=4", "--tp-overlap=on"))
+
+    def test_small_experts_wait_for_the_host_unless_a_graph_launches_them(self):
+        eager, graph = (
+            cost(*MEGATRON, f"--launch={it}", config=MIXTURE, batch=1, seq=256)["phase_time_us"]
+            for it in ("eager", "graph")
+        )
+        self.assertGreater(eager["forward"], 2 * graph["forward"])
+
+
+if __name__ == "__main__":
+    unittest.main()
