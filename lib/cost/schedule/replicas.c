@@ -157,7 +157,7 @@ static void scatter_gradients(pass *p, const gir_layer_traffic *t,
     copy(p, (gir_wide)(CHUNK_CAT_COST * (double)(bytes + t->gradient_bytes.all)), 1);
   p->being_reduced = t->reduced;
   among(p, SHARDS, GIR_REDUCE_SCATTER, t->gradient_bytes, GIR_REDUCE_STREAM);
-  if (copies || p->turn.is_last)
+  if (p->turn.is_last)
     among(p, TWINS, GIR_ALL_REDUCE, t->gradient_bytes, GIR_REDUCE_STREAM);
   if (p->turn.is_first)
     gir_emit_allocate(p->stage->e, t->gradient_shard);
