@@ -50,12 +50,13 @@ class Fsdp(Case):
         self.assertTrue(copies_us < cost(*FSDP)["plan"]["compute_us"] - alone < 3 * copies_us)
 
     def test_hybrid_sharding_holds_what_one_group_would(self):
-        flags = ["--mesh=dp=64", "--zero=3", "--network=5"]
-        hybrid, full = cost(*flags, "--shard-group=8", batch=64), cost(*flags, batch=64)
-        self.assertEqual(hybrid["total"]["peak_bytes"], cost(*FSDP)["total"]["peak_bytes"])
-        # Only the sums of the shards cross the slow network.
-        self.assertGreater(hybrid["total"]["comm_us"], 2 * cost(*FSDP)["total"]["comm_us"])
-        self.assertLess(hybrid["total"]["comm_us"], 0.8 * full["total"]["comm_us"])
+        flags = ["--mesh=dp=64", "--zero=3", "--network=5", "--micro-batch=1"]
+        hybrid, full = cost(*flags, "--shard-group=8", batch=256), cost(*flags, batch=256)
+        group = cost(*FSDP, "--micro-batch=1", batch=32)
+        self.assertEqual(hybrid["total"]["peak_bytes"], group["total"]["peak_bytes"])
+        # Only the sums of the shards cross the slow network, and once for four micro-batches.
+        self.assertGreater(hybrid["total"]["comm_us"], 2 * group["total"]["comm_us"])
+        self.assertLess(hybrid["total"]["comm_us"], 0.4 * full["total"]["comm_us"])
 
     def test_a_shard_group_must_make_sense(self):
         self.assertIn("does not divide the 8 replicas", refusal(*FSDP, "--shard-group=3"))
