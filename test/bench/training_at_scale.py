@@ -26,9 +26,19 @@ DATA = SHARED / "published"
 Row = dict[str, str]
 Constants = dict[str, float]
 # Those of lib/cost/model/step.c, the tables that they act on, and how far a fit may move each.
-FITTED = {"blackwell_power": 1.8, "blackwell_other_power": 1.2, "module_host_us": 150, "expert_host_us": 20}
+FITTED = {
+    "blackwell_power": 1.8,
+    "blackwell_other_power": 1.2,
+    "module_host_us": 150,
+    "expert_host_us": 20,
+}
 FITTED_TABLES = ("simumax", "megatron_bridge")
-REACH = {"blackwell_power": 1.15, "blackwell_other_power": 1.25, "module_host_us": 1.6, "expert_host_us": 1.6}
+REACH = {
+    "blackwell_power": 1.15,
+    "blackwell_other_power": 1.25,
+    "module_host_us": 1.6,
+    "expert_host_us": 1.6,
+}
 # For each measured column, gcost's key and how many of its units make one of the column's.
 KEYS = {
     "step_s": ("time_us", 1e6),
@@ -164,7 +174,9 @@ def fit(rows: list[Row]) -> None:
     runs = cost_rows(rows, FITTED)
     rows, errors = [run.row for run in runs], errors_of(runs, "step_s")
     ends = {
-        (name, side): errors_of(cost_rows(rows, {**FITTED, name: value * REACH[name] ** side}), "step_s")
+        (name, side): errors_of(
+            cost_rows(rows, {**FITTED, name: value * REACH[name] ** side}), "step_s"
+        )
         for name, value in FITTED.items()
         for side in (-1, 1)
     }

@@ -129,6 +129,13 @@ class Megatron(Case):
             self.assertEqual(report["plan"]["interleave"], chunks)
         self.assertEqual(report["plan"]["model_params"], plain["plan"]["model_params"])
         self.assertEqual([stage["layers"] for stage in report["plan"]["stages"]], [4, 4])
+        self.assertIn("'Et*0|(t*1|)*6,t*0,L'", json.dumps(report["plan"]))
+
+    def test_its_script_is_told_the_recipe_and_the_groups(self):
+        flags = ["--mesh=dp=8,tp=2", "--sequence-parallel", "--zero=1", "--shard-group=4"]
+        told = json.dumps(cost(*MEGATRON, *flags, "--matmul=fp8")["plan"])
+        for flag in "--fp8-recipe tensorwise", "--tp-comm-overlap", "optimizer-instances 2":
+            self.assertIn(flag, told)
 
     def test_tp_overlap_hides_some_and_never_all(self):
         flags = [*MEGATRON, "--mesh=tp=4", "--sequence-parallel"]

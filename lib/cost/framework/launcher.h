@@ -14,6 +14,12 @@ typedef enum gir_plan_fact {
   GIR_FACT_ZERO_1,     /* The ZeRO stages have dp as their number. */
   GIR_FACT_ZERO_2,
   GIR_FACT_ZERO_3,
+  GIR_FACT_SHARD_GROUPS, /* How many there are, under hybrid sharding. */
+  GIR_FACT_FP8,
+  GIR_FACT_MXFP8,
+  GIR_FACT_NVFP4,
+  GIR_FACT_TP_OVERLAP,
+  GIR_FACT_OFFLOAD,
   GIR_FACT_FULL_RECOMPUTE,
   GIR_FACT_ATTENTION_RECOMPUTE,
   GIR_LAST_NEEDED_FACT = GIR_FACT_ATTENTION_RECOMPUTE,

@@ -2,6 +2,13 @@
 
 #include <inttypes.h>
 
+int64_t gir_count_shards(const gir_options *options, int64_t replicas) {
+  int64_t shards = options->shard_group ? gir_min_i64(options->shard_group, replicas) : replicas;
+  while (replicas % shards != 0)
+    shards--;
+  return shards;
+}
+
 static gir_status check_shard_group(const gir_options *o, gir_diags *diags) {
   if (!o->shard_group || o->plan)
     return GIR_OK;

@@ -12,4 +12,7 @@ enum { GIR_HOST_LINK_GB_PER_S = 25, GIR_HOST_MEMORY_GB_PER_S = 40 };
 gir_status gir_resolve_training_at_scale(gir_scenario *scenario, gir_assumed *assumed,
                                          gir_diags *diags);
 
+/* The most of so many replicas that are within --shard-group, and divide them. */
+int64_t gir_count_shards(const gir_options *options, int64_t replicas);
+
 #endif

@@ -38,8 +38,8 @@ static size_t number_layers(uint32_t *of_op, const gir_layout *layout) {
   return index + 1;
 }
 
-/* Returns how many layers that adds, and does nothing if that is less than `wanted`. */
-static size_t set_ends_apart(uint32_t *of_op, const gir_graph *graph, size_t wanted) {
+/* Does nothing unless that gives as many layers as are wanted. */
+static void set_ends_apart(gir_layering *layers, const gir_graph *graph, size_t wanted) {
   size_t first = SIZE_MAX, last = 0, count = 0;
   for (; count < graph->ops.count && gir_op_is_forward(&graph->ops.items[count]); count++) {
     if (gir_layer_scope(graph->ops.items[count].tags->scope).size == 0)
@@ -47,10 +47,13 @@ static size_t set_ends_apart(uint32_t *of_op, const gir_graph *graph, size_t wan
     first = first < count ? first : count;
     last = count;
   }
-  size_t added = (size_t)(first > 0) + (last + 1 < count);
-  for (size_t i = first; added >= wanted && i < count; i++)
-    of_op[i] += (uint32_t)(first > 0) + (i > last);
-  return added >= wanted ? added : 0;
+  bool has_start = first > 0, has_end = last + 1 < count;
+  size_t all = layers->count + has_start + has_end;
+  if (all < wanted)
+    return;
+  for (size_t i = first; i < count; i++)
+    layers->of_op[i] += (uint32_t)has_start + (i > last);
+  *layers = (gir_layering){layers->of_op, all, true, has_start, has_end};
 }
 
 static size_t number_products(uint32_t *of_op, const gir_layout *layout) {
@@ -84,9 +87,9 @@ bool gir_find_layers(gir_layering *out, gir_arena *scratch, const gir_layout *la
   if (!by_name)
     return false;
   size_t layers = number_layers(of_op, layout);
-  if (layers > 1 && layers < wanted)
-    layers += set_ends_apart(of_op, graph, wanted - layers);
   *out = (gir_layering){of_op, layers > 1 ? layers : number_products(of_op, layout), layers > 1};
+  if (layers > 1 && layers < wanted)
+    set_ends_apart(out, graph, wanted);
   GIR_FOR_EACH_OP (op, graph) {
     size_t index = gir_op_index(graph, op);
     if (gir_op_is_forward(op))

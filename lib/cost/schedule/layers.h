@@ -15,6 +15,7 @@ typedef struct gir_layering {
   uint32_t *of_op;
   size_t count; /* At least 1. */
   bool is_numbered;
+  bool has_start_apart, has_end_apart; /* The first or the last is then no numbered layer. */
 } gir_layering;
 
 /* Fills the array that `out` has. If there are fewer than `wanted` layers, what comes before the

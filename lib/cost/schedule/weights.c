@@ -99,21 +99,13 @@ static void take_weight(gir_stage *stage, gir_layer_traffic *traffic, holders *h
   add_bytes(&stage->trained_bytes, weight, weight->tensor->bytes);
 }
 
-/* The largest that divides the replicas and is within --shard-group. */
-static int64_t count_shards(const gir_stage *stage, int64_t replicas) {
-  int64_t group = stage->scenario->options.shard_group;
-  int64_t shards = group ? gir_min_i64(group, replicas) : replicas;
-  while (replicas % shards != 0)
-    shards--;
-  return shards;
-}
-
 static void take_weights(gir_stage *stage, holders *by_input) {
   const gir_profile *profile = stage->terms->profile;
   size_t most = 0;
   for (int of_experts = 0; of_experts < 2; of_experts++) {
     stage->replicas[of_experts] = gir_stage_replicas(stage, of_experts).devices;
-    stage->shards[of_experts] = count_shards(stage, stage->replicas[of_experts]);
+    stage->shards[of_experts] =
+        gir_count_shards(&stage->scenario->options, stage->replicas[of_experts]);
   }
   GIR_FOR_EACH_LAYER_OF_STAGE (layer, chunk, stage->terms->cuts, stage->index)
     most += profile->layers[layer].weights.count;

@@ -1,6 +1,8 @@
 /* The flags that have a framework's training script run a plan. */
 #include "report/cost/plan.h"
 
+#include "cost/scenario/at_scale.h"
+
 typedef struct plan_facts {
   int64_t of[GIR_FACT_COUNT];
 } plan_facts;
@@ -34,6 +36,11 @@ static plan_facts facts_of(const gir_cost *cost) {
       [GIR_FACT_CP] = cp,
       [GIR_FACT_EP] = ep,
       [GIR_FACT_ALL_TO_ALL] = cp && s->context_method == GIR_CONTEXT_ALL_TO_ALL,
+      [GIR_FACT_FP8] = o->matmul == GIR_RECIPE_FP8,
+      [GIR_FACT_MXFP8] = o->matmul == GIR_RECIPE_MXFP8,
+      [GIR_FACT_NVFP4] = o->matmul == GIR_RECIPE_NVFP4,
+      [GIR_FACT_TP_OVERLAP] = o->tp_overlap == GIR_TP_OVERLAP_ON && s->sequence_parallel,
+      [GIR_FACT_OFFLOAD] = o->offload_optimizer,
       [GIR_FACT_FULL_RECOMPUTE] = s->recompute == GIR_RECOMPUTE_FULL,
       [GIR_FACT_ATTENTION_RECOMPUTE] = s->recompute == GIR_RECOMPUTE_ATTENTION,
       [GIR_FACT_EXPERT_TP] = ep ? gir_replicas_of(&s->mesh, true).stride / ep : 0,
@@ -49,15 +56,18 @@ static plan_facts facts_of(const gir_cost *cost) {
       [GIR_FACT_BF16] = o->autocast || (o->mixed_precision && o->dtype == GIR_AS_BF16),
       [GIR_FACT_F16] = o->mixed_precision && o->dtype == GIR_AS_F16,
   }};
-  if (gir_replicas_of(&s->mesh, false).devices > 1)
+  int64_t replicas = gir_replicas_of(&s->mesh, false).devices;
+  int64_t groups = replicas / gir_count_shards(o, replicas);
+  facts.of[GIR_FACT_SHARD_GROUPS] = s->zero != GIR_ZERO_OFF && groups > 1 ? groups : 0;
+  if (replicas > 1)
     facts.of[stages[s->zero]] = s->mesh.of[GIR_DP];
   return facts;
 }
 
 /* "Et*3|(t*4|)*6,t*5,L": the embedding, each piece's layers, and the loss. */
-static void append_layout(gir_buffer *out, const gir_cuts *cuts) {
+static void append_layout(gir_buffer *out, const gir_cuts *cuts, const gir_layering *layering) {
   size_t last = cuts->stages * cuts->chunks - 1;
-  gir_buffer_format(out, "Et*%zu|", layers_of_piece(cuts, 0));
+  gir_buffer_format(out, "Et*%zu|", layers_of_piece(cuts, 0) - layering->has_start_apart);
   for (size_t piece = 1, end; piece < last; piece = end) {
     size_t layers = layers_of_piece(cuts, piece);
     for (end = piece + 1; end < last && layers_of_piece(cuts, end) == layers;)
@@ -67,16 +77,16 @@ static void append_layout(gir_buffer *out, const gir_cuts *cuts) {
     else
       gir_buffer_format(out, "t*%zu|", layers);
   }
-  gir_buffer_format(out, "t*%zu,L", layers_of_piece(cuts, last));
+  gir_buffer_format(out, "t*%zu,L", layers_of_piece(cuts, last) - layering->has_end_apart);
 }
 
 static void append_flag(gir_buffer *out, const gir_launch_flag *flag, int64_t number,
-                        const gir_cuts *cuts) {
+                        const gir_step_cost *step) {
   for (const char *at = flag->text; *at; at++) {
     if (*at != '#')
       gir_buffer_char(out, *at);
     else if (flag->fact == GIR_FACT_LAYOUT)
-      append_layout(out, cuts);
+      append_layout(out, &step->cuts, &step->profile->layering);
     else
       gir_buffer_format(out, "%" PRId64, number);
   }
@@ -97,7 +107,7 @@ bool gir_append_launch_flags(gir_buffer *out, const gir_cost *cost) {
     if (!facts.of[flag->fact])
       continue;
     gir_buffer_string(out, space);
-    append_flag(out, flag, facts.of[flag->fact], &cost->step.cuts);
+    append_flag(out, flag, facts.of[flag->fact], &cost->step);
     space = " ";
   }
   if (launcher->more)
