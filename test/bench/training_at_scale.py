@@ -85,7 +85,8 @@ def cost_rows(rows: list[Row], constants: Constants) -> list[Run]:
     """Releases repeat their flags."""
     distinct = {(row["config"], row["flags"]): row for row in rows}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        answers = dict(zip(distinct, pool.map(lambda r: cost_row(r, constants), distinct.values())))
+        runs = pool.map(lambda row: cost_row(row, constants), distinct.values())
+        answers = dict(zip(distinct, runs, strict=True))
     return [Run(row, run.cost) for row in rows if (run := answers[row["config"], row["flags"]])]
 
 
@@ -183,7 +184,7 @@ def fit(rows: list[Row]) -> None:
 
     def sizes_at(moves: tuple[float, ...]) -> list[float]:
         moved = list(errors)
-        for name, move in zip(FITTED, moves):
+        for name, move in zip(FITTED, moves, strict=True):
             for i, end in enumerate(ends[name, 1 if move > 0 else -1]):
                 moved[i] += abs(move) * (end - errors[i])
         return [abs(error) for error in moved]
@@ -195,7 +196,7 @@ def fit(rows: list[Row]) -> None:
         kept = [i for i, row in enumerate(rows) if row["model"] != model]
         return min(grid, key=lambda moves: sum(grid[moves][i] for i in kept))
 
-    for (name, value), move in zip(FITTED.items(), best_without("")):
+    for (name, value), move in zip(FITTED.items(), best_without(""), strict=True):
         print(f"{name}: {value * REACH[name] ** move:.3g} (now {value})")
     best = {model: best_without(model) for model in {row["model"] for row in rows}}
     for table in sorted({row["table"] for row in rows}):

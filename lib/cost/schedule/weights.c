@@ -216,27 +216,29 @@ static void describe_buffers(const gir_stage *stage, gir_layer_traffic *t, const
         buffer(stage, name, ".grad", t->shard_bytes, GIR_USE_GRADIENTS, GIR_REDUCE_STREAM);
 }
 
-/* The name of a weight within its numbered layer. */
-static const char *name_in_layer(const gir_weight *weight) {
-  return weight->tensor->name + gir_layer_scope(weight->tensor->name).size;
+/* Whether they have one shape, and one name within their layers if their names tell that. */
+static bool are_alike(const gir_alloc *a, const gir_alloc *b) {
+  if (a->shape != b->shape)
+    return false;
+  size_t a_layer = gir_layer_scope(a->name).size, b_layer = gir_layer_scope(b->name).size;
+  return !a_layer || !b_layer || strcmp(a->name + a_layer, b->name + b_layer) == 0;
 }
 
 /* Transformer Engine keeps one for each shape of matrix, which like layers and experts share. */
 static void store_dummy_gradients(const gir_stage *stage) {
   enum { MOST_SHAPES = 64 };
-  const char *seen[MOST_SHAPES];
+  const gir_alloc *seen[MOST_SHAPES];
   size_t count = 0;
   for (size_t i = 0; i < stage->weight_count && count < MOST_SHAPES; i++) {
     const gir_weight *weight = stage->weights[i];
     if (!weight->is_trained || !weight->is_multiplied || !weight->is_in_layer)
       continue;
-    const char *name = name_in_layer(weight);
     size_t twin = 0;
-    while (twin < count && strcmp(seen[twin], name) != 0)
+    while (twin < count && !are_alike(seen[twin], weight->tensor))
       twin++;
     if (twin < count)
       continue;
-    seen[count++] = name;
+    seen[count++] = weight->tensor;
     const gir_type *type = weight->tensor->shape;
     gir_wide bytes = weight->tensor->bytes / (type->rank > 2 ? gir_max_i64(type->dims[0], 1) : 1);
     gir_emit_allocate(stage->e, buffer(stage, weight->tensor->name, ".dummy_grad", bytes,
