@@ -33,7 +33,7 @@ typedef struct gir_dispatcher {
   const gir_gpu *gpu;
   gir_library library;
   bool has_fp8_blocks; /* As in gir_scenario. */
-  bool overlaps_tp; /* As --tp-overlap on. */
+  bool overlaps_tp;    /* As --tp-overlap on. */
 } gir_dispatcher;
 
 /* Its result holds the same numbers as its operands, or their sum. */

@@ -2,8 +2,8 @@
 #ifndef GIR_COST_SCENARIO_OPTIONS_H
 #define GIR_COST_SCENARIO_OPTIONS_H
 
-#include "cost/framework/server/server.h"
 #include "cost/framework/narrow.h"
+#include "cost/framework/server/server.h"
 #include "cost/scenario/strategy.h"
 
 #include <gir/cost.h>

@@ -1,8 +1,8 @@
 #include "cost/scenario/scenario.h"
 
 #include "cost/scenario/annotated.h"
-#include "cost/scenario/serving.h"
 #include "cost/scenario/at_scale.h"
+#include "cost/scenario/serving.h"
 #include "cost/scenario/values.h"
 #include "cost/scenario/weights.h"
 #include "ops/language_model.h"
