@@ -5,7 +5,7 @@
 
 Each server has a few overheads, which are fitted to these runs. --fit fits them again with each
 model left out in turn, and scores that model with the constants that never saw it. It also prints
-the fit to all models, which is what lib/cost/framework/server holds.
+the fit to all models, to be compared with those in lib/cost/framework/server.
 """
 
 import argparse

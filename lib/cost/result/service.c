@@ -123,12 +123,13 @@ double gir_service_price(const gir_service *s, double price) {
   return 1e6 * price * (double)gir_device_count(&s->mesh) / (3600 * s->tokens_per_second);
 }
 
-size_t gir_trace_service_curve(gir_service out[GIR_CURVE_POINTS], const gir_deployment *original) {
+size_t gir_trace_service_curve(gir_service out[GIR_CURVE_POINTS],
+                               const gir_deployment *deployment) {
   gir_deployment *d = malloc(sizeof *d);
   if (!d)
     return 0;
   /* The copy shares the kernels, and has grids of its own. */
-  *d = *original;
+  *d = *deployment;
   d->engine.timer = &d->steps;
   d->steps.arena = (gir_arena){0};
   memset((void *)d->steps.grid, 0, sizeof d->steps.grid);

@@ -67,7 +67,7 @@ typedef struct gir_step_model {
 } gir_step_model;
 
 /* Like kernels are kept once. One for GIR_FOR_DECODING serves for prompts too. */
-void gir_add_step_kernel(gir_step_model *steps, gir_step_kernel kernel);
+void gir_add_step_kernel(gir_step_model *steps, gir_step_kernel added);
 gir_step_timer gir_time_step;
 void gir_step_model_free(gir_step_model *steps);
 

@@ -6,7 +6,7 @@
 #include "cost/framework/framework.h"
 #include "cost/framework/server/kernels.h"
 
-/* The only constants that are fitted to whole runs; test/bench/serving.py fits them. */
+/* The constants that are fitted to whole runs; test/bench/serving.py fits them. */
 #define GIR_OVERHEAD_NAMES "step|sequence|kernel|launch|request|wait|products|attention"
 typedef enum gir_overhead {
   GIR_STEP_OVERHEAD,     /* The host's work between two steps that nothing hides. */
