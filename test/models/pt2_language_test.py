@@ -55,6 +55,20 @@ class Generation(pt2_peer.Case):
     def export(self, module):
         return self.save(pt2_peer.export(module, tokens(2, 11), tokens(3, 9)))
 
+    def check_decoding(self, path, module, given):
+        steps = {step: self.folder / f"{step}.gir" for step in ("prefill", "decode")}
+        for step, file in steps.items():
+            harness.run("gopt", path, f"-dynamic-{step}", "-o", file)
+        out = self.run_graph(steps["prefill"], {name: x[:, :-1] for name, x in given.items()})
+        del out["logits"]
+        inputs = {
+            name.replace("present", "past_key_values"): torch.tensor(state)
+            for name, state in out.items()
+        }
+        inputs |= {"input_ids": given["input_ids"][:, -1:], "position_ids": torch.tensor([8])}
+        logits = self.run_graph(steps["decode"], inputs, "--dim=seq=9")["logits"]
+        self.assert_close(logits, module(**given).logits[:, -1:])
+
     def test_decoding_continues_a_prefill(self):
         for architecture, more in (
             ("MistralForCausalLM", {"sliding_window": 4}),
@@ -62,22 +76,33 @@ class Generation(pt2_peer.Case):
         ):
             with self.subTest(architecture):
                 module, ids = build(architecture, **DECODER, **more), pt2_zoo.ids(3, 9)
-                path, steps = self.export(module), {}
-                for step in "prefill", "decode":
-                    steps[step] = self.folder / f"{step}.gir"
-                    harness.run("gopt", path, f"-dynamic-{step}", "-o", steps[step])
-                out = self.run_graph(steps["prefill"], {"input_ids": ids[:, :-1]})
-                del out["logits"]
-                inputs = {
-                    name.replace("present", "past_key_values"): torch.tensor(state)
-                    for name, state in out.items()
-                }
-                inputs |= {"input_ids": ids[:, -1:], "position_ids": torch.tensor([8])}
-                logits = self.run_graph(steps["decode"], inputs, "--dim=seq=9")["logits"]
-                self.assert_close(logits, module(ids).logits[:, -1:])
+                path = self.export(module)
+                self.check_decoding(path, module, {"input_ids": ids})
                 report = harness.cost(path, dims={"batch": 3, "seq": 9})
                 slots = more.get("sliding_window", 9)
                 self.assertEqual(report["generation"]["kv_cache_bytes"], 2 * 3 * 2 * slots * 8 * 4)
+
+    def test_an_attention_mask_still_pads_the_prompt_and_decoding_does_without(self):
+        def padded(batch, length):
+            inputs = tokens(batch, length)
+            return inputs | {"attention_mask": torch.ones_like(inputs["input_ids"])}
+
+        for architecture, more in (
+            ("LlamaForCausalLM", {}),
+            ("MistralForCausalLM", {"sliding_window": 4}),
+            ("GPT2LMHeadModel", {}),
+        ):
+            with self.subTest(architecture):
+                module, inputs = build(architecture, **DECODER, **more), padded(3, 9)
+                dims = {"batch": 3, "seq": 9}
+                cache = harness.cost(self.export(module), dims=dims)["generation"]["kv_cache_bytes"]
+                path = self.save(pt2_peer.export(module, padded(2, 11), inputs))
+                self.assertEqual(
+                    harness.cost(path, dims=dims)["generation"]["kv_cache_bytes"], cache
+                )
+                self.check_decoding(path, module, inputs)
+                inputs["attention_mask"][0, 2] = 0
+                self.assert_close(self.run_graph(path, inputs)["logits"], module(**inputs).logits)
 
     def test_a_model_with_other_state_says_that_it_has_no_cache(self):
         settings = {**DECODER, "num_hidden_layers": 2, "layer_types": ["conv", "full_attention"]}

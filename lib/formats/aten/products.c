@@ -95,15 +95,16 @@ static gir_value distances(gir_aten *a) {
   return gir_unary(b, &gir_op_sqrt, gir_unary(b, &gir_op_relu, sum));
 }
 
-/* gir's attention has no dropout, which changes no matmul. No schema has `window`: it stands in
- * for a mask that was found to be one. */
+/* gir's attention has no dropout, which changes no matmul. No schema has `window` or `history`:
+ * they say what a mask was found to hold. */
 static gir_value emit_attention(gir_aten *a, const gir_aten_operands *list, gir_attr extra) {
   bool has_scale = gir_aten_named(a, "scale").kind != GIR_ATEN_NONE;
-  int64_t window = gir_aten_integer(a, "window", 0);
+  int64_t window = gir_aten_integer(a, "window", 0), history = gir_aten_integer(a, "history", -1);
   return gir_aten_emit(
       a, a->rule->def, list,
       GIR_ATTRS(gir_attr_bool("causal", window || gir_aten_integer(a, "is_causal", 0)),
                 gir_attr_dim("window", window),
+                history < 0 ? (gir_attr){"history"} : gir_attr_dim("history", history),
                 has_scale ? gir_attr_float("scale", gir_aten_real(a, "scale", 1))
                           : (gir_attr){"scale"},
                 extra));

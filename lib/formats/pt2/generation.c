@@ -30,10 +30,14 @@ static bool predicts_tokens(const language_model *m) {
   return false;
 }
 
+static bool has_history(const gir_op *op) {
+  return gir_op_is(op, &gir_op_attention) && gir_op_attr(op, "history");
+}
+
 static bool attends_causally(const gir_graph *graph) {
   bool found = false;
   GIR_FOR_EACH_OP (op, graph) {
-    if (gir_op_is(op, &gir_op_attention) && !gir_op_bool(op, "causal"))
+    if (gir_op_is(op, &gir_op_attention) && !gir_op_bool(op, "causal") && !has_history(op))
       return false;
     found |= gir_op_is(op, &gir_op_attention);
   }
@@ -72,10 +76,19 @@ static bool may_mix_tokens(const language_model *m, const gir_op *op) {
          (token_axes && GIR_OP_IS_ONE_OF(op, &gir_op_cumsum, &gir_op_conv, &gir_op_pad));
 }
 
-/* The one iota that numbers the tokens, if attention is all else that relates them. */
-static gir_value find_positions(const language_model *m) {
+/* The one iota that numbers the tokens, if attention is all else that relates them. A decode step
+ * makes its own masks, so the ops that only make a prompt's do not count. */
+static gir_value find_positions(const language_model *m, bool *is_read) {
+  enum { MASK = 3 };
   gir_value positions = GIR_NO_VALUE;
-  GIR_FOR_EACH_OP (op, m->graph) {
+  for (size_t i = 0; i < m->graph->outputs.count; i++)
+    is_read[m->graph->outputs.items[i].value] = true;
+  for (size_t index = m->graph->ops.count; index-- > 0;) {
+    const gir_op *op = &m->graph->ops.items[index];
+    if (op->result_count == 1 && !is_read[op->first_result])
+      continue;
+    for (size_t i = 0; i < op->operand_count; i++)
+      is_read[op->operands[i]] |= i != MASK || !has_history(op);
     const gir_type *type = gir_op_result_type(m->graph, op, 0);
     bool numbers_tokens = gir_op_is(op, &gir_op_iota) && type->dims[0] == m->seq;
     if (may_mix_tokens(m, op) ||
@@ -86,13 +99,16 @@ static gir_value find_positions(const language_model *m) {
   return positions;
 }
 
-void gir_pt2_mark_generation(gir_builder *b, const gir_pt2_importer *im) {
+void gir_pt2_mark_generation(gir_builder *b, gir_pt2_importer *im) {
   language_model m = {b->graph, token_count(b->graph)};
   if (m.seq == GIR_DIM_NONE || !predicts_tokens(&m) ||
       !(attends_causally(m.graph) || has_causal_class(im)))
     return;
   gir_builder_set_metadata(b, gir_text_of(GIR_META_GENERATES), gir_text_of("true"));
-  gir_value positions = gir_dim_is_static(m.seq) ? GIR_NO_VALUE : find_positions(&m);
+  bool *is_read = GIR_PT2_NEW(im, bool, m.graph->values.count);
+  if (!gir_builder_check(b, im->b.status) || gir_dim_is_static(m.seq))
+    return;
+  gir_value positions = find_positions(&m, is_read);
   const char *name = gir_name(b->context, gir_text_of(GIR_POSITION_IDS));
   if (gir_builder_check_memory(b, name != NULL) && positions != GIR_NO_VALUE)
     gir_builder_set_name(b, positions, name);

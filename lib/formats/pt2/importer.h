@@ -124,8 +124,8 @@ bool gir_pt2_lower_complex(gir_value *results, gir_builder *b, const gir_aten_ca
                            bool is_all_complex);
 
 /* masks.c: turns the arguments of an attention in transformers into those that it has when it is
- * not being exported. */
-void gir_pt2_drop_export_mask(gir_pt2_importer *im, gir_aten_argument *arguments, size_t count);
+ * not being exported. Gives their count, and needs room for one more. */
+size_t gir_pt2_read_mask(gir_pt2_importer *im, gir_aten_argument *arguments, size_t count);
 
 /* signature.c */
 void gir_pt2_add_inputs(gir_pt2_importer *im);
@@ -135,7 +135,7 @@ void gir_pt2_add_outputs(gir_pt2_importer *im);
 const bool *gir_pt2_find_tied(gir_pt2_importer *im);
 
 /* generation.c: `b` holds the finished graph. */
-void gir_pt2_mark_generation(gir_builder *b, const gir_pt2_importer *im);
+void gir_pt2_mark_generation(gir_builder *b, gir_pt2_importer *im);
 
 /* finish.c */
 gir_status gir_pt2_finish(gir_graph **out, gir_pt2_importer *im);

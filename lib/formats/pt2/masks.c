@@ -1,7 +1,9 @@
 /* Without padding, transformers gives attention no mask, and at most asks for a causal one. Only
- * under export does it build that mask, so this finds what one holds and takes it out again. */
+ * under export does it build that mask, so this finds what one holds and takes it out again. A mask
+ * with padding stays, and its attention is told what else it holds. */
 #include "formats/pt2/importer.h"
 #include "ops/constant.h"
+#include "ops/language_model.h"
 
 #include <math.h>
 
@@ -15,6 +17,7 @@ typedef struct gir_pt2_pattern {
   double start, slope;
   size_t axis;
   int64_t window;
+  bool is_padded; /* Then the rest holds where the input attention_mask is all ones. */
 } pattern;
 
 enum { COLUMNS = 1, ROWS = 2, LARGEST_START_OR_SLOPE = 1 << 20 };
@@ -172,14 +175,27 @@ static pattern fitted(pattern p, const gir_type *type) {
   return is_wide || (is_flat(p) && (p.start == 0 || p.start == 1)) ? p : unknown;
 }
 
-static pattern pattern_of(gir_pt2_importer *im, gir_value wanted) {
+static bool is_padding(const gir_graph *graph, gir_value input) {
+  return strcmp(gir_value_name(graph, input), GIR_ATTENTION_MASK) == 0 &&
+         gir_value_type(graph, input)->rank == 2;
+}
+
+static pattern find_pattern(const gir_pt2_importer *im, gir_value value) {
   const gir_graph *graph = im->b.graph;
+  const gir_op *op = gir_value_producer(graph, value);
+  if (!op)
+    return is_padding(graph, value) ? (pattern){RAMP, 1, .is_padded = true} : unknown;
+  if (op->result_count != 1)
+    return unknown;
+  pattern found = fitted(result_of(im, op), gir_value_type(graph, value));
+  for (size_t i = 0; i < op->operand_count; i++)
+    found.is_padded |= operand(im, op, i).is_padded;
+  return found;
+}
+
+static pattern pattern_of(gir_pt2_importer *im, gir_value wanted) {
   while (im->patterns.count <= wanted && gir_pt2_ok(im)) {
-    gir_value value = (gir_value)im->patterns.count;
-    const gir_op *op = gir_value_producer(graph, value);
-    pattern found = op && op->result_count == 1
-                        ? fitted(result_of(im, op), gir_value_type(graph, value))
-                        : unknown;
+    pattern found = find_pattern(im, (gir_value)im->patterns.count);
     gir_builder_check_memory(&im->b, GIR_VEC_PUSH(&im->patterns, found));
   }
   return gir_pt2_ok(im) ? im->patterns.items[wanted] : unknown;
@@ -208,26 +224,30 @@ static gir_value before_repeating(const gir_graph *graph, gir_value repeated) {
   return matches ? value : repeated;
 }
 
-void gir_pt2_drop_export_mask(gir_pt2_importer *im, gir_aten_argument *arguments, size_t count) {
+size_t gir_pt2_read_mask(gir_pt2_importer *im, gir_aten_argument *arguments, size_t count) {
   enum { QUERY, KEY, VALUE, MASK };
   const gir_graph *graph = im->b.graph;
   for (size_t i = QUERY; i <= MASK; i++)
     if (i >= count || arguments[i].kind != GIR_ATEN_TENSOR || !gir_pt2_ok(im))
-      return;
+      return count;
   pattern mask = pattern_of(im, arguments[MASK].value);
+  bool is_causal = mask.kind == LOWER_TRIANGLE;
   if (gir_value_type(graph, arguments[MASK].value)->dtype != GIR_BOOL ||
-      (!is_true(mask) && mask.kind != LOWER_TRIANGLE))
-    return;
+      !(is_causal || (is_true(mask) && !mask.is_padded)))
+    return count;
   /* A rule takes the first argument of a name, and PyTorch allows no causal flag beside a mask. */
-  arguments[MASK] =
-      mask.window
-          ? (gir_aten_argument){"window", GIR_ATEN_INTEGER, .integer = mask.window}
-          : (gir_aten_argument){"is_causal", GIR_ATEN_BOOL, .integer = mask.kind == LOWER_TRIANGLE};
-  /* Heads are only repeated because there is a mask. */
+  if (mask.is_padded)
+    arguments[count++] = (gir_aten_argument){"history", GIR_ATEN_INTEGER, .integer = mask.window};
+  else if (mask.window)
+    arguments[MASK] = (gir_aten_argument){"window", GIR_ATEN_INTEGER, .integer = mask.window};
+  else
+    arguments[MASK] = (gir_aten_argument){"is_causal", GIR_ATEN_BOOL, .integer = is_causal};
+  /* A cache holds each head once. -sdpa repeats them again under a mask that stays. */
   gir_value keys = before_repeating(graph, arguments[KEY].value);
   gir_value values = before_repeating(graph, arguments[VALUE].value);
   if (gir_value_type(graph, keys) == gir_value_type(graph, values)) {
     arguments[KEY].value = keys;
     arguments[VALUE].value = values;
   }
+  return count;
 }

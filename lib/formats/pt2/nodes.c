@@ -82,7 +82,8 @@ static const gir_type *result_type(const node *n, const gir_pt2_slot *slot) {
 
 static bool describe_call(gir_aten_call *out, const node *n) {
   gir_pt2_importer *im = n->importer;
-  gir_aten_argument *arguments = GIR_PT2_NEW(im, gir_aten_argument, n->inputs->count);
+  size_t count = n->inputs->count;
+  gir_aten_argument *arguments = GIR_PT2_NEW(im, gir_aten_argument, count + 1);
   const gir_type **types = GIR_PT2_NEW(im, const gir_type *, n->results.count);
   if (!arguments || !types)
     return false;
@@ -97,11 +98,11 @@ static bool describe_call(gir_aten_call *out, const node *n) {
   }
   if (strcmp(n->target.name, "aten::scaled_dot_product_attention") == 0 &&
       strstr(n->module, ",transformers."))
-    gir_pt2_drop_export_mask(im, arguments, n->inputs->count);
+    count = gir_pt2_read_mask(im, arguments, count);
   for (size_t i = 0; i < n->results.count; i++)
     types[i] = result_type(n, n->results.items[i]);
   *out = (gir_aten_call){
-      n->target.name, n->target.overload, arguments, n->inputs->count, {types, n->results.count}};
+      n->target.name, n->target.overload, arguments, count, {types, n->results.count}};
   return gir_pt2_ok(im);
 }
 

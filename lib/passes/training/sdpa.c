@@ -45,7 +45,7 @@ static bool repeats_heads(const gir_graph *graph, const gir_op *op) {
   return k->dims[HEADS] != gir_op_operand_type(graph, op, Q)->dims[HEADS] &&
          (has_mask(op) || k->dims[DIM] != v->dims[DIM] || is_too_wide(k)) &&
          (gir_graph_metadata(graph, GIR_META_MODEL_TYPE) ||
-          gir_graph_metadata(graph, GIR_META_GENERATES));
+          gir_graph_metadata(graph, GIR_META_GENERATES) || gir_op_attr(op, "history"));
 }
 
 /* The fused kernels need a mask whose keys lie side by side, which one number's do not. */
