@@ -32,6 +32,7 @@ static const char harmless[] =
     "reorder_and_upcast_attn layerdrop *dropout* *_pdrop hidden_act sliding_window_size *_length "
     "*max*len do_sample temperature top_k top_p typical_p num_beam* *_penalty *_ngram_size "
     "early_stopping num_return_sequences is_llama_config unsloth_* sbert_* transformers.js_config "
+    "custom_pipelines dual_chunk_attention_config ep_size "
     "auto_map tf_legacy_loss *batch_size *epochs *_steps n_gpu local_rank world_size "
     "vocab_size_or_config_json_file";
 
@@ -42,6 +43,16 @@ static const char structural[] =
     "position* window sliding residual parallel scale* scaling multiplier softcap* clip *query qk* "
     "kv mqa gqa mla sink* logit* encoder decoder vision audio spars* share* tie tied causal "
     "bidirectional block* conv mamba* ssm adapter* quant* num n use";
+
+/* The types whose name other models take for code of their own. */
+static const char borrowed[] = "llama mi?tral ministral qwen[23] qwen[23]_moe gemma gemma2 "
+                               "gemma3_text gpt2 opt bert";
+
+/* Any other type's row has every key that transformers reads, but for some of these. Its makers'
+ * configs have many more, which were for their own code and repeat the rest. */
+static const char decisive[] =
+    "*cross_att* is_decoder *causal* *bidirectional* position_embedding_type "
+    "num_experts num_local_experts n_routed_experts kv_lora_rank alibi";
 
 static bool matches_any(const char *key, const char *patterns) {
   enum { LONGEST_PATTERN = 64 };
@@ -114,7 +125,8 @@ void gir_judge_unread_key(gir_tower *t, const gir_json *value) {
   if (is_neutral(t, value) || repeats_setting(t, value) || is_of_idle_window(t, value) ||
       matches_any(value->key, harmless))
     return;
-  if (sounds_structural(t->model, value->key))
+  if (matches_any(t->family->type, borrowed) ? sounds_structural(t->model, value->key)
+                                             : matches_any(value->key, decisive))
     gir_config_refuse(t->model,
                       "the key '%s' changes the architecture in a way that gir does not know for "
                       "'%s'; remove it if the model does not use it",
