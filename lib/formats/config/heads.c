@@ -47,8 +47,20 @@ static bool suits_family(gir_tower *t, head_kind kind) {
   return kind != MASKED_LM && kind != PRETRAINING;
 }
 
-static head_kind read_head(gir_tower *t) {
+/* A wrapper with code of its own may call its class anything, as InternVLChatModel. The class of
+ * its language model then says more. */
+static const char *class_with_head(gir_tower *t) {
   const char *name = gir_config_class(t->model);
+  const struct head *head = find_head(name);
+  bool has_own_code = !gir_json_is_null(gir_json_member(t->model->root, "auto_map"));
+  if (!t->wrapper || t->wrapper->family != &gir_any_wrapper ||
+      (head && (head->kind != NO_HEAD || !has_own_code)))
+    return name;
+  return gir_json_text(gir_json_item(gir_json_member(t->keys, "architectures"), 0));
+}
+
+static head_kind read_head(gir_tower *t) {
+  const char *name = class_with_head(t);
   const struct head *head = find_head(name);
   if (!*name)
     return gir_flag(t, "is_encoder") ? NO_HEAD : CAUSAL_LM;
@@ -162,7 +174,7 @@ static gir_value before_head(gir_tower *t, gir_value x) {
   return gir_flag(t, "transforms_for_heads") ? transform(t, x) : x;
 }
 
-static gir_value classify(gir_tower *t, gir_value x) {
+gir_value gir_classify(gir_tower *t, gir_value x) {
   x = drop_for_head(t, before_head(t, x), "token_dropout");
   return gir_linear(t, "classifier", x, gir_count_labels(t), true);
 }
@@ -179,10 +191,10 @@ static gir_value classify_text(gir_tower *t, gir_value x) {
   x = gir_word_is(t, "classifier_pooling", "mean")
           ? gir_reduce(t->b, &gir_op_reduce_mean, x, GIR_DIMS(1), false)
           : token_at(t, x, (gir_range){0, 1, 1});
-  return *gir_word(t, "sentence_activation") ? gir_classify_sentence(t, x) : classify(t, x);
+  return *gir_word(t, "sentence_activation") ? gir_classify_sentence(t, x) : gir_classify(t, x);
 }
 
-static void find_answers(gir_tower *t, gir_value x) {
+void gir_find_answers(gir_tower *t, gir_value x) {
   static const char *const names[] = {"start_logits", "end_logits"};
   gir_value ends[2];
   x = gir_dropout(t, before_head(t, x), "answer_dropout");
@@ -231,15 +243,15 @@ void gir_build_language_model(gir_tower *t) {
     break;
   case SEQUENCE_CLASSIFIER:
     gir_module_output(t, GIR_LOGITS,
-                      pools                       ? classify(t, pooled)
+                      pools                       ? gir_classify(t, pooled)
                       : gir_flag(t, "is_encoder") ? classify_text(t, x)
                                                   : classify_last_token(t, x));
     break;
   case TOKEN_CLASSIFIER:
-    gir_module_output(t, GIR_LOGITS, classify(t, x));
+    gir_module_output(t, GIR_LOGITS, gir_classify(t, x));
     break;
   case ANSWER_SPANS:
-    find_answers(t, x);
+    gir_find_answers(t, x);
     break;
   }
 }

@@ -15,6 +15,10 @@ gir_value gir_best_token(gir_tower *t, gir_value x, gir_value scores);
 gir_value gir_predict_next_words(gir_tower *t, gir_value x);
 /* From [batch, width], through a layer with the setting's sentence_activation, to logits. */
 gir_value gir_classify_sentence(gir_tower *t, gir_value x);
+/* Scores each of x's rows for each label. */
+gir_value gir_classify(gir_tower *t, gir_value x);
+/* Adds the outputs that score each token as the start and as the end of an answer. */
+void gir_find_answers(gir_tower *t, gir_value x);
 
 /* Notes in the graph's metadata how transformers runs the tower's attention. */
 void gir_note_attention(gir_tower *t);

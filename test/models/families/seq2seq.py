@@ -10,7 +10,7 @@ torch = harness.peer("torch")
 def two_texts(config, ids):
     if config.architectures[0].endswith("Classification"):
         ids[:, -3] = config.eos_token_id
-    if config.architectures[0].endswith(("Classification", "EncoderModel")):
+    if config.architectures[0].endswith(("Classification", "EncoderModel", "Answering")):
         return {"input_ids": ids}
     return {"input_ids": ids, "decoder_input_ids": ids.flip(1)}
 
@@ -22,6 +22,7 @@ def speech(config, ids):
 
 
 GENERATOR = "ForConditionalGeneration"
+TASKS = "ForSequenceClassification", "ForQuestionAnswering"
 HALVES = {
     "encoder_layers": [2, 1],
     "decoder_layers": [2, 3],
@@ -52,14 +53,13 @@ CASES = [
     Case(
         "t5",
         "T5" + GENERATOR,
-        T5
-        | heads("T5", GENERATOR, GENERATOR, "Model", "EncoderModel", "ForSequenceClassification"),
+        T5 | heads("T5", GENERATOR, "Model", "EncoderModel", "ForTokenClassification", *TASKS),
         inputs=two_texts,
     ),
     Case(
         "bart",
         "Bart" + GENERATOR,
-        HALVES | heads("Bart", GENERATOR, "Model", "ForSequenceClassification"),
+        HALVES | heads("Bart", GENERATOR, "Model", *TASKS),
         inputs=two_texts,
     ),
     Case(

@@ -10,7 +10,10 @@ const gir_sublayer gir_llama_layer[] = {
 };
 
 static const gir_sublayer gemma2_layer[] = {
-    {"input_layernorm", &gir_part_attention, "self_attn", "post_attention_layernorm"},
+    {"input_layernorm", &gir_part_attention, "self_attn", "post_attention_layernorm",
+     "!sees_later_tokens"},
+    {"input_layernorm", &gir_part_band_attention, "self_attn", "post_attention_layernorm",
+     "sees_later_tokens"},
     {"pre_feedforward_layernorm", &gir_part_mlp, "mlp", "post_feedforward_layernorm"},
     {0},
 };
@@ -97,6 +100,12 @@ static void adjust_gemma(gir_tower *t) {
     gir_define(t, "hidden_act:gelu_pytorch_tanh");
 }
 
+/* EmbeddingGemma's window has its token in the middle. */
+static void adjust_gemma3(gir_tower *t) {
+  if (gir_flag(t, "sees_later_tokens"))
+    gir_define(t, "sliding_window:%" PRId64, gir_count(t, "sliding_window") / 2);
+}
+
 /* clang-format off */
 #define LIKE_QWEN2                                                                                 \
   GIR_LIKE_QWEN GIR_SIZES(151936, 4096, 22016, 32, 32, 32, 32768)                                  \
@@ -150,10 +159,11 @@ const gir_family gir_dense_families[] = {
     {"gemma3_text",
      LIKE_GEMMA2 GIR_SIZES(262208, 2304, 9216, 26, 8, 4, 131072)
      "splits_heads_late:true "
+     "sees_later_tokens<use_bidirectional_attention use_bidirectional_attention=false "
      "use_qk_norm:true full_every<sliding_window_pattern sliding_window_pattern=6 rope_theta=1e6 "
      "sliding_attention.rope_theta<rope_local_base_freq rope_local_base_freq=1e4 "
      "sliding_attention.rope_scaling:{}",
-     GIR_LLAMA_MODULES, gemma2_layer},
+     GIR_LLAMA_MODULES, gemma2_layer, .adjust = adjust_gemma3},
 
     {"gpt2",
      LIKE_GPT2 "activation_function=gelu_new fused_qkv:stacked stores_transposed:true "

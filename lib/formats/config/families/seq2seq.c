@@ -98,11 +98,14 @@ typedef struct halves {
   gir_value encoded;
 } halves;
 
-/* `suffix` ends the name of the family's classifier. */
-static bool open_halves(halves *out, gir_tower *t, const gir_family *rows, const char *suffix) {
+static bool classifies(gir_tower *t) { return gir_class_ends_with(t, "ForSequenceClassification"); }
+static bool answers(gir_tower *t) { return gir_class_ends_with(t, "ForQuestionAnswering"); }
+
+/* `has_own_head` says that the class is one which only this family has. */
+static bool open_halves(halves *out, gir_tower *t, const gir_family *rows, bool has_own_head) {
   const char *name = gir_config_class(t->model);
   if (*name && !gir_class_ends_with(t, "ForConditionalGeneration") &&
-      !gir_class_ends_with(t, "Model") && !gir_class_ends_with(t, suffix))
+      !gir_class_ends_with(t, "Model") && !has_own_head)
     gir_config_refuse(t->model, "gir does not know the architecture '%s' for '%s'", name,
                       rows->type);
   out->encoder = gir_open_tower(t->model, &rows[0], t->keys);
@@ -130,14 +133,12 @@ static gir_value decode(halves *h) {
   return run(t, "decoder");
 }
 
-/* A classifier's decoder reads the encoder's text again, after its start token. */
+/* To classify or to answer, the decoder reads the encoder's text again, after its start token. */
 static gir_value shift_right(gir_tower *t, gir_value ids) {
   gir_value start = gir_scalar_dim(t->b, GIR_I64, gir_count(t, "decoder_start_token_id"));
   return gir_emit(t->b, &gir_op_pad, GIR_VALUES(ids, start),
                   GIR_ATTRS(gir_attr_dims("pads", GIR_DIMS(0, 1, 0, -1))));
 }
-
-static bool classifies(gir_tower *t) { return gir_class_ends_with(t, "ForSequenceClassification"); }
 
 static void encode_text(halves *h) {
   gir_tower *t = h->encoder;
@@ -150,7 +151,7 @@ static void encode_text(halves *h) {
 
 static gir_value decode_text(halves *h) {
   gir_tower *t = h->decoder;
-  if (classifies(t))
+  if (classifies(t) || answers(t))
     t->input_ids = shift_right(t, h->encoder->input_ids);
   else {
     t->seq = gir_dim_symbol(t->b->context, gir_text_of(GIR_DECODER_SEQ_DIM));
@@ -176,11 +177,13 @@ static bool finish_plainly(const halves *h, gir_value x) {
   gir_leave_module(t, "");
   if (classifies(t))
     classify_at_end(h, x);
+  else if (answers(t))
+    gir_find_answers(t, x);
   else if (lacks_head(t))
     gir_module_output(t, "last_hidden_state", x);
   else
     gir_model_note(t->model, GIR_META_GENERATES, "true");
-  return classifies(t) || lacks_head(t);
+  return classifies(t) || answers(t) || lacks_head(t);
 }
 
 /* A config that unties the head only stops transformers from scaling before it. The checkpoint
@@ -202,10 +205,16 @@ static gir_value predict_as_t5(gir_tower *t, gir_value x) {
 
 static void build_t5(gir_tower *t) {
   halves h;
-  if (!open_halves(&h, t, t5, "ForSequenceClassification"))
+  bool labels_tokens = gir_class_ends_with(t, "ForTokenClassification");
+  if (!open_halves(&h, t, t5, classifies(t) || answers(t) || labels_tokens))
     return;
-  gir_enter_module(t, classifies(t) ? "transformer" : NULL);
+  gir_enter_module(t, classifies(t) || labels_tokens ? "transformer" : NULL);
   encode_text(&h);
+  if (labels_tokens) {
+    gir_leave_module(t, "");
+    gir_module_output(t, GIR_LOGITS, gir_classify(h.encoder, h.encoded));
+    return;
+  }
   if (gir_class_ends_with(t, "EncoderModel")) {
     gir_module_output(t, "last_hidden_state", h.encoded);
     return;
@@ -217,7 +226,7 @@ static void build_t5(gir_tower *t) {
 
 static void build_bart(gir_tower *t) {
   halves h;
-  if (!open_halves(&h, t, bart, "ForSequenceClassification"))
+  if (!open_halves(&h, t, bart, classifies(t) || answers(t)))
     return;
   gir_enter_module(t, lacks_head(t) ? NULL : "model");
   encode_text(&h);
@@ -258,11 +267,11 @@ static void classify_sound(gir_tower *t) {
 }
 
 static void build_whisper(gir_tower *t) {
-  static const char classifier[] = "ForAudioClassification";
+  bool is_classifier = gir_class_ends_with(t, "ForAudioClassification");
   halves h;
-  if (!open_halves(&h, t, whisper, classifier))
+  if (!open_halves(&h, t, whisper, is_classifier))
     return;
-  if (gir_class_ends_with(t, classifier)) {
+  if (is_classifier) {
     classify_sound(h.encoder);
     return;
   }

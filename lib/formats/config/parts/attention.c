@@ -211,7 +211,8 @@ gir_value gir_attend(gir_tower *t, gir_heads heads, double scale, gir_attr extra
   gir_value operands[5] = {heads.query, heads.key, heads.value};
   size_t count = 3;
   bool has_sinks = gir_flag(t, "has_sinks"), is_chunked = gir_layer_is(t, "chunked_attention");
-  bool is_told = gir_flag(t, "mask_is_causal"), is_causal = !is_told && !gir_flag(t, "is_encoder");
+  bool is_told = gir_flag(t, "mask_is_causal");
+  bool is_causal = !is_told && !gir_flag(t, "is_encoder") && !gir_flag(t, "sees_later_tokens");
   if (t->layer->mask != GIR_NO_VALUE)
     operands[count++] = t->layer->mask;
   if (has_sinks)
