@@ -1,6 +1,6 @@
 """Expert and context parallelism: the pieces against the whole model, and what they cost.
 
-families_test.py holds the whole models to transformers. The weights here are drawn at random, so
+families_run_test.py holds the whole models to transformers. The weights here are random, so
 the experts' loads are uneven.
 """
 
