@@ -115,8 +115,10 @@ gir_layer_weight *gir_find_layer_weights(gir_arena *arena, const gir_graph *grap
     if (kind == GIR_NO_LAYER)
       continue;
     gir_layer_weight *weight = &weights[layer.weight];
+    /* A layer that shares a table of embeddings is a head, whatever its name. */
+    bool is_tied = weight->kind == GIR_EMBEDDING_LAYER || weight->kind == GIR_HEAD_LAYER;
     weight->layer = layer;
-    weight->kind = kind;
+    weight->kind = is_tied ? GIR_HEAD_LAYER : kind;
     /* A transpose stops counting once all of its own uses have. */
     if (op->operands[1] == layer.weight || --uses[op->operands[1]] == 0)
       weight->other_uses--;

@@ -90,6 +90,8 @@ static void read_bitsandbytes(gir_scheme_reader *r, const gir_json *keys) {
   /* A list of modules to skip takes the place of the default one, which has the head. */
   bool has_list = !gir_json_is_null(gir_json_member(keys, "llm_int8_skip_modules"));
   gir_encode_all(r, GIR_PLAIN | (has_list ? GIR_HEADS : 0), encoding);
+  /* transformers spares this layer of T5, whose results overflow f16. */
+  gir_encode_named(r, GIR_PLAIN, "DenseReluDense.wo", unquantized);
 }
 
 static void read_fp8(gir_scheme_reader *r, const gir_json *keys) {
