@@ -14,8 +14,9 @@ struct gir_placement {
   gir_value seen;      /* i64[batch, seq, 1]: how many of those lie before a token. */
 };
 
-void gir_add_params_alone(gir_tower *wrapper, void (*build)(gir_tower *wrapper, void *state),
-                          void *state) {
+/* Adds the params that `build` makes, and none of its ops or inputs. */
+static void add_params_alone(gir_tower *wrapper, void (*build)(gir_tower *wrapper, void *state),
+                             void *state) {
   gir_builder *b = wrapper->b, draft;
   if (b->status != GIR_OK)
     return;
@@ -186,7 +187,7 @@ gir_value gir_add_images(gir_tower *wrapper, gir_tower *text, gir_value embeddin
   gir_model *m = wrapper->model;
   encoding e = {project, m->media.images ? m->media.images : m->media.height > 0, text->width};
   if (e.count == 0) {
-    gir_add_params_alone(wrapper, encode, &e);
+    add_params_alone(wrapper, encode, &e);
     gir_model_note(
         m, GIR_KEY_ASSUMED "images",
         "The prompt is text, so the vision tower takes memory but never runs (--images).");
@@ -230,7 +231,7 @@ gir_value gir_add_audio(gir_tower *wrapper, gir_tower *text, gir_value embedding
   int64_t seconds = m->media.audio_seconds;
   m->hears = true;
   if (seconds == 0) {
-    gir_add_params_alone(wrapper, hear_one_second, &(hearing){listen, text->width});
+    add_params_alone(wrapper, hear_one_second, &(hearing){listen, text->width});
     gir_model_note(
         m, GIR_KEY_ASSUMED "audio",
         "The prompt has no sound, so the audio tower takes memory but never runs (--audio).");

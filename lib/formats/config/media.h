@@ -35,9 +35,6 @@ gir_value gir_add_audio(gir_tower *wrapper, gir_tower *text, gir_value embedding
 /* Gives x with what the current layer has to add for images. */
 gir_value gir_add_deep_images(gir_tower *text, gir_value x);
 
-/* Adds the params that `build` makes, and none of its ops or inputs. */
-void gir_add_params_alone(gir_tower *wrapper, void (*build)(gir_tower *wrapper, void *state),
-                          void *state);
 /* Once the graph has its outputs: a param that none of them needs gets no gradient. */
 void gir_freeze_idle_params(gir_tower *t);
 

@@ -56,7 +56,8 @@ static bool is_mixer(const gir_graph *graph, const gir_op *op, gir_dim tokens) {
 
 /* NULL if the graph is a plain forward pass that the steps can be made from. */
 static const char *find_obstacle(outline *out, const gir_graph *graph) {
-  static const char changed[] = "another pass has changed its positions, attention or logits";
+  static const char changed[] =
+      "its positions, attention or logits are spelled out, or another pass has changed them";
   if (!gir_graph_metadata(graph, GIR_META_GENERATES))
     return "the graph is not a causal language model";
   *out = (outline){find_positions(graph), .head = find_head(graph)};

@@ -1,6 +1,7 @@
 /* Decoders with state-space layers or short convolutions, mostly between layers of attention. */
 #include "formats/config/families/rows.h"
 
+#include "formats/config/parts/attention.h"
 #include "formats/config/parts/feed_forward.h"
 #include "formats/config/parts/mixing.h"
 #include "ops/promotion.h"
@@ -87,11 +88,9 @@ static gir_value build_falcon_mamba(gir_tower *t, gir_value x) {
 }
 
 static gir_value build_falcon_attention(gir_tower *t, gir_value x) {
-  x = gir_part_attention.build(t, gir_scale_by(t, x, "attention_in_multiplier"));
+  x = gir_build_attention(t, gir_scale_by(t, x, "attention_in_multiplier"));
   return gir_scale_by(t, x, "attention_out_multiplier");
 }
-
-static void prepare_attention(gir_tower *t) { gir_part_attention.prepare(t); }
 
 static gir_value build_falcon_mlp(gir_tower *t, gir_value x) {
   int64_t width = gir_size(t, "intermediate_size");
@@ -105,7 +104,7 @@ static gir_value build_falcon_mlp(gir_tower *t, gir_value x) {
 
 static const gir_sublayer falcon_layer[] = {
     {"input_layernorm", &(const gir_part){build_falcon_mamba}, "mamba"},
-    {NULL, &(const gir_part){build_falcon_attention, prepare_attention}, "self_attn",
+    {NULL, &(const gir_part){build_falcon_attention, gir_prepare_attention}, "self_attn",
      .is_parallel = true},
     {"pre_ff_layernorm", &(const gir_part){build_falcon_mlp}, "feed_forward"},
     {0},

@@ -240,7 +240,7 @@ static gir_value gate_output(gir_tower *t, gir_value x, gir_value input, sizes s
   return gir_reshape_axes(b, x, 2, 2, GIR_DIMS(s.heads * s.value_dim));
 }
 
-static gir_value build(gir_tower *t, gir_value input) {
+gir_value gir_build_attention(gir_tower *t, gir_value input) {
   sizes s = read_sizes(t);
   const char *scope = t->b->tags->scope;
   gir_value gate = GIR_NO_VALUE;
@@ -255,7 +255,7 @@ static gir_value build(gir_tower *t, gir_value input) {
   return gir_projection(t, "o_proj", x, t->width, gir_flag(t, "out_bias"));
 }
 
-static void prepare(gir_tower *t) {
+void gir_prepare_attention(gir_tower *t) {
   if (gir_flag(t, "alibi"))
     t->layer->mask = t->layer > t->layers
                          ? t->layers->mask
@@ -271,4 +271,4 @@ static void prepare(gir_tower *t) {
   gir_prepare_rotation(t, share > 0 && share < 1 ? (int64_t)((double)dim * share) : dim);
 }
 
-const gir_part gir_part_attention = {build, prepare};
+const gir_part gir_part_attention = {gir_build_attention, gir_prepare_attention};

@@ -172,12 +172,10 @@ static gir_picks block_indexer(gir_tower *t, gir_value x, gir_value query_source
 
 static gir_value build_block_indexed(gir_tower *t, gir_value x) {
   t->layer->picks = run_indexer(t, block_indexer, x, x);
-  return gir_part_attention.build(t, x);
+  return gir_build_attention(t, x);
 }
 
-static void prepare_attention(gir_tower *t) { gir_part_attention.prepare(t); }
-
-const gir_part gir_part_block_indexed_attention = {build_block_indexed, prepare_attention};
+const gir_part gir_part_block_indexed_attention = {build_block_indexed, gir_prepare_attention};
 
 static gir_value for_each_sample(gir_tower *t, gir_value table) {
   gir_dims whole = GIR_DIMS(t->batch, t->seq, gir_last_dim(t, table));
@@ -213,7 +211,7 @@ static gir_picks pooled_indexer(gir_tower *t, gir_value x, gir_value query_sourc
 
 static gir_value build_pooled_indexed(gir_tower *t, gir_value x) {
   t->layer->picks = run_indexer(t, pooled_indexer, x, x);
-  return gir_part_attention.build(t, x);
+  return gir_build_attention(t, x);
 }
 
-const gir_part gir_part_pooled_indexed_attention = {build_pooled_indexed, prepare_attention};
+const gir_part gir_part_pooled_indexed_attention = {build_pooled_indexed, gir_prepare_attention};

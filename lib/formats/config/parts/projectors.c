@@ -59,7 +59,8 @@ static gir_value as_tokens(gir_builder *b, gir_value blocks, gir_extent grid) {
   return gir_reshape_axes(b, blocks, 1, 5, GIR_DIMS(grid.rows * grid.columns, -1));
 }
 
-gir_value gir_merge_blocks(gir_tower *t, gir_value x, gir_extent *grid, gir_extent block) {
+/* Makes one token of each block of that many, by joining their features. Updates the grid. */
+static gir_value merge_blocks(gir_tower *t, gir_value x, gir_extent *grid, gir_extent block) {
   x = cut_blocks(t, x, grid, block);
   return as_tokens(t->b, x, *grid);
 }
@@ -122,7 +123,7 @@ gir_image_tokens gir_project_internvl(gir_tower *wrapper, const gir_vision *v, i
   bool takes_last = gir_config_number_or_nan(gir_setting(wrapper, "vision_feature_layer")) == -1;
   gir_value x = gir_patch_tokens(v, takes_last ? v->last : select_features(wrapper, v));
   gir_extent grid = v->grid;
-  x = gir_merge_blocks(wrapper, x, &grid, block_for(wrapper, "downsample_ratio"));
+  x = merge_blocks(wrapper, x, &grid, block_for(wrapper, "downsample_ratio"));
   gir_enter_module(wrapper, "multi_modal_projector");
   x = gir_norm_as(wrapper, "layer_norm", x, (gir_norm_form){GIR_LAYER_NORM, 1e-5});
   return (gir_image_tokens){two_layers(wrapper, x, width, width), grid};
@@ -131,7 +132,7 @@ gir_image_tokens gir_project_internvl(gir_tower *wrapper, const gir_vision *v, i
 gir_image_tokens gir_project_idefics3(gir_tower *wrapper, const gir_vision *v, int64_t width) {
   gir_extent grid = v->grid;
   gir_enter_module(wrapper, "connector");
-  gir_value x = gir_merge_blocks(wrapper, v->last, &grid, gir_read_extent(wrapper, "scale_factor"));
+  gir_value x = merge_blocks(wrapper, v->last, &grid, gir_read_extent(wrapper, "scale_factor"));
   return (gir_image_tokens){gir_linear(wrapper, "modality_projection.proj", x, width, false), grid};
 }
 
@@ -194,7 +195,7 @@ gir_image_tokens gir_project_llama4(gir_tower *wrapper, const gir_vision *v, int
   const char *outer = gir_enter_module(wrapper, "vision_tower");
   gir_enter_module(t, "vision_adapter.mlp");
   gir_value x =
-      gir_merge_blocks(t, gir_patch_tokens(v, v->last), &grid, block_for(t, "pixel_shuffle_ratio"));
+      merge_blocks(t, gir_patch_tokens(v, v->last), &grid, block_for(t, "pixel_shuffle_ratio"));
   x = gir_linear(t, "fc1", as_wide_as(t, x, "intermediate_size"),
                  gir_size(t, "projector_input_dim"), false);
   x = gir_dropout(t, gir_unary(t->b, &gir_op_gelu, x), "projector_dropout");
@@ -212,7 +213,7 @@ gir_image_tokens gir_project_kimi(gir_tower *wrapper, const gir_vision *v, int64
   gir_enter_module(wrapper, "mm_projector");
   gir_value x = as_wide_as(wrapper, v->last, "projection_hidden_size");
   x = as_wide_as(v->tower, gir_norm_as(wrapper, "pre_norm", x, norm), "hidden_size");
-  x = gir_merge_blocks(wrapper, x, &grid, gir_read_extent(v->tower, "spatial_merge_size"));
+  x = merge_blocks(wrapper, x, &grid, gir_read_extent(v->tower, "spatial_merge_size"));
   return (gir_image_tokens){two_layers(wrapper, x, gir_last_dim(wrapper, x), width), grid};
 }
 

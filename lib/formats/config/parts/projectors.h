@@ -8,7 +8,4 @@ gir_projector gir_project_llava, gir_project_mistral3, gir_project_gemma3, gir_p
     gir_project_idefics3, gir_project_qwen, gir_project_llama4, gir_project_kimi, gir_project_step,
     gir_project_glm, gir_project_minimax;
 
-/* Makes one token of each block of that many, by joining their features. Updates the grid. */
-gir_value gir_merge_blocks(gir_tower *t, gir_value x, gir_extent *grid, gir_extent block);
-
 #endif

@@ -51,18 +51,12 @@ static gir_value attend_in_windows(gir_tower *t, gir_value x) {
   return finish(t, count > 1 ? gir_concat(t->b, (gir_values){results, count}, 1) : results[0]);
 }
 
-static void prepare_plainly(gir_tower *t) { gir_part_attention.prepare(t); }
-
-const gir_part gir_part_window_attention = {attend_in_windows, prepare_plainly};
-
-static gir_value attend_plainly(gir_tower *t, gir_value x) {
-  return gir_part_attention.build(t, x);
-}
+const gir_part gir_part_window_attention = {attend_in_windows, gir_prepare_attention};
 
 /* A sliding layer sees sliding_window tokens to either side. */
 static void prepare_band(gir_tower *t) {
   gir_builder *b = t->b;
-  prepare_plainly(t);
+  gir_prepare_attention(t);
   if (!gir_layer_is(t, GIR_SLIDING_ATTENTION))
     return;
   for (const gir_layer *earlier = t->layers; earlier < t->layer; earlier++)
@@ -72,10 +66,10 @@ static void prepare_band(gir_tower *t) {
                                 gir_scalar_dim(b, GIR_I64, gir_count(t, "sliding_window")));
 }
 
-const gir_part gir_part_band_attention = {attend_plainly, prepare_band};
+const gir_part gir_part_band_attention = {gir_build_attention, prepare_band};
 
 static void prepare_bias(gir_tower *t) {
   t->layer->mask = t->layer == t->layers ? gir_relative_bias(t) : t->layers->mask;
 }
 
-const gir_part gir_part_biased_attention = {attend_plainly, prepare_bias};
+const gir_part gir_part_biased_attention = {gir_build_attention, prepare_bias};
