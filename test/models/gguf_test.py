@@ -29,9 +29,10 @@ TYPES = {
     "qwen3vl": "qwen3",
     "qwen3vlmoe": "qwen3_moe",
 }
+LINEAR = {"qwen3next": "qwen3_next", "qwen35": "qwen3_5_text", "qwen35moe": "qwen3_5_moe_text"}
 SAME = "cohere2 exaone4 gemma gemma2 glm4 granite granitemoe llama olmo2 olmoe phi3 qwen2 qwen3"
 SAME += " seed_oss smollm3 starcoder2"
-MODELS = [*TYPES.items(), *((name, name) for name in SAME.split())]
+MODELS = [*TYPES.items(), *LINEAR.items(), *((name, name) for name in SAME.split())]
 MODELS += [("llama", "mixtral"), ("olmo2", "olmo3")]
 WINDOWED = {"cohere2", "exaone4", "gemma2", "gemma3_text", "gpt_oss", "olmo3"}
 LAYERS, WIDTH, HEADS, KV_HEADS, HEAD_DIM, WINDOW, SEQ = 7, 256, 4, 2, 128, 16, 100
@@ -44,12 +45,23 @@ SIZES = {
     "head_dim": HEAD_DIM,
     "pad_token_id": 0,
 }
+DELTA_NET = {
+    "linear_conv_kernel_dim": 3,
+    "linear_key_head_dim": 32,
+    "linear_value_head_dim": 64,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "full_attention_interval": 3,
+}
+# In each layer of one sequence: the convolution's taps in f16, and the recurrence in f32.
+DELTA_STATE = 2 * 3 * (2 * 2 * 32 + 4 * 64) + 4 * 4 * 32 * 64
 # Where llama.cpp's converter departs from the package's table of names.
 RENAMED = {
     (
-        "gemma2 gemma3 olmo2 exaone4 gpt-oss seed_oss glm4moe",
+        "gemma2 gemma3 olmo2 exaone4 gpt-oss seed_oss glm4moe " + " ".join(LINEAR),
         "post_attention_layernorm",
     ): "post_attention_norm",
+    (" ".join(LINEAR), "linear_attn.dt"): "ssm_dt",
     ("gpt-oss", "self_attn.sinks"): "attn_sinks",
     ("granitemoe", "router"): "ffn_gate_inp",
     ("granitemoe", "experts.down_proj"): "ffn_down_exps",
@@ -73,7 +85,7 @@ def gguf_tensors(architecture, model):
         if module.endswith("experts.gate_up_proj"):
             found, shape[1] = [f"blk.{layer}.ffn_{h}_exps" for h in ("gate", "up")], shape[1] // 2
         for own in found or [names.get_name(module)]:
-            yield f"{own}.{kind or 'weight'}", shape
+            yield own if own.endswith("ssm_a") else f"{own}.{kind or 'weight'}", shape
 
 
 def write(path, architecture, config):
@@ -93,6 +105,14 @@ def write(path, architecture, config):
         writer.add_rope_dimension_count(config.qk_rope_head_dim)
         writer.add_key_length(config.qk_head_dim)
         writer.add_value_length(config.v_head_dim)
+    if architecture in LINEAR:
+        writer.add_key_length(HEAD_DIM)
+        writer.add_ssm_conv_kernel(config.linear_conv_kernel_dim)
+        writer.add_ssm_state_size(config.linear_key_head_dim)
+        writer.add_ssm_group_count(config.linear_num_key_heads)
+        writer.add_ssm_time_step_rank(config.linear_num_value_heads)
+        writer.add_ssm_inner_size(config.linear_value_head_dim * config.linear_num_value_heads)
+        writer.add_full_attention_interval(DELTA_NET["full_attention_interval"])
     if dense := getattr(config, "first_k_dense_replace", 0):
         writer.add_leading_dense_block_count(dense)
     if experts := getattr(config, "num_experts", 0) or getattr(config, "num_local_experts", 0):
@@ -126,15 +146,20 @@ class Architectures(unittest.TestCase):
             with self.subTest(architecture, model_type=model_type):
                 # In these two, the heads are always as wide as the model.
                 heads = WIDTH // HEAD_DIM if model_type in ("cohere2", "olmoe") else HEADS
+                sizes = SIZES | (DELTA_NET if architecture in LINEAR else {})
                 config = transformers.AutoConfig.for_model(
-                    model_type, num_attention_heads=heads, **SIZES
+                    model_type, num_attention_heads=heads, **sizes
                 )
                 kinds = config.layer_types if model_type in WINDOWED else [""] * LAYERS
-                slots = sum(WINDOW if "sliding" in kind else SEQ for kind in kinds)
+                fixed = config.layer_types.count("linear_attention") if sizes != SIZES else 0
+                slots = sum(WINDOW if "sliding" in kind else SEQ for kind in kinds[fixed:])
                 slot = 2 * KV_HEADS * HEAD_DIM
                 if architecture == "deepseek2":
                     slot = config.kv_lora_rank + config.qk_rope_head_dim
-                want = (*write(path, architecture, config), 2 * 2 * slots * slot)
+                want = (
+                    *write(path, architecture, config),
+                    2 * (2 * slots * slot + fixed * DELTA_STATE),
+                )
                 self.assertEqual(figures(path, SEQ), want)
 
     def test_published_sizes(self):

@@ -34,7 +34,10 @@ static const architecture architectures[] = {
     {"qwen2moe", "qwen2_moe"},
     {"qwen2vl", "qwen2"},
     {"qwen3", "qwen3"},
+    {"qwen35", "qwen3_5_text"},
+    {"qwen35moe", "qwen3_5_moe_text"},
     {"qwen3moe", "qwen3_moe"},
+    {"qwen3next", "qwen3_next"},
     {"qwen3vl", "qwen3"},
     {"qwen3vlmoe", "qwen3_moe"},
     {"seed_oss", "seed_oss"},
@@ -120,6 +123,17 @@ static void write_latent_attention(translator *t) {
               number(t, "attention.value_length_mla", number(t, "attention.value_length", NAN)));
 }
 
+/* Qwen's gated delta net is described by the keys of a state-space layer. */
+static void write_linear_attention(translator *t) {
+  double value_heads = number(t, "ssm.time_step_rank", NAN);
+  write_count(t, "full_attention_interval", number(t, "full_attention_interval", 4));
+  write_count(t, "linear_conv_kernel_dim", number(t, "ssm.conv_kernel", NAN));
+  write_count(t, "linear_key_head_dim", number(t, "ssm.state_size", NAN));
+  write_count(t, "linear_num_key_heads", number(t, "ssm.group_count", NAN));
+  write_count(t, "linear_num_value_heads", value_heads);
+  write_count(t, "linear_value_head_dim", number(t, "ssm.inner_size", NAN) / fmax(value_heads, 1));
+}
+
 static double width_in_layer(const translator *t, double layer, const char *down) {
   char name[64];
   snprintf(name, sizeof name, "blk.%.0f.%s.weight", layer, down);
@@ -139,9 +153,9 @@ static void write_feed_forward(translator *t, double experts) {
     gir_json_write_bool(&t->json, "mlp_bias", true);
   if (experts == 0)
     return;
-  write_count(t, is_like_deepseek ? "n_routed_experts" : "num_local_experts", experts);
+  write_count(t, "num_experts", experts);
   write_count(t, "num_experts_per_tok", number(t, "expert_used_count", NAN));
-  if (is_like_deepseek || strstr(type, "_moe"))
+  if (is_like_deepseek || strstr(type, "qwen"))
     write_count(t, "moe_intermediate_size", expert_width);
   if (is_like_deepseek) {
     write_count(t, "first_k_dense_replace", dense);
@@ -201,6 +215,8 @@ gir_status gir_gguf_write_config(gir_buffer *out, int64_t *layers, const gir_ggu
     write_latent_attention(&t);
   else
     write_attention(&t);
+  if (gir_gguf_tensor_of(file, "blk.0.ssm_out.weight"))
+    write_linear_attention(&t);
   write_feed_forward(&t, experts);
   gir_json_end_object(&t.json);
   return out->failed ? gir_out_of_memory(diags) : t.status;

@@ -16,7 +16,8 @@ static const char *const modules[][2] = {
     {"attn_q", "self_attn.q_proj self_attn.qkv_proj"},
     {"attn_k", "self_attn.k_proj self_attn.qkv_proj"},
     {"attn_v", "self_attn.v_proj self_attn.qkv_proj"},
-    {"attn_qkv", "self_attn.qkv_proj"},
+    {"attn_qkv", "self_attn.qkv_proj linear_attn.in_proj_qkv linear_attn.in_proj_qkvz"},
+    {"attn_gate", "linear_attn.in_proj_z linear_attn.in_proj_qkvz"},
     {"attn_output", "self_attn.o_proj"},
     {"attn_q_norm", "self_attn.q_norm"},
     {"attn_k_norm", "self_attn.k_norm"},
@@ -29,6 +30,15 @@ static const char *const modules[][2] = {
     {"attn_k_b", "self_attn.kv_b_proj"},
     {"attn_v_b", "self_attn.kv_b_proj"},
     {"attn_sinks", "self_attn.sinks"},
+    {"ssm_in", "linear_attn.in_proj_qkvz"},
+    {"ssm_ba", "linear_attn.in_proj_ba"},
+    {"ssm_beta", "linear_attn.in_proj_b"},
+    {"ssm_alpha", "linear_attn.in_proj_a"},
+    {"ssm_a", "linear_attn.A_log"},
+    {"ssm_dt", "linear_attn.dt"},
+    {"ssm_conv1d", "linear_attn.conv1d"},
+    {"ssm_norm", "linear_attn.norm"},
+    {"ssm_out", "linear_attn.out_proj"},
     {"post_attention_norm", "post_self_attn_layernorm post_attention_layernorm"},
     {"ffn_norm", "pre_feedforward_layernorm post_attention_layernorm"},
     {"post_ffw_norm", "post_feedforward_layernorm post_mlp_layernorm"},
@@ -90,7 +100,7 @@ static gir_value find_param(importer *im, const char *name) {
     const char *choices = gir_text_is(module, modules[i][0]) ? modules[i][1] : "";
     for (size_t size; *choices && value == GIR_NO_VALUE; choices += size + (choices[size] == ' ')) {
       size = strcspn(choices, " ");
-      value = find_in_module(im, layer, (gir_text){choices, size}, rest);
+      value = find_in_module(im, layer, (gir_text){choices, size}, *rest ? rest : "weight");
     }
   }
   return value;
