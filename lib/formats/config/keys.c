@@ -120,13 +120,19 @@ static bool is_neutral(gir_tower *t, const gir_json *value) {
   }
 }
 
+static bool changes_architecture(gir_tower *t, const char *key) {
+  if (matches_any(t->family->type, borrowed))
+    return sounds_structural(t->model, key);
+  bool contradicts_row = !gir_json_is_null(gir_setting(t, key));
+  return contradicts_row || matches_any(key, decisive);
+}
+
 /* transformers ignores such a key too, but the code that the model was made with may not. */
 void gir_judge_unread_key(gir_tower *t, const gir_json *value) {
   if (is_neutral(t, value) || repeats_setting(t, value) || is_of_idle_window(t, value) ||
       matches_any(value->key, harmless))
     return;
-  if (matches_any(t->family->type, borrowed) ? sounds_structural(t->model, value->key)
-                                             : matches_any(value->key, decisive))
+  if (changes_architecture(t, value->key))
     gir_config_refuse(t->model,
                       "the key '%s' changes the architecture in a way that gir does not know for "
                       "'%s'; remove it if the model does not use it",
