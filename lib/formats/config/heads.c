@@ -52,7 +52,8 @@ static bool suits_family(gir_tower *t, head_kind kind) {
 static const char *class_with_head(gir_tower *t) {
   const char *name = gir_config_class(t->model);
   const struct head *head = find_head(name);
-  bool has_own_code = !gir_json_is_null(gir_json_member(t->model->root, "auto_map"));
+  bool has_own_code = !gir_json_is_null(gir_json_member(t->model->root, "auto_map")) ||
+                      t->keys != gir_json_member(t->model->root, "text_config");
   if (!t->wrapper || t->wrapper->family != &gir_any_wrapper ||
       (head && (head->kind != NO_HEAD || !has_own_code)))
     return name;
