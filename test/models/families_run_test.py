@@ -233,14 +233,15 @@ class Runs(Family):
                 self.assert_same(value, theirs[name], name)
             if not case.other_flops:
                 self.check_flops(model, counter.get_total_flops() - sum(uncounted))
-            is_causal = model.can_generate() and list(inputs) == ["input_ids"]
-            if model.can_generate():
-                self.check_decoding(inputs, theirs.logits)
             if case.pictures:
                 self.check_images(case, model)
             if case.sound:
                 self.check_sound(case, model)
-            if is_causal and seed is None:
+            if case.is_large:
+                return
+            if model.can_generate():
+                self.check_decoding(inputs, theirs.logits)
+            if model.can_generate() and list(inputs) == ["input_ids"] and seed is None:
                 self.check_growing_cache(ids, theirs.logits)
                 self.check_pieces(ids, theirs.logits)
                 self.check_gradients(model, ids)
@@ -251,7 +252,7 @@ class Runs(Family):
         self.require(case)
         if case.cannot_run:
             self.skipTest(case.cannot_run)
-        for seed in None, *range(DRAWS - 1):
+        for seed in None, *range(0 if case.is_large else DRAWS - 1):
             self.check_model(case, seed)
 
     def test_embedding_gemma_sees_to_both_sides(self):

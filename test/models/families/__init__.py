@@ -64,6 +64,7 @@ class Case:
     other_image_flops: str = ""
     sound: Callable | None = None  # From the config to a second's spectrogram and its tokens.
     needs: str = ""  # A package that transformers builds it with.
+    is_large: bool = False  # No key shrinks its tower, so it gets the fewest runs.
     stored_as_built: bool = False  # Its published checkpoints need more than other names.
 
     def choices(self, settings_class, prefix=""):

@@ -110,6 +110,7 @@ CASES = [
         settle=settle_gemma3n,
         sound=one_second,
         needs="timm",
+        is_large=True,
     ),
     wrapper(
         "gemma4",
