@@ -18,9 +18,9 @@ typedef enum gir_recipe_id {
  * columns for the product that sums over those. */
 typedef struct gir_recipe {
   gir_product_precision precision;
+  int searches;  /* Passes that look for the largest element, before the one that casts. */
   double bytes;  /* Of an element in one direction, with its share of the scales. */
   double copies; /* 1 if the same copy serves both directions. */
-  int searches;  /* Passes that look for the largest element, before the one that casts. */
 } gir_recipe;
 
 /* `gpu` may be NULL. */

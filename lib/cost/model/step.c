@@ -31,7 +31,7 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [PJ_PER_BYTE] = {"pj_per_byte", 100, 0.2},
     [SUSTAINED_POWER] = {"sustained_power", 1.1, 0.15},
     [COMMON_ERROR] = {"common_error", 0.85},
-    /* test/bench/training_at_scale.py --fit gives these four. */
+    /* These four were chosen on the runs of test/bench/training_at_scale.py. */
     [BLACKWELL_POWER] = {"blackwell_power", 1.8},
     [BLACKWELL_OTHER_POWER] = {"blackwell_other_power", 1.2},
     [MODULE_HOST_US] = {"module_host_us", 150},

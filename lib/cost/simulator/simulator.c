@@ -54,7 +54,7 @@ typedef struct simulator {
 static void wait_until(device *d, double time_us, gir_step_part part) {
   double wait_us = fmax(time_us - d->clock.device_us, 0);
   d->waits.for_others[part] += wait_us;
-  d->clock.device_us += wait_us;
+  d->clock.device_us = fmax(d->clock.device_us, time_us);
 }
 
 static void run_task(simulator *s, device *d, const gir_task *task, gir_stream_id stream) {
