@@ -222,6 +222,15 @@ class Search(Case):
         done = harness.run("gcost", LLAMA, *flags.split(), status=1)
         self.assertIn("Not even one user keeps the budget", done.stdout)
 
+    def test_the_plans_for_one_step_can_be_run_as_printed(self):
+        flags = "--step decode --dim batch=64,seq=4096"
+        plans = cost(f"{flags} --plan 4")["search"]["plans"]
+        self.assertGreater(len(plans), 3)
+        for plan in plans:
+            self.assert_near(
+                cost(f"{flags} {plan['flags']}")["total"]["time_us"], plan["time_us"], 1e-9
+            )
+
     def test_the_largest_batch_keeps_the_budget(self):
         flags = "--framework vllm --step decode --dim seq=2048"
         best = cost(f"{flags} --max batch --budget tpot=10ms")["max"]["value"]
@@ -257,6 +266,7 @@ class Refusals(Case):
         self.refuse(f"{lengths} --dim batch=4", "use --users")
         self.refuse(f"{lengths} --framework pytorch", "vllm, sglang or trtllm")
         self.refuse(f"{lengths} --csv -", "shows one step")
+        self.refuse("--plan 4 --new-tokens 8", "compares one step")
         self.refuse("--framework vllm --train", "does not train")
 
 

@@ -30,13 +30,13 @@ bool gir_allows_degree(gir_search_space space, gir_parallel_axis axis, int64_t d
 }
 
 bool gir_allows_zero(const gir_options *options, const gir_strategy *strategy) {
-  if (options->given.zero)
+  if (options->given.zero || !options->train)
     return strategy->zero == options->zero;
   return strategy->zero == GIR_ZERO_OFF || gir_replicas_of(&strategy->mesh, false).devices > 1;
 }
 
 bool gir_allows_recompute(const gir_options *options, gir_recompute recompute) {
-  if (options->given.recompute || options->checkpoint)
+  if (options->given.recompute || options->checkpoint || !options->train)
     return recompute == options->recompute;
   return recompute != GIR_RECOMPUTE_ATTENTION || options->attention == GIR_ATTENTION_EAGER;
 }
@@ -70,8 +70,11 @@ static bool add_micro_batch(const lister *l, gir_strategy strategy, int64_t micr
   if (!l->options->sequence_parallel && !gir_experts_split_tokens(&strategy.mesh) &&
       !add_recomputations(l, strategy))
     return false;
+  /* A decode step has one token, and no sequence to split. */
+  bool is_of_no_use = l->options->step == GIR_STEP_DECODE && !l->options->sequence_parallel &&
+                      !gir_experts_split_tokens(&strategy.mesh);
   strategy.sequence_parallel = true;
-  return strategy.mesh.of[GIR_TP] == 1 || add_recomputations(l, strategy);
+  return strategy.mesh.of[GIR_TP] == 1 || is_of_no_use || add_recomputations(l, strategy);
 }
 
 static bool add_mesh(const lister *l, gir_degrees mesh) {

@@ -105,7 +105,8 @@ static void rank_finalists(searcher *s) {
 static void try_candidate(searcher *s, const gir_candidate *c, int64_t layers) {
   gir_strategy strategy = c->strategy;
   gir_usage least = {.bytes = -1};
-  int64_t given = s->options->interleave, most = gir_most_chunks(&strategy, layers, s->batch);
+  int64_t given = s->options->train ? s->options->interleave : 1,
+          most = gir_most_chunks(&strategy, layers, s->batch);
   for (strategy.interleave = 1; strategy.interleave <= most; strategy.interleave++) {
     if ((given && given != strategy.interleave) ||
         gir_planner_cut(s->planner, &strategy, s->batch, NULL) != GIR_OK)

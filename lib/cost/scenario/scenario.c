@@ -97,6 +97,10 @@ static gir_status resolve_generation(resolver *r) {
   if ((o->mesh.of[GIR_PP] > 1 || o->micro_batch) && !r->scenario->framework->server)
     return gir_usage_error(r->diags, "--step generate takes the whole batch through one stage; "
                                      "for pp or --micro-batch, use --step prefill and decode");
+  if (o->plan && !r->scenario->framework->server)
+    return gir_usage_error(r->diags,
+                           "--plan compares one step, or a server's whole run; use --step "
+                           "prefill or decode, or --framework vllm");
   gir_assume(r->assumed, "Every sequence gets all its new tokens, each the likeliest one.");
   return GIR_OK;
 }
@@ -104,6 +108,10 @@ static gir_status resolve_generation(resolver *r) {
 static gir_status resolve_mesh(resolver *r) {
   gir_options *o = r->options;
   gir_adopt_graph_mesh(o, r->graph, r->diags);
+  /* Context parallelism splits neither one token nor a server's steps. */
+  if (o->plan && !o->mesh.of[GIR_CP] &&
+      (o->step == GIR_STEP_DECODE || r->scenario->framework->server))
+    o->mesh.of[GIR_CP] = 1;
   const int64_t *given = o->mesh.of;
   int64_t devices = gir_device_count(&o->mesh);
   if (devices > GIR_MAX_DEVICES)

@@ -15,7 +15,7 @@ void gir_append_plan_flags(gir_buffer *out, const gir_cost *cost, const gir_plan
   const gir_strategy *strategy = &plan->strategy;
   gir_buffer_string(out, "--mesh ");
   gir_print_degrees(out, &strategy->mesh);
-  if (cost->search || cost->scenario.options.given.zero)
+  if ((cost->search && cost->scenario.options.train) || cost->scenario.options.given.zero)
     gir_buffer_format(out, " --zero %d", (int)strategy->zero);
   gir_buffer_format(out, " --micro-batch %" PRId64, strategy->micro_batch);
   if (strategy->interleave > 1)
