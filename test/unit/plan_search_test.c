@@ -71,9 +71,7 @@ static double best_on_mesh(const problem *p, int64_t dp, int64_t tp, int64_t pp,
   for (int64_t i = 0; i < choices; i++) {
     int64_t zero = i % 4, recompute = i / 4 % 3, sequence = i / 12 % 2;
     int64_t chunks = i / 24 % chunk_choices + 1, micro_batch = i / 24 / chunk_choices + 1;
-    /* A search tries only chunks that divide the layers, with the embedding and the head. */
-    bool is_uneven = chunks > 1 && gir_ceil_div(LAYERS, pp * chunks) * pp * chunks > LAYERS + 2;
-    if (is_uneven || share % micro_batch != 0 || (sequence && tp == 1) || (zero && dp * cp == 1))
+    if (share % micro_batch != 0 || (sequence && tp == 1) || (zero && dp * cp == 1))
       continue;
     char flags[192];
     snprintf(flags, sizeof flags,
