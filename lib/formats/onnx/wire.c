@@ -6,27 +6,37 @@
 
 enum { TYPE_BITS = 3, TYPE_MASK = 7, CONTINUES = 0x80 };
 
-static bool decode_number(int64_t *out, gir_text *text, gir_wire_type type) {
-  pb_istream_t stream = pb_istream_from_buffer((const pb_byte_t *)text->data, text->size);
+/* A size of 0 means that the bytes are bad. */
+typedef struct sized_number {
+  int64_t value;
+  size_t size;
+} sized_number;
+
+static sized_number decode_number(gir_text text, gir_wire_type type) {
+  pb_istream_t stream = pb_istream_from_buffer((const pb_byte_t *)text.data, text.size);
   uint64_t wide = 0;
   uint32_t narrow = 0;
   bool decoded = (type == GIR_WIRE_VARINT && pb_decode_varint(&stream, &wide)) ||
                  (type == GIR_WIRE_FIXED64 && pb_decode_fixed64(&stream, &wide)) ||
                  (type == GIR_WIRE_FIXED32 && pb_decode_fixed32(&stream, &narrow));
-  *out = (int64_t)(wide | narrow);
-  if (decoded)
-    gir_text_take(text, text->size - stream.bytes_left);
-  return decoded;
+  return (sized_number){(int64_t)(wide | narrow), decoded ? text.size - stream.bytes_left : 0};
 }
 
-/* Nearly every tag and length is one byte, for which setting up a stream would be most of the cost.
- */
+/* Nearly every tag and length is one or two bytes, for which setting up a stream would be most of
+ * the cost. */
 static inline bool read_number(int64_t *out, gir_text *text, gir_wire_type type) {
-  if (type != GIR_WIRE_VARINT || text->size == 0 || (text->data[0] & CONTINUES))
-    return decode_number(out, text, type);
-  *out = (unsigned char)text->data[0];
-  gir_text_take(text, 1);
-  return true;
+  const unsigned char *bytes = (const unsigned char *)text->data;
+  bool may_be_short = type == GIR_WIRE_VARINT && text->size > 0;
+  sized_number number;
+  if (may_be_short && bytes[0] < CONTINUES)
+    number = (sized_number){bytes[0], 1};
+  else if (may_be_short && text->size > 1 && bytes[1] < CONTINUES)
+    number = (sized_number){bytes[0] - CONTINUES + bytes[1] * CONTINUES, 2};
+  else
+    number = decode_number(*text, type);
+  *out = number.value;
+  gir_text_take(text, number.size);
+  return number.size > 0;
 }
 
 static bool give_up(gir_wire_reader *reader) {
@@ -35,29 +45,41 @@ static bool give_up(gir_wire_reader *reader) {
   return false;
 }
 
-bool gir_wire_next(gir_wire_field *out, gir_wire_reader *reader) {
-  if (reader->rest.size == 0)
-    return false;
+/* False if the bytes are bad. */
+static inline __attribute__((always_inline)) bool read_field(gir_wire_field *out, gir_text *rest) {
   int64_t tag, size;
-  *out = (gir_wire_field){0};
-  if (!read_number(&tag, &reader->rest, GIR_WIRE_VARINT) || tag <= TYPE_MASK || tag > UINT32_MAX)
-    return give_up(reader);
-  out->number = (uint32_t)(tag >> TYPE_BITS);
-  out->type = (gir_wire_type)(tag & TYPE_MASK);
+  if (!read_number(&tag, rest, GIR_WIRE_VARINT) || tag <= TYPE_MASK || tag > UINT32_MAX)
+    return false;
+  *out = (gir_wire_field){(uint32_t)(tag >> TYPE_BITS), (gir_wire_type)(tag & TYPE_MASK)};
   if (out->type != GIR_WIRE_BYTES)
-    return read_number(&out->integer, &reader->rest, out->type) || give_up(reader);
+    return read_number(&out->integer, rest, out->type);
+  if (!read_number(&size, rest, GIR_WIRE_VARINT) || (uint64_t)size > rest->size)
+    return false;
+  out->bytes = gir_text_take(rest, (size_t)size);
+  return true;
+}
 
-  if (!read_number(&size, &reader->rest, GIR_WIRE_VARINT) || (uint64_t)size > reader->rest.size)
+/* These two work on copies, which can stay in registers. */
+
+bool gir_wire_next(gir_wire_field *out, gir_wire_reader *reader) {
+  gir_text rest = reader->rest;
+  if (rest.size == 0)
+    return false;
+  if (!read_field(out, &rest))
     return give_up(reader);
-  out->bytes = gir_text_take(&reader->rest, (size_t)size);
+  reader->rest = rest;
   return true;
 }
 
 bool gir_wire_find(gir_wire_field *out, gir_wire_reader *reader, uint32_t number) {
-  while (gir_wire_next(out, reader))
-    if (out->number == number)
-      return true;
-  return false;
+  gir_text rest = reader->rest;
+  gir_wire_field field = {0};
+  while (rest.size > 0 && field.number != number)
+    if (!read_field(&field, &rest))
+      return give_up(reader);
+  reader->rest = rest;
+  *out = field;
+  return field.number == number;
 }
 
 gir_text gir_wire_bytes(gir_wire_reader reader, uint32_t number) {
