@@ -65,6 +65,10 @@ void gir_builder_init_like(gir_builder *b, const gir_graph *graph, gir_diags *di
     gir_builder_check_memory(b, GIR_VEC_PUSH(&b->graph->metadata, graph->metadata.items[i]));
   if (b->status == GIR_OK)
     b->graph->mesh = graph->mesh;
+  /* Most passes keep most of a graph. */
+  if (b->status == GIR_OK)
+    gir_builder_check_memory(b, GIR_VEC_RESERVE(&b->graph->ops, graph->ops.count) &&
+                                    GIR_VEC_RESERVE(&b->graph->values, graph->values.count));
   gir_annotation_list annotations = gir_graph_annotations(graph);
   for (size_t i = 0; i < annotations.count; i++)
     gir_builder_annotate(b, annotations.items[i]);

@@ -202,7 +202,7 @@ gir_status gir_record_ops(gir_records *out, const gir_profile *profile, bool tra
                           gir_diags *diags) {
   const gir_graph *graph = profile->graph;
   size_t count = graph->ops.count;
-  *out = (gir_records){calloc(count + 1, sizeof *out->ops)};
+  *out = (gir_records){malloc((count + 1) * sizeof *out->ops)};
   out->saved_by_layer = GIR_ARENA_NEW(&out->arena, gir_wide, profile->layering.count);
   recorder r = {out, profile, graph, &profile->layout, training};
   r.measured = profile->measurements ? GIR_ARENA_NEW(&out->arena, gir_measured, 2 * count) : NULL;
