@@ -250,7 +250,7 @@ gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const g
   size_t count = layout->graph->ops.count;
   gir_arena scratch = {0};
   gir_dispatcher dispatcher = {layout};
-  gir_work *work = malloc((count + 1) * sizeof *work);
+  gir_work *work = calloc(count + 1, sizeof *work);
   bool has_room =
       work && describe_ops(tasks, work, &scratch, fused, options->train) &&
       (!target->model || gir_dispatcher_init(&dispatcher, &scratch, layout, target->model));

@@ -23,7 +23,7 @@ static inline uint8_t bin_of(size_t pool, int64_t bytes) {
   uint64_t quarters = (uint64_t)bytes >> __builtin_ctz((is_small(pool) ? GRAIN : MOST_SMALL) / 4);
   if (quarters < 4)
     return 0;
-  int doublings = 61 - __builtin_clzll(quarters);
+  int64_t doublings = 61 - __builtin_clzll(quarters);
   return (uint8_t)gir_min_i64(4 * doublings + (int64_t)(quarters >> doublings & 3),
                               GIR_ALLOCATOR_BINS - 1);
 }
