@@ -17,6 +17,9 @@ typedef struct model {
   int least_layers; /* With which a unit is dropped. */
 } model;
 
+#define FP8                                                                                        \
+  ", \"quantization_config\": {\"quant_method\": \"fp8\", \"weight_block_size\": [128, 128]"
+
 static const model models[] = {
     {"llama", "", 6},
     {"qwen3", ", \"tie_word_embeddings\": true", 6},
@@ -171,6 +174,18 @@ static void layers_that_may_differ_are_not_folded(void) {
   gir_graph_free(shallow);
 }
 
+static void a_checkpoint_folds_unless_it_spares_a_layer(void) {
+  gir_graph *even = build(&(model){"llama", FP8 "}"}, 8);
+  gir_graph *uneven = build(
+      &(model){"llama", FP8 ", \"modules_to_not_convert\": [\"model.layers.5.mlp.up_proj\"]}"}, 8);
+  CU_ASSERT(weighs_folded(even, "--step prefill", 1024));
+  CU_ASSERT_EQUAL(check(even, "--lora 8", 1024), FOLDED);
+  CU_ASSERT(!weighs_folded(uneven, "--step prefill", 1024));
+  CU_ASSERT_EQUAL(check(uneven, "--lora 8", 1024), WHOLE);
+  gir_graph_free(even);
+  gir_graph_free(uneven);
+}
+
 /* Eight layers, each of which adds an earlier one's result to its own. */
 static bool folds_with_skip(int odd_layer, int source) {
   gir_buffer text = {0};
@@ -198,4 +213,6 @@ static void a_skip_over_layers_is_not_folded(void) {
 CU_TestInfo unit_tests[] = {UNIT_TEST(a_folded_step_equals_the_whole_one),
                             UNIT_TEST(a_search_weighs_the_whole_step),
                             UNIT_TEST(layers_that_may_differ_are_not_folded),
-                            UNIT_TEST(a_skip_over_layers_is_not_folded), CU_TEST_INFO_NULL};
+                            UNIT_TEST(a_checkpoint_folds_unless_it_spares_a_layer),
+                            UNIT_TEST(a_skip_over_layers_is_not_folded),
+                            CU_TEST_INFO_NULL};

@@ -2,6 +2,8 @@
 #include "ir/builder.h"
 #include "passes/training/training.h"
 
+#include <assert.h>
+
 enum { LONGEST_PERIOD = 8 };
 
 /* A run of ops in one numbered layer. Like layers have the same digest. */
@@ -57,14 +59,48 @@ static gir_stack guess_stack(const outlines *layers, uint32_t period) {
   return longest;
 }
 
-/* A checkpoint's list of what it stores in which way may single a layer out. */
-static bool is_in_metadata(const gir_graph *graph, const gir_stack *stack) {
-  for (size_t i = 0; i < graph->metadata.count; i++) {
-    const char *text = graph->metadata.items[i].value;
-    if (memmem(text, strlen(text), stack->prefix.data, stack->prefix.size))
-      return true;
+typedef struct line {
+  gir_text text;
+  const char *layer; /* Where it names one of the stack's, or NULL. */
+} line;
+
+/* Whether two lines differ only in their layers, which are one period apart. */
+static bool are_twin_lines(line a, line b, const gir_stack *stack) {
+  assert(a.layer && b.layer);
+  char *rest_of_a, *rest_of_b;
+  unsigned long number = strtoul(a.layer + stack->prefix.size, &rest_of_a, 10);
+  return strtoul(b.layer + stack->prefix.size, &rest_of_b, 10) == number + stack->period &&
+         gir_text_equal((gir_text){a.text.data, (size_t)(a.layer - a.text.data)},
+                        (gir_text){b.text.data, (size_t)(b.layer - b.text.data)}) &&
+         gir_text_equal((gir_text){rest_of_a, strcspn(rest_of_a, "\n")},
+                        (gir_text){rest_of_b, strcspn(rest_of_b, "\n")});
+}
+
+/* Metadata may list params, each on a line, as it does for a quantized checkpoint. Any other
+ * mention of a layer may single it out. */
+static bool lists_alike(gir_arena *scratch, const char *text, const gir_stack *stack) {
+  size_t count = 1;
+  for (const char *end = strchr(text, '\n'); end; end = strchr(end + 1, '\n'))
+    count++;
+  line *lines = GIR_ARENA_NEW(scratch, line, count);
+  gir_roster roster;
+  if (!lines || !gir_roster_init(&roster, scratch, count, stack))
+    return false;
+  const gir_stack every_layer = {stack->prefix, 0, 1, UINT32_MAX - 1};
+  for (size_t i = 0; i < count; i++) {
+    size_t size = (size_t)(strchrnul(text, '\n') - text);
+    const char *layer = memmem(text, size, stack->prefix.data, stack->prefix.size);
+    if (layer && gir_unit_of(&every_layer, layer) == GIR_OUTSIDE)
+      return false;
+    roster.unit[i] = layer ? gir_unit_of(stack, layer) : GIR_OUTSIDE;
+    lines[i] = (line){{text, size}, layer};
+    text += size + 1;
   }
-  return false;
+  bool is_like = gir_roster_rank(&roster, scratch, count);
+  for (uint32_t i = 0; is_like && i < count; i++)
+    is_like = roster.unit[i] == GIR_OUTSIDE || roster.unit[i] == stack->count ||
+              are_twin_lines(lines[i], lines[gir_twin_in(&roster, roster.unit[i] + 1, i)], stack);
+  return is_like;
 }
 
 /* Whether the units return twins, and write those into twins. */
@@ -138,7 +174,10 @@ static void copy_kept(gir_builder *b, gir_arena *scratch, const gir_graph *graph
 static void fold_stack(gir_folding *out, const gir_graph *graph, const gir_stack *stack) {
   gir_arena scratch = {0};
   gir_units units;
-  if (!is_in_metadata(graph, stack) && gir_match_units(&units, &scratch, graph, stack) &&
+  bool is_like = true;
+  for (size_t i = 0; is_like && i < graph->metadata.count; i++)
+    is_like = lists_alike(&scratch, graph->metadata.items[i].value, stack);
+  if (is_like && gir_match_units(&units, &scratch, graph, stack) &&
       return_alike(&scratch, graph, &units.values)) {
     gir_builder b;
     gir_builder_init_like(&b, graph, NULL);
