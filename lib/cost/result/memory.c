@@ -20,6 +20,8 @@ int64_t gir_context_bytes(const gir_target *target, const gir_options *options) 
   int64_t axes = 0;
   for (gir_parallel_axis axis = 0; axis < GIR_PARALLEL_AXES; axis++)
     axes += options->mesh.of[axis] > 1;
+  /* The replicas span cp too, so they have a communicator even without dp. */
+  axes += options->mesh.of[GIR_CP] > 1 && options->mesh.of[GIR_DP] <= 1;
   int64_t nccl = (axes > 0 || options->plan > 1 ? NCCL_BYTES : 0) +
                  (options->train ? axes * COMMUNICATOR_BYTES : 0);
   return target->is_gpu ? CONTEXT_BYTES + nccl : 0;
