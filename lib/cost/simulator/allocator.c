@@ -20,7 +20,7 @@ static int64_t page_of(size_t pool) { return is_small(pool) ? SMALL_SEGMENT : SH
 
 /* Four bins to each doubling. The first and the last also take all that lies beyond them. */
 static inline uint8_t bin_of(size_t pool, int64_t bytes) {
-  uint64_t quarters = (uint64_t)bytes >> __builtin_ctz((is_small(pool) ? GRAIN : MOST_SMALL) / 4);
+  uint64_t quarters = (uint64_t)bytes >> __builtin_ctz(is_small(pool) ? GRAIN / 4 : MOST_SMALL / 4);
   if (quarters < 4)
     return 0;
   int64_t doublings = 61 - __builtin_clzll(quarters);
