@@ -33,6 +33,7 @@ static const char *const spellings[][2] = {
     {"patch_merge_mlp.linear_1", "multi_modal_projector.merge_linear_1"},
     {"patch_merge_mlp.linear_2", "multi_modal_projector.merge_linear_2"},
     {"block_sparse_moe.e_score_correction_bias", "mlp.gate.e_score_correction_bias"},
+    {"mlp.e_score_correction_bias", "mlp.gate.e_score_correction_bias"},
     /* DeepSeek V4's, of which GLM has the hyper-connections'. */
     {"attn.wq_a", "self_attn.q_a_proj"},
     {"attn.wq_b", "self_attn.q_b_proj"},
