@@ -110,6 +110,7 @@ void gir_cost_generation(gir_cost *cost, gir_jobs own, const gir_graph *graph, g
     return;
   int64_t trained = gir_trained_context(graph);
   int64_t usual = trained > 0 ? gir_min_i64(trained, USUAL_CONTEXT) : USUAL_CONTEXT;
+  usual = gir_max_i64(usual, cost->dims[seq].value); /* A prompt's images may need more. */
   gir_generation found = {cost->dims[batch].value,
                           cost->dims[seq].is_assumed ? usual : cost->dims[seq].value, trained};
   gir_diags trial = {0};

@@ -116,10 +116,18 @@ void gir_settled_dims_free(gir_settled_dims *dims) {
   gir_bindings_free(dims->values);
 }
 
+static gir_interval allowed_range(const gir_graph *graph, gir_dim symbol) {
+  gir_interval range = gir_dim_range(graph->context, symbol);
+  for (size_t i = 0; i < graph->assumptions.count; i++)
+    if (graph->assumptions.items[i].dim == symbol)
+      range.min = gir_max_i64(range.min, graph->assumptions.items[i].range.min);
+  return range;
+}
+
 static void assume_all(gir_binding *bindings, const gir_cost_dim *dims, size_t count,
-                       gir_context *context, int64_t value) {
+                       const gir_graph *graph, int64_t value) {
   for (size_t i = 0; i < count; i++) {
-    gir_interval range = gir_dim_range(context, bindings[i].symbol);
+    gir_interval range = allowed_range(graph, bindings[i].symbol);
     if (dims[i].is_assumed)
       bindings[i].value = gir_min_i64(gir_max_i64(value, range.min), range.max);
   }
@@ -139,14 +147,14 @@ void gir_raise_assumed_dims(gir_binding *bindings, const gir_cost_dim *dims, siz
   for (size_t i = 0; i < count; i++)
     assumes |= dims[i].is_assumed;
   for (; assumes && value <= LARGEST_ASSUMED; value *= 2) {
-    assume_all(bindings, dims, count, graph->context, value);
+    assume_all(bindings, dims, count, graph, value);
     if (accepts(graph, bindings, count))
       break;
   }
   /* Only the dims that need it stay raised. */
   for (size_t i = 0; value > 1 && i < count; i++) {
     gir_dim raised = bindings[i].value;
-    assume_all(bindings + i, dims + i, 1, graph->context, 1);
+    assume_all(bindings + i, dims + i, 1, graph, 1);
     if (value <= LARGEST_ASSUMED && bindings[i].value != raised && !accepts(graph, bindings, count))
       bindings[i].value = raised;
   }
