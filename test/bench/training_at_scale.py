@@ -111,7 +111,7 @@ def errors_of(runs: list[Run], column: str) -> list[float]:
 
 
 def print_groups(runs: list[Run], column: str) -> None:
-    groups = defaultdict(list)
+    groups: dict[str, list[float]] = defaultdict(list)
     for run in runs:
         groups[run.row[column]] += errors_of([run], "step_s")
     for name, errors in sorted(groups.items()):
