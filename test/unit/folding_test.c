@@ -83,7 +83,7 @@ static outcome check(const gir_graph *graph, const char *flags, int64_t seq) {
   gir_cost *whole = NULL, *trial = NULL;
   gir_folding folding = {0};
   if (gir_graph_cost(&whole, graph, dims, options, NULL) == GIR_OK &&
-      gir_fold(&folding, graph, &whole->scenario.options)) {
+      gir_find_folding(&folding, graph, &whole->scenario.options)) {
     gir_cost_request request = {folding.graph, dims, options, .is_trial = true,
                                 .folding = &folding};
     if (gir_cost_on_target(&trial, &request, &whole->target, NULL) == GIR_OK)
@@ -196,7 +196,7 @@ static bool folds_with_skip(int odd_layer, int source) {
   gir_buffer_string(&text, "ret %h8\n}\n");
   gir_graph *graph = unit_parse(gir_buffer_c_string(&text));
   gir_folding folding;
-  bool folds = gir_fold(&folding, graph, &(gir_options){.train = true});
+  bool folds = gir_find_folding(&folding, graph, &(gir_options){.train = true});
   gir_graph_free(folding.graph);
   gir_graph_free(graph);
   gir_buffer_free(&text);

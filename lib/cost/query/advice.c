@@ -348,7 +348,7 @@ void gir_advise(gir_cost *cost, const gir_job *job, const gir_cost_request *requ
                  fmax(sum_of(&a.own, 1), 1);
   a.scale = scale;
   if (options->train)
-    gir_fold(&a.folding, request->graph, options);
+    gir_find_folding(&a.folding, request->graph, options);
   attempt attempts[MOST_TRIES] = {0};
   for (size_t i = 0; i < MOST_TRIES && cost->advice_count < GIR_MOST_REMEDIES &&
                      choose(&attempts[i].candidate, &a, attempts, i);

@@ -133,7 +133,7 @@ static bool profile_folded(gir_planner *planner, const gir_graph *piece,
                            const gir_strategy *strategy) {
   gir_folding *folding = &planner->folding;
   if (!planner->has_tried_folding)
-    gir_fold(folding, piece, &planner->scenario->options);
+    gir_find_folding(folding, piece, &planner->scenario->options);
   planner->has_tried_folding = true;
   gir_graph *bound;
   if (!folding->graph ||

@@ -189,7 +189,7 @@ static void fold_stack(gir_folding *out, const gir_graph *graph, const gir_stack
   gir_arena_free(&scratch);
 }
 
-bool gir_fold(gir_folding *out, const gir_graph *graph, const gir_options *options) {
+bool gir_find_folding(gir_folding *out, const gir_graph *graph, const gir_options *options) {
   *out = (gir_folding){0};
   /* An annotation belongs to one layer, a pipeline is cut by what crosses each, and generation
    * grows each one's cache. A pattern may single a layer out. */

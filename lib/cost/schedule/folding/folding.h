@@ -16,7 +16,7 @@ typedef struct gir_folding {
 } gir_folding;
 
 /* False if no layers can be shown to repeat, or the options may tell them apart. */
-bool gir_fold(gir_folding *out, const gir_graph *graph, const gir_options *options);
+bool gir_find_folding(gir_folding *out, const gir_graph *graph, const gir_options *options);
 
 /* How many ops of the whole step one of the folded step stands for. `folding` may be NULL. */
 static inline uint32_t gir_folded_count(const gir_folding *folding, const gir_op *op) {
