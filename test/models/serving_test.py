@@ -179,8 +179,69 @@ class Load(Case):
 
     def test_too_high_a_rate_is_named(self):
         s = serve("--rate 200", tokens=(4000, 4))
-        self.assertNotEqual(s["limited_by"], "load")
+        self.assertEqual((s["limited_by"], s["keeps_up"]), ("steps", False))
         self.assertLess(s["requests_per_second"], 20)
+
+    def test_a_rate_is_kept_up_with_as_far_as_a_closed_loop_goes(self):
+        for tokens, flags in ((1000, 200), ""), ((20, 400), "--device b200"):
+            with self.subTest(tokens=tokens):
+                most = serve(f"--users 2000 {flags}", tokens=tokens)["requests_per_second"]
+                below, above = (
+                    serve(f"--rate {share * most} {flags}", tokens=tokens) for share in (0.9, 1.1)
+                )
+                self.assertEqual((below["keeps_up"], above["keeps_up"]), (True, False))
+                self.assert_near(below["requests_per_second"], 0.9 * most, 0.04)
+
+    def test_a_server_that_falls_behind_keeps_no_budget(self):
+        flags = "--serve --input-tokens 1000 --output-tokens 200 --rate 100 --budget tpot=1s"
+        done = harness.run("gcost", LLAMA, *flags.split(), status=1)
+        self.assertIn("It falls behind", done.stdout)
+
+    def test_users_whose_prompts_fill_the_steps_are_limited_by_those(self):
+        self.assertEqual(serve("--users 40", tokens=(8000, 10))["limited_by"], "steps")
+
+    def test_an_idle_server_reads_a_request_at_once(self):
+        for server in SERVERS:
+            with self.subTest(server=server):
+                alone, rare = (
+                    serve(f"--framework {server} {load}") for load in ("--users 1", "--rate 0.001")
+                )
+                self.assert_near(rare["ttft_us"], alone["ttft_us"], 0.02)
+
+    def test_the_wait_of_a_busy_server_is_listed(self):
+        flags = "--serve --input-tokens 100 --output-tokens 100 --users 8 --framework sglang"
+        self.assertIn("--overheads wait=0", " ".join(cost(flags)["assumptions"]))
+
+    def test_a_ranking_says_that_it_has_one_price(self):
+        flags = "--serve --input-tokens 100 --output-tokens 100 --users 8 --price 2 --device"
+        for devices in "l4", "l4,h100":
+            assumed = " ".join(cost(f"{flags} {devices}")["assumptions"])
+            self.assertEqual("the same price" in assumed, "," in devices)
+
+
+class Commands(Case):
+    def test_the_length_is_one_that_the_server_starts_with(self):
+        model = config("window", max_position_embeddings=4096)
+        for tokens, length in ((1000, 200), 1220), ((3072, 1024), 4096):
+            command = serve("--users 1", model, tokens)["command"]
+            self.assertIn(f"--max-model-len {length} ", command)
+
+    def test_tensorrt_llm_is_told_to_cut_long_prompts(self):
+        for prompt in 8192, 8193:
+            command = serve("--users 1 --framework trtllm", config("window"), (prompt, 9))[
+                "command"
+            ]
+            self.assertEqual("--enable_chunked_prefill" in command, prompt > 8192)
+
+    def test_sglang_divides_its_chunks_among_the_replicas(self):
+        s = serve("--users 8 --framework sglang --mesh dp=4,ep=4", config("latent"))
+        self.assertIn(f"--chunked-prefill-size {4 * 8192} ", s["command"])
+        self.assertIn("--moe-a2a-backend deepep", s["command"])
+
+    def test_vllm_is_told_to_run_many_sequences(self):
+        for users in 100, 600:
+            command = serve(f"--users {users} --device a100", tokens=(100, 200))["command"]
+            self.assertEqual("--max-num-seqs 1024" in command, users > 256)
 
 
 class Search(Case):

@@ -113,16 +113,29 @@ static gir_status sweep_loads(gir_cost *cost, gir_diags *diags) {
   return GIR_OK;
 }
 
-static void note_deployment(gir_cost *cost, const gir_graph *graph, gir_diags *diags) {
+static void limit_length(gir_cost *cost, const gir_graph *graph, gir_diags *diags) {
   const gir_options *o = &cost->scenario.options;
-  const gir_deployment *d = cost->serving->deployment;
+  gir_deployment *d = cost->serving->deployment;
   int64_t length = o->input_tokens + o->output_tokens, trained = gir_trained_context(graph);
+  int64_t longest = length + (int64_t)(o->output_spread * (double)o->output_tokens);
+  /* A server does not start with more than the model's positions, so those cut long answers. */
+  d->max_length = length <= trained ? gir_min_i64(longest, trained) : longest;
   if (trained > 0 && length > trained)
     gir_warning(diags, GIR_NOWHERE,
                 "a request has %" PRId64 " tokens, and the config allows for %" PRId64
                 " positions; servers refuse that unless they are told to scale them",
                 length, trained);
-  if (d->memory.share != o->memory_share)
+}
+
+static void note_deployment(gir_cost *cost) {
+  const gir_options *o = &cost->scenario.options;
+  const gir_deployment *d = cost->serving->deployment;
+  if (d->engine.unread_steps > 0 && !o->overheads.is_set[GIR_WAIT_OVERHEAD])
+    gir_assume(&cost->assumed,
+               "While the server is busy, a new request lies unread for %g decode steps, as fits "
+               "published runs (--overheads wait=0).",
+               d->engine.unread_steps);
+  if (d->memory.share != o->memory_share && d->max_users > 0)
     gir_assume(&cost->assumed,
                "The server's usual share of memory leaves no room for a request, so "
                "it was raised to %g (--memory-share).",
@@ -134,6 +147,8 @@ static void note_deployment(gir_cost *cost, const gir_graph *graph, gir_diags *d
                      "2024; --overheads products=0,attention=0 gives what the GPU allows."
                    : "No run under load checks AMD's GPUs. Single batches in 2024 were several "
                      "times slower than this.");
+  if (o->price > 0 && gir_names_several_gpus(o->device))
+    gir_assume(&cost->assumed, "Every GPU has the same price (--price), so they rank by speed.");
   if (d->max_users == 0)
     gir_assume(&cost->assumed, "The times are those of a GPU with all the memory that it needs.");
   if (d->mesh.of[GIR_DP] > d->engine.lanes)
@@ -222,7 +237,8 @@ gir_status gir_serve(gir_cost *cost, gir_job *job, const gir_cost_request *reque
   GIR_TRY(status);
   GIR_TRY(take_answer(cost, job, diags));
   GIR_TRY(sweep_loads(cost, diags));
-  note_deployment(cost, request->graph, diags);
+  limit_length(cost, request->graph, diags);
+  note_deployment(cost);
   gir_note_omissions(cost, job, diags);
   return cost->assumed.failed ? gir_out_of_memory(diags) : GIR_OK;
 }

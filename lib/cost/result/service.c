@@ -43,15 +43,35 @@ static gir_memory weigh(const gir_server_memory *m, double used_cache) {
   return memory;
 }
 
-static gir_service_limit find_limit(const gir_batching *run, const gir_engine *engine,
-                                    const gir_load *load) {
+static gir_service_limit find_limit(const gir_service *s, const gir_engine *engine) {
+  const gir_batching *run = &s->run;
   double most = (double)(engine->server->most_sequences * engine->lanes);
-  double offered = load->requests_per_us * run->time_us * (double)load->output_tokens;
   if (run->cache_wait_us > NOTABLE_SHARE * run->time_us)
     return GIR_LIMITED_BY_CACHE;
+  if (run->step_wait_us > run->time_us / 2)
+    return GIR_LIMITED_BY_STEPS;
   if (run->open_requests > most)
     return GIR_LIMITED_BY_SEQUENCES;
-  return run->tokens < (1 - NOTABLE_SHARE) * offered ? GIR_LIMITED_BY_STEPS : GIR_LIMITED_BY_LOAD;
+  return s->falls_behind ? GIR_LIMITED_BY_STEPS : GIR_LIMITED_BY_LOAD;
+}
+
+static bool simulate(gir_batching *run, gir_deployment *d, const gir_engine *engine,
+                     const gir_load *load) {
+  d->steps.run = (gir_step_sums){0};
+  return gir_simulate_batching(run, engine, load) && !d->steps.failed;
+}
+
+/* The server starts empty. Under a rate, only a run tells how many requests it comes to hold, and
+ * so how many it takes to outweigh the start. */
+static bool simulate_until_steady(gir_batching *run, gir_deployment *d, const gir_engine *engine,
+                                  gir_load *load) {
+  while (simulate(run, d, engine, load)) {
+    int64_t enough = (int64_t)(REQUESTS_OF_USER * run->running_requests);
+    if (load->users || d->requests || load->requests >= enough)
+      return true;
+    load->requests = enough + enough / 2;
+  }
+  return false;
 }
 
 /* Replicas that share nothing are alike, and so are the batches that a pipeline keeps in flight,
@@ -73,7 +93,6 @@ bool gir_run_service(gir_service *out, gir_deployment *d, int64_t users,
                                     : REQUESTS_AT_RATE;
   /* What does not fit is timed as if it did. */
   engine.cache_bytes = d->max_users ? engine.cache_bytes / (double)batches : 0x1p60;
-  d->steps.run = (gir_step_sums){0};
   d->steps.is_pipelined = batches > 1;
 
   *out = (gir_service){d->mesh,
@@ -83,9 +102,11 @@ bool gir_run_service(gir_service *out, gir_deployment *d, int64_t users,
                        d->max_users,
                        d->model};
   gir_batching *run = &out->run;
-  if (!gir_simulate_batching(run, &engine, &load) || d->steps.failed)
+  if (!simulate_until_steady(run, d, &engine, &load))
     return false;
-  out->limit = find_limit(run, &engine, &load);
+  /* Chance alone leaves a server that just keeps up with a queue of about the root. */
+  out->falls_behind = !users && run->backlog > sqrt((double)load.requests);
+  out->limit = find_limit(out, &engine);
   run->tokens *= copies;
   run->open_requests *= copies;
   run->running_requests *= copies;
@@ -100,6 +121,7 @@ bool gir_run_service(gir_service *out, gir_deployment *d, int64_t users,
 
 bool gir_service_keeps_budget(const gir_service *s, const gir_budget_option *budget) {
   return gir_totals_keep_budget(&s->totals, budget) &&
+         !(s->falls_behind && gir_has_budget(budget)) &&
          (budget->ttft_us == 0 || s->run.ttft.mean_us <= budget->ttft_us) &&
          (budget->tpot_us == 0 || s->run.tpot.mean_us <= budget->tpot_us);
 }
@@ -114,9 +136,11 @@ bool gir_service_is_better(const gir_service *a, const gir_service *b,
     return grade(a, budget) > grade(b, budget);
   if (!gir_service_fits(a))
     return a->totals.memory.needed_bytes < b->totals.memory.needed_bytes;
+  if (a->falls_behind != b->falls_behind)
+    return b->falls_behind;
   /* Under a rate, all that keep up give the same tokens. */
-  return a->users ? a->tokens_per_second > b->tokens_per_second
-                  : a->totals.time_us < b->totals.time_us;
+  return a->users || a->falls_behind ? a->tokens_per_second > b->tokens_per_second
+                                     : a->totals.time_us < b->totals.time_us;
 }
 
 double gir_service_price(const gir_service *s, double price) {

@@ -23,8 +23,9 @@ typedef struct gir_deployment {
   gir_load load;     /* Without its users, rate and number of requests. */
   int64_t requests;  /* 0 for the usual number. */
   gir_server_memory memory;
-  int64_t max_users; /* Whose requests the cache holds at their full length. */
-  gir_totals model;  /* Its params, and its opaque ops. */
+  int64_t max_users;  /* Whose requests the cache holds at their full length. */
+  int64_t max_length; /* The most tokens of a request, as the server is told. */
+  gir_totals model;   /* Its params, and its opaque ops. */
 } gir_deployment;
 
 void gir_deployment_free(gir_deployment *deployment);
@@ -37,7 +38,7 @@ typedef enum gir_service_limit {
   GIR_LIMITED_BY_LOAD, /* It could take more. */
   GIR_LIMITED_BY_CACHE,
   GIR_LIMITED_BY_SEQUENCES,
-  GIR_LIMITED_BY_STEPS /* Requests come faster than it ends them. */
+  GIR_LIMITED_BY_STEPS /* They are full of prompts, and more wait. */
 } gir_service_limit;
 
 typedef struct gir_service {
@@ -47,6 +48,7 @@ typedef struct gir_service {
   gir_batching run;           /* Its sums are over all replicas. */
   double tokens_per_second;
   gir_service_limit limit;
+  bool falls_behind; /* Under a rate, requests come faster than it ends them. */
   gir_wide cache_bytes;
   int64_t max_users;
   gir_totals totals; /* The work is one device's for each request, and the time that request's. */

@@ -93,7 +93,7 @@ static gir_status resolve_load(gir_options *o, gir_assumed *assumed, gir_diags *
   if (!o->requests)
     gir_assume(assumed, "%s (--requests).",
                o->rate > 0
-                   ? "Requests come at random, and the first 2000 of each replica are measured"
+                   ? "Requests come at random, and at least 2000 for each replica are measured"
                    : "The users start together, and 20 requests for each are measured");
   return GIR_OK;
 }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 typedef struct request {
-  double sent_us, seen_us, first_token_us;
+  double sent_us, unread_us, first_token_us;
   double outputs, made; /* `made` is as of when it last began to decode. */
   double computed;      /* Of its prompt, and of what it had made if it was put back. */
   double first_step, last_step;
@@ -30,6 +30,7 @@ typedef struct scheduler {
   list decoding; /* By their last step. */
   list spare;
   double now_us, last_sent_us;
+  double idle_us;                        /* When it last had nothing to do. */
   double decode_us;                      /* The latest step without prompts. */
   double planned_us;                     /* A step is planned while the one before it runs. */
   double step;                           /* How many have decoded. */
@@ -39,7 +40,7 @@ typedef struct scheduler {
   double *latencies[LATENCY_COUNT];
   int64_t sent, ended, measured;
   uint64_t random;
-  bool waits_for_cache, failed;
+  bool waits_for_cache, waits_for_step, failed;
 } scheduler;
 
 /* `place` is NULL for the front. */
@@ -71,12 +72,20 @@ static void send(scheduler *s, double time_us) {
   s->failed |= !r;
   if (!r)
     return;
-  *r = (request){time_us,
-                 time_us + s->engine->request_us +
-                     (s->sequences > 0 ? s->engine->unread_steps * s->decode_us : 0),
+  bool may_be_busy = s->sequences > 0 || time_us > s->now_us;
+  *r = (request){time_us, may_be_busy ? s->engine->unread_steps * s->decode_us : 0,
                  .outputs = output_length(s->load, s->sent), .number = s->sent};
   s->sent++;
   insert_after(&s->waiting, s->waiting.last, r);
+}
+
+static double arrival_of(const scheduler *s, const request *r) {
+  return r->sent_us + s->engine->request_us;
+}
+
+/* A busy server lets a request lie for a while, and an idle one reads all that have come. */
+static double seen_at(const scheduler *s, const request *r) {
+  return arrival_of(s, r) + (arrival_of(s, r) > s->idle_us ? r->unread_us : 0);
 }
 
 /* Under a rate, the queue always ends with a request that is still to come. One that grows without
@@ -114,7 +123,8 @@ static bool admit(scheduler *s, request *r) {
   const gir_engine *e = s->engine;
   if (r->is_admitted)
     return true;
-  if (r->seen_us > s->planned_us || s->admitted >= (double)(e->server->most_sequences * e->lanes))
+  if (seen_at(s, r) > s->planned_us ||
+      s->admitted >= (double)(e->server->most_sequences * e->lanes))
     return false;
   hold(s, r, r->made, 1);
   double next_step_bytes = s->admitted * e->accepted_tokens * e->token_bytes;
@@ -191,21 +201,24 @@ static void add_prompts(gir_step_mix *mix, scheduler *s) {
   double decoded = e->server->pauses_decoding ? 0 : s->sequences * e->checked_tokens;
   double room = fmax((double)e->step_tokens - ceil(decoded / (double)e->lanes), 1), positions = 0;
   int64_t turn = 0;
-  s->waits_for_cache = false;
+  s->waits_for_cache = s->waits_for_step = false;
   for (request *r = s->waiting.first; r; r = r->next, turn++) {
     double *used = &s->lane_tokens[turn % e->lanes];
     *used = turn < e->lanes ? 0 : *used;
     double needed =
         prompt_of(s, r) - (r->is_admitted ? r->computed : (double)s->load->shared_tokens);
     double chunk = fmin(needed, room - *used);
-    if (chunk <= 0 || (e->server->keeps_prompts_whole && chunk<needed && * used> 0) || !admit(s, r))
+    bool is_cut = chunk < needed;
+    bool has_room = chunk > 0 && !(e->server->keeps_prompts_whole && is_cut && *used > 0);
+    s->waits_for_step = !has_room && seen_at(s, r) <= s->planned_us;
+    if (!has_room || !admit(s, r))
       break;
     positions += chunk * (r->computed + chunk / 2);
-    r->computed = chunk < needed ? r->computed + chunk : INFINITY;
+    r->computed = is_cut ? r->computed + chunk : INFINITY;
     *used += chunk;
     mix->prompt_tokens += chunk;
     mix->lane_tokens = fmax(mix->lane_tokens, *used);
-    mix->last_chunks += chunk == needed;
+    mix->last_chunks += !is_cut;
   }
   mix->position = mix->prompt_tokens > 0 ? positions / mix->prompt_tokens : 0;
 }
@@ -216,7 +229,7 @@ static double quiet_steps(const scheduler *s, const gir_step_mix *mix) {
   double steps = s->decoding.first->last_step - s->step;
   if (free_bytes(s, 1) < 0 && e->token_bytes > 0)
     steps = fmin(steps, free_bytes(s, 0) / (s->sequences * e->accepted_tokens * e->token_bytes));
-  double arrival_us = s->waiting.first ? s->waiting.first->seen_us : 0;
+  double arrival_us = s->waiting.first ? seen_at(s, s->waiting.first) : 0;
   if (arrival_us > s->planned_us && steps >= 2)
     steps = arrival_us > s->now_us
                 ? fmin(steps, (arrival_us - s->now_us) / e->time(e->timer, mix, 0))
@@ -249,6 +262,7 @@ static void run_steps(scheduler *s) {
   out->running_requests += steps * each_us * s->admitted;
   out->prompt_us += has_prompts ? each_us : 0;
   out->cache_wait_us += s->waits_for_cache ? steps * each_us : 0;
+  out->step_wait_us += s->waits_for_step ? each_us : 0;
   out->most_cache_bytes = fmax(out->most_cache_bytes, e->cache_bytes - fmax(free_bytes(s, 0), 0));
 }
 
@@ -257,7 +271,7 @@ static void advance(scheduler *s) {
   if (s->failed)
     return;
   if (s->admitted == 0)
-    s->planned_us = s->now_us = fmax(s->now_us, s->waiting.first->seen_us);
+    s->idle_us = s->planned_us = s->now_us = fmax(s->now_us, arrival_of(s, s->waiting.first));
   preempt(s);
   run_steps(s);
   for (request *r = s->waiting.first, *next; r && r->is_admitted; r = next) {
@@ -295,6 +309,8 @@ static void add_up(const scheduler *s) {
   for (size_t i = 0; i < GIR_COUNT_OF(open); i++)
     for (const request *r = open[i]->first; r; r = r->next)
       out->open_requests += fmax(s->now_us - r->sent_us, 0);
+  for (const request *r = s->waiting.first; r; r = r->next)
+    out->backlog += !r->is_admitted && seen_at(s, r) < s->planned_us;
   out->open_requests /= s->now_us;
   out->running_requests /= s->now_us;
   out->preemptions /= (double)s->ended;

@@ -50,6 +50,8 @@ typedef struct gir_batching {
   double running_requests;
   double prompt_us;     /* In steps with prompts. */
   double cache_wait_us; /* While a request waits for room in the cache. */
+  double step_wait_us;  /* While a prompt waits for room in a step. */
+  double backlog;       /* The requests that wait for either at the end. */
   double most_cache_bytes;
   double preemptions; /* For each request. */
 } gir_batching;

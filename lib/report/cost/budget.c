@@ -71,6 +71,11 @@ static bool keeps_limits(const checker *c) {
                "over budget%s: not even one request fits", c->place);
     return false;
   }
+  if (c->service && c->service->falls_behind && gir_has_budget(budget)) {
+    gir_report(c->diags, GIR_SEVERITY_ERROR, GIR_NOWHERE,
+               "over budget%s: requests come faster than they end", c->place);
+    return false;
+  }
   if (c->service) {
     keeps &=
         keeps_latency(c, "time to the first token", c->service->run.ttft.mean_us, budget->ttft_us);

@@ -1,7 +1,10 @@
 #include "report/cost/serving.h"
 
 #include <inttypes.h>
-#include <math.h>
+
+/* vLLM runs 256 sequences at once on smaller GPUs and A100s, which a load of this mean can reach.
+ */
+enum { MANY_SEQUENCES = 200 };
 
 static void add_degree(gir_buffer *out, const char *flag, int64_t degree) {
   if (flag && degree > 1)
@@ -28,10 +31,14 @@ void gir_print_server_command(gir_buffer *out, const gir_cost *cost) {
     add_degree(out, flags->ep, of[GIR_EP]);
   else
     add_flag(out, flags->ep, of[GIR_EP] > 1);
-  gir_buffer_format(out, " %s %" PRId64, flags->max_length,
-                    o->input_tokens +
-                        (int64_t)ceil((1 + o->output_spread) * (double)o->output_tokens));
-  gir_buffer_format(out, " %s %" PRId64, flags->step_tokens, o->step_tokens);
+  gir_buffer_format(out, " %s %" PRId64, flags->max_length, d->max_length);
+  gir_buffer_format(out, " %s %" PRId64, flags->step_tokens,
+                    o->step_tokens * (flags->step_counts_replicas ? lanes : 1));
+  add_flag(out, flags->chunks, o->input_tokens > o->step_tokens);
+  if (cost->serving->service.run.running_requests >
+      MANY_SEQUENCES * (double)(of[GIR_DP] * of[GIR_PP]))
+    add_degree(out, flags->sequences,
+               gir_min_i64(d->engine.server->most_sequences, o->step_tokens));
   gir_buffer_format(out, " %s %g", flags->memory_share, d->memory.share);
   add_flag(out, flags->fp8_cache, gir_text_is(gir_choice_name("kv-cache", o->kv_cache), "fp8"));
 }

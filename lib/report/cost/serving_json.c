@@ -30,6 +30,8 @@ static void write_figures(gir_json_writer *json, const gir_cost *cost, const gir
   gir_json_write_real(json, "preemptions_per_request", run->preemptions);
   gir_json_write_real(json, "prompt_share", run->prompt_us / run->time_us);
   gir_json_write_string(json, "limited_by", limits[s->limit]);
+  if (!s->users)
+    gir_json_write_bool(json, "keeps_up", !s->falls_behind);
   gir_json_write_integer(json, "kv_cache_bytes", s->cache_bytes);
   gir_json_write_integer(json, "max_users", s->max_users);
   if (gir_has_budget(&o->budget))

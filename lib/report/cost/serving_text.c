@@ -38,10 +38,11 @@ static void add_row(gir_text_table *table, const gir_cost *cost, const char *nam
     gir_text_table_format(table, "%.3g", gir_service_price(s, o->price));
   else
     gir_text_table_cell(table, "");
-  gir_text_table_cell(table, !gir_service_keeps_budget(s, &o->budget) ? "over budget"
-                             : s->limit == GIR_LIMITED_BY_CACHE       ? "the cache is full"
-                             : s->limit != GIR_LIMITED_BY_LOAD        ? "requests queue"
-                                                                      : "");
+  gir_text_table_cell(table, s->falls_behind                            ? "falls behind"
+                             : !gir_service_keeps_budget(s, &o->budget) ? "over budget"
+                             : s->limit == GIR_LIMITED_BY_CACHE         ? "the cache is full"
+                             : s->limit != GIR_LIMITED_BY_LOAD          ? "requests queue"
+                                                                        : "");
 }
 
 static void add_mesh_row(gir_text_table *table, const gir_cost *cost, const char *device,
@@ -93,6 +94,9 @@ static void print_verdict(gir_buffer *out, const gir_cost *cost) {
                           : " within the budget");
   gir_buffer_format(out, "Fits on %s, with a cache for %" PRId64 " %s%s.\n", cost->target.name,
                     s->max_users, who, plural(s->max_users));
+  if (s->falls_behind && !o->sweep.dim)
+    gir_buffer_string(out, "It falls behind: requests come faster than they end, so the queue and "
+                           "the latencies grow without end.\n");
 }
 
 void gir_report_serving_headline(gir_buffer *out, const gir_cost *cost) {
@@ -133,8 +137,7 @@ static void print_latencies(gir_buffer *out, const gir_batching *run) {
 static void print_load(gir_buffer *out, const gir_cost *cost) {
   static const char *const limits[] = {
       "the load; the server could take more", "the cache, for which requests wait",
-      "the sequences that the server runs at once",
-      "the GPUs: requests come faster than they end, so the queue grows without end"};
+      "the sequences that the server runs at once", "the GPUs, whose steps are full"};
   const gir_options *o = &cost->scenario.options;
   const gir_service *s = &cost->serving->service;
   const gir_batching *run = &s->run;
@@ -146,7 +149,8 @@ static void print_load(gir_buffer *out, const gir_cost *cost) {
   if (o->price > 0)
     gir_buffer_format(out, "Price           $%.3g for a million output tokens\n",
                       gir_service_price(s, o->price));
-  gir_buffer_format(out, "Limited by      %s\n", limits[s->limit]);
+  if (gir_service_fits(s))
+    gir_buffer_format(out, "Limited by      %s\n", limits[s->limit]);
   gir_buffer_format(
       out, "Requests        %.1f running and %.1f waiting", run->running_requests,
       run->open_requests > run->running_requests ? run->open_requests - run->running_requests : 0);

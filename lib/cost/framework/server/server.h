@@ -32,8 +32,11 @@ typedef struct gir_server_flags {
   const char *program, *tp, *pp, *dp, *ep, *memory_share, *step_tokens, *max_length;
   const char *dp_attention; /* Given beside dp, if the replicas share their experts. */
   const char *fp8_cache;
+  const char *chunks;    /* Without it, a prompt that no step holds is refused. */
+  const char *sequences; /* Needed where its default may be below `most_sequences`. */
   bool ep_takes_size;
-  bool tp_counts_replicas; /* Under dp_attention, its tp is all the devices. */
+  bool tp_counts_replicas;   /* Under dp_attention, its tp is all the devices. */
+  bool step_counts_replicas; /* And its step's tokens are those of all. */
 } gir_server_flags;
 
 struct gir_server {

@@ -13,8 +13,8 @@ static const gir_server server = {
     .offline = {{300, 5, 1, 30}},
     .flags = {"python -m sglang.launch_server --model-path", "--tp-size", "--pp-size", "--dp-size",
               "--ep-size", "--mem-fraction-static", "--chunked-prefill-size", "--context-length",
-              "--enable-dp-attention", "--kv-cache-dtype fp8_e4m3", .ep_takes_size = true,
-              .tp_counts_replicas = true},
+              "--enable-dp-attention --moe-a2a-backend deepep", "--kv-cache-dtype fp8_e4m3",
+              .ep_takes_size = true, .tp_counts_replicas = true, .step_counts_replicas = true},
 };
 
 const gir_framework gir_framework_sglang = {"sglang", "SGLang", GIR_SERVER_KERNELS,

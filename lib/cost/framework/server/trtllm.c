@@ -14,8 +14,8 @@ static const gir_server server = {
     .offline = {{640, 21, 2.5, 30}},
     .flags = {"trtllm-serve", "--tp_size", "--pp_size", NULL, "--ep_size",
               "--kv_cache_free_gpu_memory_fraction", "--max_num_tokens", "--max_seq_len",
-              "--enable_attention_dp", "--kv_cache_dtype fp8", .ep_takes_size = true,
-              .tp_counts_replicas = true},
+              "--enable_attention_dp", "--kv_cache_dtype fp8", "--enable_chunked_prefill",
+              .ep_takes_size = true, .tp_counts_replicas = true},
 };
 
 const gir_framework gir_framework_trtllm = {"trtllm", "TensorRT-LLM", GIR_SERVER_KERNELS,

@@ -12,7 +12,8 @@ static const gir_server server = {
     .offline_on_amd = &on_amd,
     .flags = {"vllm serve", "--tensor-parallel-size", "--pipeline-parallel-size",
               "--data-parallel-size", "--enable-expert-parallel", "--gpu-memory-utilization",
-              "--max-num-batched-tokens", "--max-model-len", .fp8_cache = "--kv-cache-dtype fp8"},
+              "--max-num-batched-tokens", "--max-model-len", .fp8_cache = "--kv-cache-dtype fp8",
+              .sequences = "--max-num-seqs"},
 };
 
 const gir_framework gir_framework_vllm = {"vllm", "vLLM", GIR_SERVER_KERNELS,
