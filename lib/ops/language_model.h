@@ -21,7 +21,8 @@
 
 /* Keys of a graph's metadata. */
 #define GIR_META_MODEL_TYPE "model_type"
-#define GIR_META_GENERATES "generates" /* Present if its logits predict the next token. */
+#define GIR_META_WIDENS_LOGITS "widens_logits" /* Present if its loss does, as a causal one's. */
+#define GIR_META_GENERATES "generates"         /* Present if its logits predict the next token. */
 #define GIR_META_MAX_POSITIONS "max_positions"
 /* How its checkpoint is quantized: a name for its encodings (ops/encoding.h) or, without those, a
  * value of --weights. */

@@ -380,7 +380,10 @@ class Ops(unittest.TestCase):
         untested = {op for op in listed if not re.search(f"= {op} ", text)}
         self.assertEqual(
             {op for op in untested if not re.match("all_|.*(_grad|dispatch|combine)", op)},
-            {"reduce_scatter", "send", "piece", "zero_repeats", "opaque"},
+            {"reduce_scatter", "send", "piece", "zero_repeats", "opaque"}
+            # No opset has these, and gopt says so.
+            | {"causal_conv", "delta_rule", "selective_scan"}
+            | {"pick_keys", "sparse_attention", "recall"},
         )
 
 

@@ -235,6 +235,8 @@ void gir_build_language_model(gir_tower *t) {
     gir_module_output(t, GIR_LOGITS, gir_predict_next_words(t, x));
     break;
   case MASKED_LM:
+    if (gir_flag(t, "widens_logits"))
+      gir_model_note(t->model, GIR_META_WIDENS_LOGITS, "true");
     gir_module_output(t, GIR_LOGITS, predict_masked_words(t, x));
     break;
   case PRETRAINING:

@@ -37,7 +37,8 @@ static gir_value mean_loss(gir_rewriter *rw, gir_value logits, const char *label
   int64_t dim = axis + 1 == shape.rank ? -1 : (int64_t)axis;
   /* A language model widens its logits. Otherwise only autocast does, and after the softmax. */
   gir_value logs = gir_rewriter_value(rw, logits);
-  if (gir_graph_metadata(rw->old, GIR_META_GENERATES))
+  if (gir_graph_metadata(rw->old, GIR_META_GENERATES) ||
+      gir_graph_metadata(rw->old, GIR_META_WIDENS_LOGITS))
     logs = gir_cast(b, logs, GIR_F32);
   if (!gir_op_is(gir_value_producer(rw->old, logits), &gir_op_log_softmax))
     logs = gir_emit(b, &gir_op_log_softmax, GIR_VALUES(logs), GIR_ATTRS(gir_attr_dim("dim", dim)));

@@ -149,7 +149,7 @@ const gir_family gir_encoder_families[] = {
      "global_attn_every_n_layers=3 local_attention=128 fuses_gate:true mlp_bias=false "
      "hidden_act<hidden_activation hidden_activation=gelu activation_dropout<mlp_dropout "
      "mlp_dropout=0 tie_word_embeddings=true head_bias<decoder_bias decoder_bias=true "
-     "lacks_own_head_bias:true transforms_for_heads:true classifier_pooling=cls "
+     "lacks_own_head_bias:true transforms_for_heads:true widens_logits:true classifier_pooling=cls "
      "head_activation<classifier_activation classifier_activation=gelu "
      "lacks_transform_bias<!classifier_bias classifier_bias=false",
      "embed_tokens=embeddings.tok_embeddings embedding_norm=embeddings.norm qkv_proj=Wqkv "

@@ -61,9 +61,11 @@ static void prepare_band(gir_tower *t) {
     return;
   for (const gir_layer *earlier = t->layers; earlier < t->layer; earlier++)
     t->layer->mask = earlier->mask != GIR_NO_VALUE ? earlier->mask : t->layer->mask;
-  if (t->layer->mask == GIR_NO_VALUE)
-    t->layer->mask = gir_binary(b, &gir_op_le, gir_unary(b, &gir_op_abs, gir_key_distances(t)),
-                                gir_scalar_dim(b, GIR_I64, gir_count(t, "sliding_window")));
+  if (t->layer->mask != GIR_NO_VALUE)
+    return;
+  gir_value is_near = gir_binary(b, &gir_op_le, gir_unary(b, &gir_op_abs, gir_key_distances(t)),
+                                 gir_scalar_dim(b, GIR_I64, gir_count(t, "sliding_window")));
+  t->layer->mask = gir_expand(b, is_near, GIR_DIMS(t->batch, 1, t->seq, t->seq));
 }
 
 const gir_part gir_part_band_attention = {gir_build_attention, prepare_band};
