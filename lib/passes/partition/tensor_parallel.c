@@ -312,6 +312,21 @@ static void close_experts(const search *s, bool is_closed) {
       gir_plan_of(s->plan, op)->refusals = is_closed ? UINT_MAX : 0;
 }
 
+/* A cache that the heads share stays whole. Split by its sequences, all of it would be gathered for
+ * them in each step, in place of the new tokens. */
+static void close_caches(gir_axis_plan *plan) {
+  const gir_graph *graph = plan->graph;
+  for (size_t i = 0; i < graph->inputs.count; i++) {
+    const gir_input *input = &graph->inputs.items[i];
+    const gir_value_plan *planned = &plan->values[input->value];
+    if (input->role != GIR_ROLE_STATE || gir_value_type(graph, input->value)->rank < 2)
+      continue;
+    for (uint32_t k = planned->first_link; k < planned[1].first_link; k++)
+      if (plan->links[k].op != GIR_TWIN_LINK)
+        plan->ops[plan->links[k].op].refusals = UINT_MAX;
+  }
+}
+
 /* For a mixture that no block's tokens have reached. */
 static bool split_expert_rows(const search *s) {
   bool found = false;
@@ -343,6 +358,7 @@ static bool split_layers(search *s, bool splits_sequence) {
   }
   found |= s->layers != GIR_EXPERT_LAYERS && split_tables(s);
   close_experts(s, false);
+  close_caches(s->plan);
   GIR_FOR_EACH_OP (op, plan->graph)
     if (splits_sequence && is_layer(s, op) && gives_partial(plan, op))
       split_tokens(s, op);
