@@ -111,6 +111,19 @@ class Laws(Case):
         # Two norms, four products, a rotation, attention and an activation.
         self.assertTrue(32 * 9 <= fused["kernels"] < eager["kernels"] / 3)
 
+    def test_rounds_of_sinkhorn_are_one_kernel(self):
+        flags = "--framework vllm --step decode --dim batch=1,seq=512"
+        few, many = (
+            cost(
+                flags,
+                config(
+                    "experts", model_type="deepseek_v4", num_key_value_heads=1, hc_sinkhorn_iters=n
+                ),
+            )["total"]["kernels"]
+            for n in (2, 20)
+        )
+        self.assertEqual(many, few)
+
 
 class Cache(Case):
     def test_the_share_of_memory_sets_the_users(self):
@@ -128,6 +141,15 @@ class Cache(Case):
         for name, request_bytes in ("window", 512 * 2 * 4 * 128), ("latent", 4000 * 576):
             s = serve("--users 1", config(name), (3000, 1000))
             self.assert_near(s["max_users"], s["kv_cache_bytes"] / (4 * 2 * request_bytes), 0.01)
+
+    def test_a_latent_cache_is_not_gathered_when_tokens_are_exchanged(self):
+        flags = "--framework vllm --step decode --mesh dp=2,tp=4,ep=8 --dim batch=64,seq="
+        short, long = (cost(f"{flags}{n}", config("latent"))["total"] for n in (100, 10000))
+        self.assert_near(long["comm_us"], short["comm_us"], 1e-6)
+        copied, exchanged = (
+            serve(f"--users 8 --mesh dp=2,tp=4,ep={ep}", config("latent")) for ep in (4, 8)
+        )
+        self.assert_near(exchanged["max_users"], copied["max_users"], 0.05)
 
     def test_an_indexer_spares_the_reading_of_a_long_cache(self):
         dense, indexed = (

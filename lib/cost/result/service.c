@@ -5,6 +5,8 @@
 
 /* Published benchmarks send from a few to some tens for each user. */
 enum { REQUESTS_OF_USER = 20, REQUESTS_AT_RATE = 2000 };
+/* Past so many, a run under a rate takes fewer for each running request, to stay quick. */
+enum { MANY_REQUESTS = 10000, FEWEST_REQUESTS_OF_USER = 3 };
 /* A limit that holds for less of the time than this is not what bounds the load. */
 #define NOTABLE_SHARE 0.1
 
@@ -66,7 +68,9 @@ static bool simulate(gir_batching *run, gir_deployment *d, const gir_engine *eng
 static bool simulate_until_steady(gir_batching *run, gir_deployment *d, const gir_engine *engine,
                                   gir_load *load) {
   while (simulate(run, d, engine, load)) {
-    int64_t enough = (int64_t)(REQUESTS_OF_USER * run->running_requests);
+    int64_t running = (int64_t)run->running_requests;
+    int64_t enough = gir_max_i64(gir_min_i64(REQUESTS_OF_USER * running, MANY_REQUESTS),
+                                 FEWEST_REQUESTS_OF_USER * running);
     if (load->users || d->requests || load->requests >= enough)
       return true;
     load->requests = enough + enough / 2;

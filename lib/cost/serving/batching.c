@@ -19,6 +19,7 @@ typedef struct list {
   request *first, *last;
 } list;
 
+enum { REMEMBERED_STEPS = 4096 };
 enum { TTFT, TPOT, WHOLE, LATENCY_COUNT };
 
 typedef struct scheduler {
@@ -29,6 +30,7 @@ typedef struct scheduler {
   list waiting;  /* By arrival. Those that are admitted come first. */
   list decoding; /* By their last step. */
   list spare;
+  request **latest; /* By their last step, as a hash: the places of those that came last. */
   double now_us, last_sent_us;
   double idle_us;                        /* When it last had nothing to do. */
   double decode_us;                      /* The latest step without prompts. */
@@ -139,10 +141,16 @@ static bool admit(scheduler *s, request *r) {
   return r->is_admitted;
 }
 
+static request **latest_like(const scheduler *s, const request *r) {
+  return &s->latest[(int64_t)r->last_step % REMEMBERED_STEPS];
+}
+
 /* Takes it out of the decoding ones and the cache, and gives how many tokens it has. */
 static double stop(scheduler *s, request *r) {
   double made = r->made + (s->step - r->first_step) * s->engine->accepted_tokens;
   take(&s->decoding, r);
+  if (*latest_like(s, r) == r)
+    *latest_like(s, r) = NULL;
   s->sequences--;
   s->context -= (double)s->load->input_tokens + made;
   hold(s, r, made, -1);
@@ -187,10 +195,12 @@ static void start_decoding(scheduler *s, request *r) {
   s->out->tokens++;
   r->first_step = s->step;
   r->last_step = s->step + ceil(fmax(r->outputs - r->made, 0) / s->engine->accepted_tokens);
-  request *place = s->decoding.last;
+  request *place = *latest_like(s, r);
+  if (!place || place->last_step != r->last_step)
+    place = s->decoding.last;
   while (place && place->last_step > r->last_step)
     place = place->previous;
-  insert_after(&s->decoding, place, r);
+  insert_after(&s->decoding, place, *latest_like(s, r) = r);
   s->sequences++;
   s->context += prompt_of(s, r);
 }
@@ -320,6 +330,7 @@ bool gir_simulate_batching(gir_batching *out, const gir_engine *engine, const gi
   *out = (gir_batching){0};
   scheduler s = {engine, load, out};
   s.failed = !(s.lane_tokens = GIR_ARENA_NEW(&s.arena, double, (size_t)engine->lanes));
+  s.failed |= !(s.latest = GIR_ARENA_NEW(&s.arena, request *, REMEMBERED_STEPS));
   for (size_t i = 0; i < LATENCY_COUNT; i++)
     s.failed |= !(s.latencies[i] = GIR_ARENA_NEW(&s.arena, double, (size_t)load->requests));
   for (int64_t i = 0; i < load->users; i++)

@@ -5,6 +5,8 @@
 
 /* Latent attention has a second product between the two that read the layer's input. */
 enum { REMEMBERED_PRODUCTS = 2 };
+/* One thread sums so many itself, as in the Sinkhorn rounds that mix residual streams. */
+enum { FEW_TERMS = 8 };
 
 /* The ops since the last call of a library. */
 typedef struct run {
@@ -36,10 +38,12 @@ static bool only_moves(const gir_op *op) {
          op->def->alias || gir_op_is(op, &gir_op_cast);
 }
 
-static bool normalises(const gir_op *op) {
+static bool normalises(const gir_graph *graph, const gir_op *op) {
   gir_kernel_kind kind = op->def->kernel;
-  return kind == GIR_KERNEL_REDUCTION || kind == GIR_KERNEL_LAYER_NORM ||
-         kind == GIR_KERNEL_RMS_NORM;
+  if (kind == GIR_KERNEL_REDUCTION)
+    return gir_type_elements(gir_op_operand_type(graph, op, 0)) / FEW_TERMS >
+           gir_type_elements(gir_op_result_type(graph, op, 0));
+  return kind == GIR_KERNEL_LAYER_NORM || kind == GIR_KERNEL_RMS_NORM;
 }
 
 static void add_access(fuser *f, gir_value value, int64_t bytes, bool writes) {
@@ -98,7 +102,7 @@ static void join_run(fuser *f, const gir_op *op) {
   size_t index = gir_op_index(f->graph, op);
   f->run.first = f->run.last ? f->run.first : index;
   f->run.last = index + 1;
-  f->run.norms += normalises(op);
+  f->run.norms += normalises(f->graph, op);
   f->run.computes |= !only_moves(op);
   if (f->run.is_of_experts && op->def->kernel == GIR_KERNEL_REDUCTION)
     end_run(f, NULL);
