@@ -248,6 +248,13 @@ class Commands(Case):
             command = serve("--users 1", model, tokens)["command"]
             self.assertIn(f"--max-model-len {length} ", command)
 
+    def test_the_share_gives_the_cache_that_a_limit_on_memory_left(self):
+        for server in SERVERS:
+            limited = serve(f"--users 1 --framework {server} --memory 40GiB")
+            share = limited["command"].split()[-1]
+            whole = serve(f"--users 1 --framework {server} --memory-share {share}")
+            self.assert_near(whole["kv_cache_bytes"], limited["kv_cache_bytes"], 0.01)
+
     def test_tensorrt_llm_is_told_to_cut_long_prompts(self):
         for prompt in 8192, 8193:
             command = serve("--users 1 --framework trtllm", config("window"), (prompt, 9))[

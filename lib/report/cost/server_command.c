@@ -16,6 +16,14 @@ static void add_flag(gir_buffer *out, const char *flag, bool is_wanted) {
     gir_buffer_format(out, " %s", flag);
 }
 
+/* Under --memory the cost's share is of that, and the server's is of the whole GPU. */
+static double memory_share(const gir_cost *cost, const gir_deployment *d) {
+  const gir_server_memory *m = &d->memory;
+  double model = m->weights + m->activations + m->context;
+  double gpu = (double)gir_gpu_memory_bytes(cost->target.model);
+  return d->engine.server->shares_free_memory ? m->cache / (gpu - model) : (m->cache + model) / gpu;
+}
+
 void gir_print_server_command(gir_buffer *out, const gir_cost *cost) {
   const gir_options *o = &cost->scenario.options;
   const gir_deployment *d = cost->serving->deployment;
@@ -39,6 +47,6 @@ void gir_print_server_command(gir_buffer *out, const gir_cost *cost) {
       MANY_SEQUENCES * (double)(of[GIR_DP] * of[GIR_PP]))
     add_degree(out, flags->sequences,
                gir_min_i64(d->engine.server->most_sequences, o->step_tokens));
-  gir_buffer_format(out, " %s %g", flags->memory_share, d->memory.share);
+  gir_buffer_format(out, " %s %.3g", flags->memory_share, memory_share(cost, d));
   add_flag(out, flags->fp8_cache, gir_text_is(gir_choice_name("kv-cache", o->kv_cache), "fp8"));
 }
