@@ -183,7 +183,7 @@ class Features(pt2_peer.Case):
             h = h * h.sigmoid()
             return nn.functional.dropout((h @ h.mT).softmax(-1), 0.0) @ h
 
-        module = module_of(forward, layer=nn.Linear(6, 6))
+        module = module_of(forward, layer=nn.Linear(6, 8))  # SDPA fuses no heads of width 6.
         path = next(self.forms(module))
         step = harness.cost(path, *harness.BARE_STEP, dims={"batch": 50})
         self.assertEqual(step["total"]["saved_bytes"], pt2_peer.saved_bytes(module, rows(50)))
