@@ -58,6 +58,7 @@ typedef struct gir_kernel {
   double cold_bytes; /* Those of them that earlier kernels have pushed out of L2. */
   /* No measurement is of a kernel like it, so it gets a wider error range than its family. */
   bool is_unlike_measurements;
+  gir_library library;
   const char *op_name; /* May be NULL. Only a calibration asks. */
   union {
     gir_collective_shape collective;
@@ -73,7 +74,6 @@ typedef struct gir_kernel {
     gir_exchange_shape exchange;
     gir_short_conv_shape short_conv;
   };
-  gir_library library;
 } gir_kernel;
 
 #endif

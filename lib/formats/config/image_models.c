@@ -47,9 +47,10 @@ static void classify_image(gir_tower *t) {
     return;
   gir_value parts[2];
   size_t count = 0;
-  if (!gir_word_is(t, "classifies", "patches"))
+  bool takes_patches = gir_word_is(t, "classifies", "patches");
+  if (!takes_patches)
     parts[count++] = gir_pick(b, v->last, 1, 0);
-  if (!gir_word_is(t, "classifies", "class"))
+  if (takes_patches || !gir_word_is(t, "classifies", "class"))
     parts[count++] =
         gir_reduce(b, &gir_op_reduce_mean, gir_patch_tokens(v, v->last), GIR_DIMS(1), false);
   gir_value x = count > 1 ? gir_concat(b, (gir_values){parts, count}, -1) : parts[0];

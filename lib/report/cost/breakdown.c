@@ -47,7 +47,7 @@ static bool add_tasks(gir_breakdown *b, const gir_routine *program, size_t side)
       break;
     b->has_scopes |= *task->scope;
     sums->ops += count;
-    sums->kernels += gir_task_kernels(task) * count;
+    sums->kernels += (gir_wide)gir_task_kernels(task) * count;
     sums->flops += gir_wide_times(task->flops, count);
     sums->bytes_moved += gir_wide_times(task->bytes_moved, count);
     sums->time_us += (double)count * gir_task_exposed_us(task);

@@ -29,7 +29,7 @@ double gir_score_scale(gir_tower *t, int64_t head_dim);
 gir_value gir_attend(gir_tower *t, gir_heads heads, double scale, gir_attr extra);
 
 /* The two halves of gir_part_attention, for the parts that change only one. */
-gir_value gir_build_attention(gir_tower *t, gir_value x);
+gir_value gir_build_attention(gir_tower *t, gir_value input);
 void gir_prepare_attention(gir_tower *t);
 
 #endif

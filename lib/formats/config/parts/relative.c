@@ -50,7 +50,7 @@ static int64_t t5_bucket(gir_tower *t, int64_t distance) {
     return first + distance;
   double range = log(gir_number(t, "relative_attention_max_distance") / (double)exact);
   float steps = logf((float)distance / (float)exact) / (float)range * (float)(count - exact);
-  return first + (int64_t)fmax(fmin((double)exact + trunc(steps), (double)count - 1), 0);
+  return first + (int64_t)fmax(fmin((double)exact + truncf(steps), (double)count - 1), 0);
 }
 
 gir_value gir_relative_bias(gir_tower *t) {
