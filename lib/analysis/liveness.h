@@ -4,10 +4,6 @@
 
 #include "analysis/layout.h"
 
-static inline bool gir_storage_is_alive(const gir_storage *storage, size_t op_index) {
-  return storage->first <= op_index && op_index <= storage->last;
-}
-
 typedef struct gir_peak {
   gir_int128 bytes; /* Inputs and weights included. */
   size_t op_index;  /* The first op that reaches it; 0 in a graph without ops. */

@@ -10,6 +10,10 @@
  * compute, such as a product of empty matrices, stays that. */
 typedef void gir_describer(gir_kernel *kernel, const gir_layout *layout, const gir_op *op);
 
+static inline double gir_last_extent(const gir_type *type) {
+  return (double)type->dims[type->rank - 1];
+}
+
 /* In streams.c. */
 gir_describer gir_describe_map, gir_describe_copies, gir_describe_random, gir_describe_reduction,
     gir_describe_scan, gir_describe_sort, gir_describe_gather, gir_describe_scatter,

@@ -12,8 +12,6 @@ static double pixels_of(const gir_type *type) {
   return type->rank > GIR_LEADING_AXES ? gir_volume(gir_dims_from(type, GIR_LEADING_AXES)) : 1;
 }
 
-static double last_extent(const gir_type *type) { return (double)type->dims[type->rank - 1]; }
-
 static void describe_filter(gir_conv_shape *s, const gir_op *op, gir_dims filter) {
   s->width = (double)filter.items[filter.count - 1];
   s->height = gir_volume(filter) / s->width;
@@ -61,13 +59,13 @@ void gir_describe_conv(gir_kernel *kernel, const gir_layout *layout, const gir_o
   s.inputs = (double)weight->dims[1];
   s.outputs = (double)weight->dims[0] / s.groups;
   s.input_pixels = pixels_of(x);
-  s.columns = last_extent(y);
+  s.columns = gir_last_extent(y);
   s.rows = pixels_of(y) / s.columns;
   describe_filter(&s, op, gir_dims_from(weight, GIR_LEADING_AXES));
   bool is_float = gir_dtype_is_float(kernel->dtype), is_depthwise = s.groups > 1 && s.inputs == 1;
   kernel->family = is_depthwise ? GIR_FAMILY_DEPTHWISE : GIR_FAMILY_CONV;
   kernel->conv = s;
-  if (!is_depthwise || is_cudnn_depthwise(&s, kernel->dtype, last_extent(x)))
+  if (!is_depthwise || is_cudnn_depthwise(&s, kernel->dtype, gir_last_extent(x)))
     kernel->library = GIR_LIBRARY_CUDNN;
   kernel->is_unlike_measurements =
       weight->rank != GIR_LEADING_AXES + 2 || s.is_dilated || kernel->dtype == GIR_F64 || !is_float;

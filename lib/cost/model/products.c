@@ -37,14 +37,12 @@ static double matrix_count(const gir_layout *layout, gir_value value) {
   return count;
 }
 
-static double last_extent(const gir_type *type) { return (double)type->dims[type->rank - 1]; }
-
 static gir_product plain_product(const gir_layout *layout, const gir_op *op) {
   const gir_type *a = gir_op_operand_type(layout->graph, op, 0);
   const gir_type *b = gir_op_operand_type(layout->graph, op, 1);
   gir_product p = {.m = a->rank > 1 ? (double)a->dims[a->rank - 2] : 1,
-                   .n = b->rank > 1 ? last_extent(b) : 1,
-                   .k = last_extent(a)};
+                   .n = b->rank > 1 ? gir_last_extent(b) : 1,
+                   .k = gir_last_extent(a)};
   p.batch = gir_volume(gir_type_dims(gir_op_result_type(layout->graph, op, 0))) / (p.m * p.n);
   if (matrix_count(layout, op->operands[1]) == 1) { /* As in a linear layer. */
     p.m *= p.batch;
@@ -56,15 +54,17 @@ static gir_product plain_product(const gir_layout *layout, const gir_op *op) {
 /* With rows spread evenly over `count` weights. */
 static gir_product product_with_weights(const gir_graph *graph, const gir_op *op, double count) {
   const gir_type *x = gir_op_operand_type(graph, op, 0);
-  double k = last_extent(x), rows = gir_volume(gir_type_dims(x)) / k;
-  return (gir_product){count, ceil(rows / count), last_extent(gir_op_result_type(graph, op, 0)), k};
+  double k = gir_last_extent(x), rows = gir_volume(gir_type_dims(x)) / k;
+  return (gir_product){count, ceil(rows / count), gir_last_extent(gir_op_result_type(graph, op, 0)),
+                       k};
 }
 
 static gir_product gradient_of_weights(const gir_graph *graph, const gir_op *op) {
   const gir_type *weights = gir_op_result_type(graph, op, 0);
   double rows = (double)gir_op_operand_type(graph, op, 0)->dims[0];
   double count = fmin((double)weights->dims[0], rows);
-  return (gir_product){count, (double)weights->dims[1], last_extent(weights), ceil(rows / count)};
+  return (gir_product){count, (double)weights->dims[1], gir_last_extent(weights),
+                       ceil(rows / count)};
 }
 
 static gir_matmul_shape product_of(const gir_layout *layout, const gir_op *op) {

@@ -6,10 +6,6 @@
 
 typedef gir_chunk_pass pass;
 
-static const gir_layer *layer_at(const pass *p, size_t index) {
-  return &p->stage->terms->profile->layers[index];
-}
-
 static bool is_pipelined(const gir_stage *stage) { return stage->terms->cuts->stages > 1; }
 
 static gir_collective_shape along(const gir_stage *stage, gir_parallel_axis axis,
@@ -73,9 +69,9 @@ static void hand_over(const pass *p, const gir_crossing *c, bool is_entering) {
 
 static void hand_over_tensors(const pass *p, bool is_entering) {
   size_t first = p->layers.first;
-  for (size_t i = 0; first > 0 && i < layer_at(p, first - 1)->crossings.count; i++)
-    hand_over(p, &layer_at(p, first - 1)->crossings.items[i], is_entering);
-  const gir_layer *last = layer_at(p, p->layers.end - 1);
+  for (size_t i = 0; first > 0 && i < gir_layer_at(p, first - 1)->crossings.count; i++)
+    hand_over(p, &gir_layer_at(p, first - 1)->crossings.items[i], is_entering);
+  const gir_layer *last = gir_layer_at(p, p->layers.end - 1);
   for (size_t i = 0; i < last->crossings.count; i++) {
     const gir_crossing *c = &last->crossings.items[i];
     if (c->maker >= first && c->freer >= first) /* Else it has crossed the first cut too. */
@@ -93,16 +89,16 @@ void gir_emit_forward(const gir_stage *stage, size_t chunk, gir_turn turn) {
   pass p = begin_pass(stage, chunk, turn, GIR_PHASE_FORWARD);
   size_t first = p.layers.first, end = p.layers.end;
   for (size_t layer = first; layer < end; layer++)
-    for (size_t i = 0; i < layer_at(&p, layer)->inputs.count; i++)
-      gir_emit_allocate(stage->e, layer_at(&p, layer)->inputs.items[i]);
+    for (size_t i = 0; i < gir_layer_at(&p, layer)->inputs.count; i++)
+      gir_emit_allocate(stage->e, gir_layer_at(&p, layer)->inputs.items[i]);
   gir_replicas_begin(&p);
   hand_over_tensors(&p, true);
   if (first > 0)
-    receive(&p, GIR_TO_NEXT, layer_at(&p, first - 1)->sent_bytes);
+    receive(&p, GIR_TO_NEXT, gir_layer_at(&p, first - 1)->sent_bytes);
   for (size_t layer = first; layer < end; layer++)
     gir_replicas_run_layer(&p, layer);
   if (end < stage->terms->profile->layering.count)
-    send(&p, GIR_TO_NEXT, layer_at(&p, end - 1)->sent_bytes);
+    send(&p, GIR_TO_NEXT, gir_layer_at(&p, end - 1)->sent_bytes);
   hand_over_tensors(&p, false);
 }
 
@@ -122,19 +118,19 @@ void gir_emit_backward(const gir_stage *stage, size_t chunk, gir_turn turn) {
   gir_replicas_begin(&p);
   hand_over_tensors(&p, true);
   if (end < stage->terms->profile->layering.count)
-    receive(&p, GIR_TO_PREVIOUS, layer_at(&p, end - 1)->sent_bytes);
+    receive(&p, GIR_TO_PREVIOUS, gir_layer_at(&p, end - 1)->sent_bytes);
   for (size_t layer = end; layer-- > first;)
     gir_replicas_run_layer(&p, layer);
   if (first > 0)
-    send(&p, GIR_TO_PREVIOUS, layer_at(&p, first - 1)->sent_bytes);
+    send(&p, GIR_TO_PREVIOUS, gir_layer_at(&p, first - 1)->sent_bytes);
   hand_over_tensors(&p, false);
   gir_replicas_end(&p);
   if (waits_after_backward(stage, turn))
     gir_emit_sync(stage, stage->scenario->framework->loss_pause_us);
   /* The program still holds the last micro-batch and its loss while the optimizer steps. */
   for (size_t layer = first; !turn.is_last && layer < end; layer++) {
-    free_all(&p, &layer_at(&p, layer)->inputs);
-    free_all(&p, &layer_at(&p, layer)->outputs);
+    free_all(&p, &gir_layer_at(&p, layer)->inputs);
+    free_all(&p, &gir_layer_at(&p, layer)->outputs);
   }
 }
 
@@ -163,7 +159,7 @@ void gir_emit_step_end(const gir_stage *stage) {
   }
   double partial_bytes = 0;
   GIR_FOR_EACH_LAYER_OF_STAGE (layer, chunk, stage->terms->cuts, stage->index)
-    partial_bytes += layer_at(&p, layer)->partial_bytes;
+    partial_bytes += gir_layer_at(&p, layer)->partial_bytes;
   gir_communicate(stage, along(stage, GIR_TP, GIR_ALL_REDUCE, partial_bytes), p.phase,
                   GIR_PART_TENSOR_PARALLEL, GIR_MAIN_STREAM);
   sum_tied_gradients(stage);

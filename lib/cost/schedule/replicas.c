@@ -9,10 +9,6 @@ enum { BUCKET_BYTES = 25 << 20 };
 
 typedef gir_chunk_pass pass;
 
-static const gir_layer *layer_at(const pass *p, size_t index) {
-  return &p->stage->terms->profile->layers[index];
-}
-
 static bool is_pipelined(const gir_stage *stage) { return stage->terms->cuts->stages > 1; }
 
 const gir_task *gir_collective_task(const gir_stage *stage, gir_collective_shape shape,
@@ -170,7 +166,7 @@ static void scatter_gradients(pass *p, const gir_layer_traffic *t,
 static void accumulate_gradients(pass *p, size_t layer) {
   const gir_replication *r = p->stage->replication;
   const gir_layer_traffic *t = &p->stage->traffic[layer];
-  const gir_allocs *gradients = &layer_at(p, layer)->gradients;
+  const gir_allocs *gradients = &gir_layer_at(p, layer)->gradients;
   if (!p->turn.is_first) {
     gir_wide bytes = 0;
     for (size_t i = 0; i < gradients->count; i++)
@@ -210,7 +206,7 @@ void gir_replicas_begin(pass *p) {
 
 void gir_replicas_run_layer(pass *p, size_t layer) {
   const gir_layer_traffic *t = &p->stage->traffic[layer];
-  const gir_layer *own = layer_at(p, layer);
+  const gir_layer *own = gir_layer_at(p, layer);
   size_t next = p->phase == GIR_PHASE_FORWARD ? layer + 1 : layer - 1;
   /* The last layer's routine begins with the root's loss, at whose peak one layer is gathered. */
   bool has_loss = p->phase == GIR_PHASE_BACKWARD && p->stage->root && layer + 1 == p->layers.end;

@@ -16,6 +16,10 @@ typedef struct gir_chunk_pass {
   bool allocates_late; /* The buffer of a gather is left for the caller to allocate. */
 } gir_chunk_pass;
 
+static inline const gir_layer *gir_layer_at(const gir_chunk_pass *p, size_t index) {
+  return &p->stage->terms->profile->layers[index];
+}
+
 /* Nothing hides it unless it runs beside the kernels. */
 const gir_task *gir_collective_task(const gir_stage *stage, gir_collective_shape shape,
                                     gir_phase phase, gir_step_part part, bool is_beside);

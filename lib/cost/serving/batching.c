@@ -2,6 +2,8 @@
  * of the one in their middle. The work thus grows with the requests, and not with their tokens. */
 #include "cost/serving/batching.h"
 
+#include "support/quantile.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -296,15 +298,11 @@ static void advance(scheduler *s) {
   }
 }
 
-static int compare_times(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static gir_latency summarise(double *times_us, size_t count) {
   double sum_us = 0;
   for (size_t i = 0; i < count; i++)
     sum_us += times_us[i];
-  qsort(times_us, count, sizeof *times_us, compare_times);
+  gir_sort_doubles(times_us, count);
   return (gir_latency){sum_us / (double)count, times_us[(size_t)ceil(0.99 * (double)count) - 1]};
 }
 

@@ -2,6 +2,7 @@
 
 #include "analysis/stored.h"
 #include "cost/devices/collectives.h"
+#include "cost/model/describe.h"
 #include "cost/model/model.h"
 #include "cost/model/precision.h"
 #include "cost/model/served.h"
@@ -17,8 +18,6 @@ enum { LEAST_LATENT = 384 };
 enum { NVFP4_BLOCK = 16, MX_BLOCK = 32 };
 /* Up to this many tokens on a GPU, DeepEP's kernels for decoding are used. */
 enum { MOST_LOW_LATENCY_TOKENS = 256 };
-
-static double last_dim(const gir_type *type) { return (double)type->dims[type->rank - 1]; }
 
 static gir_product_precision precision_of(const gir_dispatcher *d, const gir_op *op) {
   const gir_graph *graph = d->layout->graph;
@@ -39,7 +38,8 @@ static gir_product_precision precision_of(const gir_dispatcher *d, const gir_op 
                                             : GIR_PRECISION_INT4;
   if (!narrows)
     return GIR_PRECISION_W8A16;
-  bool has_blocks = blocks->rank > 1 && last_dim(blocks) > 1 && blocks->dims[blocks->rank - 2] > 1;
+  bool has_blocks =
+      blocks->rank > 1 && gir_last_extent(blocks) > 1 && blocks->dims[blocks->rank - 2] > 1;
   return !has_blocks && !d->has_fp8_blocks ? GIR_PRECISION_FP8
          : block == MX_BLOCK               ? GIR_PRECISION_MXFP8
                                            : GIR_PRECISION_FP8_BLOCK;
@@ -71,7 +71,7 @@ static void dispatch_product(gir_kernels *out, gir_kernel kernel, const gir_disp
     return;
   gir_product *p = &kernel.matmul.product;
   for (; own->next_merged; own = &d->fused[gir_op_index(graph, own->next_merged)])
-    p->n += last_dim(gir_op_result_type(graph, own->next_merged, 0));
+    p->n += gir_last_extent(gir_op_result_type(graph, own->next_merged, 0));
   gir_dtype dtype = stored_dtype(graph, op);
   gir_count_product(&kernel);
   if (p->batch == 1 && (dtype == GIR_F16 || dtype == GIR_BF16)) {
@@ -127,14 +127,14 @@ static void dispatch_experts(gir_kernels *out, const gir_dispatcher *d, const gi
   const gir_op *last = op;
   double widths = 0; /* Of the results of all products but the last. */
   for (const gir_op *next; (next = other_product(graph, last, 1)); last = next)
-    widths += last_dim(gir_op_result_type(graph, last, 0));
+    widths += gir_last_extent(gir_op_result_type(graph, last, 0));
   const gir_type *rows = gir_op_operand_type(graph, op, ROWS);
   expert_group group = group_of(graph, op);
   double experts = (double)gir_op_operand_type(graph, op, WEIGHT)->dims[0] * group.devices;
-  double ffn = last_dim(gir_op_operand_type(graph, last, ROWS));
+  double ffn = gir_last_extent(gir_op_operand_type(graph, last, ROWS));
   gir_experts_shape shape = {
-      gir_route(group.tokens, group.picks, experts, group.devices, GIR_USUAL_SKEW), last_dim(rows),
-      ffn, precision_of(d, op), .lacks_gate = widths <= ffn};
+      gir_route(group.tokens, group.picks, experts, group.devices, GIR_USUAL_SKEW),
+      gir_last_extent(rows), ffn, precision_of(d, op), .lacks_gate = widths <= ffn};
   out->items[out->count++] = gir_experts_kernel(shape, rows->dtype, d->library);
 }
 
@@ -158,8 +158,8 @@ static gir_kernel exchange(const gir_dispatcher *d, const gir_op *op, const gir_
   return gir_choose_exchange(
       (gir_exchange_shape){.group = gir_collective_group(d->gpu, &collective),
                            .tokens = (double)own->dims[0] / picks,
-                           .row_bytes =
-                               last_dim(own) * (is_narrow ? 1 : (double)gir_dtype_size(own->dtype)),
+                           .row_bytes = gir_last_extent(own) *
+                                        (is_narrow ? 1 : (double)gir_dtype_size(own->dtype)),
                            .experts = (double)gir_op_dim(op, "count"),
                            .picks = picks,
                            .is_combine = is_combine},
@@ -179,8 +179,8 @@ static gir_kernel paged_attention(gir_attention_shape shape, gir_dtype dtype,
 
 static gir_kernel short_conv(const gir_graph *graph, const gir_op *op) {
   const gir_type *x = gir_op_result_type(graph, op, 0);
-  gir_short_conv_shape shape = {(double)x->dims[0], (double)x->dims[1], last_dim(x),
-                                last_dim(gir_op_operand_type(graph, op, GIR_CONV_FILTER))};
+  gir_short_conv_shape shape = {(double)x->dims[0], (double)x->dims[1], gir_last_extent(x),
+                                gir_last_extent(gir_op_operand_type(graph, op, GIR_CONV_FILTER))};
   return gir_short_conv_kernel(shape, x->dtype);
 }
 
