@@ -126,6 +126,7 @@ static gir_status differentiate_band(gir_cuda_job *job, band *b) {
 static gir_status for_each_band(gir_cuda_job *job, band *b,
                                 gir_status (*visit)(gir_cuda_job *, band *)) {
   const int64_t *q = b->whole->q->dims;
+  gir_cuda_fall_back(job, "cuDNN has no fused kernel for it");
   GIR_TRY(gir_cuda_stage(&b->k, job, b->whole->k, GIR_F32));
   GIR_TRY(gir_cuda_stage(&b->v, job, b->whole->v, GIR_F32));
   int64_t room = job->gpu->memory_bytes / SCORES_SHARE / gir_dtype_size(GIR_F32);

@@ -100,6 +100,7 @@ static gir_status rehearse(gir_cuda_job job, const gir_call *call) {
   drop_kept(job.gpu, plan);
   job.is_preparing = true;
   plan->workspace_bytes = 0;
+  plan->fallback = NULL;
   plan->alignments = UINT64_MAX; /* After a failure, the next launch starts over. */
   GIR_TRY(plan->run(&job));
   plan->alignments = alignments_of(call);
@@ -166,6 +167,10 @@ static gir_status prepare(const gir_device_kernel **out, gir_device *device, con
   else
     discard(device, (const gir_device_kernel *)plan);
   return status;
+}
+
+static const char *fallback(const gir_device_kernel *kernel) {
+  return ((const gir_cuda_plan *)kernel)->fallback;
 }
 
 static gir_status launch(gir_device *device, const gir_device_kernel *kernel, const gir_call *call,
@@ -258,6 +263,7 @@ static const gir_device_class cuda_class = {
     .copy_out = copy_out,
     .prepare = prepare,
     .discard = discard,
+    .fallback = fallback,
     .launch = launch,
     .start_timer = start_timer,
     .synchronize = synchronize,

@@ -35,7 +35,8 @@ struct gir_cuda_plan {
   const gir_op *op;
   GIR_VEC(gir_cuda_kept) kept;
   size_t workspace_bytes;
-  uint64_t alignments; /* A hash of those that it was made for. */
+  uint64_t alignments;  /* A hash of those that it was made for. */
+  const char *fallback; /* See gir_device_fallback. */
 };
 
 /* Refuses, with the cause, an op that the GPU cannot run. */
@@ -48,6 +49,13 @@ void gir_cuda_report(const gir_cuda_job *job, gir_severity severity, const char 
     GIR_PRINTF(3, 4);
 #define gir_cuda_error(job, ...)                                                                   \
   (gir_cuda_report(job, GIR_SEVERITY_ERROR, __VA_ARGS__), (gir_status)GIR_ERROR)
+
+/* Says that the op's time is not its cost, and why, as "cuDNN has no engine for it". The text is
+ * static, and the first one stays. */
+static inline void gir_cuda_fall_back(gir_cuda_job *job, const char *cause) {
+  if (!job->plan->fallback)
+    job->plan->fallback = cause;
+}
 
 /* NULL for an optional one that is absent. */
 static inline const gir_tensor *gir_cuda_operand(const gir_cuda_job *job, size_t index) {

@@ -91,6 +91,7 @@ static gir_cuda_matrix factor_rows(const gir_tensor *factor, const gir_tensor *c
 
 static gir_status multiply_integers(gir_cuda_job *job, const gir_product *p) {
   size_t last = p->c.rank - 1;
+  gir_cuda_fall_back(job, "integers are multiplied without tensor cores");
   gir_cuda_product_params params = {.result = gir_cuda_matrix_of(&p->c, 0),
                                     .a = factor_rows(&p->a, &p->c, last),
                                     .b = factor_rows(&p->b, &p->c, last - 1),

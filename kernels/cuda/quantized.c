@@ -50,6 +50,7 @@ gir_status gir_cuda_quantized_matmul(gir_cuda_job *job) {
   if (gir_op_attr(job->op, "levels"))
     return gir_cuda_error(
         job, "the GPU has no kernel for weights with levels; run the graph on the CPU");
+  gir_cuda_fall_back(job, "its weight is expanded first, not as it is read");
   const gir_tensor *scales = &job->operands[SCALES], *zeros = gir_cuda_operand(job, ZEROS);
   gir_scaling weight = {.x = job->operands[WEIGHT], *scales, zeros ? *zeros : *scales};
   GIR_TRY(

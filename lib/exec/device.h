@@ -45,6 +45,8 @@ typedef struct gir_device_class {
   gir_status (*prepare)(const gir_device_kernel **out, gir_device *device, const gir_call *call,
                         gir_diags *diags);
   void (*discard)(gir_device *device, const gir_device_kernel *kernel);
+  /* See gir_device_fallback. NULL for a device that has no fallbacks. */
+  const char *(*fallback)(const gir_device_kernel *kernel);
   /* The call is the one that was prepared, but its tensors may have moved. */
   gir_status (*launch)(gir_device *device, const gir_device_kernel *kernel, const gir_call *call,
                        gir_diags *diags);
@@ -64,6 +66,13 @@ struct gir_device {
 
 /* Accepts NULL. */
 void gir_device_close(gir_device *device);
+
+/* NULL, or why the kernel is only a fallback: its results are right, but it is far slower than what
+ * a framework runs, so its time is not the op's cost. The text is static. */
+static inline const char *gir_device_fallback(const gir_device *device,
+                                              const gir_device_kernel *kernel) {
+  return device->class->fallback ? device->class->fallback(kernel) : NULL;
+}
 
 /* The class's allocator, with a count of the bytes. */
 gir_status gir_device_allocate(void **out, gir_device *device, size_t size, gir_diags *diags);

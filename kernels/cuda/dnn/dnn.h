@@ -31,6 +31,7 @@ gir_status gir_dnn_attend(bool *is_done, gir_cuda_job *job, const gir_attention 
 
 /* Warns, the first time. */
 static inline void gir_cuda_lacks_dnn(gir_cuda_job *job, const char *cause) {
+  gir_cuda_fall_back(job, "cuDNN is missing");
   if (!job->gpu->has_missed_dnn)
     gir_cuda_report(job, GIR_SEVERITY_WARNING,
                     "convolutions and attention will be slow without cuDNN: %s", cause);

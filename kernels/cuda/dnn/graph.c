@@ -267,10 +267,12 @@ static gir_status keep_graph(gir_cuda_job *job, const gir_dnn_request *request) 
   gir_dnn_graph *g = place ? *place : NULL;
   if (!g)
     return gir_out_of_memory(job->diags);
-  if (!g->plan)
+  if (!g->plan) {
+    gir_cuda_fall_back(job, "cuDNN has no engine for it");
     gir_cuda_report(job, GIR_SEVERITY_WARNING,
                     "cuDNN has no engine for it (%s), so it will be slow",
                     dnn->cudnnGetErrorString(is_sound(g) ? CUDNN_STATUS_NOT_SUPPORTED : g->status));
+  }
   return gir_cuda_keep(job, (gir_cuda_kept){g->plan ? g : NULL});
 }
 
