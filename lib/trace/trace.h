@@ -27,7 +27,8 @@ typedef enum gir_event_kind {
   GIR_EVENT_OP, /* A named range of the user's too. */
   GIR_EVENT_MODULE,
   GIR_EVENT_OPTIMIZER,
-  GIR_EVENT_RETURN, /* The end of its parent, with that op's outputs. */
+  GIR_EVENT_RUNTIME, /* A call of the GPU's API, whose `record_id` is its correlation. */
+  GIR_EVENT_RETURN,  /* The end of its parent, with that op's outputs. */
   GIR_EVENT_ALLOC,
   GIR_EVENT_FREE,
   GIR_EVENT_HELD /* A block that is alive when the recording ends. */
@@ -38,7 +39,15 @@ typedef struct gir_event {
   union {
     struct { /* A call. */
       int64_t duration;
-      uint32_t first_use, use_count;
+      union {
+        struct {
+          uint32_t first_use, use_count;
+        };
+        struct {             /* In a trace with activities. Either may be 0, for none. */
+          uint32_t inputs;   /* See gir_recorded_inputs. */
+          uint32_t sequence; /* Autograd's sequence number, plus one. */
+        };
+      };
       uint32_t record_id; /* What a Chrome trace and an execution trace both call it, or 0. */
       uint32_t node;      /* In the execution trace. */
     };
@@ -133,8 +142,9 @@ struct gir_trace {
   GIR_VEC(gir_use) uses;
   GIR_VEC(gir_level) levels;
   GIR_VEC(gir_name_tally) tallies;
-  struct gir_execution *execution; /* May be NULL. */
-  const char *exhausted;           /* The limit that a reader ran into, or NULL. */
+  struct gir_execution *execution;   /* May be NULL. */
+  struct gir_activities *activities; /* NULL unless it is read for its time. */
+  const char *exhausted;             /* The limit that a reader ran into, or NULL. */
 
   GIR_VEC(gir_allocation) allocations;
   size_t tensor_count;
