@@ -1,6 +1,8 @@
 find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
+find_library(ZSTD_LIBRARY zstd REQUIRED)
+find_path(ZSTD_INCLUDE_DIR zstd.h REQUIRED)
 find_path(NANOPB_INCLUDE_DIR pb_decode.h PATH_SUFFIXES nanopb REQUIRED)
 find_library(NANOPB_LIBRARY NAMES libprotobuf-nanopb.a protobuf-nanopb REQUIRED)
 
@@ -13,7 +15,7 @@ target_compile_definitions(gir PRIVATE GIR_VERSION="${gir_VERSION}")
 target_include_directories(gir PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                       $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
                                PRIVATE . ${gir_SOURCE_DIR})
-target_include_directories(gir SYSTEM PRIVATE ${NANOPB_INCLUDE_DIR})
+target_include_directories(gir SYSTEM PRIVATE ${NANOPB_INCLUDE_DIR} ${ZSTD_INCLUDE_DIR})
 
 # The library carries the style and the scripts of its HTML pages as data.
 set(page_assets ${CMAKE_CURRENT_SOURCE_DIR}/report/page/assets)
@@ -21,4 +23,5 @@ file(GLOB page_asset_files CONFIGURE_DEPENDS ${page_assets}/*)
 set_source_files_properties(report/page/page.c PROPERTIES OBJECT_DEPENDS "${page_asset_files}"
                             COMPILE_DEFINITIONS GIR_PAGE_ASSETS="${page_assets}")
 target_link_libraries(gir PRIVATE SQLite::SQLite3 Threads::Threads ZLIB::ZLIB
-                                  $<BUILD_INTERFACE:${NANOPB_LIBRARY}> m)
+                                  $<BUILD_INTERFACE:${NANOPB_LIBRARY}>
+                                  $<BUILD_INTERFACE:${ZSTD_LIBRARY}> m)

@@ -41,7 +41,7 @@ static gir_status set_json(cli *command, const char *value) {
 
 /* Taken for a flag before two traces, it would overwrite the first. */
 static gir_status set_html(cli *command, const char *path) {
-  static const char *const of_traces[] = {".json", ".jsonl", ".gz", ".pickle", ".pkl"};
+  static const char *const of_traces[] = {".json", ".jsonl", ".gz", ".zst", ".pickle", ".pkl"};
   const char *extension = strrchr(path, '.');
   for (size_t i = 0; extension && i < sizeof of_traces / sizeof *of_traces; i++)
     if (strcmp(extension, of_traces[i]) == 0)

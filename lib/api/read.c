@@ -125,7 +125,7 @@ gir_status gir_read_source(gir_graph **out, gir_context *context, const gir_onnx
 
 /* As in meta-llama/Llama-3.1-8B. */
 static bool is_hub_name(const char *path) {
-  static const char *const endings[] = {".gir", ".onnx", ".pt2", ".json", ".gguf", ".gz"};
+  static const char *const endings[] = {".gir", ".onnx", ".pt2", ".json", ".gguf", ".gz", ".zst"};
   const char *slash = strchr(path, '/');
   bool matches = isalnum((unsigned char)*path) && slash && slash[1] && !strchr(slash + 1, '/');
   for (size_t i = 0; i < GIR_COUNT_OF(endings); i++)

@@ -104,10 +104,10 @@ static bool check_memory(machine *m, bool succeeded) {
   return succeeded;
 }
 
-/* A plain file bounds the memory by its own size, but a small gzip file could fill any machine. */
+/* A plain file bounds the memory by its own size, but a small packed one could fill any machine. */
 static bool is_past_limit(const machine *m) {
   size_t references = m->stack.count + m->memo.count + m->marks.count;
-  return m->stream->gzip && m->value_bytes + references * sizeof(void *) > GIR_MAX_STREAM_BYTES;
+  return m->stream->unpacker && m->value_bytes + references * sizeof(void *) > GIR_MAX_STREAM_BYTES;
 }
 
 /* Valid until the next call. */
@@ -271,9 +271,9 @@ static gir_status run(bool *is_whole, machine *m, gir_diags *diags) {
                      "the pickle would import or call something at byte %" PRIu64
                      "; only plain data is read",
                      offset);
-  if (m->stream->gzip && (m->is_out_of_memory || is_past_limit(m)))
+  if (m->stream->unpacker && (m->is_out_of_memory || is_past_limit(m)))
     return gir_error(diags, where,
-                     "%sthe values of a gzipped pickle are limited to %zu GiB of memory; "
+                     "%sthe values of a compressed pickle are limited to %zu GiB of memory; "
                      "pass a plain file",
                      m->is_out_of_memory ? "out of memory; " : "", GIR_MAX_STREAM_BYTES >> 30);
   *is_whole = op.effect == STOP && m->stack.count == 1;

@@ -1,6 +1,6 @@
 #include "support/file.h"
 
-#include "support/gzip.h"
+#include "support/unpack.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,13 +23,14 @@ static gir_status system_error(gir_diags *diags, const char *name, const char *a
 static gir_status make_room(gir_buffer *buffer, const char *name, gir_diags *diags) {
   if (buffer->size > GIR_MAX_STREAM_BYTES)
     return gir_error(diags, GIR_IN_FILE(name),
-                     "piped or gzipped input is limited to %zu GiB; pass a plain file",
+                     "piped or compressed input is limited to %zu GiB; pass a plain file",
                      GIR_MAX_STREAM_BYTES >> 30);
   if (!gir_buffer_reserve(buffer, READ_BYTES))
-    return gir_error(diags, GIR_IN_FILE(name),
-                     "out of memory after %zu MiB; piped or gzipped input is held in memory, and "
-                     "limited to %zu GiB; pass a plain file",
-                     buffer->size >> 20, GIR_MAX_STREAM_BYTES >> 30);
+    return gir_error(
+        diags, GIR_IN_FILE(name),
+        "out of memory after %zu MiB; piped or compressed input is held in memory, and "
+        "limited to %zu GiB; pass a plain file",
+        buffer->size >> 20, GIR_MAX_STREAM_BYTES >> 30);
   return GIR_OK;
 }
 
@@ -46,14 +47,14 @@ static gir_status read_stream(gir_buffer *out, int fd, const char *name, gir_dia
   }
 }
 
-static gir_status unpack(gir_buffer *out, gir_gzip *gzip, gir_text packed, const char *name,
+static gir_status unpack(gir_buffer *out, gir_unpacker *unpacker, gir_text packed, const char *name,
                          gir_diags *diags) {
-  gir_gzip_state state = GIR_GZIP_GOES_ON;
-  while (state == GIR_GZIP_GOES_ON) {
+  gir_unpack_state state = GIR_UNPACK_GOES_ON;
+  while (state == GIR_UNPACK_GOES_ON) {
     GIR_TRY(make_room(out, name, diags));
-    state = gir_gzip_unpack(out, gzip, &packed, READ_BYTES);
+    state = gir_unpack(out, unpacker, &packed, READ_BYTES);
   }
-  const char *problem = gir_gzip_problem(state);
+  const char *problem = gir_unpack_problem(unpacker, state);
   return problem ? gir_error(diags, GIR_IN_FILE(name), "%s", problem) : GIR_OK;
 }
 
@@ -66,14 +67,14 @@ static gir_status adopt(gir_file *out, gir_buffer *buffer, gir_status status) {
 }
 
 /* Closes the file if it fails. */
-static gir_status unpack_if_gzipped(gir_file *file, const char *name, gir_diags *diags) {
-  if (!gir_gzip_detect(file->contents))
+static gir_status unpack_if_packed(gir_file *file, const char *name, gir_diags *diags) {
+  if (!gir_is_packed(file->contents))
     return GIR_OK;
   gir_buffer unpacked = {0};
-  gir_gzip *gzip = gir_gzip_new();
-  gir_status status =
-      gzip ? unpack(&unpacked, gzip, file->contents, name, diags) : gir_out_of_memory(diags);
-  gir_gzip_free(gzip);
+  gir_unpacker *unpacker = gir_unpacker_new(file->contents);
+  gir_status status = unpacker ? unpack(&unpacked, unpacker, file->contents, name, diags)
+                               : gir_out_of_memory(diags);
+  gir_unpacker_free(unpacker);
   gir_file_close(file);
   return adopt(file, &unpacked, status);
 }
@@ -131,7 +132,7 @@ gir_status gir_file_open(gir_file *out, const char *path, gir_diags *diags) {
   const char *name = gir_path_display_name(path);
   GIR_TRY(strcmp(path, "-") == 0 ? load(out, STDIN_FILENO, name, true, diags)
                                  : load_path(out, path, true, diags));
-  return unpack_if_gzipped(out, name, diags);
+  return unpack_if_packed(out, name, diags);
 }
 
 gir_status gir_file_from_memory(gir_file *out, gir_text contents, const char *name,
@@ -140,7 +141,7 @@ gir_status gir_file_from_memory(gir_file *out, gir_text contents, const char *na
   gir_buffer copy = {0};
   gir_buffer_append(&copy, contents.data, contents.size);
   GIR_TRY(adopt(out, &copy, copy.failed ? gir_out_of_memory(diags) : GIR_OK));
-  return unpack_if_gzipped(out, name, diags);
+  return unpack_if_packed(out, name, diags);
 }
 
 static const char *temporary_folder(void) {

@@ -4,7 +4,7 @@
 
 #include "support/path.h"
 
-/* The most that is read from a pipe or unpacked from gzip. A plain file is mapped, at any size. */
+/* The most that is read from a pipe or unpacked. A plain file is mapped, at any size. */
 #define GIR_MAX_STREAM_BYTES ((size_t)2 << 30)
 
 typedef struct gir_file_origin gir_file_origin;
@@ -19,7 +19,7 @@ typedef struct gir_file {
 
 /* Maps a regular file as it is. */
 gir_status gir_file_map(gir_file *out, const char *path, gir_diags *diags);
-/* Opens what a user named: a file, a pipe, or standard input for "-". Unpacks gzip. */
+/* Opens what a user named: a file, a pipe, or standard input for "-". Unpacks gzip and zstd. */
 gir_status gir_file_open(gir_file *out, const char *path, gir_diags *diags);
 /* The same from memory, which is copied. */
 gir_status gir_file_from_memory(gir_file *out, gir_text contents, const char *name,

@@ -31,16 +31,16 @@ static bool read_more(gir_stream *stream, gir_buffer *out) {
 }
 
 static void unpack_more(gir_stream *stream) {
-  gir_gzip_state state =
-      gir_gzip_unpack(&stream->window, stream->gzip, &stream->unread, CHUNK_BYTES);
-  bool goes_on = state == GIR_GZIP_GOES_ON;
-  if (state == GIR_GZIP_MAY_END || state == GIR_GZIP_NEEDS_INPUT) {
+  gir_unpack_state state =
+      gir_unpack(&stream->window, stream->unpacker, &stream->unread, CHUNK_BYTES);
+  bool goes_on = state == GIR_UNPACK_GOES_ON;
+  if (state == GIR_UNPACK_MAY_END || state == GIR_UNPACK_NEEDS_INPUT) {
     stream->packed.size = 0;
     goes_on = read_more(stream, &stream->packed);
     stream->unread = (gir_text){stream->packed.data, stream->packed.size};
   }
   if (!goes_on)
-    end(stream, gir_gzip_problem(state));
+    end(stream, gir_unpack_problem(stream->unpacker, state));
 }
 
 void gir_stream_slide(gir_stream *stream, size_t used) {
@@ -53,7 +53,7 @@ void gir_stream_slide(gir_stream *stream, size_t used) {
     end(stream, "one record is larger than the limit of 256 MiB");
   size_t wanted = window->size + (window->size > CHUNK_BYTES ? window->size : CHUNK_BYTES);
   while (window->size < wanted && !stream->has_ended) {
-    if (stream->gzip)
+    if (stream->unpacker)
       unpack_more(stream);
     else
       read_more(stream, window);
@@ -65,8 +65,8 @@ static void start_unpacking(gir_stream *stream) {
   stream->unread = gir_stream_text(stream);
   stream->packed = stream->window;
   stream->window = (gir_buffer){0};
-  stream->gzip = gir_gzip_new();
-  if (!stream->gzip)
+  stream->unpacker = gir_unpacker_new(stream->unread);
+  if (!stream->unpacker)
     end(stream, "out of memory");
 }
 
@@ -78,9 +78,9 @@ gir_status gir_stream_open(gir_stream *out, const char *path, gir_diags *diags) 
     const char *cause = strerror(errno);
     return gir_error(diags, GIR_IN_FILE(out->name), "cannot open it: %s", cause);
   }
-  while (out->window.size < 2 && read_more(out, &out->window))
+  while (out->window.size < GIR_PACKED_MAGIC_BYTES && read_more(out, &out->window))
     continue;
-  if (gir_gzip_detect(gir_stream_text(out)))
+  if (gir_is_packed(gir_stream_text(out)))
     start_unpacking(out);
   gir_stream_slide(out, 0);
   if (out->window.size == 0 && out->problem)
@@ -89,7 +89,7 @@ gir_status gir_stream_open(gir_stream *out, const char *path, gir_diags *diags) 
 }
 
 void gir_stream_close(gir_stream *stream) {
-  gir_gzip_free(stream->gzip);
+  gir_unpacker_free(stream->unpacker);
   gir_buffer_free(&stream->packed);
   if (stream->fd >= 0)
     close(stream->fd);

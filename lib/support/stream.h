@@ -1,9 +1,10 @@
-/* A window that slides over a file or a pipe, gzipped or not, so that its size does not matter. */
+/* A window that slides over a file or a pipe, compressed or not, so that its size does not matter.
+ */
 #ifndef GIR_SUPPORT_STREAM_H
 #define GIR_SUPPORT_STREAM_H
 
 #include "support/diag.h"
-#include "support/gzip.h"
+#include "support/unpack.h"
 
 enum { GIR_MAX_WINDOW_BYTES = 256 << 20 };
 
@@ -14,7 +15,7 @@ typedef struct gir_stream {
   bool has_ended;
   const char *problem; /* Why it ended early, or NULL. What came before is good. */
   int fd;
-  gir_gzip *gzip; /* NULL for a plain file. */
+  gir_unpacker *unpacker; /* NULL for a plain file. */
   gir_buffer packed;
   gir_text unread; /* Of what is packed. */
 } gir_stream;

@@ -153,6 +153,13 @@ def pickles(_tools):
         yield gzip.decompress(packed)[:8000]
 
 
+def packed_files(_tools):
+    for text in contents(LIT, "trace/Inputs/*.jsonl"):
+        for command in (["gzip", "-n"], ["zstd"], ["zstd", "-19", "--no-check"]):
+            packed = subprocess.check_output(command, input=text)
+            yield from (packed, packed * 2, packed[:-9], packed[:-4] + b"four")
+
+
 # Each format's target, and what makes its seeds from the folder of the tools.
 FORMATS = {
     "gir": ("graph", text_graphs),
@@ -167,6 +174,7 @@ FORMATS = {
     "safetensors": ("safetensors", safetensors_files),
     "json": ("trace", json_traces),
     "pickle": ("trace", pickles),
+    "packed": ("packed", packed_files),
 }
 # Seeds that take long to make. They are made once for a build, and only to fuzz.
 SLOW_SEEDS = {"pt2-program": exported_programs}

@@ -1,7 +1,7 @@
 #include "support/file.h"
-#include "support/gzip.h"
 #include "support/text.h"
 #include "support/unit.h"
+#include "support/unpack.h"
 
 static void reads_counts_that_fit(void) {
 
@@ -37,17 +37,18 @@ enum { MEMBER_BYTES = sizeof MEMBER - 1 };
 /* Feeds it a byte at a time, with room for two. */
 static void assert_unpacks(gir_text input, const char *expected, const char *problem) {
   gir_buffer out = {0};
-  gir_gzip *gzip = gir_gzip_new();
-  gir_gzip_state state = GIR_GZIP_NEEDS_INPUT;
-  while (input.size && (state == GIR_GZIP_NEEDS_INPUT || state == GIR_GZIP_MAY_END)) {
+  gir_unpacker *unpacker = gir_unpacker_new(input);
+  gir_unpack_state state = GIR_UNPACK_NEEDS_INPUT;
+  while (input.size && (state == GIR_UNPACK_NEEDS_INPUT || state == GIR_UNPACK_MAY_END)) {
     gir_text piece = gir_text_take(&input, 1);
     do
-      state = gir_gzip_unpack(&out, gzip, &piece, 2);
-    while (state == GIR_GZIP_GOES_ON);
+      state = gir_unpack(&out, unpacker, &piece, 2);
+    while (state == GIR_UNPACK_GOES_ON);
   }
   ASSERT_TEXT(gir_buffer_c_string(&out), expected);
-  ASSERT_TEXT(gir_gzip_problem(state) ? gir_gzip_problem(state) : "", problem);
-  gir_gzip_free(gzip);
+  ASSERT_TEXT(gir_unpack_problem(unpacker, state) ? gir_unpack_problem(unpacker, state) : "",
+              problem);
+  gir_unpacker_free(unpacker);
   gir_buffer_free(&out);
 }
 
@@ -59,10 +60,31 @@ static void unpacks_gzip_in_pieces(void) {
   assert_unpacks((gir_text){MEMBER "text", MEMBER_BYTES + 4}, "abc", "the gzip data is damaged");
 }
 
+/* From `printf abc | zstd`, with its checksum apart. */
+#define UNCHECKED "\x28\xb5\x2f\xfd\x04\x58\x19\0\0abc"
+#define FRAME UNCHECKED "\x99\x09\x77\xad"
+#define SKIPPED "\x50\x2a\x4d\x18\x02\0\0\0xy"
+#define BYTES(literal) ((gir_text){literal, sizeof(literal) - 1})
+
+static void unpacks_zstd_in_pieces(void) {
+  assert_unpacks(BYTES(SKIPPED FRAME SKIPPED FRAME), "abcabc", "");
+  assert_unpacks(BYTES(FRAME "\0\0"), "abc", "");
+  assert_unpacks(BYTES("\x28\xb5\x2f\xfd\0\x58\x19\0\0abc"), "abc", "");
+  assert_unpacks(BYTES(UNCHECKED), "abc", "the zstd data is cut off");
+  assert_unpacks(BYTES(FRAME "\x28"), "abc", "the zstd data is cut off");
+  assert_unpacks(BYTES(UNCHECKED "four"), "abc", "the zstd data is damaged");
+  assert_unpacks(BYTES(FRAME "some text"), "abc", "the zstd data is damaged");
+  assert_unpacks(BYTES("\x28\xb5\x2f\xfd\x01\x58\x07\x19\0\0abc"), "",
+                 "the zstd data needs the dictionary that it was made with");
+  assert_unpacks(BYTES("\x28\xb5\x2f\xfd\0\xb0\x19\0\0abc"), "",
+                 "the zstd data needs a window above the limit of 2 GiB");
+}
+
 CU_TestInfo unit_tests[] = {
     UNIT_TEST(reads_counts_that_fit),
     UNIT_TEST(reads_hex_digits_and_nothing_else),
     UNIT_TEST(keeps_the_first_cause_of_moved_messages),
     UNIT_TEST(unpacks_gzip_in_pieces),
+    UNIT_TEST(unpacks_zstd_in_pieces),
     CU_TEST_INFO_NULL,
 };

@@ -5,13 +5,15 @@ find_dependency(Threads)
 find_dependency(ZLIB)
 
 find_library(GIR_NANOPB_LIBRARY NAMES libprotobuf-nanopb.a protobuf-nanopb)
-if(NOT GIR_NANOPB_LIBRARY)
+find_library(GIR_ZSTD_LIBRARY zstd)
+if(NOT GIR_NANOPB_LIBRARY OR NOT GIR_ZSTD_LIBRARY)
   set(gir_FOUND FALSE)
-  set(gir_NOT_FOUND_MESSAGE "gir needs nanopb, which is libnanopb-dev on Debian and Ubuntu")
+  set(gir_NOT_FOUND_MESSAGE
+      "gir needs nanopb and zstd, which are libnanopb-dev and libzstd-dev on Debian and Ubuntu")
   return()
 endif()
 
 if(NOT TARGET gir::gir)
   include(${CMAKE_CURRENT_LIST_DIR}/gir-targets.cmake)
-  target_link_libraries(gir::gir INTERFACE ${GIR_NANOPB_LIBRARY})
+  target_link_libraries(gir::gir INTERFACE ${GIR_NANOPB_LIBRARY} ${GIR_ZSTD_LIBRARY})
 endif()

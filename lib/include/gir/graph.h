@@ -15,7 +15,7 @@ typedef struct gir_op gir_op;
 typedef uint32_t gir_value;
 #define GIR_NO_VALUE UINT32_MAX
 
-/* Reads a graph in any format that gir knows, gzipped or not. "-" is standard input. */
+/* Reads a graph in any format that gir knows, plain, gzip or zstd. "-" is standard input. */
 gir_status gir_graph_read(gir_graph **out, const char *path, gir_diags *diags);
 /* The same from memory, which is copied. `name` stands for the file in diagnostics. */
 gir_status gir_graph_parse(gir_graph **out, const void *data, size_t size, const char *name,

@@ -17,7 +17,8 @@ typedef enum gir_id_rule {
 
 typedef enum gir_report_style { GIR_REPORT_TEXT, GIR_REPORT_JSON } gir_report_style;
 
-/* Reads gir-events, a Chrome trace, an execution trace or a CUDA memory snapshot, gzipped or not.
+/* Reads gir-events, a Chrome trace, an execution trace or a CUDA memory snapshot, compressed or
+ * not.
  * "-" is standard input. `joined_path` is NULL, or the other of a Chrome trace and an execution
  * trace of one run. A damaged file gives what it holds, and a warning. */
 gir_status gir_trace_read(gir_trace **out, const char *path, const char *joined_path,
