@@ -5,6 +5,9 @@
 
 #include "trace/activity.h"
 
+/* A wait that is longer is a stall, and no matter of the cost of launches. */
+enum { GIR_LONG_WAIT_NS = 1000000 };
+
 typedef enum gir_step_marks {
   GIR_MARKS_PROFILER,  /* ProfilerStep ranges. */
   GIR_MARKS_OPTIMIZER, /* A step ends with the optimizer's update. */
@@ -27,8 +30,8 @@ typedef enum gir_recorded_phase {
   GIR_RECORDED_PHASES
 } gir_recorded_phase;
 
-/* The innermost operator around one or more launches. Outside any operator, it is the innermost
- * range, or else the kernel itself. */
+/* The innermost op around one or more launches. Outside any op, and in a CUDA graph, each kernel
+ * stands for itself and has no event. */
 typedef struct gir_recorded_op {
   const char *name;
   const char *module; /* "Block_0/Linear_1", or "". A backward op has its forward op's. */
@@ -59,11 +62,13 @@ typedef enum gir_spent {
 typedef struct gir_recorded_wait {
   int64_t time, duration;
   gir_spent cause;
-  const char *place; /* The call that the host was in, or "". */
+  const char *place; /* "in aten::item", or "" for a wait too short to have one. */
+  uint32_t next_op;  /* The op that ends it, or GIR_NONE. */
 } gir_recorded_wait;
 
 typedef struct gir_recorded_step {
   gir_arena arena;
+  gir_interner texts; /* Modules and places. */
   const gir_trace *trace;
   gir_recorded_gpu gpu;
   /* The trace has no GPU events, so the host's outermost operators stand in for kernels. */
@@ -82,6 +87,8 @@ typedef struct gir_recorded_step {
 typedef struct gir_recording {
   gir_trace *trace;
   gir_recorded_gpu gpu; /* The busiest. */
+  size_t gpu_count;     /* Of those that ran anything. */
+  bool is_host_only;
   gir_step_marks marks;
   GIR_VEC(gir_step_span) spans; /* At least one. */
   size_t typical;
@@ -97,5 +104,22 @@ void gir_recording_free(gir_recording *recording);
 gir_status gir_recording_step(gir_recorded_step *out, const gir_recording *recording, size_t span,
                               gir_diags *diags);
 void gir_recorded_step_free(gir_recorded_step *step);
+
+/* Fills in the parts and the waits of a step that has its work. False if memory is short. */
+bool gir_account_for_step(gir_recorded_step *step);
+
+/* The first of the trace's events that starts at `time` or later. */
+uint32_t gir_first_event_from(const gir_trace *trace, int64_t time);
+bool gir_is_backward_call(const gir_trace *trace, const gir_event *event);
+bool gir_is_loader_call(const gir_trace *trace, const gir_event *event);
+
+static inline int64_t gir_span_duration(gir_step_span span) { return span.end - span.start; }
+static inline bool gir_span_launched(gir_step_span span, const gir_activity *activity) {
+  return activity->launch_time >= span.host_start && activity->launch_time < span.host_end;
+}
+static inline int64_t gir_idle_time(const int64_t *parts) {
+  return parts[GIR_SPENT_LOADER] + parts[GIR_SPENT_SYNC] + parts[GIR_SPENT_HOST] +
+         parts[GIR_SPENT_QUEUED];
+}
 
 #endif

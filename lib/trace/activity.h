@@ -26,6 +26,7 @@ typedef struct gir_activity {
     int64_t bytes;  /* Of a copy or a fill. */
     int64_t blocks; /* In a kernel's grid. Either is 0 if not told. */
   };
+  int64_t launch_time; /* When the host asked for it; estimated if it has no launch. */
   uint32_t name;
   uint32_t inputs;                   /* Of a collective. */
   uint32_t correlation, external_id; /* What the file calls its launch and its op, or 0. */
@@ -46,6 +47,13 @@ typedef struct gir_activities {
 
 void gir_activities_free(gir_activities *activities);
 
+static inline bool gir_trace_ran_on_gpu(const gir_trace *trace) {
+  return trace->activities && trace->activities->list.count > 0;
+}
+static inline int64_t gir_activity_end(const gir_activity *activity) {
+  return activity->time + activity->duration;
+}
+
 /* What the `inputs` of an op or a collective stand for: a JSON object with those that the file has
  * of "Input Dims", "Input type", "Input Strides", "Concrete Inputs", "Collective name", "In msg
  * nelems", "Out msg nelems", "Group size", "Process Group Name" and "dtype". They are as written,
@@ -61,11 +69,13 @@ typedef enum gir_runtime_role {
   GIR_RUNTIME_OTHER,
   GIR_RUNTIME_LAUNCH, /* Of a kernel. */
   GIR_RUNTIME_GRAPH_LAUNCH,
-  GIR_RUNTIME_COPY, /* To or from pageable memory, it waits for the GPU. */
-  GIR_RUNTIME_SYNC  /* It waits for the GPU. */
+  GIR_RUNTIME_COPY,
+  GIR_RUNTIME_SYNC /* It waits for the GPU. */
 } gir_runtime_role;
 
 /* Of a call of CUDA's or HIP's API. */
 gir_runtime_role gir_runtime_role_of(const char *name);
+/* Whether it is a copy whose call waits for the GPU, as one of pageable memory does. */
+bool gir_copy_holds_host(const gir_trace *trace, const gir_activity *activity);
 
 #endif

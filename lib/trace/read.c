@@ -5,6 +5,7 @@
 #include "formats/onnx/import.h"
 #include "formats/zip.h"
 #include "support/utf8.h"
+#include "trace/activity.h"
 #include "trace/execution.h"
 
 #include <stdio.h>
@@ -26,29 +27,46 @@ uint16_t gir_trace_numbered_device(gir_trace *trace, const char *type, int64_t i
   return gir_trace_device_named(trace, gir_text_of(index < 0 ? type : name));
 }
 
-static void read_capacities(gir_trace *trace, gir_json_reader *json) {
+static int64_t *property_named(gir_recorded_gpu *gpu, gir_text key) {
+  return gir_text_is(key, "id")               ? &gpu->index
+         : gir_text_is(key, "totalGlobalMem") ? &gpu->bytes
+         : gir_text_is(key, "numSms")         ? &gpu->multiprocessors
+         : gir_text_is(key, "computeMajor")   ? &gpu->compute_major
+         : gir_text_is(key, "computeMinor")   ? &gpu->compute_minor
+                                              : NULL;
+}
+
+static void read_gpus(gir_trace *trace, gir_json_reader *json) {
+  /* This may run again on the same text. */
+  if (trace->activities)
+    trace->activities->gpus.count = 0;
   while (gir_json_next_object(json)) {
-    int64_t index = -1, bytes = 0;
+    gir_recorded_gpu gpu = {.index = -1, .name = ""};
     while (gir_json_next_key(json)) {
-      if (gir_text_is(json->text, "id"))
-        gir_json_read_integer(&index, json);
-      else if (gir_text_is(json->text, "totalGlobalMem"))
-        gir_json_read_integer(&bytes, json);
+      int64_t *number = property_named(&gpu, json->text);
+      if (number)
+        gir_json_read_integer(number, json);
+      else if (gir_text_is(json->text, "name"))
+        gpu.name = gir_trace_name(trace, gir_read_name(trace, json));
       else
         gir_json_skip_value(json);
     }
-    if (json->error || index < 0 || !gir_is_trace_size(bytes))
+    if (json->error || gpu.index < 0 || !gir_is_trace_size(gpu.bytes))
       continue;
-    uint16_t device = gir_trace_numbered_device(trace, "cuda", index);
+    uint16_t device = gir_trace_numbered_device(trace, "cuda", gpu.index);
     if (!trace->exhausted)
-      trace->devices.items[device].capacity = bytes;
+      trace->devices.items[device].capacity = gpu.bytes;
+    if (trace->activities)
+      gir_trace_check_memory(trace, GIR_VEC_PUSH(&trace->activities->gpus, gpu));
   }
 }
 
-static void read_rank(int64_t *out, gir_json_reader *json) {
+static void read_rank(outline *o, gir_json_reader *json) {
   while (gir_json_next_key(json)) {
     if (gir_text_is(json->text, "rank"))
-      gir_json_read_integer(out, json);
+      gir_json_read_integer(&o->rank, json);
+    else if (gir_text_is(json->text, "world_size") && o->trace->activities)
+      gir_json_read_integer(&o->trace->activities->world_size, json);
     else
       gir_json_skip_value(json);
   }
@@ -76,9 +94,9 @@ static bool parse_member(void *context, gir_json_reader *json) {
   else if (gir_text_is(key, "nodes"))
     o->list = gir_json_enter(json, GIR_JSON_BEGIN_ARRAY) ? GIR_TRACE_EXECUTION : 0;
   else if (gir_text_is(key, "distributedInfo") && gir_json_enter(json, GIR_JSON_BEGIN_OBJECT))
-    read_rank(&o->rank, json);
+    read_rank(o, json);
   else if (gir_text_is(key, "deviceProperties") && gir_json_enter(json, GIR_JSON_BEGIN_ARRAY))
-    read_capacities(o->trace, json);
+    read_gpus(o->trace, json);
   else if (json->last == GIR_JSON_KEY)
     gir_json_skip_value(json);
   return true;
@@ -162,11 +180,13 @@ static gir_status read_json(gir_trace *trace, gir_json_records *records, gir_dia
     return gir_error(diags, GIR_IN_FILE(records->stream->name), "%s, before its first event",
                      records->stream->problem);
   bool is_other_json =
-      (first == GIR_JSON_BEGIN_ARRAY && trace->events.count == 0) ||
+      (first == GIR_JSON_BEGIN_ARRAY && trace->events.count == 0 && !gir_trace_ran_on_gpu(trace)) ||
       (found == GIR_TRACE_EXECUTION && trace->execution->nodes.count == 0 && !o.schema);
   if (found && !is_other_json) {
     trace->rank = o.rank >= 0 ? o.rank : trace->rank;
     trace->has_shapes |= o.record_shapes != 0;
+    trace->is_cut_off |=
+        found == GIR_TRACE_CHROME && (records->is_cut_off || records->stream->problem);
     gir_json_report_damage(records, diags);
     return GIR_OK;
   }

@@ -1,176 +1,20 @@
-/* The Chrome trace that PyTorch's profiler exports, from 2021's layout on. */
-#include "support/number.h"
+/* Keeps the host's calls of a Chrome trace, and with them either its memory or its time. */
 #include "support/pair_map.h"
+#include "support/text.h"
+#include "trace/activity.h"
+#include "trace/chrome_event.h"
 #include "trace/read.h"
-
-#include <math.h>
-
-#define ABSENT INT64_MIN
 
 static const char module_prefix[] = "nn.Module: ";
 
-typedef enum category { OTHER, OPERATOR, ANNOTATION, PYTHON, KERNEL } category;
-
-/* What one event said. */
-typedef struct fields {
-  category category;
-  bool has_phase, has_name, has_shapes;
-  int64_t time, duration;
-  uint64_t process, thread; /* Hashes, since either may be a number or a string. */
-  int64_t bytes, address, device_type, device_index, record_id, external_id;
-  gir_level level;
-} fields;
+/* A collective's kernel says so at the start of its name, after a return type and a namespace. */
+enum { COLLECTIVE_NAME_REACH = 48 };
 
 typedef struct reader {
   gir_trace *trace;
-  fields f;
-  gir_text name; /* In the window, or in the buffer if it had escapes. */
-  gir_buffer unescaped_name;
+  gir_chrome_parser parser;
   gir_pair_map threads, devices;
 } reader;
-
-static bool parse_rounded(int64_t *out, gir_text text) {
-  char copy[64] = "";
-  memcpy(copy, text.data, text.size < sizeof copy ? text.size : sizeof copy - 1);
-  double nanoseconds = round(gir_parse_float(copy) * 1000);
-  if (!strpbrk(copy, "0123456789") || !(fabs(nanoseconds) < (double)GIR_MAX_TRACE_TIME))
-    return false;
-  *out = (int64_t)nanoseconds;
-  return true;
-}
-
-/* Microseconds since 1970 with three decimals do not fit a double, so they are read as digits. */
-static bool parse_microseconds(int64_t *out, gir_text text) {
-  uint64_t value = 0, eight;
-  size_t at = 0;
-  while (at + 8 <= text.size && gir_eight_digits(&eight, text.data + at)) {
-    value = value * 100000000 + eight;
-    at += 8;
-  }
-  for (; at < text.size && (unsigned)(text.data[at] - '0') <= 9; at++)
-    value = value * 10 + (unsigned)(text.data[at] - '0');
-  if (at == 0 || at > 16)
-    return parse_rounded(out, text);
-  at += at < text.size && text.data[at] == '.';
-  for (int place = 0; place < 3; place++) {
-    bool is_digit = at < text.size && (unsigned)(text.data[at] - '0') <= 9;
-    value = value * 10 + (is_digit ? (unsigned)(text.data[at++] - '0') : 0);
-  }
-  while (at < text.size && (unsigned)(text.data[at] - '0') <= 9)
-    at++;
-  if (at < text.size || value >= GIR_MAX_TRACE_TIME)
-    return parse_rounded(out, text);
-  *out = (int64_t)value;
-  return true;
-}
-
-/* An id is a number or a string. */
-static uint64_t read_hash(gir_json_reader *json) {
-  gir_text word = gir_json_read_word(json);
-  if (word.size < sizeof(uint32_t) || word.size > sizeof(uint64_t))
-    return gir_hash_bytes(word.data, word.size);
-  uint32_t head, tail;
-  memcpy(&head, word.data, sizeof head);
-  memcpy(&tail, word.data + word.size - sizeof tail, sizeof tail);
-  return gir_hash_mix(word.size, (uint64_t)head << 32 | tail);
-}
-
-static category category_of(gir_text name) {
-  if (gir_text_is(name, "cpu_op") || gir_text_is(name, "Operator"))
-    return OPERATOR;
-  if (gir_text_is(name, "kernel") || gir_text_is(name, "Kernel"))
-    return KERNEL;
-  if (gir_text_is(name, "python_function"))
-    return PYTHON;
-  return gir_text_is(name, "user_annotation") ? ANNOTATION : OTHER;
-}
-
-static int64_t *argument_named(fields *f, gir_text key) {
-  return gir_text_is(key, "Bytes")                ? &f->bytes
-         : gir_text_is(key, "Addr")               ? &f->address
-         : gir_text_is(key, "Device Type")        ? &f->device_type
-         : gir_text_is(key, "Device Id")          ? &f->device_index
-         : gir_text_is(key, "Total Allocated")    ? &f->level.allocated
-         : gir_text_is(key, "Total Reserved")     ? &f->level.reserved
-         : gir_text_is(key, "Record function id") ? &f->record_id
-         : gir_text_is(key, "External id")        ? &f->external_id
-                                                  : NULL;
-}
-
-static void read_arguments(fields *f, gir_json_reader *json) {
-  while (gir_json_next_key(json)) {
-    int64_t *number = argument_named(f, json->text);
-    f->has_shapes |= gir_text_is(json->text, "Input Dims");
-    if (number)
-      gir_json_read_integer(number, json);
-    else
-      gir_json_skip_value(json);
-  }
-}
-
-static void read_name(reader *r, gir_json_reader *json) {
-  r->f.has_name = true;
-  r->name = gir_json_read_word(json);
-  if (r->name.data != json->unescaped.data)
-    return;
-  r->unescaped_name.size = 0;
-  gir_buffer_append(&r->unescaped_name, r->name.data, r->name.size);
-  gir_trace_check_memory(r->trace, !r->unescaped_name.failed);
-  r->name = gir_text_of(gir_buffer_c_string(&r->unescaped_name));
-}
-
-/* PyTorch writes most events in one layout. Foreseeing its keys saves searching for their ends. */
-static void read_usual_members(reader *r, gir_json_reader *json) {
-  fields *f = &r->f;
-  if (gir_json_take_key(json, "\n    \"ph\":"))
-    f->has_phase = gir_json_skip_value(json);
-  if (gir_json_take_key(json, ", \"cat\":"))
-    f->category = category_of(gir_json_read_word(json));
-  if (gir_json_take_key(json, ", \"name\":"))
-    read_name(r, json);
-  if (gir_json_take_key(json, ", \"pid\":") || gir_json_take_key(json, ",\n    \"pid\":"))
-    f->process = read_hash(json);
-  if (gir_json_take_key(json, ", \"tid\":"))
-    f->thread = read_hash(json);
-  if (gir_json_take_key(json, ",\n    \"ts\":"))
-    parse_microseconds(&f->time, gir_json_read_word(json));
-  if (gir_json_take_key(json, ", \"dur\":"))
-    parse_microseconds(&f->duration, gir_json_read_word(json));
-  if (gir_json_take_key(json, ",\n    \"args\":") && gir_json_enter(json, GIR_JSON_BEGIN_OBJECT))
-    read_arguments(f, json);
-}
-
-static bool parse_event(void *context, gir_json_reader *json) {
-  reader *r = context;
-  fields *f = &r->f;
-  *f = (fields){.time = ABSENT, .bytes = ABSENT, .device_index = -1, .level = {-1, -1}};
-  r->name = gir_text_of("");
-  read_usual_members(r, json);
-  while (gir_json_next_key(json)) {
-    gir_text key = json->text;
-    if (gir_text_is(key, "ph"))
-      f->has_phase = gir_json_skip_value(json);
-    else if (gir_text_is(key, "cat"))
-      f->category = category_of(gir_json_read_word(json));
-    else if (gir_text_is(key, "name"))
-      read_name(r, json);
-    else if (gir_text_is(key, "pid"))
-      f->process = read_hash(json);
-    else if (gir_text_is(key, "tid"))
-      f->thread = read_hash(json);
-    else if (gir_text_is(key, "ts"))
-      parse_microseconds(&f->time, gir_json_read_word(json));
-    else if (gir_text_is(key, "dur"))
-      parse_microseconds(&f->duration, gir_json_read_word(json));
-    else if (!gir_text_is(key, "args"))
-      gir_json_skip_value(json);
-    else if (gir_json_enter(json, GIR_JSON_BEGIN_OBJECT))
-      read_arguments(f, json);
-  }
-  if (gir_text_is(r->name, "[memory]"))
-    return f->time != ABSENT && f->bytes != ABSENT && gir_is_trace_size(llabs(f->bytes));
-  return f->category == OTHER ? f->has_phase || f->has_name : f->time != ABSENT;
-}
 
 /* c10::DeviceType. */
 static const char *device_type_name(int64_t type) {
@@ -182,7 +26,7 @@ static const char *device_type_name(int64_t type) {
 }
 
 static uint16_t device_of(reader *r) {
-  int64_t type = r->f.device_type, index = type == 0 ? -1 : r->f.device_index;
+  int64_t type = r->parser.event.device_type, index = type == 0 ? -1 : r->parser.event.device_index;
   uint32_t *known = gir_pair_map_at(&r->devices, (uint64_t)type, (uint64_t)index);
   if (!gir_trace_check_memory(r->trace, known))
     return 0;
@@ -192,19 +36,19 @@ static uint16_t device_of(reader *r) {
 }
 
 static void add_event(reader *r, gir_event *event) {
-  uint32_t *thread = gir_pair_map_at(&r->threads, r->f.process, r->f.thread);
+  uint32_t *thread = gir_pair_map_at(&r->threads, r->parser.event.process, r->parser.event.thread);
   if (!gir_trace_check_memory(r->trace, thread))
     return;
   if (!*thread)
     *thread = (uint32_t)r->threads.entries.count;
   event->thread = *thread - 1;
-  event->time = r->f.time;
+  event->time = r->parser.event.time;
   event->parent = GIR_NONE;
   gir_trace_add_event(r->trace, event);
 }
 
 static void add_block(reader *r) {
-  const fields *f = &r->f;
+  const gir_chrome_event *f = &r->parser.event;
   gir_level level = {f->level.allocated,
                      gir_is_trace_size(f->level.reserved) ? f->level.reserved : 0};
   gir_event event = {.kind = f->bytes > 0 ? GIR_EVENT_ALLOC : GIR_EVENT_FREE,
@@ -217,14 +61,26 @@ static void add_block(reader *r) {
   add_event(r, &event);
 }
 
+static uint32_t keep_inputs(reader *r) {
+  gir_buffer *text = &r->parser.inputs;
+  if (text->size == 0)
+    return 0;
+  gir_buffer_char(text, '}');
+  const void *kept = gir_intern(&r->trace->activities->inputs, text->data, text->size);
+  return gir_trace_check_memory(r->trace, kept) ? gir_intern_id(kept) + 1 : 0;
+}
+
 static void add_call(reader *r, gir_event_kind kind, gir_text name) {
-  const fields *f = &r->f;
+  const gir_chrome_event *f = &r->parser.event;
+  int64_t id = kind == GIR_EVENT_RUNTIME ? f->correlation
+               : f->record_id            ? f->record_id
+                                         : f->external_id;
   gir_event event = {.kind = (uint8_t)kind,
                      .name = gir_trace_intern(r->trace, name),
                      .duration = gir_max_i64(f->duration, 0),
-                     .record_id = (uint32_t)(f->record_id ? f->record_id : f->external_id),
+                     .record_id = (uint32_t)id,
                      .node = GIR_NONE};
-  if (f->category == OPERATOR) {
+  if (f->category == GIR_CHROME_OPERATOR) {
     /* The file has no schemas, but an operator is "namespace::name". */
     const char *colon = memchr(name.data, ':', name.size);
     event.is_operator = colon && !gir_text_starts_with(name, "autograd::") &&
@@ -232,36 +88,95 @@ static void add_call(reader *r, gir_event_kind kind, gir_text name) {
     gir_trace_tally(r->trace, event.name, (gir_name_tally){.ops = 1});
     r->trace->has_shapes |= f->has_shapes;
   }
+  if (r->trace->activities && kind == GIR_EVENT_OP) {
+    r->trace->activities->has_record_ids |= f->record_id != 0;
+    event.is_range = f->category == GIR_CHROME_ANNOTATION;
+    event.is_backward = f->forward_thread > 0;
+    event.inputs = keep_inputs(r);
+    event.sequence = (uint32_t)f->sequence + 1;
+  }
   add_event(r, &event);
 }
 
-static void keep_event(reader *r) {
+/* ROCm once listed its copies and fills among the kernels. */
+static gir_activity_kind kind_of_activity(const gir_chrome_event *f) {
+  static const char *const collectives[] = {"nccl", "rccl", "msccl", "oneccl",
+                                            "cross_device_reduce"};
+  if (f->category == GIR_CHROME_COPY || gir_text_is(f->name, "CopyHostToDevice") ||
+      gir_text_starts_with(f->name, "CopyDeviceTo"))
+    return GIR_ACTIVITY_COPY;
+  if (f->category == GIR_CHROME_FILL || gir_text_is(f->name, "FillBuffer"))
+    return GIR_ACTIVITY_FILL;
+  size_t head = f->name.size < COLLECTIVE_NAME_REACH ? f->name.size : COLLECTIVE_NAME_REACH;
+  for (size_t i = 0; i < GIR_COUNT_OF(collectives); i++)
+    if (memmem(f->name.data, head, collectives[i], strlen(collectives[i])))
+      return GIR_ACTIVITY_COLLECTIVE;
+  return GIR_ACTIVITY_KERNEL;
+}
+
+static void add_activity(reader *r) {
+  const gir_chrome_event *f = &r->parser.event;
+  gir_activity activity = {.time = f->time,
+                           .duration = gir_max_i64(f->duration, 0),
+                           .name = gir_trace_intern(r->trace, f->name),
+                           .inputs = keep_inputs(r),
+                           .correlation = (uint32_t)f->correlation,
+                           .external_id = (uint32_t)f->external_id,
+                           .stream = (uint32_t)(f->stream >= 0 ? (uint64_t)f->stream : f->thread),
+                           .gpu =
+                               (uint16_t)(gir_max_i64(f->device_index, 0) % GIR_MAX_TRACE_DEVICES),
+                           .kind = (uint8_t)kind_of_activity(f)};
+  activity.bytes = activity.kind < GIR_ACTIVITY_COPY ? f->blocks
+                   : gir_is_trace_size(f->bytes)     ? f->bytes
+                                                     : 0;
+  if (gir_trace_has_room(r->trace, r->trace->activities->list.count))
+    gir_trace_check_memory(r->trace, GIR_VEC_PUSH(&r->trace->activities->list, activity));
+}
+
+static void keep_for_time(reader *r) {
+  const gir_chrome_event *f = &r->parser.event;
+  if (f->category == GIR_CHROME_RUNTIME)
+    add_call(r, GIR_EVENT_RUNTIME, f->name);
+  else if (f->category >= GIR_CHROME_KERNEL)
+    add_activity(r);
+}
+
+static void keep_for_memory(reader *r) {
   gir_trace *trace = r->trace;
-  const fields *f = &r->f;
-  gir_text name = r->name;
-  if (gir_text_is(name, "[memory]")) {
+  const gir_chrome_event *f = &r->parser.event;
+  if (gir_text_is(f->name, "[memory]")) {
     if (f->bytes != 0)
       add_block(r);
-  } else if (gir_text_is(name, "[OutOfMemory]") && gir_is_trace_size(f->bytes)) {
+  } else if (gir_text_is(f->name, "[OutOfMemory]") && gir_is_trace_size(f->bytes)) {
     uint16_t device = device_of(r);
     if (!trace->exhausted)
       trace->devices.items[device].failed_request = f->bytes;
-  } else if (f->category == KERNEL) {
-    gir_trace_tally(trace, gir_trace_intern(trace, name),
+  } else if (f->category == GIR_CHROME_KERNEL) {
+    gir_trace_tally(trace, gir_trace_intern(trace, f->name),
                     (gir_name_tally){.kernels = 1, .kernel_ns = gir_max_i64(f->duration, 0)});
-  } else if (f->category == OPERATOR || f->category == ANNOTATION) {
+  }
+}
+
+static void keep_event(reader *r) {
+  const gir_chrome_event *f = &r->parser.event;
+  gir_text name = f->name;
+  if (f->category == GIR_CHROME_OPERATOR || f->category == GIR_CHROME_ANNOTATION) {
     add_call(r, GIR_EVENT_OP, name);
-  } else if (f->category == PYTHON && gir_text_starts_with(name, module_prefix)) {
-    size_t skipped = strlen(module_prefix);
-    add_call(r, GIR_EVENT_MODULE, (gir_text){name.data + skipped, name.size - skipped});
+  } else if (f->category == GIR_CHROME_PYTHON && gir_text_starts_with(name, module_prefix)) {
+    gir_text_take(&name, strlen(module_prefix));
+    add_call(r, GIR_EVENT_MODULE, name);
+  } else {
+    (r->trace->activities ? keep_for_time : keep_for_memory)(r);
   }
 }
 
 void gir_read_chrome_events(gir_trace *trace, gir_json_records *records) {
-  reader r = {trace};
-  while (gir_json_next_record(records, parse_event, &r) && !trace->exhausted)
+  reader r = {trace, {.wants_times = trace->activities}};
+  while (gir_json_next_record(records, gir_parse_chrome_event, &r.parser) && !trace->exhausted)
     keep_event(&r);
-  gir_buffer_free(&r.unescaped_name);
+  gir_trace_check_memory(trace, !r.parser.inputs.failed && !r.parser.unescaped_name.failed);
+  gir_buffer_free(&r.parser.inputs);
+  gir_buffer_free(&r.parser.unescaped_name);
   gir_pair_map_free(&r.threads);
   gir_pair_map_free(&r.devices);
 }

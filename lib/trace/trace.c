@@ -1,5 +1,6 @@
 #include "trace/trace.h"
 
+#include "trace/activity.h"
 #include "trace/dataflow.h"
 #include "trace/execution.h"
 #include "trace/timeline.h"
@@ -35,6 +36,7 @@ void gir_trace_free(gir_trace *trace) {
     return;
   gir_timeline_free(trace->timeline);
   gir_dataflow_free(trace->dataflow);
+  gir_activities_free(trace->activities);
   gir_execution_free(trace->execution);
   GIR_VEC_FREE(&trace->allocations);
   GIR_VEC_FREE(&trace->tallies);
@@ -83,24 +85,24 @@ const gir_trace_shape *gir_trace_shape_of(gir_trace *trace, uint32_t dtype, cons
   return shape;
 }
 
-static bool has_room(gir_trace *trace, size_t count) {
+bool gir_trace_has_room(gir_trace *trace, size_t count) {
   return check_limit(trace, count < GIR_MAX_TRACE_ITEMS,
                      "a trace may have 2^31 events, and as many uses of tensors");
 }
 
 uint32_t gir_trace_add_level(gir_trace *trace, gir_level level) {
-  bool is_added = has_room(trace, trace->levels.count) &&
+  bool is_added = gir_trace_has_room(trace, trace->levels.count) &&
                   gir_trace_check_memory(trace, GIR_VEC_PUSH(&trace->levels, level));
   return is_added ? (uint32_t)trace->levels.count - 1 : GIR_NONE;
 }
 
 void gir_trace_add_event(gir_trace *trace, const gir_event *event) {
-  if (has_room(trace, trace->events.count))
+  if (gir_trace_has_room(trace, trace->events.count))
     gir_trace_check_memory(trace, GIR_VEC_PUSH(&trace->events, *event));
 }
 
 void gir_trace_add_use(gir_trace *trace, const gir_use *use) {
-  if (has_room(trace, trace->uses.count))
+  if (gir_trace_has_room(trace, trace->uses.count))
     gir_trace_check_memory(trace, GIR_VEC_PUSH(&trace->uses, *use));
 }
 

@@ -65,6 +65,7 @@ typedef struct gir_event {
   uint8_t kind;
   bool is_operator : 1; /* It has a schema, which tells what it writes. */
   bool is_backward : 1;
+  bool is_range : 1; /* It is from record_function. Only a trace with activities tells. */
 } gir_event;
 
 /* What the allocator itself reported after an event. */
@@ -135,6 +136,7 @@ struct gir_trace {
   gir_trace_format format;
   int64_t rank;    /* -1 if unknown. */
   bool has_shapes; /* The profiler ran with record_shapes, and so kept TensorImpls from reuse. */
+  bool is_cut_off; /* The Chrome trace ends too soon. */
 
   gir_interner names, shapes; /* The name 0 is "". */
   GIR_VEC(gir_trace_device) devices;
@@ -161,6 +163,7 @@ static inline bool gir_trace_check_memory(gir_trace *trace, bool succeeded) {
     trace->exhausted = "out of memory";
   return succeeded;
 }
+bool gir_trace_has_room(gir_trace *trace, size_t count); /* For one more than `count`. */
 uint32_t gir_trace_intern(gir_trace *trace, gir_text name);
 uint16_t gir_trace_device_named(gir_trace *trace, gir_text name);
 const gir_trace_shape *gir_trace_shape_of(gir_trace *trace, uint32_t dtype, const int64_t *sizes,
@@ -177,6 +180,7 @@ static inline const char *gir_trace_name(const gir_trace *trace, uint32_t name) 
 static inline bool gir_event_is_block(const gir_event *event) {
   return event->kind >= GIR_EVENT_ALLOC;
 }
+static inline int64_t gir_event_end(const gir_event *call) { return call->time + call->duration; }
 static inline bool gir_event_starts_with(const gir_trace *trace, const gir_event *event,
                                          const char *prefix) {
   return strncmp(gir_trace_name(trace, event->name), prefix, strlen(prefix)) == 0;
