@@ -1,9 +1,11 @@
 /* Attention and its gradient. cuDNN's fused kernels come first. What they do not take is computed
  * in f32 from matrix products and a softmax, a band of queries at a time. */
+#include "ops/attention.h"
 #include "kernels/cuda/dnn/dnn.h"
 #include "kernels/cuda/ops.h"
 
 #include <math.h>
+#include <stdio.h>
 
 enum { BATCH, HEADS, SEQ, DIM };
 /* A band's scores take at most this share of the GPU's memory. */
@@ -72,6 +74,24 @@ static gir_status score(gir_cuda_job *job, const band *b) {
                           formula);
 }
 
+/* A sink takes its share from the weights of a row. The gradient finds that share from the saved
+ * log-sum-exp, which includes the sink. */
+static gir_status share_with_sinks(gir_cuda_job *job, const band *b, const gir_tensor *log_sum) {
+  const gir_attention *a = b->whole;
+  gir_tensor whole = a->log_sum ? rows_of(b, a->log_sum) : *log_sum, own;
+  GIR_TRY(gir_cuda_temporary(&own, job, GIR_F32, gir_tensor_dims(log_sum)));
+  GIR_TRY(gir_cuda_copy(job, &own, log_sum));
+  if (a->sinks)
+    GIR_TRY(gir_cuda_compute(
+        job, GIR_TENSORS(whole), GIR_TENSORS(own, gir_cuda_spread(a->sinks, HEADS, &own)),
+        (gir_cuda_formula){
+            {"x0 == -INFINITE ? x1 : fmax(x0, f32(x1)) + log1p(exp(-fabs(x0 - x1)))"}}));
+  return gir_cuda_compute(job, GIR_TENSORS(b->weights),
+                          GIR_TENSORS(b->weights, gir_cuda_spread(&own, 0, &b->weights),
+                                      gir_cuda_spread(&whole, 0, &b->weights)),
+                          (gir_cuda_formula){{"x1 == -INFINITE ? 0 : x0 * exp(x1 - x2)"}});
+}
+
 static gir_status weigh(gir_cuda_job *job, band *b) {
   const gir_attention *a = b->whole;
   gir_tensor q = rows_of(b, a->q), log_sum;
@@ -87,7 +107,8 @@ static gir_status weigh(gir_cuda_job *job, band *b) {
     GIR_TRY(gir_cuda_temporary(&log_sum, job, GIR_F32, (gir_dims){scores.items, DIM}));
   GIR_TRY(multiply_rows(job, b, &b->products, &b->q, transposed(b->k)));
   GIR_TRY(score(job, b));
-  return gir_cuda_softmax_rows(job, &b->weights, &b->weights, DIM, &log_sum);
+  GIR_TRY(gir_cuda_softmax_rows(job, &b->weights, &b->weights, DIM, &log_sum));
+  return gir_op_bool(job->op, "sinks") ? share_with_sinks(job, b, &log_sum) : GIR_OK;
 }
 
 static gir_status attend_band(gir_cuda_job *job, band *b) {
@@ -142,32 +163,22 @@ static gir_status for_each_band(gir_cuda_job *job, band *b,
   return GIR_OK;
 }
 
-static gir_attention attention_of(const gir_cuda_job *job, size_t mask) {
-  const gir_attr *scale = gir_op_attr(job->op, "scale");
-  double depth = (double)gir_max_i64(job->operands->dims[DIM], 1);
-  return (gir_attention){.q = &job->operands[0],
-                         .k = &job->operands[1],
-                         .v = &job->operands[2],
-                         .mask = gir_cuda_operand(job, mask),
-                         .scale = (float)(scale ? scale->real : 1 / sqrt(depth)),
-                         .softcap = (float)gir_op_float(job->op, "softcap"),
-                         .is_causal = gir_op_bool(job->op, "causal")};
-}
+static bool holds_positions(const gir_tensor *mask) { return mask && mask->dtype == GIR_I64; }
 
-/* A window becomes part of the mask, which then lives in `mask`. */
-static gir_status mask_window(gir_attention *a, gir_tensor *mask, gir_cuda_job *job) {
-  int64_t window = gir_op_dim(job->op, "window"), queries = a->q->dims[SEQ], keys = a->k->dims[SEQ];
-  if (window == 0 || window >= queries)
-    return GIR_OK;
+/* Puts causality, the window and the op's own mask into one mask, which lives in `mask`. */
+static gir_status spell_out_mask(gir_attention *a, gir_tensor *mask, gir_cuda_job *job) {
+  int64_t queries = a->q->dims[SEQ], keys = a->k->dims[SEQ];
   gir_tensor operands[] = {
       gir_cuda_positions(GIR_DIMS(queries, 1)), gir_cuda_positions(GIR_DIMS(keys)), {0}};
-  /* By whether it is chunked, and then with no mask, a bool one or one to add. */
-  static const char *const formulas[2][3] = {
-      {"x0 - x1 < integer", "x0 - x1 < integer && x2", "x0 - x1 < integer ? x2 : -INFINITE"},
-      {"x0 / integer == x1 / integer", "x0 / integer == x1 / integer && x2",
-       "x0 / integer == x1 / integer ? x2 : -INFINITE"}};
-  size_t form = !a->mask ? 0 : a->mask->dtype == GIR_BOOL ? 1 : 2;
-  gir_cuda_formula formula = {{formulas[gir_op_bool(job->op, "chunked")][form]}, window};
+  if (holds_positions(a->mask)) {
+    operands[0] = gir_cuda_spread(a->mask, 0, &operands[0]);
+    a->mask = NULL;
+  }
+  const char *near =
+      gir_op_bool(job->op, "chunked") ? "x0 / integer == x1 / integer" : "x0 - x1 < integer";
+  const char *own = !a->mask ? "" : a->mask->dtype == GIR_BOOL ? " && x2" : " ? x2 : -INFINITE";
+  char formula[128];
+  (void)snprintf(formula, sizeof formula, "x1 <= x0 && %s%s", near, own);
   gir_tensor shape = gir_tensor_dense(NULL, GIR_BOOL, GIR_DIMS(queries, keys));
   if (a->mask) {
     shape = operands[2] = *a->mask;
@@ -176,56 +187,125 @@ static gir_status mask_window(gir_attention *a, gir_tensor *mask, gir_cuda_job *
     shape.dims[shape.rank - 1] = keys;
   }
   GIR_TRY(gir_cuda_temporary(mask, job, shape.dtype, gir_tensor_dims(&shape)));
-  GIR_TRY(
-      gir_cuda_compute(job, GIR_TENSORS(*mask), (gir_tensors){operands, a->mask ? 3 : 2}, formula));
+  GIR_TRY(gir_cuda_compute(job, GIR_TENSORS(*mask), (gir_tensors){operands, a->mask ? 3 : 2},
+                           (gir_cuda_formula){{formula}, a->window ? a->window : INT64_MAX}));
   a->mask = mask;
+  a->is_causal = false;
+  a->window = 0;
   return GIR_OK;
+}
+
+static gir_status differentiate_in_bands(gir_cuda_job *job, const gir_attention *a) {
+  band b = {a};
+  GIR_TRY(gir_cuda_stand_in(&b.dk, job, a->dk, GIR_F32));
+  GIR_TRY(gir_cuda_stand_in(&b.dv, job, a->dv, GIR_F32));
+  GIR_TRY(for_each_band(job, &b, differentiate_band));
+  GIR_TRY(gir_cuda_deliver(job, a->dk, &b.dk));
+  return gir_cuda_deliver(job, a->dv, &b.dv);
+}
+
+static gir_status attend_whole(gir_cuda_job *job, gir_attention a) {
+  gir_tensor mask;
+  if (holds_positions(a.mask)) {
+    gir_cuda_fall_back(job, "its positions become a mask, so no scores are skipped");
+    GIR_TRY(spell_out_mask(&a, &mask, job));
+  }
+  bool is_done = false;
+  GIR_TRY(gir_dnn_attend(&is_done, job, &a));
+  if (is_done)
+    return GIR_OK;
+  if (a.window)
+    GIR_TRY(spell_out_mask(&a, &mask, job));
+  return a.dy ? differentiate_in_bands(job, &a) : for_each_band(job, &(band){&a}, attend_band);
+}
+
+/* Points to a part of the tensor, which lives in `room`, unless there is no tensor. */
+static void narrow(const gir_tensor **tensor, gir_tensor *room, size_t axis, int64_t first,
+                   int64_t end) {
+  if (*tensor) {
+    *room = gir_tensor_narrow(*tensor, axis, first, end - first);
+    *tensor = room;
+  }
+}
+
+/* A chunk is causal attention of its own. The last one also gets the keys that no query sees. */
+static gir_status attend_chunk(gir_cuda_job *job, gir_attention a, int64_t first) {
+  int64_t queries = a.q->dims[SEQ], keys = a.k->dims[SEQ];
+  int64_t count = gir_min_i64(a.window, queries - first), first_key = gir_min_i64(first, keys);
+  int64_t end_key = first + count < queries ? gir_min_i64(first + count, keys) : keys;
+  const gir_tensor **by_query[] = {&a.q, &a.y, &a.log_sum, &a.dy, &a.dq, &a.mask, &a.dscores};
+  const gir_tensor **by_key[] = {&a.k, &a.v, &a.dk, &a.dv}, **by_both[] = {&a.mask, &a.dscores};
+  gir_tensor mask, parts[GIR_COUNT_OF(by_query) + GIR_COUNT_OF(by_key) + GIR_COUNT_OF(by_both)];
+  if (a.mask) {
+    mask =
+        gir_tensor_broadcast(a.mask, GIR_DIMS(a.q->dims[BATCH], a.q->dims[HEADS], queries, keys));
+    a.mask = &mask;
+  }
+  gir_tensor *next = parts;
+  for (size_t i = 0; i < GIR_COUNT_OF(by_query); i++)
+    narrow(by_query[i], next++, SEQ, first, first + count);
+  for (size_t i = 0; i < GIR_COUNT_OF(by_key); i++)
+    narrow(by_key[i], next++, SEQ, first_key, end_key);
+  for (size_t i = 0; i < GIR_COUNT_OF(by_both); i++)
+    narrow(by_both[i], next++, DIM, first_key, end_key);
+  a.window = 0;
+  return attend_whole(job, a);
+}
+
+static gir_status attend(gir_cuda_job *job, const gir_attention *a) {
+  if (!a->window || !gir_op_bool(job->op, "chunked") || holds_positions(a->mask))
+    return attend_whole(job, *a);
+  if (a->dscores)
+    GIR_TRY(gir_cuda_fill(job, a->dscores, 0));
+  size_t used = job->used;
+  for (int64_t first = 0; first < a->q->dims[SEQ]; first += a->window, job->used = used)
+    GIR_TRY(attend_chunk(job, *a, first));
+  return GIR_OK;
+}
+
+static gir_attention attention_of(const gir_cuda_job *job, const gir_tensor *mask) {
+  const gir_attr *scale = gir_op_attr(job->op, "scale");
+  double depth = (double)gir_max_i64(job->operands->dims[DIM], 1);
+  int64_t window = gir_op_dim(job->op, "window");
+  return (gir_attention){
+      .q = &job->operands[0],
+      .k = &job->operands[1],
+      .v = &job->operands[2],
+      .mask = mask,
+      .scale = (float)(scale ? scale->real : 1 / sqrt(depth)),
+      .softcap = (float)gir_op_float(job->op, "softcap"),
+      .is_causal = gir_op_bool(job->op, "causal"),
+      .window = window < job->operands->dims[SEQ] || holds_positions(mask) ? window : 0};
 }
 
 /* A row with nothing kept has a log-sum-exp of -inf, which less itself is NaN. */
 static gir_status spoil_empty_rows(gir_cuda_job *job, const gir_attention *a) {
-  gir_tensor rows = *a->log_sum;
-  rows.dims[rows.rank++] = 1;
-  return gir_cuda_compute(job, GIR_TENSORS(*a->y), GIR_TENSORS(*a->y, rows),
+  return gir_cuda_compute(job, GIR_TENSORS(*a->y),
+                          GIR_TENSORS(*a->y, gir_cuda_spread(a->log_sum, 0, a->y)),
                           (gir_cuda_formula){{"x1 == -INFINITE ? x1 - x1 : x0"}});
 }
 
-static gir_status check_support(const gir_cuda_job *job, const gir_attention *a) {
-  gir_location where = gir_op_location(job->graph, job->op);
-  if (gir_op_bool(job->op, "sinks"))
-    return gir_error(
-        job->diags, where,
-        "the CUDA device has no kernel for attention with sinks; -eager-attention spells it out");
-  if (a->mask && a->mask->dtype == GIR_I64)
-    return gir_error(job->diags, where,
-                     "the CUDA device has no kernel for attention on a part of a sequence");
-  return GIR_OK;
-}
-
 gir_status gir_cuda_attention(gir_cuda_job *job) {
-  gir_attention a = attention_of(job, 3);
-  GIR_TRY(check_support(job, &a));
-  gir_tensor mask, log_sum;
-  GIR_TRY(mask_window(&a, &mask, job));
+  enum { MASK = 3 };
+  gir_attention a =
+      attention_of(job, gir_attention_has_mask(job->op) ? &job->operands[MASK] : NULL);
+  if (gir_attention_has_sinks(job->op))
+    a.sinks = &job->operands[job->op->operand_count - 1];
   a.y = job->results;
   a.log_sum = gir_cuda_result(job, 1);
   bool lacks_guard = !gir_op_bool(job->op, "guard") && a.k->dims[SEQ] > 0;
+  gir_tensor log_sum;
   if (lacks_guard && !a.log_sum) {
     GIR_TRY(gir_cuda_temporary(&log_sum, job, GIR_F32, (gir_dims){a.q->dims, DIM}));
     a.log_sum = &log_sum;
   }
-  bool is_done = false;
-  GIR_TRY(gir_dnn_attend(&is_done, job, &a));
-  GIR_TRY(is_done ? GIR_OK : for_each_band(job, &(band){&a}, attend_band));
+  GIR_TRY(attend(job, &a));
   return lacks_guard ? spoil_empty_rows(job, &a) : GIR_OK;
 }
 
 gir_status gir_cuda_attention_grad(gir_cuda_job *job) {
   enum { Y = 3, LOG_SUM, DY, MASK };
-  gir_attention a = attention_of(job, MASK);
-  GIR_TRY(check_support(job, &a));
-  gir_tensor mask;
-  GIR_TRY(mask_window(&a, &mask, job));
+  gir_attention a = attention_of(job, gir_cuda_operand(job, MASK));
   a.y = &job->operands[Y];
   a.log_sum = &job->operands[LOG_SUM];
   a.dy = &job->operands[DY];
@@ -233,14 +313,5 @@ gir_status gir_cuda_attention_grad(gir_cuda_job *job) {
   a.dk = &job->results[1];
   a.dv = &job->results[2];
   a.dscores = gir_cuda_result(job, 3);
-  bool is_done = false;
-  GIR_TRY(gir_dnn_attend(&is_done, job, &a));
-  if (is_done)
-    return GIR_OK;
-  band b = {&a};
-  GIR_TRY(gir_cuda_stand_in(&b.dk, job, a.dk, GIR_F32));
-  GIR_TRY(gir_cuda_stand_in(&b.dv, job, a.dv, GIR_F32));
-  GIR_TRY(for_each_band(job, &b, differentiate_band));
-  GIR_TRY(gir_cuda_deliver(job, a.dk, &b.dk));
-  return gir_cuda_deliver(job, a.dv, &b.dv);
+  return attend(job, &a);
 }

@@ -12,6 +12,8 @@ typedef struct gir_cuda_code {
   cudaKernel_t kernel;   /* NULL until it has loaded. */
 } gir_cuda_code;
 
+enum { GIR_CUDA_HOPPER = 90 };
+
 typedef struct gir_cuda_plan gir_cuda_plan;
 
 typedef struct gir_cuda {
@@ -19,6 +21,7 @@ typedef struct gir_cuda {
   int ordinal;
   int architecture; /* 90 for sm_90. */
   int64_t processors, resident_threads, memory_bytes;
+  int64_t shared_bytes; /* The most that one block can have. */
   cudaStream_t stream;
   cudaEvent_t start, end;
 

@@ -12,17 +12,17 @@ enum {
   OLDEST_VERSION = 91002,
   /* Up to this version, the gradient is right only for whole tiles of keys. */
   LAST_TILED_VERSION = 91500,
+  FIRST_VERSION_WITH_SINKS = 91300,
   KEY_TILE = 128,
-  WIDEST_HEAD = 128,
   PER_VECTOR = GIR_CUDA_VECTOR_BYTES / 2
 };
 
 /* K and V are transposed wherever the first product that reads them needs it. */
 enum { Q, K, V, Y, DY, DQ, DK, DV, MASK, LOG_SUM, DQ_SUM, DK_BY_HEAD, DV_BY_HEAD, ROW_DOT };
-enum { SCALE = ROW_DOT + 1, ONE, MINUS_INFINITY, ARGUMENT_COUNT };
+enum { SINKS = ROW_DOT + 1, SCALE, ONE, FUTURE, PAST, WINDOW, CAP, CAP_INVERSE, ARGUMENT_COUNT };
 
 typedef struct variant {
-  bool has_mask, is_causal, has_log_sum, shares_heads;
+  bool has_mask, is_causal, has_window, is_capped, has_sinks, has_log_sum, shares_heads;
 } variant;
 
 typedef struct fused {
@@ -56,16 +56,19 @@ typedef struct pointwise {
   int64_t axis;
 } pointwise;
 
-/* Each of these gives the result that it was handed. */
-static value apply_into(gir_dnn_graph *g, value result, pointwise p) {
-  cudnnDataType_t precision =
-      p.mode == CUDNN_POINTWISE_CMP_GE ? CUDNN_DATA_BOOLEAN : CUDNN_DATA_FLOAT;
-  gir_dnn_object function = gir_dnn_describe(
+static gir_dnn_object describe_function(gir_dnn_graph *g, pointwise p, gir_dtype result) {
+  cudnnDataType_t precision = result == GIR_BOOL ? CUDNN_DATA_BOOLEAN : CUDNN_DATA_FLOAT;
+  return gir_dnn_describe(
       g, CUDNN_BACKEND_POINTWISE_DESCRIPTOR,
       GIR_DNN_SETTINGS(GIR_DNN_ONE(POINTWISE_MODE, POINTWISE_MODE, cudnnPointwiseMode_t, p.mode),
                        GIR_DNN_ONE(POINTWISE_MATH_PREC, DATA_TYPE, cudnnDataType_t, precision),
                        {CUDNN_ATTR_POINTWISE_AXIS, CUDNN_TYPE_INT64,
                         p.mode == CUDNN_POINTWISE_GEN_INDEX, &p.axis}));
+}
+
+/* Each of these gives the result that it was handed. */
+static value apply_into(gir_dnn_graph *g, value result, pointwise p) {
+  gir_dnn_object function = describe_function(g, p, result.shape.dtype);
   gir_dnn_operation(
       g, CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR,
       GIR_DNN_SETTINGS(GIR_DNN_LINK(OPERATION_POINTWISE_PW_DESCRIPTOR, function),
@@ -123,35 +126,76 @@ static value transpose(gir_dnn_graph *g, value x, gir_dtype dtype) {
   return result;
 }
 
-static value index_along(gir_dnn_graph *g, value x, int64_t axis) {
-  return apply_into(g, like(g, x, GIR_I32),
-                    (pointwise){CUDNN_POINTWISE_GEN_INDEX, x, .axis = axis});
+/* dy times the slope of tanh at x. */
+static value through_tanh(gir_dnn_graph *g, value dy, value x) {
+  value dx = like(g, dy, GIR_F32);
+  gir_dnn_object function = describe_function(g, (pointwise){CUDNN_POINTWISE_TANH_BWD}, GIR_F32);
+  gir_dnn_operation(g, CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR,
+                    GIR_DNN_SETTINGS(GIR_DNN_LINK(OPERATION_POINTWISE_PW_DESCRIPTOR, function),
+                                     GIR_DNN_LINK(OPERATION_POINTWISE_XDESC, x.descriptor),
+                                     GIR_DNN_LINK(OPERATION_POINTWISE_DYDESC, dy.descriptor),
+                                     GIR_DNN_LINK(OPERATION_POINTWISE_DXDESC, dx.descriptor)));
+  return dx;
 }
 
-static value score(gir_dnn_graph *g, const variant *kind, value q, value k, value scale) {
+static value index_along(gir_dnn_graph *g, value x, int64_t axis, gir_dtype dtype) {
+  return apply_into(g, like(g, x, dtype), (pointwise){CUDNN_POINTWISE_GEN_INDEX, x, .axis = axis});
+}
+
+/* Under a soft cap, `angles` gets what its tanh is taken of. */
+static value score(value *angles, gir_dnn_graph *g, const variant *kind, value q, value k,
+                   value scale) {
   value s = apply(g, CUDNN_POINTWISE_MUL, multiply(g, q, k), scale);
+  if (kind->is_capped) {
+    *angles = apply(g, CUDNN_POINTWISE_MUL, s, gir_dnn_argument(g, CAP_INVERSE));
+    s = apply(g, CUDNN_POINTWISE_TANH_FWD, *angles, NO_VALUE);
+    s = apply(g, CUDNN_POINTWISE_MUL, s, gir_dnn_argument(g, CAP));
+  }
   if (kind->has_mask)
     s = apply(g, CUDNN_POINTWISE_ADD, s, gir_dnn_argument(g, MASK));
   return s;
 }
 
-static value hide_future(gir_dnn_graph *g, const variant *kind, value s) {
-  if (!kind->is_causal)
-    return s;
-  value query = index_along(g, s, SEQ), key = index_along(g, s, DIM);
-  value seen = apply_into(g, like(g, s, GIR_BOOL), (pointwise){CUDNN_POINTWISE_CMP_GE, query, key});
-  value hidden = gir_dnn_argument(g, MINUS_INFINITY);
+static value keep_where(gir_dnn_graph *g, value s, pointwise test, size_t otherwise) {
+  value seen = apply_into(g, like(g, s, GIR_BOOL), test), hidden = gir_dnn_argument(g, otherwise);
   return apply_into(g, like(g, s, GIR_F32),
                     (pointwise){CUDNN_POINTWISE_BINARY_SELECT, s, hidden, seen});
 }
 
+/* cuDNN takes these two tests for the edges of a band, and skips the tiles outside it. */
+static value keep_band(gir_dnn_graph *g, const variant *kind, value s) {
+  if (kind->is_causal) {
+    value query = index_along(g, s, SEQ, GIR_I32), key = index_along(g, s, DIM, GIR_I32);
+    s = keep_where(g, s, (pointwise){CUDNN_POINTWISE_CMP_GE, query, key}, FUTURE);
+  }
+  if (kind->has_window) {
+    value query = index_along(g, s, SEQ, GIR_F32), key = index_along(g, s, DIM, GIR_F32);
+    value end = apply(g, CUDNN_POINTWISE_ADD, key, gir_dnn_argument(g, WINDOW));
+    s = keep_where(g, s, (pointwise){CUDNN_POINTWISE_CMP_GT, end, query}, PAST);
+  }
+  return s;
+}
+
+static value exp_less(gir_dnn_graph *g, value x, value most) {
+  const gir_tensor *larger = x.shape.dims[DIM] > 1 ? &x.shape : &most.shape;
+  value difference = gir_dnn_virtual(g, shape_like(larger, GIR_F32, larger->dims[DIM]));
+  apply_into(g, difference, (pointwise){CUDNN_POINTWISE_SUB, x, most});
+  return apply(g, CUDNN_POINTWISE_EXP, difference, NO_VALUE);
+}
+
 static void describe_forward(gir_dnn_graph *g, const void *state) {
   const variant *kind = state;
-  value q = gir_dnn_argument(g, Q), k = gir_dnn_argument(g, K), v = gir_dnn_argument(g, V);
-  value s = hide_future(g, kind, score(g, kind, q, k, gir_dnn_argument(g, SCALE)));
+  value q = gir_dnn_argument(g, Q), k = gir_dnn_argument(g, K), v = gir_dnn_argument(g, V), angles;
+  value s = keep_band(g, kind, score(&angles, g, kind, q, k, gir_dnn_argument(g, SCALE)));
+  value sinks = kind->has_sinks ? gir_dnn_argument(g, SINKS) : NO_VALUE;
   value most = reduce_into(g, per_row(g, s), CUDNN_REDUCE_TENSOR_MAX, s);
-  value powers = apply(g, CUDNN_POINTWISE_EXP, apply(g, CUDNN_POINTWISE_SUB, s, most), NO_VALUE);
+  if (kind->has_sinks)
+    most = apply(g, CUDNN_POINTWISE_MAX, most, sinks);
+  value powers = exp_less(g, s, most);
+  value sunk = kind->has_sinks ? exp_less(g, sinks, most) : NO_VALUE;
   value sum = reduce_into(g, per_row(g, s), CUDNN_REDUCE_TENSOR_ADD, powers);
+  if (kind->has_sinks)
+    sum = apply(g, CUDNN_POINTWISE_ADD, sum, sunk);
   value logarithm = apply(g, CUDNN_POINTWISE_LOG, sum, NO_VALUE);
   apply_into(g, kind->has_log_sum ? gir_dnn_argument(g, LOG_SUM) : per_row(g, s),
              (pointwise){CUDNN_POINTWISE_ADD, most, logarithm});
@@ -180,27 +224,39 @@ static void describe_backward(gir_dnn_graph *g, const void *state) {
   value one = gir_dnn_argument(g, ONE);
   dot = apply_into(g, gir_dnn_argument(g, ROW_DOT), (pointwise){CUDNN_POINTWISE_MUL, dot, one});
 
-  value s = score(g, kind, q, k, scale);
-  s = hide_future(g, kind, apply(g, CUDNN_POINTWISE_SUB, s, gir_dnn_argument(g, LOG_SUM)));
+  value angles, s = score(&angles, g, kind, q, k, scale);
+  s = keep_band(g, kind, apply(g, CUDNN_POINTWISE_SUB, s, gir_dnn_argument(g, LOG_SUM)));
   value weights = apply(g, CUDNN_POINTWISE_EXP, s, NO_VALUE);
   multiply_by_key(g, kind, DV, DV_BY_HEAD, weights, dy);
 
   value d = apply(g, CUDNN_POINTWISE_SUB, multiply(g, dy, v), dot);
-  d = apply(g, CUDNN_POINTWISE_MUL, apply(g, CUDNN_POINTWISE_MUL, d, weights), scale);
+  d = apply(g, CUDNN_POINTWISE_MUL, d, weights);
+  d = apply(g, CUDNN_POINTWISE_MUL, kind->is_capped ? through_tanh(g, d, angles) : d, scale);
   multiply_by_key(g, kind, DK, DK_BY_HEAD, d, q);
   value keys = transpose(g, k, k.shape.dtype);
   value sum = multiply_into(g, gir_dnn_argument(g, DQ_SUM), d, keys);
   apply_into(g, gir_dnn_argument(g, DQ), (pointwise){CUDNN_POINTWISE_IDENTITY, sum});
 }
 
-/* What every GPU from Ampere on has fused kernels for. */
-static bool is_offered(const gir_attention *a) {
-  int64_t depth = a->q->dims[DIM], width = a->v->dims[DIM], keys = a->k->dims[SEQ];
-  return a->q->dtype != GIR_F32 && a->softcap == 0 && !a->dscores &&
-         gir_tensor_elements(a->q) > 0 && gir_tensor_elements(a->v) > 0 && keys > 1 &&
-         (!a->dy || a->q->dims[SEQ] > 1) && (!a->mask || keys % PER_VECTOR == 0) &&
-         depth % PER_VECTOR == 0 && depth <= WIDEST_HEAD && width % PER_VECTOR == 0 &&
-         width <= WIDEST_HEAD;
+/* Only Hopper has gradients for all heads over 128, and Blackwell for those of latent attention.
+ * Only those two have the slope of a soft cap. */
+static bool has_gradient(const gir_attention *a, int architecture) {
+  int64_t depth = a->q->dims[DIM], width = a->v->dims[DIM], widest = gir_max_i64(depth, width);
+  if (architecture == GIR_CUDA_HOPPER)
+    return widest <= 256;
+  if (architecture / 10 == 10)
+    return widest <= 128 || (depth == 192 && width == 128);
+  return widest <= 128 && a->softcap == 0;
+}
+
+/* What cuDNN has fused kernels for. */
+static bool is_offered(const gir_attention *a, int architecture) {
+  int64_t depth = a->q->dims[DIM], width = a->v->dims[DIM];
+  int64_t queries = a->q->dims[SEQ], keys = a->k->dims[SEQ];
+  return a->q->dtype != GIR_F32 && !a->dscores && gir_tensor_elements(a->q) > 0 &&
+         gir_tensor_elements(a->v) > 0 && keys > 1 && (!a->window || queries <= keys) &&
+         (!a->mask || keys % PER_VECTOR == 0) && (depth | width) % PER_VECTOR == 0 &&
+         (!a->dy || (queries > 1 && has_gradient(a, architecture)));
 }
 
 /* Heads and positions may lie in any order, as long as every row starts on a vector. */
@@ -265,6 +321,10 @@ static gir_status attend(bool *is_done, gir_cuda_job *job, fused *f) {
   gir_tensor *t = f->arguments;
   GIR_TRY(stage_result(&t[Y], job, a->y));
   GIR_TRY(take_rows(&t[LOG_SUM], job, a->q, 1));
+  if (a->sinks) {
+    GIR_TRY(gir_cuda_stage(&t[SINKS], job, a->sinks, GIR_F32));
+    t[SINKS] = gir_tensor_dense(t[SINKS].data, GIR_F32, GIR_DIMS(1, a->q->dims[HEADS], 1, 1));
+  }
   GIR_TRY(run(is_done, job, f, describe_forward));
   if (!*is_done)
     return GIR_OK;
@@ -316,7 +376,7 @@ static gir_status differentiate(bool *is_done, gir_cuda_job *job, fused *f) {
 
 gir_status gir_dnn_attend(bool *is_done, gir_cuda_job *job, const gir_attention *attention) {
   *is_done = false;
-  if (!is_offered(attention))
+  if (!is_offered(attention, job->gpu->architecture))
     return GIR_OK;
   size_t version = gir_dnn_version(job->gpu);
   if (version < OLDEST_VERSION) {
@@ -325,10 +385,18 @@ gir_status gir_dnn_attend(bool *is_done, gir_cuda_job *job, const gir_attention 
   }
   if (attention->dy && version <= LAST_TILED_VERSION && attention->k->dims[SEQ] % KEY_TILE != 0)
     return GIR_OK;
-  const float scalars[] = {attention->scale, 1, -INFINITY};
+  if (attention->sinks && version < FIRST_VERSION_WITH_SINKS)
+    return GIR_OK;
+  float cap = attention->softcap;
+  const float scalars[] = {
+      attention->scale,     1, -INFINITY, -INFINITY, (float)attention->window, cap,
+      cap > 0 ? 1 / cap : 0};
   fused f = {attention,
              {.has_mask = attention->mask != NULL,
               .is_causal = attention->is_causal,
+              .has_window = attention->window > 0,
+              .is_capped = cap > 0,
+              .has_sinks = attention->sinks != NULL,
               .has_log_sum = attention->log_sum || attention->mask,
               .shares_heads = attention->k->dims[HEADS] != attention->q->dims[HEADS]}};
   for (size_t i = 0; i < GIR_COUNT_OF(scalars); i++)

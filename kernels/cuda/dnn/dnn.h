@@ -21,10 +21,11 @@ gir_status gir_dnn_convolve(bool *is_done, gir_cuda_job *job, const gir_convolut
 
 /* With dy it is the gradient, and y and log_sum are operands. NULL marks what is absent. */
 typedef struct gir_attention {
-  const gir_tensor *q, *k, *v, *mask, *y, *log_sum;
+  const gir_tensor *q, *k, *v, *mask, *sinks, *y, *log_sum;
   const gir_tensor *dy, *dq, *dk, *dv, *dscores;
   float scale, softcap;
   bool is_causal;
+  int64_t window; /* 0 if it hides nothing. */
 } gir_attention;
 
 gir_status gir_dnn_attend(bool *is_done, gir_cuda_job *job, const gir_attention *attention);

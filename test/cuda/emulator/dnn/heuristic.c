@@ -74,6 +74,22 @@ static bool has_engine_on(bool is_hopper, cudnnBackendHeurMode_t mode, const des
   return has_engine;
 }
 
+/* The gradient of attention with a soft cap or heads over 128, which gir does not offer on an
+ * A100. Its first operation multiplies dy by y, and its last writes dq. */
+static bool needs_hopper(const descriptor *graph) {
+  attribute steps = descriptor_find(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS);
+  const descriptor *const *operations = steps.values;
+  if (operations[0]->type != CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
+    return false;
+  for (int64_t i = 0; i < steps.count; i++)
+    if (descriptor_find(operations[i], CUDNN_ATTR_OPERATION_POINTWISE_DYDESC).values)
+      return true;
+  const descriptor *dy = LINKED(operations[0], OPERATION_POINTWISE_XDESC);
+  const descriptor *dq = LINKED(operations[steps.count - 1], OPERATION_POINTWISE_YDESC);
+  return VALUES(int64_t, dy, TENSOR_DIMENSIONS)[3] > 128 ||
+         VALUES(int64_t, dq, TENSOR_DIMENSIONS)[3] > 128;
+}
+
 /* cuDNN does not free all that it allocates here. */
 bool descriptor_has_real_engines(const descriptor *graph) {
   REQUIRE(dlopen(EMULATOR_DRIVER_STUB, RTLD_NOW));
@@ -81,7 +97,7 @@ bool descriptor_has_real_engines(const descriptor *graph) {
   __lsan_disable();
 #endif
   bool has_both = true;
-  for (int is_hopper = 0; is_hopper < 2; is_hopper++)
+  for (int is_hopper = needs_hopper(graph); is_hopper < 2; is_hopper++)
     has_both &= has_engine_on(is_hopper, CUDNN_HEUR_MODE_A, graph) ||
                 has_engine_on(is_hopper, CUDNN_HEUR_MODE_FALLBACK, graph);
 #ifdef __SANITIZE_ADDRESS__

@@ -88,12 +88,25 @@ static void put(const gir_tensor *t, point p, double value) {
 }
 
 static double pointwise_value(cudnnPointwiseMode_t mode, double x, double b, double condition) {
-  const double values[] = {
-      x + b, x - b, x * b, x / b, exp(x), log(x), x, x >= b, condition != 0 ? x : b};
+  const double values[] = {x + b,
+                           x - b,
+                           x * b,
+                           x / b,
+                           exp(x),
+                           log(x),
+                           x,
+                           x >= b,
+                           condition != 0 ? x : b,
+                           x > b,
+                           fmax(x, b),
+                           tanh(x),
+                           b * (1 - tanh(x) * tanh(x))};
   static const cudnnPointwiseMode_t modes[] = {
       CUDNN_POINTWISE_ADD,      CUDNN_POINTWISE_SUB,    CUDNN_POINTWISE_MUL,
       CUDNN_POINTWISE_DIV,      CUDNN_POINTWISE_EXP,    CUDNN_POINTWISE_LOG,
-      CUDNN_POINTWISE_IDENTITY, CUDNN_POINTWISE_CMP_GE, CUDNN_POINTWISE_BINARY_SELECT};
+      CUDNN_POINTWISE_IDENTITY, CUDNN_POINTWISE_CMP_GE, CUDNN_POINTWISE_BINARY_SELECT,
+      CUDNN_POINTWISE_CMP_GT,   CUDNN_POINTWISE_MAX,    CUDNN_POINTWISE_TANH_FWD,
+      CUDNN_POINTWISE_TANH_BWD};
   size_t i = 0;
   while (modes[i] != mode)
     REQUIRE(++i < GIR_COUNT_OF(modes));
@@ -103,7 +116,9 @@ static double pointwise_value(cudnnPointwiseMode_t mode, double x, double b, dou
 static void pointwise(execution *e, const descriptor *op) {
   const descriptor *function = LINKED(op, OPERATION_POINTWISE_PW_DESCRIPTOR);
   cudnnPointwiseMode_t mode = *VALUES(cudnnPointwiseMode_t, function, POINTWISE_MODE);
-  gir_tensor x = OPERAND(POINTWISE_XDESC), b = x, t = x, y = RESULT(POINTWISE_YDESC);
+  bool is_backward = mode == CUDNN_POINTWISE_TANH_BWD;
+  gir_tensor x = OPERAND(POINTWISE_XDESC), b = is_backward ? OPERAND(POINTWISE_DYDESC) : x, t = x;
+  gir_tensor y = is_backward ? RESULT(POINTWISE_DXDESC) : RESULT(POINTWISE_YDESC);
   if (descriptor_find(op, CUDNN_ATTR_OPERATION_POINTWISE_BDESC).values)
     b = OPERAND(POINTWISE_BDESC);
   if (mode == CUDNN_POINTWISE_BINARY_SELECT)
@@ -113,7 +128,9 @@ static void pointwise(execution *e, const descriptor *op) {
     put(&y, p,
         mode == CUDNN_POINTWISE_GEN_INDEX
             ? (double)p.at[*VALUES(int64_t, function, POINTWISE_AXIS)]
-            : pointwise_value(mode, get(&x, p), get(&b, shrink(p, &y, &b, y.rank)), get(&t, p)));
+            : pointwise_value(mode, get(&x, shrink(p, &y, &x, y.rank)),
+                              get(&b, shrink(p, &y, &b, y.rank)),
+                              get(&t, shrink(p, &y, &t, y.rank))));
   }
 }
 
