@@ -23,6 +23,8 @@ __asm__(".pushsection .rodata\n"
         DEVICE_TEXT("tiled_norm.cuh")
         DEVICE_TEXT("tiled_reduce.cuh")
         DEVICE_TEXT("tiled_planes.cuh")
+        DEVICE_TEXT("tensor_cores.cuh")
+        DEVICE_TEXT("grouped.cuh")
         ".byte 0\n"
         ".popsection");
 // clang-format on
@@ -99,7 +101,9 @@ static gir_status run_nvrtc(gir_buffer *cubin, const gir_cuda *gpu, const char *
                             gir_diags *diags) {
   const gir_nvrtc *nvrtc = gpu->nvrtc;
   char target[32];
-  snprintf(target, sizeof target, "--gpu-architecture=sm_%d", gpu->architecture);
+  /* The suffix allows the instructions that only Hopper has. */
+  snprintf(target, sizeof target, "--gpu-architecture=sm_%d%s", gpu->architecture,
+           gpu->architecture == GIR_CUDA_HOPPER ? "a" : "");
   const char *options[] = {target, "--std=c++17", "--fmad=false"};
   nvrtcProgram program = NULL;
   size_t size = 0;

@@ -1,5 +1,6 @@
 /* cuBLASLt is column-major, and so sees each row-major matrix transposed. It is therefore asked for
- * c' = b' a', and its A is b. Sums are kept in f32, and f32 is never rounded to TF32. */
+ * c' = b' a', and its A is b. Sums are kept in f32, and f32 is rounded to TF32 only if the call
+ * allows it. */
 #include "kernels/cuda/cublas.h"
 
 #include <cublasLt.h>
@@ -113,7 +114,9 @@ static gir_status set_bias(gir_cuda_job *job, const plan *p, const gir_gemm *gem
 }
 
 static gir_status describe_operation(plan *p, gir_cuda_job *job, const gir_gemm *gemm) {
-  CALL(job, cublasLtMatmulDescCreate, &p->operation, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+  bool rounds = gemm->dtype == GIR_F32 && job->allows_tf32;
+  CALL(job, cublasLtMatmulDescCreate, &p->operation,
+       rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F);
   SET(job, MatmulDesc, p->operation, CUBLASLT_MATMUL_DESC_TRANSA, int32_t,
       gemm->b.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   SET(job, MatmulDesc, p->operation, CUBLASLT_MATMUL_DESC_TRANSB, int32_t,

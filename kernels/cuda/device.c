@@ -57,7 +57,8 @@ static gir_status copy_in(gir_device *device, void *to, const void *host, size_t
 
 static gir_cuda_job job_of(gir_cuda *gpu, gir_cuda_plan *plan, const gir_call *call,
                            gir_diags *diags) {
-  return (gir_cuda_job){gpu, plan, call->graph, call->op, call->operands, call->results, diags};
+  return (gir_cuda_job){gpu,           plan,  call->graph,       call->op,        call->operands,
+                        call->results, diags, call->allows_tf32, call->allows_fp8};
 }
 
 static uint64_t alignments_of(const gir_call *call) {
@@ -202,7 +203,8 @@ static gir_status report_fault(gir_cuda *gpu, gir_diags *diags) {
   return gir_error(diags, gir_op_location(plan->graph, plan->op),
                    "%s: index %lld in %%%s is out of range for axis %d, of size %lld",
                    gir_op_name(plan->op), fault.index,
-                   gir_value_name(plan->graph, plan->op->operands[1]), fault.axis, fault.size);
+                   gir_value_name(plan->graph, plan->op->operands[fault.operand]), fault.axis,
+                   fault.size);
 }
 
 static gir_status synchronize(double *seconds, gir_device *device, gir_diags *diags) {
@@ -295,6 +297,7 @@ static gir_status set_up(gir_cuda *gpu, gir_diags *diags) {
   gpu->architecture = 10 * p.major + p.minor;
   gpu->processors = p.multiProcessorCount;
   gpu->resident_threads = gpu->processors * p.maxThreadsPerMultiProcessor;
+  gpu->shared_bytes = (int64_t)p.sharedMemPerBlockOptin;
   gpu->memory_bytes = (int64_t)p.totalGlobalMem;
   if (gpu->architecture < OLDEST_ARCHITECTURE)
     return unavailable(diags, gpu->ordinal, "%s is sm_%d, and gir needs sm_%d or later", p.name,

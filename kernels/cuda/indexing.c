@@ -62,20 +62,16 @@ static int64_t extent_of(const gir_tensor *tensor, gir_axes axes) {
 
 static gir_status run_picks(gir_cuda_job *job, const char *kernel, gir_cuda_fold fold, picker *pick,
                             const gir_tensor *data, const gir_tensor *packed) {
-  gir_cuda *gpu = job->gpu;
-  if (!job->is_preparing && !GIR_VEC_PUSH(&gpu->suspects, job->plan))
-    return gir_out_of_memory(job->diags);
   picks p = pick(job, data, packed);
   gir_cuda_pick_params params = {.data = gir_cuda_matrix_of(&p.data, p.columns),
                                  .indices = gir_cuda_matrix_of(&p.indices, p.tuple),
                                  .packed = gir_cuda_matrix_of(packed, p.columns),
                                  .rows = extent_of(packed, ~p.columns),
                                  .length = extent_of(packed, p.columns),
-                                 .fault = gpu->fault,
-                                 .launch = (unsigned)gpu->suspects.count,
                                  .first_axis = (int)p.first_axis,
                                  .width = (int)p.width,
                                  .fold = fold};
+  GIR_TRY(gir_cuda_check_indices(&params.check, job, 1));
   for (size_t i = 0; i < p.width; i++)
     params.indexed[i] =
         (gir_cuda_axis){data->dims[p.first_axis + i], data->steps[p.first_axis + i]};

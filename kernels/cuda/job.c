@@ -67,14 +67,25 @@ char *gir_cuda_recall_table(gir_cuda_job *job) {
 
 gir_status gir_cuda_launch_code(gir_cuda_job *job, cudaKernel_t kernel, int64_t threads,
                                 void *params) {
+  return gir_cuda_launch_sharing(job, kernel, threads, 0, params);
+}
+
+gir_status gir_cuda_launch_sharing(gir_cuda_job *job, cudaKernel_t kernel, int64_t threads,
+                                   size_t shared_bytes, void *params) {
   int64_t blocks = gir_ceil_div(threads, GIR_CUDA_THREADS);
   if (blocks > INT32_MAX)
     return gir_cuda_error(job, "it needs %" PRId64 " blocks of threads, and a launch has %d",
                           blocks, INT32_MAX);
+  if (job->is_preparing && shared_bytes > 0)
+    return GIR_CUDA(cudaKernelSetAttributeForDevice(kernel,
+                                                    cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                                    (int)shared_bytes, job->gpu->ordinal),
+                    job->diags);
   if (job->is_preparing || blocks == 0)
     return GIR_OK;
   dim3 grid = {(unsigned)blocks, 1, 1}, block = {GIR_CUDA_THREADS, 1, 1};
-  cudaError_t error = cudaLaunchKernel(kernel, grid, block, &params, 0, job->gpu->stream);
+  cudaError_t error =
+      cudaLaunchKernel(kernel, grid, block, &params, shared_bytes, job->gpu->stream);
   if (error != cudaSuccess)
     return gir_cuda_error(job, "the launch failed: %s", cudaGetErrorString(error));
   return GIR_OK;
@@ -84,6 +95,14 @@ gir_status gir_cuda_launch(gir_cuda_job *job, const char *name, int64_t threads,
   cudaKernel_t kernel;
   GIR_TRY(gir_cuda_find_kernel(&kernel, job->gpu, name, job->diags));
   return gir_cuda_launch_code(job, kernel, threads, params);
+}
+
+gir_status gir_cuda_check_indices(gir_cuda_index_check *out, gir_cuda_job *job, int operand) {
+  gir_cuda *gpu = job->gpu;
+  if (!job->is_preparing && !GIR_VEC_PUSH(&gpu->suspects, job->plan))
+    return gir_out_of_memory(job->diags);
+  *out = (gir_cuda_index_check){gpu->fault, (unsigned)gpu->suspects.count, operand};
+  return GIR_OK;
 }
 
 /* Granlund and Montgomery's method, in which the multiplier's top bit is left implicit. */

@@ -17,6 +17,7 @@ typedef struct gir_cuda_job {
   const gir_op *op; /* NULL for a copy that the device makes for itself. */
   const gir_tensor *operands, *results;
   gir_diags *diags;
+  bool allows_tf32, allows_fp8; /* See gir_call. */
   bool is_preparing;
   size_t recalled;
   size_t used; /* Of the workspace. Lowering it gives temporaries back. */
@@ -81,6 +82,11 @@ char *gir_cuda_recall_table(gir_cuda_job *job);
 gir_status gir_cuda_launch(gir_cuda_job *job, const char *name, int64_t threads, void *params);
 gir_status gir_cuda_launch_code(gir_cuda_job *job, cudaKernel_t kernel, int64_t threads,
                                 void *params);
+/* Each block also gets that many bytes, at shared_memory(). */
+gir_status gir_cuda_launch_sharing(gir_cuda_job *job, cudaKernel_t kernel, int64_t threads,
+                                   size_t shared_bytes, void *params);
+/* For launches that follow the indices in that operand. */
+gir_status gir_cuda_check_indices(gir_cuda_index_check *out, gir_cuda_job *job, int operand);
 
 static inline bool gir_cuda_is_aligned(const void *address) {
   return (uintptr_t)address % GIR_CUDA_VECTOR_BYTES == 0;

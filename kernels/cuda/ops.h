@@ -18,6 +18,7 @@ gir_cuda_op gir_cuda_max_pool, gir_cuda_avg_pool, gir_cuda_avg_pool_grad;
 gir_cuda_op gir_cuda_conv, gir_cuda_conv_transpose, gir_cuda_conv_weight_grad;
 gir_cuda_op gir_cuda_matmul, gir_cuda_quantized_matmul, gir_cuda_quantize, gir_cuda_dequantize,
     gir_cuda_attention, gir_cuda_attention_grad;
+gir_cuda_op gir_cuda_grouped_matmul, gir_cuda_grouped_matmul_weight_grad;
 
 /* Shares out the rows of x. A row is cut into no more than `most_parts`. */
 gir_cuda_teams gir_cuda_teams_for(const gir_cuda_job *job, const gir_cuda_matrix *x,
@@ -39,5 +40,8 @@ gir_status gir_cuda_softmax_grad_rows(gir_cuda_job *job, const gir_tensor *resul
 /* All the tensors have one float dtype, and the same batch axes. The addend, if it is c itself,
  * must be said to be so, as addresses cannot be compared while preparing. */
 gir_status gir_cuda_multiply(gir_cuda_job *job, const gir_product *product, bool adds_to_c);
+/* The op's second operand, dequantized to the first one's dtype. `zeros` may be NULL. */
+gir_status gir_cuda_expand_weight(gir_tensor *out, gir_cuda_job *job, const gir_tensor *scales,
+                                  const gir_tensor *zeros);
 
 #endif

@@ -20,8 +20,8 @@ static gir_status scale_part(void *state, const gir_scaling *part) {
 }
 
 static gir_status scale(gir_cuda_job *job, const gir_scaling *scaling, const char *formula) {
-  return gir_scale_by_parts(scaling, gir_op_dims(job->op, "blocks"), scale_part,
-                            &(scaler){job, formula});
+  gir_dims blocks = gir_op_attr(job->op, "blocks") ? gir_op_dims(job->op, "blocks") : (gir_dims){0};
+  return gir_scale_by_parts(scaling, blocks, scale_part, &(scaler){job, formula});
 }
 
 static gir_scaling scaling_of(const gir_cuda_job *job) {
@@ -46,18 +46,24 @@ gir_status gir_cuda_quantize(gir_cuda_job *job) {
   return scale(job, &scaling, formula);
 }
 
+gir_status gir_cuda_expand_weight(gir_tensor *out, gir_cuda_job *job, const gir_tensor *scales,
+                                  const gir_tensor *zeros) {
+  gir_cuda_fall_back(job, "its weight is expanded first, not as it is read");
+  gir_scaling weight = {.x = job->operands[WEIGHT], *scales, zeros ? *zeros : *scales};
+  GIR_TRY(gir_cuda_temporary(out, job, job->operands[X].dtype, gir_tensor_dims(&weight.x)));
+  weight.result = *out;
+  return scale(job, &weight, zeros ? dequantizing : "f32(x0) * x1");
+}
+
 gir_status gir_cuda_quantized_matmul(gir_cuda_job *job) {
   if (gir_op_attr(job->op, "levels"))
     return gir_cuda_error(
         job, "the GPU has no kernel for weights with levels; run the graph on the CPU");
-  gir_cuda_fall_back(job, "its weight is expanded first, not as it is read");
-  const gir_tensor *scales = &job->operands[SCALES], *zeros = gir_cuda_operand(job, ZEROS);
-  gir_scaling weight = {.x = job->operands[WEIGHT], *scales, zeros ? *zeros : *scales};
+  gir_tensor weight;
   GIR_TRY(
-      gir_cuda_temporary(&weight.result, job, job->operands[X].dtype, gir_tensor_dims(&weight.x)));
-  GIR_TRY(scale(job, &weight, zeros ? dequantizing : "f32(x0) * x1"));
-  gir_tensor transposed = gir_tensor_move_axis(&weight.result, 0, 1);
+      gir_cuda_expand_weight(&weight, job, &job->operands[SCALES], gir_cuda_operand(job, ZEROS)));
+  weight = gir_tensor_move_axis(&weight, 0, 1);
   gir_product product =
-      gir_matmul_product(job->results, &job->operands[X], &transposed, gir_cuda_operand(job, BIAS));
+      gir_matmul_product(job->results, &job->operands[X], &weight, gir_cuda_operand(job, BIAS));
   return gir_cuda_multiply(job, &product, false);
 }

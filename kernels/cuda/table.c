@@ -76,6 +76,8 @@ static const entry entries[] = {
     {&gir_op_conv_weight_grad, gir_cuda_conv_weight_grad},
     {&gir_op_matmul, gir_cuda_matmul},
     {&gir_op_quantized_matmul, gir_cuda_quantized_matmul},
+    {&gir_op_grouped_matmul, gir_cuda_grouped_matmul},
+    {&gir_op_grouped_matmul_weight_grad, gir_cuda_grouped_matmul_weight_grad},
     {&gir_op_quantize, gir_cuda_quantize},
     {&gir_op_dequantize, gir_cuda_dequantize},
     {&gir_op_attention, gir_cuda_attention},

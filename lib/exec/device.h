@@ -17,6 +17,9 @@ typedef struct gir_call {
    * the result wants it; otherwise no operand overlaps a result. */
   const gir_tensor *operands;
   const gir_tensor *results;
+  /* A device may round as a framework does: the factors of f32 products to TF32, and activations to
+   * the 8-bit floats of the weight that they are multiplied by. */
+  bool allows_tf32, allows_fp8;
 } gir_call;
 
 typedef struct gir_device_info {

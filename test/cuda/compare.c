@@ -245,8 +245,7 @@ static void require_every_op(session *run) {
   for (size_t i = 0; i < gir_ops.count; i++) {
     const gir_op_def *def = gir_ops.defs[i];
     /* Only the CPU runs these. */
-    bool is_seen = def == &gir_op_grouped_matmul || def == &gir_op_grouped_matmul_weight_grad ||
-                   def == &gir_op_dynamic_quantize || def == &gir_op_integer_matmul ||
+    bool is_seen = def == &gir_op_dynamic_quantize || def == &gir_op_integer_matmul ||
                    def == &gir_op_integer_conv || def->kernel == GIR_KERNEL_CAUSAL_CONV ||
                    def->kernel == GIR_KERNEL_RECURRENCE || def == &gir_op_pick_keys ||
                    def->kernel == GIR_KERNEL_SPARSE_ATTENTION || def == &gir_op_recall;

@@ -44,8 +44,6 @@ static void states_what_it_refuses(void) {
       {ONE_OP("%x: u64[3]", "cumsum %x {dim = 0}"), "cast to i64"},
       {ONE_OP("%x: f32[3]", "all_reduce %x {devices = 2}"), "it needs 2 devices"},
       {ONE_OP("%x: f32[3]", "\"mine\" %x : f32[3]"), "it is an opaque op"},
-      {ONE_OP("%x: f32[2,2], %w: f32[3,2,2], %e: i64[2]", "grouped_matmul %x, %w, %e"),
-       "grouped_matmul: the GPU has no kernel for it; run the graph on the CPU"},
       {ONE_OP("%x: f32[1,1,2,2,2,2]", "conv %x, %x"), "4 spatial axes"},
       {ONE_OP("", "iota : i64[1000000000000000]"), "out of memory: cannot allocate"}};
   for (size_t i = 0; i < GIR_COUNT_OF(cases); i++)
@@ -60,6 +58,12 @@ static void reports_an_index_out_of_range_at_its_op(void) {
                          "%b = gather %x, %i {dim = 0}\n"
                          "ret %a, %b\n}"),
                   "4:6: error: gather: index -4 in %i is out of range for axis 0, of size 3");
+  ASSERT_CONTAINS(run_on("cuda", GIR_ERROR,
+                         "graph @g(%x: bf16[2,8], %w: bf16[3,8,8]) {\n"
+                         "%e = const {value = [0, 3]} : i64[2]\n"
+                         "%y = grouped_matmul %x, %w, %e\n"
+                         "ret %y\n}"),
+                  "grouped_matmul: index 3 in %e is out of range for axis 0, of size 3");
 }
 
 static void uses_the_libraries(void) {
@@ -131,6 +135,63 @@ static void *allocate(gir_device *device, size_t size) {
   return memory;
 }
 
+/* Launches a graph's one op on zeros, with the call's flags. Gives why it is a fallback, or "". */
+static const char *launch_alone(const char *text, gir_call call) {
+  enum { MOST_TENSORS = 10, BYTES = 4096 };
+  gir_graph *graph = unit_parse(text);
+  gir_device *device;
+  CU_ASSERT_FATAL(gir_device_open(&device, "cuda", 1, NULL) == GIR_OK);
+  char *memory = memset(allocate(device, MOST_TENSORS * BYTES), 0, MOST_TENSORS * BYTES);
+  const gir_op *op = graph->ops.items;
+  gir_tensor tensors[MOST_TENSORS];
+  for (size_t i = 0, count = op->operand_count; i < count + op->result_count; i++)
+    tensors[i] = gir_tensor_of_type(memory + i * BYTES,
+                                    i < count ? gir_op_operand_type(graph, op, i)
+                                              : gir_op_result_type(graph, op, i - count));
+  call = (gir_call){graph,          op, tensors, tensors + op->operand_count, call.allows_tf32,
+                    call.allows_fp8};
+  const gir_device_kernel *kernel;
+  CU_ASSERT_FATAL(device->class->prepare(&kernel, device, &call, NULL) == GIR_OK);
+  CU_ASSERT(device->class->launch(device, kernel, &call, NULL) == GIR_OK);
+  const char *cause = gir_device_fallback(device, kernel);
+  device->class->discard(device, kernel);
+  gir_device_release(device, memory, MOST_TENSORS * BYTES);
+  gir_device_close(device);
+  gir_graph_free(graph);
+  return cause ? cause : "";
+}
+
+static void rounds_to_tf32_only_if_allowed(void) {
+  static const char *const ops[] = {
+#ifdef EMULATOR_HAS_CUDNN
+      CONV,
+#endif
+      ONE_OP("%x: f32[8,8]", "matmul %x, %x")};
+  for (size_t i = 0; i < 2 * GIR_COUNT_OF(ops); i++) {
+    emulator.tf32_calls = 0;
+    launch_alone(ops[i / 2], (gir_call){.allows_tf32 = i % 2});
+    CU_ASSERT_EQUAL(emulator.tf32_calls, i % 2);
+  }
+}
+
+#define HEADS(attributes)                                                                          \
+  ONE_OP("%q: bf16[1,1,4,256]", "attention %q, %q, %q {causal = true, " attributes "}")
+#define EXPERTS(type)                                                                              \
+  ONE_OP("%x: " type "[21,8], %w: " type "[2,8,8], %e: i64[21]", "grouped_matmul %x, %w, %e")
+
+static void says_what_is_a_fallback(void) {
+  static const char *const cases[][2] = {
+#ifdef EMULATOR_HAS_CUDNN
+      {HEADS("window = 2, softcap = 50.0"), ""},
+      {HEADS("window = 2, chunked = true"), ""},
+#endif
+      {ONE_OP("%q: f32[1,1,4,8]", "attention %q, %q, %q"), "cuDNN has no fused kernel for it"},
+      {EXPERTS("bf16"), ""},
+      {EXPERTS("f32"), "the kernel for experts is tuned for 16 bits"}};
+  for (size_t i = 0; i < GIR_COUNT_OF(cases); i++)
+    ASSERT_TEXT(launch_alone(cases[i][0], (gir_call){0}), cases[i][1]);
+}
+
 /* Runs the last blocks of one op whose tensors are f16[rows, ROW]. The last row of each operand is
  * 1, 2, 3, ..., and the others are never touched. */
 enum { ROW = 24 };
@@ -197,5 +258,7 @@ CU_TestInfo unit_tests[] = {UNIT_TEST(names_the_gpu_that_is_missing),
                             UNIT_TEST(uses_the_libraries),
                             UNIT_TEST(scatters_in_one_launch),
                             UNIT_TEST(compiles_once_into_vector_loads),
+                            UNIT_TEST(rounds_to_tf32_only_if_allowed),
+                            UNIT_TEST(says_what_is_a_fallback),
                             UNIT_TEST(counts_past_32_bits),
                             CU_TEST_INFO_NULL};

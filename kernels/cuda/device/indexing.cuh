@@ -1,15 +1,21 @@
 /* Gathers and scatters by index, and the resampling that pad and resize do by tables. */
 
-/* False, with the fault recorded, if an index is out of range. */
+/* If it is not, the fault is recorded. A negative index counts from the end. */
+DEVICE bool is_in_range(gir_cuda_index_check check, int axis, i64 index, i64 size) {
+  if (index >= -size && index < size)
+    return true;
+  if (atomicCAS(&check.fault->launch, 0u, check.launch) == 0)
+    *check.fault = {check.launch, check.operand, axis, index, size};
+  return false;
+}
+
+/* False if an index is out of range. */
 DEVICE bool follow_indices(Row &data, const gir_cuda_pick_params &p, i64 row) {
   Row indices(p.indices, row);
   for (int i = 0; i < p.width; i++) {
     i64 index = load<i64>(indices, i), size = p.indexed[i].dim;
-    if (index < -size || index >= size) {
-      if (atomicCAS(&p.fault->launch, 0u, p.launch) == 0)
-        p.fault->axis = p.first_axis + i, p.fault->index = index, p.fault->size = size;
+    if (!is_in_range(p.check, p.first_axis + i, index, size))
       return false;
-    }
     data.start += (index < 0 ? index + size : index) * p.indexed[i].step * p.data.element_bytes;
   }
   return true;

@@ -10,6 +10,7 @@
 #include "matrix.cuh"
 #include "team.cuh"
 #include "indexing.cuh"
+#include "grouping.cuh"
 #include "norm.cuh"
 #include "reduce.cuh"
 #include "window.cuh"

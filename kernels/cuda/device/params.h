@@ -88,17 +88,23 @@ typedef struct gir_cuda_scatter_params {
 /* The first index out of range that any kernel met. */
 typedef struct gir_cuda_fault {
   unsigned launch; /* From 1; 0 if there was none. */
-  int axis;
+  int operand, axis;
   gir_index index, size;
 } gir_cuda_fault;
+
+/* Where a launch records a fault in one of its op's operands. */
+typedef struct gir_cuda_index_check {
+  gir_cuda_fault *fault;
+  unsigned launch;
+  int operand;
+} gir_cuda_index_check;
 
 /* Row r of `packed` is row r of `data`, moved along `width` axes by the indices in row r. */
 typedef struct gir_cuda_pick_params {
   gir_cuda_matrix data, indices, packed;
   gir_cuda_axis indexed[GIR_CUDA_MAX_RANK];
   gir_index rows, length, chunks_per_row;
-  gir_cuda_fault *fault;
-  unsigned launch;
+  gir_cuda_index_check check;
   int first_axis, width;
   gir_cuda_fold fold;
 } gir_cuda_pick_params;
@@ -227,6 +233,39 @@ typedef struct gir_cuda_window_params {
   gir_index lowest_bits;
   int counts_pads;
 } gir_cuda_window_params;
+
+/* A tile of a product, and what a line's depth of its two factors takes of shared memory. */
+enum {
+  GIR_CUDA_TILE_ROWS = 128,
+  GIR_CUDA_TILE_COLUMNS = 256,
+  GIR_CUDA_LINE_BYTES = 128,
+  GIR_CUDA_STAGE_BYTES = (GIR_CUDA_TILE_ROWS + GIR_CUDA_TILE_COLUMNS) * GIR_CUDA_LINE_BYTES
+};
+
+/* Some rows of one expert, as a run of the order. */
+typedef struct gir_cuda_group {
+  int expert, first, count;
+} gir_cuda_group;
+
+typedef struct gir_cuda_grouping_params {
+  const gir_index *experts;
+  gir_cuda_index_check check;
+  int *ranks, *counts, *totals; /* By row, by part and expert, and by expert. */
+  int *order, *group_count;
+  gir_cuda_group *groups;
+  int rows, count, parts;
+  int is_cut; /* Whether a group has at most a tile's rows, or else all of its expert's. */
+} gir_cuda_grouping_params;
+
+/* The steps are in bytes, from line to line and from one expert's weight to the next. */
+typedef struct gir_cuda_grouped_params {
+  const char *a, *b;
+  char *c;
+  const int *order, *group_count;
+  const gir_cuda_group *groups;
+  gir_index a_step, b_step, c_step, expert_step;
+  int outputs, inputs, blocks;
+} gir_cuda_grouped_params;
 
 /* Each element of the result has a row in all four, and those of a and b are `depth` long. */
 typedef struct gir_cuda_product_params {

@@ -34,6 +34,7 @@ struct gir_dnn_graph {
   const gir_tensor *arguments; /* While it is being described. */
   int64_t ids[MAX_ARGUMENTS];  /* Of those in use. An id is one more than an index. */
   int64_t id_count, virtual_count;
+  bool keeps_f32; /* Its tensors are f32, and must not be rounded to TF32. */
   gir_dnn_object plan;
   int64_t workspace_bytes;
 };
@@ -153,7 +154,7 @@ gir_dnn_value gir_dnn_virtual(gir_dnn_graph *g, gir_tensor shape) {
 }
 
 /* An engine that uses tensor cores on f32 rounds it to TF32. */
-static bool keeps_precision(gir_dnn_graph *g, gir_dnn_object configuration, gir_dtype dtype) {
+static bool keeps_precision(gir_dnn_graph *g, gir_dnn_object configuration) {
   gir_dnn_object engine = create(g, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
   read_attribute(&engine, g, configuration, CUDNN_ATTR_ENGINECFG_ENGINE,
@@ -162,14 +163,14 @@ static bool keeps_precision(gir_dnn_graph *g, gir_dnn_object configuration, gir_
                                  CUDNN_TYPE_NUMERICAL_NOTE, GIR_COUNT_OF(notes));
   for (int64_t i = 0; i < count; i++)
     if (notes[i] == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
-        (notes[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && dtype == GIR_F32))
+        (notes[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && g->keeps_f32))
       return false;
   return is_sound(g);
 }
 
-static bool try_engine(gir_dnn_graph *g, gir_dnn_object configuration, gir_dtype dtype) {
+static bool try_engine(gir_dnn_graph *g, gir_dnn_object configuration) {
   g->status = CUDNN_STATUS_SUCCESS;
-  if (!keeps_precision(g, configuration, dtype))
+  if (!keeps_precision(g, configuration))
     return false;
   gir_dnn_object plan = gir_dnn_describe(
       g, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR,
@@ -181,8 +182,8 @@ static bool try_engine(gir_dnn_graph *g, gir_dnn_object configuration, gir_dtype
   return is_sound(g);
 }
 
-static void try_heuristic(gir_dnn_graph *g, gir_dnn_object operations, cudnnBackendHeurMode_t mode,
-                          gir_dtype dtype) {
+static void try_heuristic(gir_dnn_graph *g, gir_dnn_object operations,
+                          cudnnBackendHeurMode_t mode) {
   g->status = CUDNN_STATUS_SUCCESS;
   gir_dnn_object heuristic = gir_dnn_describe(
       g, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR,
@@ -194,11 +195,11 @@ static void try_heuristic(gir_dnn_graph *g, gir_dnn_object operations, cudnnBack
   int64_t count = read_attribute(configurations, g, heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
                                  CUDNN_TYPE_BACKEND_DESCRIPTOR, MAX_ENGINES);
   for (int64_t i = 0; i < count; i++)
-    if (try_engine(g, configurations[i], dtype))
+    if (try_engine(g, configurations[i]))
       break;
 }
 
-static void find_plan(gir_dnn_graph *g, gir_dtype dtype) {
+static void find_plan(gir_dnn_graph *g) {
   gir_dnn_object operations = gir_dnn_describe(
       g, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR,
       GIR_DNN_SETTINGS(GIR_DNN_ONE(OPERATIONGRAPH_HANDLE, HANDLE, cudnnHandle_t, g->dnn->handle),
@@ -206,9 +207,9 @@ static void find_plan(gir_dnn_graph *g, gir_dtype dtype) {
                         (int64_t)g->operations.count, g->operations.items}));
   if (!is_sound(g))
     return;
-  try_heuristic(g, operations, CUDNN_HEUR_MODE_A, dtype);
+  try_heuristic(g, operations, CUDNN_HEUR_MODE_A);
   if (!g->plan)
-    try_heuristic(g, operations, CUDNN_HEUR_MODE_FALLBACK, dtype);
+    try_heuristic(g, operations, CUDNN_HEUR_MODE_FALLBACK);
 }
 
 void gir_dnn_close(gir_cuda *gpu) {
@@ -232,8 +233,9 @@ void gir_dnn_close(gir_cuda *gpu) {
 }
 
 /* The place for the request's graph. NULL if memory is short. */
-static gir_dnn_graph **find_graph(gir_dnn *dnn, const gir_dnn_request *request) {
+static gir_dnn_graph **find_graph(gir_dnn *dnn, const gir_dnn_request *request, bool keeps_f32) {
   gir_buffer key = {0};
+  gir_buffer_append(&key, &keeps_f32, sizeof keeps_f32);
   gir_buffer_append(&key, &request->describe, sizeof request->describe);
   gir_buffer_append(&key, request->state, request->state_size);
   for (size_t i = 0; i < request->arguments.count; i++) {
@@ -258,11 +260,12 @@ static gir_status keep_graph(gir_cuda_job *job, const gir_dnn_request *request) 
     return gir_cuda_keep(job, (gir_cuda_kept){0});
   }
   gir_dnn *dnn = job->gpu->dnn;
-  gir_dnn_graph **place = find_graph(dnn, request);
+  bool keeps_f32 = request->arguments.items->dtype == GIR_F32 && !job->allows_tf32;
+  gir_dnn_graph **place = find_graph(dnn, request, keeps_f32);
   if (place && !*place && (*place = malloc(sizeof **place))) {
-    **place = (gir_dnn_graph){dnn, .arguments = request->arguments.items};
+    **place = (gir_dnn_graph){dnn, .arguments = request->arguments.items, .keeps_f32 = keeps_f32};
     request->describe(*place, request->state);
-    find_plan(*place, request->arguments.items->dtype);
+    find_plan(*place);
   }
   gir_dnn_graph *g = place ? *place : NULL;
   if (!g)

@@ -97,12 +97,13 @@ static cublasStatus_t multiply(cublasLtHandle_t handle, cublasLtMatmulDesc_t ope
                                const void *c, cublasLtMatrixLayout_t c_layout, void *d,
                                cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t *algo,
                                void *workspace, size_t workspace_bytes, cudaStream_t stream) {
-  int32_t transposes_a, transposes_b, scale_type;
+  int32_t transposes_a, transposes_b, scale_type, compute_type;
   uint32_t epilogue;
   const void *bias;
   GET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_TRANSA, &transposes_a);
   GET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_TRANSB, &transposes_b);
   GET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_SCALE_TYPE, &scale_type);
+  GET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, &compute_type);
   GET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue);
   GET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, &bias);
   REQUIRE(handle && emulator_is_stream(stream) && scale_type == CUDA_R_32F);
@@ -119,6 +120,7 @@ static cublasStatus_t multiply(cublasLtHandle_t handle, cublasLtMatmulDesc_t ope
   }
   compute(m, *(const float *)alpha, *(const float *)beta, bias);
   emulator.cublas_calls++;
+  emulator.tf32_calls += compute_type == CUBLAS_COMPUTE_32F_FAST_TF32;
   return CUBLAS_STATUS_SUCCESS;
 }
 

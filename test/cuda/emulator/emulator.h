@@ -14,7 +14,8 @@ typedef struct emulator_state {
   unsigned last_blocks; /* If not 0, a launch runs only this many, from the end of its grid. */
   int ordinal;
   size_t launches, compilations, cublas_calls, cudnn_calls;
-  char *ptx; /* Of the last compilation. */
+  size_t tf32_calls; /* Of either library. */
+  char *ptx;         /* Of the last compilation. */
   /* If set, it is shown each generated kernel, which then cannot be launched. */
   void (*inspect)(const char *source, const char *ptx, int registers);
 } emulator_state;

@@ -30,6 +30,7 @@ typedef struct thread {
 } thread;
 
 grid_index threadIdx, blockIdx;
+void *grid_shared;
 
 static fiber fibers[THREADS];
 static size_t fibers_in_use;

@@ -12,6 +12,7 @@ typedef struct grid_index {
 } grid_index;
 
 extern grid_index threadIdx, blockIdx;
+extern void *grid_shared; /* The launch's dynamic shared memory. */
 
 /* Runs the blocks from `first` up to `end`, one after another. Each warp goes as far as it can
  * before the next starts, so a missing barrier usually changes the result in one of the two orders.

@@ -21,6 +21,8 @@ float gir_f16_to_float(unsigned short);
 #define narrow_f16 gir_f16_from_double
 #define narrow_bf16 gir_bf16_from_double
 
+inline char *shared_memory() { return (char *)grid_shared; }
+
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }

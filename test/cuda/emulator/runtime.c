@@ -78,6 +78,7 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device) {
                                   .major = 9 - device,
                                   .multiProcessorCount = PROCESSORS,
                                   .maxThreadsPerMultiProcessor = 2048,
+                                  .sharedMemPerBlockOptin = (device ? 163 : 227) << 10,
                                   .totalGlobalMem = MEMORY_BYTES,
                                   .l2CacheSize = CACHE_BYTES};
   return cudaSuccess;
@@ -204,6 +205,15 @@ cudaError_t cudaLibraryUnload(cudaLibrary_t library) {
   return cudaSuccess;
 }
 
+cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t kernel, enum cudaFuncAttribute attr,
+                                            int value, int device) {
+  struct cudaDeviceProp properties;
+  cudaGetDeviceProperties(&properties, device);
+  REQUIRE(kernel && attr == cudaFuncAttributeMaxDynamicSharedMemorySize);
+  REQUIRE(device == emulator.ordinal && (size_t)value <= properties.sharedMemPerBlockOptin);
+  return cudaSuccess;
+}
+
 /* Launches take turns at the two orders of threads. */
 cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void **args,
                              size_t sharedMem, cudaStream_t stream) {
@@ -211,13 +221,16 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
   REQUIRE(!emulator.inspect);
   REQUIRE(gridDim.x >= 1 && gridDim.x <= INT32_MAX && gridDim.y == 1 && gridDim.z == 1);
   REQUIRE(blockDim.x == GIR_CUDA_THREADS && blockDim.y == 1 && blockDim.z == 1);
-  REQUIRE(kernel->param_bytes <= MAX_PARAM_BYTES && sharedMem == 0 && emulator_is_stream(stream));
+  REQUIRE(kernel->param_bytes <= MAX_PARAM_BYTES && emulator_is_stream(stream));
   void *params = malloc(kernel->param_bytes);
   REQUIRE(params);
   memcpy(params, args[0], kernel->param_bytes);
+  REQUIRE(posix_memalign(&grid_shared, ALIGNMENT, sharedMem) == 0);
+  memset(grid_shared, 0xff, sharedMem);
   bool skips = emulator.last_blocks && gridDim.x > emulator.last_blocks;
   grid_run(kernel, params, skips ? gridDim.x - emulator.last_blocks : 0, gridDim.x,
            (int)(emulator.launches++ % 2));
+  free(grid_shared);
   free(params);
   return cudaSuccess;
 }

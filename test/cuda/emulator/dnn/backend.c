@@ -129,8 +129,8 @@ static cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan
   const descriptor *configuration = LINKED(plan, EXECUTION_PLAN_ENGINE_CONFIG);
   const descriptor *first = LINKED(configuration->graph, OPERATIONGRAPH_OPS);
   const descriptor *operand = *(descriptor **)first->attributes[1].values;
-  REQUIRE(!configuration->rounds_to_tf32 ||
-          *VALUES(cudnnDataType_t, operand, TENSOR_DATA_TYPE) != CUDNN_DATA_FLOAT);
+  emulator.tf32_calls += configuration->rounds_to_tf32 &&
+                         *VALUES(cudnnDataType_t, operand, TENSOR_DATA_TYPE) == CUDNN_DATA_FLOAT;
   void *workspace = *VALUES(void *, pack, VARIANT_PACK_WORKSPACE);
   REQUIRE(emulator_is_stream(handle->stream) && emulator_holds(workspace, WORKSPACE_BYTES));
   memset(workspace, 0xff, WORKSPACE_BYTES);
