@@ -1,7 +1,8 @@
-/* gcost: reads a graph and reports what it costs on a GPU. */
+/* gcost: reports what a graph costs on a GPU, or where the time of a trace went. */
 #include "common/cli.h"
 #include "common/heap.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,8 +12,9 @@
 static const struct {
   const char *option;
   gir_status (*write)(const gir_cost *cost, const char *path, gir_diags *diags);
-} pictures[] = {{"html", gir_cost_write_html},
-                {"csv", gir_cost_write_csv},
+  gir_status (*write_trace)(const gir_trace_cost *cost, const char *path, gir_diags *diags);
+} pictures[] = {{"html", gir_cost_write_html, gir_trace_cost_write_html},
+                {"csv", gir_cost_write_csv, gir_trace_cost_write_csv},
                 {"perfetto", gir_cost_write_perfetto}};
 enum { PICTURE_COUNT = sizeof pictures / sizeof *pictures };
 
@@ -21,11 +23,14 @@ typedef struct settings {
   bool json, lists_devices, calibrates, has_budget;
   const char *picture_paths[PICTURE_COUNT], *diff_path; /* NULL unless given. */
   const char *graph_option; /* The last that was given of those that need a graph. */
+  int64_t step;             /* Of a trace. */
 } settings;
 
 static gir_status set_option(cli *command, const char *value) {
   static const char *const of_devices[] = {"device", "network", "gpus-per-node", "cache"};
   settings *chosen = command->settings;
+  if (strcmp(command->option, "step") == 0 && isdigit((unsigned char)*value))
+    return cli_parse_integer(&chosen->step, command, value, 0, INT64_MAX);
   bool is_of_devices = false;
   for (size_t i = 0; i < sizeof of_devices / sizeof *of_devices; i++)
     is_of_devices |= strcmp(command->option, of_devices[i]) == 0;
@@ -79,6 +84,10 @@ static gir_status write_and_free(char *text, const char *path, gir_diags *diags)
   return status;
 }
 
+static gir_report_style style_of(const settings *chosen) {
+  return chosen->json ? GIR_REPORT_JSON : GIR_REPORT_TEXT;
+}
+
 static gir_status list_devices(const cli *command) {
   const settings *chosen = command->settings;
   char *text;
@@ -109,20 +118,26 @@ static void show_progress(void *state, size_t done, size_t total) {
     fprintf(stderr, "\r\033[K");
 }
 
-/* A picture that goes where the report would takes its place. */
-static gir_status write_reports(const gir_cost *cost, const cli *command) {
+/* Of a graph or a trace; the other is NULL. A picture that goes where the report would takes its
+ * place. */
+static gir_status write_reports(const gir_cost *cost, const gir_trace_cost *trace,
+                                const cli *command) {
   const settings *chosen = command->settings;
   bool is_replaced = false;
   gir_status status = GIR_OK;
   for (size_t i = 0; i < PICTURE_COUNT && status == GIR_OK; i++) {
     const char *path = chosen->picture_paths[i];
-    status = path ? pictures[i].write(cost, path, command->diags) : GIR_OK;
+    if (path)
+      status = trace ? pictures[i].write_trace(trace, path, command->diags)
+                     : pictures[i].write(cost, path, command->diags);
     is_replaced |= path && strcmp(path, command->output) == 0;
   }
   if (status != GIR_OK || is_replaced)
     return status;
   char *report;
-  status = (chosen->json ? gir_cost_print_json : gir_cost_print)(&report, cost, command->diags);
+  status =
+      trace ? gir_trace_cost_print(&report, trace, style_of(chosen), command->diags)
+            : (chosen->json ? gir_cost_print_json : gir_cost_print)(&report, cost, command->diags);
   return status == GIR_OK ? write_and_free(report, command->output, command->diags) : status;
 }
 
@@ -137,8 +152,7 @@ static gir_status compare(gir_cost **out, const gir_graph *graph, const cli *com
     status = gir_graph_cost_pair(&before, out, graph, other, command->dims, chosen->options,
                                  command->diags);
   if (status == GIR_OK)
-    status = gir_cost_print_diff(&report, before, *out,
-                                 chosen->json ? GIR_REPORT_JSON : GIR_REPORT_TEXT, command->diags);
+    status = gir_cost_print_diff(&report, before, *out, style_of(chosen), command->diags);
   gir_cost_free(before);
   gir_graph_free(other);
   return status == GIR_OK ? write_and_free(report, command->output, command->diags) : status;
@@ -147,7 +161,7 @@ static gir_status compare(gir_cost **out, const gir_graph *graph, const cli *com
 static gir_status describe(gir_cost **out, const gir_graph *graph, const cli *command) {
   const settings *chosen = command->settings;
   gir_status status = gir_graph_cost(out, graph, command->dims, chosen->options, command->diags);
-  return status == GIR_OK ? write_reports(*out, command) : status;
+  return status == GIR_OK ? write_reports(*out, NULL, command) : status;
 }
 
 static bool is_same_file(const char *first, const char *second) {
@@ -159,8 +173,9 @@ static bool is_same_file(const char *first, const char *second) {
 static gir_status check_picture(const cli *command, const char *option, const char *path) {
   const settings *chosen = command->settings;
   if (chosen->diff_path)
-    return cli_usage_error(command, "--%s shows one graph, and does not go with --diff", option);
-  if (strncmp(path, "--", 2) == 0 || is_same_file(path, command->input))
+    return cli_usage_error(command, "--%s shows one input, and does not go with --diff", option);
+  if (strncmp(path, "--", 2) == 0 || is_same_file(path, command->input) ||
+      is_same_file(path, command->second_input))
     return cli_usage_error(command, "--%s takes the file to write, and '%s' is %s", option, path,
                            *path == '-' ? "an option" : "the input");
   if (chosen->json && strcmp(path, command->output) == 0)
@@ -190,12 +205,51 @@ static gir_status check_usage(const cli *command) {
     return cli_usage_error(command, "--%s would have no effect on --%s", unused_option(command),
                            chosen->lists_devices ? "list-devices" : "calibrate");
   if (is_same_file(command->output, command->input) ||
+      is_same_file(command->output, command->second_input) ||
       is_same_file(command->output, chosen->diff_path))
     return cli_usage_error(command, "-o would overwrite the input '%s'", command->output);
   gir_status status = GIR_OK;
   for (size_t i = 0; i < PICTURE_COUNT && status == GIR_OK; i++)
     if (chosen->picture_paths[i])
       status = check_picture(command, pictures[i].option, chosen->picture_paths[i]);
+  return status;
+}
+
+static gir_status check_trace_usage(const cli *command) {
+  const settings *chosen = command->settings;
+  for (size_t i = 0; i < PICTURE_COUNT; i++)
+    if (chosen->picture_paths[i] && !pictures[i].write_trace)
+      return cli_usage_error(command, "--%s is for a model; Perfetto opens a trace as it is",
+                             pictures[i].option);
+  if (command->dims)
+    return cli_usage_error(command,
+                           "--dim and --shape are for a model; a trace has the sizes that ran");
+  if (chosen->calibrates)
+    return cli_usage_error(command, "--calibrate is for a model");
+  return GIR_OK;
+}
+
+/* With --diff, a budget holds for the second. */
+static gir_status explain_trace(const cli *command) {
+  const settings *chosen = command->settings;
+  gir_trace_cost *cost = NULL, *after = NULL;
+  char *report;
+  gir_status status = check_trace_usage(command);
+  if (status == GIR_OK)
+    status = gir_trace_cost_read(&cost, command->input, command->second_input, chosen->step,
+                                 chosen->options, command->diags);
+  if (status == GIR_OK && chosen->diff_path)
+    status = gir_trace_cost_read(&after, chosen->diff_path, NULL, chosen->step, chosen->options,
+                                 command->diags);
+  if (status == GIR_OK && after)
+    status = gir_trace_cost_print_diff(&report, cost, after, style_of(chosen), command->diags);
+  if (status == GIR_OK)
+    status = after ? write_and_free(report, command->output, command->diags)
+                   : write_reports(NULL, cost, command);
+  if (status == GIR_OK)
+    status = gir_trace_cost_check_budget(after ? after : cost, command->diags);
+  gir_trace_cost_free(after);
+  gir_trace_cost_free(cost);
   return status;
 }
 
@@ -206,6 +260,14 @@ static gir_status run(cli *command) {
     return status;
   if (chosen->lists_devices)
     return list_devices(command);
+  if (command->input && gir_path_is_trace(command->input))
+    return explain_trace(command);
+  if (command->second_input)
+    return cli_usage_error(command, "one input at a time, not '%s' and '%s'", command->input,
+                           command->second_input);
+  if (chosen->step != GIR_TYPICAL_STEP)
+    return cli_usage_error(command, "--step takes a number only for a trace; for a model it is "
+                                    "forward, prefill, decode or generate");
   gir_graph *graph = NULL;
   gir_cost *cost = NULL;
   if (isatty(STDERR_FILENO))
@@ -236,7 +298,8 @@ static const struct {
     {"Reports", {"html", "FILE", "Also write a page with charts and tables.", set_picture}},
     {"Reports", {"csv", "FILE", "Also write a row for each op.", set_picture}},
     {"Reports", {"perfetto", "FILE", "Also write a timeline for ui.perfetto.dev.", set_picture}},
-    {"Reports", {"diff", "FILE", "Report what changes from the input to that graph.", set_diff}},
+    {"Reports",
+     {"diff", "FILE", "Report what changes from the input to that graph or trace.", set_diff}},
 };
 
 enum { OWN_OPTION_COUNT = sizeof own_options / sizeof *own_options };
@@ -271,20 +334,23 @@ static cli_option *list_options(void) {
 
 static const cli_tool gcost = {
     .name = "gcost",
-    .usage = "[OPTION...] FILE",
+    .usage = "[OPTION...] FILE [EXECUTION-TRACE]",
     .summary =
         "Tells whether a model fits on GPUs, and predicts where the time and the memory go.\n"
         "It reads .gir, ONNX, .pt2 and Hugging Face configs, and needs no GPU and no weights.\n"
+        "Given a PyTorch profile, or a folder with one for each rank, it tells where the time "
+        "went.\n"
         "Defaults are in parentheses.",
     .output_help = "Write the report there instead of to standard output.",
 
     .takes_dims = true,
+    .takes_two_inputs = true,
     .run = run,
 };
 
 int main(int argc, char **argv) {
   cli_prepare_heap();
-  settings chosen = {gir_cost_options_new()};
+  settings chosen = {gir_cost_options_new(), .step = GIR_TYPICAL_STEP};
   cli_option *options = list_options();
   cli_tool tool = gcost;
   tool.options = options;

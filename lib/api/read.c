@@ -13,6 +13,7 @@
 #include "passes/training/split.h"
 #include "support/text.h"
 #include "support/utf8.h"
+#include "trace/detect.h"
 
 #include <ctype.h>
 #include <unistd.h>
@@ -23,15 +24,6 @@ static const char models[] = "a .gir graph, an ONNX model, a .pt2 archive, GGUF 
 
 static size_t sniffed_size(gir_text contents) {
   return contents.size < SNIFFED_BYTES ? contents.size : SNIFFED_BYTES;
-}
-
-static bool is_trace(gir_text contents) {
-  static const char *const marks[] = {"\"traceEvents\"", "\"deviceProperties\"", "\"gir-events\"",
-                                      "\"start_ts\""};
-  for (size_t i = 0; i < GIR_COUNT_OF(marks); i++)
-    if (memmem(contents.data, sniffed_size(contents), marks[i], strlen(marks[i])))
-      return true;
-  return false;
 }
 
 /* Files that people mistake for a model. NULL for any other. */
@@ -57,7 +49,7 @@ static const char *describe_known_file(gir_text contents) {
   contents = gir_utf8_skip_bom(contents);
   while (contents.size > 1 && isspace((unsigned char)contents.data[0]))
     gir_text_take(&contents, 1);
-  if (contents.data[0] == '{' && is_trace(contents))
+  if (gir_trace_format_of(contents))
     return "a trace (`gtensorid --emit-gir` makes a graph of an execution trace)";
   for (size_t i = 0; i < GIR_COUNT_OF(kinds); i++)
     if (gir_text_starts_with(contents, kinds[i].magic))

@@ -3,10 +3,6 @@
 #include "trace/analyse.h"
 #include "trace/read.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <sys/stat.h>
-
 static gir_status load(gir_trace *trace, const char *path, const char *joined_path,
                        gir_id_rule rule, gir_diags *diags) {
   GIR_TRY(gir_trace_add_file(trace, path, diags));
@@ -81,9 +77,6 @@ typedef struct rank_table {
 
 /* One bad file does not hide the other ranks. False if memory is short. */
 static bool add_rank(rank_table *table, const char *path, gir_id_rule rule, gir_diags *diags) {
-  struct stat info;
-  if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
-    return true;
   gir_diags own = {0};
   gir_trace *trace;
   gir_rank_row row;
@@ -103,26 +96,13 @@ static bool add_rank(rank_table *table, const char *path, gir_id_rule rule, gir_
   return has_memory;
 }
 
-static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
-
 static gir_status read_ranks(rank_table *table, const char *folder, gir_id_rule rule,
                              gir_diags *diags) {
-  struct dirent **entries;
-  int count = scandir(folder, &entries, is_visible, versionsort);
-  if (count < 0) {
-    const char *cause = strerror(errno);
-    return gir_error(diags, GIR_IN_FILE(folder), "cannot list it: %s", cause);
-  }
-  const char *slash = *gir_path_file_name(folder) ? "/" : "";
-  bool is_whole = true;
-  for (int i = 0; i < count; i++) {
-    const char *path = gir_arena_format(&table->arena, "%s%s%s", folder, slash, entries[i]->d_name);
-    is_whole = is_whole && path && add_rank(table, path, rule, diags);
-    free(entries[i]);
-  }
-  free((void *)entries);
-  if (!is_whole)
-    return gir_out_of_memory(diags);
+  const char **paths;
+  GIR_TRY(gir_list_files(&paths, &table->arena, folder, diags));
+  for (; *paths; paths++)
+    if (!add_rank(table, *paths, rule, diags))
+      return gir_out_of_memory(diags);
   if (table->rows.count == 0)
     return gir_error(diags, GIR_IN_FILE(folder), "this folder holds no trace with memory events");
   return GIR_OK;

@@ -176,7 +176,8 @@ static void charge_running_host(accountant *a, int64_t from, int64_t to) {
   int64_t charged = *place ? 0 : gir_min_i64(to - from, a->lost_lead);
   a->lost_lead -= charged;
   add_wait(a, from, from + charged, GIR_SPENT_SYNC, a->lost_at);
-  add_wait(a, from + charged, to, GIR_SPENT_HOST, place);
+  add_wait(a, from + charged, to, a->step->is_host_only ? GIR_SPENT_BETWEEN_OPS : GIR_SPENT_HOST,
+           place);
 }
 
 static void charge_outside_loader(accountant *a, int64_t from, int64_t to) {
@@ -196,7 +197,7 @@ static void charge_outside_loader(accountant *a, int64_t from, int64_t to) {
     /* While the GPU was idle, the host had no lead to lose. */
     int64_t lead = sync->duration - (end - start);
     a->lost_at = lead >= a->lost_lead ? place : a->lost_at;
-    a->lost_lead = gir_min_i64(a->lost_lead + lead, GIR_MAX_TRACE_TIME);
+    a->lost_lead = gir_add_times(a->lost_lead, lead);
   }
   charge_running_host(a, from, to);
 }
@@ -234,12 +235,6 @@ static void charge_gap(accountant *a, int64_t from, int64_t to, int64_t handed_o
   add_wait(a, late_until, to, GIR_SPENT_QUEUED, "");
 }
 
-static gir_spent part_of(const gir_activity *activity) {
-  return activity->kind == GIR_ACTIVITY_KERNEL       ? GIR_SPENT_COMPUTE
-         : activity->kind == GIR_ACTIVITY_COLLECTIVE ? GIR_SPENT_COMMUNICATION
-                                                     : GIR_SPENT_COPIES;
-}
-
 /* Each of the busy parts is what it adds to the union of those before it. Work of the neighbouring
  * steps counts too, where it runs within this one. */
 static void sweep(accountant *a) {
@@ -261,7 +256,7 @@ static void sweep(accountant *a) {
     if (activity->time > reach[GIR_SPENT_COPIES])
       charge_gap(a, reach[GIR_SPENT_COPIES], activity->time, handover_time(a, activity, last));
     int64_t end = gir_min_i64(gir_activity_end(activity), span.end);
-    for (size_t part = part_of(activity); part < GIR_COUNT_OF(reach); part++) {
+    for (size_t part = gir_part_of_activity(activity); part < GIR_COUNT_OF(reach); part++) {
       covered[part] += gir_max_i64(end - gir_max_i64(activity->time, reach[part]), 0);
       reach[part] = gir_max_i64(reach[part], end);
     }

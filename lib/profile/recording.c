@@ -155,8 +155,7 @@ typedef struct census {
   int64_t gpu_end, earlier_gpu_end; /* The latter is of what was launched since the step before. */
 } census;
 
-/* The first that had not ended on the host at that time. */
-static size_t span_at(const gir_recording *recording, int64_t time) {
+size_t gir_span_at(const gir_recording *recording, int64_t time) {
   size_t low = 0, high = recording->spans.count;
   while (low < high) {
     size_t middle = (low + high) / 2;
@@ -176,7 +175,7 @@ static void count_work(census *steps, bool *has_run, const gir_recording *record
     const gir_activity *activity = &activities->list.items[i];
     if (activity->launch != GIR_NONE)
       has_run[activity->launch] = true;
-    size_t at = span_at(recording, activity->launch_time);
+    size_t at = gir_span_at(recording, activity->launch_time);
     if (activity->gpu != recording->gpu.index || at == recording->spans.count)
       continue;
     bool is_own = gir_span_launched(recording->spans.items[at], activity);
@@ -193,7 +192,7 @@ static void count_launches(census *steps, const bool *has_run, const gir_recordi
     if (event->kind != GIR_EVENT_RUNTIME ||
         gir_runtime_role_of(gir_trace_name(trace, event->name)) != GIR_RUNTIME_LAUNCH)
       continue;
-    size_t at = span_at(recording, event->time);
+    size_t at = gir_span_at(recording, event->time);
     if (at < recording->spans.count && event->time >= recording->spans.items[at].host_start) {
       steps[at].launches++;
       steps[at].lost_launches += !has_run[i];
@@ -327,6 +326,19 @@ gir_status gir_recording_read(gir_recording *out, const char *path, const char *
     survey_steps(out);
   }
   return gir_trace_status(trace, diags);
+}
+
+gir_status gir_find_span(size_t *out, const gir_recording *recording, int64_t number,
+                         gir_diags *diags) {
+  const gir_step_span *spans = recording->spans.items;
+  *out = number < 0 ? recording->typical : 0;
+  while (number >= 0 && *out < recording->spans.count && spans[*out].number != number)
+    ++*out;
+  if (*out < recording->spans.count)
+    return GIR_OK;
+  return gir_error(diags, GIR_IN_FILE(recording->trace->file),
+                   "there is no step %" PRId64 "; they go from %" PRId64 " to %" PRId64, number,
+                   spans[0].number, spans[recording->spans.count - 1].number);
 }
 
 void gir_recording_free(gir_recording *recording) {

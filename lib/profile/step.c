@@ -153,8 +153,8 @@ static bool add_work(gatherer *g, const gir_activity *activity) {
     return false;
   s->last_work = (uint32_t)step->work.count;
   gir_recorded_op *op = &step->ops.items[s->gathered - 1];
-  op->measured = gir_min_i64(op->measured + activity->duration, GIR_MAX_TRACE_TIME);
-  step->measured = gir_min_i64(step->measured + activity->duration, GIR_MAX_TRACE_TIME);
+  op->measured = gir_add_times(op->measured, activity->duration);
+  step->measured = gir_add_times(step->measured, activity->duration);
   return GIR_VEC_PUSH(&step->work, (gir_recorded_work){*activity, s->gathered - 1, GIR_NONE});
 }
 

@@ -54,7 +54,8 @@ typedef enum gir_spent {
   GIR_SPENT_LOADER, /* From here on, the GPU is idle. */
   GIR_SPENT_SYNC,
   GIR_SPENT_HOST,
-  GIR_SPENT_QUEUED, /* The next kernel had been launched already. */
+  GIR_SPENT_QUEUED,      /* The next kernel had been launched already. */
+  GIR_SPENT_BETWEEN_OPS, /* The host's own, in a trace that has no GPU to wait for it. */
   GIR_SPENT_KINDS
 } gir_spent;
 
@@ -100,6 +101,12 @@ gir_status gir_recording_read(gir_recording *out, const char *path, const char *
                               gir_diags *diags);
 void gir_recording_free(gir_recording *recording);
 
+/* The span with that number or, for -1, the typical one. */
+gir_status gir_find_span(size_t *out, const gir_recording *recording, int64_t number,
+                         gir_diags *diags);
+/* The first span that had not ended on the host at that time, or their count. */
+size_t gir_span_at(const gir_recording *recording, int64_t time);
+
 /* It borrows the recording's trace. Free it after a failure too. */
 gir_status gir_recording_step(gir_recorded_step *out, const gir_recording *recording, size_t span,
                               gir_diags *diags);
@@ -117,9 +124,26 @@ static inline int64_t gir_span_duration(gir_step_span span) { return span.end - 
 static inline bool gir_span_launched(gir_step_span span, const gir_activity *activity) {
   return activity->launch_time >= span.host_start && activity->launch_time < span.host_end;
 }
+static inline gir_spent gir_part_of_activity(const gir_activity *activity) {
+  return activity->kind == GIR_ACTIVITY_KERNEL       ? GIR_SPENT_COMPUTE
+         : activity->kind == GIR_ACTIVITY_COLLECTIVE ? GIR_SPENT_COMMUNICATION
+                                                     : GIR_SPENT_COPIES;
+}
+static inline gir_spent gir_longest_part(const int64_t *parts, gir_spent first, gir_spent end) {
+  gir_spent longest = first;
+  for (gir_spent part = first; part < end; part++)
+    longest = parts[part] > parts[longest] ? part : longest;
+  return longest;
+}
+/* A file can give sums that do not fit. */
+static inline int64_t gir_add_times(int64_t a, int64_t b) {
+  return gir_min_i64(a + b, GIR_MAX_TRACE_TIME);
+}
 static inline int64_t gir_idle_time(const int64_t *parts) {
-  return parts[GIR_SPENT_LOADER] + parts[GIR_SPENT_SYNC] + parts[GIR_SPENT_HOST] +
-         parts[GIR_SPENT_QUEUED];
+  int64_t idle = 0;
+  for (gir_spent part = GIR_SPENT_LOADER; part < GIR_SPENT_KINDS; part++)
+    idle += parts[part];
+  return idle;
 }
 
 #endif

@@ -77,3 +77,26 @@ void gir_text_table_finish(gir_buffer *out, gir_text_table *table) {
   }
   gir_buffer_free(&table->cells);
 }
+
+static bool starts_formula(const char *text) {
+  text += strspn(text, " \"");
+  return *text && strchr("=+-@", *text);
+}
+
+/* An apostrophe keeps a spreadsheet from running a cell. Some locales' split cells at semicolons.
+ */
+void gir_print_csv_text(gir_buffer *out, gir_buffer *scratch, const char *user_text) {
+  scratch->size = 0;
+  gir_buffer_printable(scratch, gir_text_of(user_text));
+  const char *text = gir_buffer_c_string(scratch);
+  const char *quote = strpbrk(text, ",\";") ? "\"" : "";
+  gir_buffer_string(out, quote);
+  for (const char *at = text; *at; at++) {
+    if ((at == text || at[-1] == ';') && starts_formula(at))
+      gir_buffer_char(out, '\'');
+    gir_buffer_string(out, *at == '"' ? "\"" : "");
+    gir_buffer_char(out, *at);
+  }
+  gir_buffer_string(out, quote);
+  gir_buffer_char(out, ',');
+}

@@ -27,4 +27,7 @@ void gir_text_table_row(gir_text_table *table, const char *const *texts);
 /* Appends the table, indented, and frees it. */
 void gir_text_table_finish(gir_buffer *out, gir_text_table *table);
 
+/* A user's text as a cell of CSV, with the comma after it. */
+void gir_print_csv_text(gir_buffer *out, gir_buffer *scratch, const char *user_text);
+
 #endif

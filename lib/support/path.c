@@ -1,5 +1,6 @@
 #include "support/path.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <sys/stat.h>
 
@@ -55,4 +56,29 @@ gir_status gir_make_folder(const char *folder, gir_diags *diags) {
   if (gir_path_is_folder(folder))
     return GIR_OK;
   return gir_error(diags, GIR_IN_FILE(folder), "cannot make the folder: %s", strerror(error));
+}
+
+static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
+
+gir_status gir_list_files(const char ***out, gir_arena *arena, const char *folder,
+                          gir_diags *diags) {
+  struct dirent **entries;
+  int count = scandir(folder, &entries, is_visible, versionsort);
+  if (count < 0) {
+    const char *cause = strerror(errno);
+    return gir_error(diags, GIR_IN_FILE(folder), "cannot list it: %s", cause);
+  }
+  const char *slash = *gir_path_file_name(folder) ? "/" : "";
+  const char **next = *out = GIR_ARENA_NEW(arena, const char *, (size_t)count + 1);
+  for (int i = 0; i < count; i++) {
+    const char *path = gir_arena_format(arena, "%s%s%s", folder, slash, entries[i]->d_name);
+    struct stat info;
+    if (!path)
+      next = NULL;
+    else if (next && (stat(path, &info) != 0 || S_ISREG(info.st_mode)))
+      *next++ = path;
+    free(entries[i]);
+  }
+  free((void *)entries);
+  return next ? GIR_OK : gir_out_of_memory(diags);
 }

@@ -29,7 +29,7 @@ OPTION(attention, choice, "attention", "fused|eager", "One kernel (the default i
 OPTION(liger, flag, "liger", NULL, "Use Liger's norms, rotary embedding, gated activations and loss.")
 OPTION(weights, choice, "weights", "float|int8|int4|fp8|nf4|nf4-double|nvfp4|mxfp4", "Quantize the linear layers, or with float do not.")
 OPTION(kv_cache, choice, "kv-cache", "float|fp8|int8|nvfp4", "Store the KV cache in this type.")
-OPTION(step, choice, "step", "forward|prefill|decode|generate", "Which step of a language model to cost (prefill).")
+OPTION(step, choice, "step", "forward|prefill|decode|generate", "Which step of a language model to cost (prefill); of a trace, its number.")
 OPTION(new_tokens, number, "new-tokens", "N", "How many tokens --step generate makes after seq.", .most = 1 << 30)
 OPTION(mask, choice, "mask", "none|padding", "The attention mask (padding, when a config is trained).")
 

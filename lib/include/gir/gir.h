@@ -14,6 +14,7 @@
 #include <gir/graph.h>
 #include <gir/measure.h>
 #include <gir/pipeline.h>
+#include <gir/profile.h>
 #include <gir/report.h>
 #include <gir/run.h>
 #include <gir/sharding.h>

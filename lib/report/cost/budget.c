@@ -33,26 +33,33 @@ static size_t left_out(const checker *c, gir_figure item) {
   return needs_work ? (size_t)c->totals->opaque_ops : 0;
 }
 
+bool gir_keeps_limit(double figure, double limit, gir_figure item, const char *label,
+                     const char *place, bool is_partial, gir_diags *diags) {
+  /* JSON has 15 digits, and a limit that is copied from there is to pass. */
+  double slack = item == GIR_FIGURE_TIME_US ? limit * 1e-14 : 0;
+  if (figure <= limit + slack)
+    return true;
+  gir_report(diags, GIR_SEVERITY_ERROR, GIR_NOWHERE,
+             "over budget%s: %s is %s%s, and the limit is %s (%s too much)", place, label,
+             is_partial ? "at least " : "", show(item, figure).text, show(item, limit).text,
+             show(item, item == GIR_FIGURE_TIME_US ? figure - limit : ceil(figure - limit)).text);
+  return false;
+}
+
 static bool keeps_limit(const checker *c, gir_figure item) {
   double figure = gir_figure_value(c->totals, item),
          limit = c->cost->scenario.options.budget.limits[item];
   size_t missing = left_out(c, item);
-  /* JSON has 15 digits, and a limit that is copied from there is to pass. */
-  double slack = item == GIR_FIGURE_TIME_US ? limit * 1e-14 : 0;
-  if (!(figure <= limit + slack))
-    gir_report(c->diags, GIR_SEVERITY_ERROR, GIR_NOWHERE,
-               "over budget%s: %s is %s%s, and the limit is %s (%s too much)", c->place,
-               label_of(c->cost, item), missing ? "at least " : "", show(item, figure).text,
-               show(item, limit).text,
-               show(item, item == GIR_FIGURE_TIME_US ? figure - limit : ceil(figure - limit)).text);
-  else if (missing)
+  if (!gir_keeps_limit(figure, limit, item, label_of(c->cost, item), c->place, missing, c->diags))
+    return false;
+  if (missing)
     gir_report(c->diags, GIR_SEVERITY_ERROR, GIR_NOWHERE,
                "no verdict on the budget%s: %s is %s, and the limit is %s, but that leaves out %zu "
                "%s op%s",
                c->place, label_of(c->cost, item), show(item, figure).text, show(item, limit).text,
                missing, missing == c->totals->opaque_ops ? "opaque" : "unmeasured",
                missing == 1 ? "" : "s");
-  return figure <= limit + slack && !missing;
+  return !missing;
 }
 
 static bool keeps_latency(const checker *c, const char *label, double mean_us, double limit_us) {

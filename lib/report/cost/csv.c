@@ -1,31 +1,9 @@
 /* Every op of a step as RFC 4180 has it. The columns are a contract: add at the end only. */
 #include "report/cost/replay.h"
 #include "report/cost/report.h"
+#include "report/table.h"
 
 #include <gir/report.h>
-
-static bool starts_formula(const char *text) {
-  text += strspn(text, " \"");
-  return *text && strchr("=+-@", *text);
-}
-
-/* An apostrophe keeps a spreadsheet from running a cell. Some locales' split cells at semicolons.
- */
-static void print_text(gir_buffer *out, gir_buffer *scratch, const char *user_text) {
-  scratch->size = 0;
-  gir_buffer_printable(scratch, gir_text_of(user_text));
-  const char *text = gir_buffer_c_string(scratch);
-  const char *quote = strpbrk(text, ",\";") ? "\"" : "";
-  gir_buffer_string(out, quote);
-  for (const char *at = text; *at; at++) {
-    if ((at == text || at[-1] == ';') && starts_formula(at))
-      gir_buffer_char(out, '\'');
-    gir_buffer_string(out, *at == '"' ? "\"" : "");
-    gir_buffer_char(out, *at);
-  }
-  gir_buffer_string(out, quote);
-  gir_buffer_char(out, ',');
-}
 
 typedef struct sheet {
   gir_document *document;
@@ -55,7 +33,7 @@ static bool print_row(void *state, const gir_run_of_task *run) {
                                task->op ? task->op->tags->origin : "",
                                gir_task_type(s->cost, task)};
   for (size_t i = 0; i < GIR_COUNT_OF(texts); i++)
-    print_text(out, &s->scratch, texts[i]);
+    gir_print_csv_text(out, &s->scratch, texts[i]);
   const gir_int128 counts[] = {task->flops, task->bytes_moved, run->memory->bytes};
   for (size_t i = 0; i < GIR_COUNT_OF(counts); i++) {
     gir_buffer_integer(out, counts[i]);

@@ -51,4 +51,8 @@ static inline const char *gir_source_op_name(const gir_graph *graph, const gir_t
                              : gir_value_name(graph, op->first_result);
 }
 
+/* Reports an error if it does not. `place` is " on T4" or "". */
+bool gir_keeps_limit(double figure, double limit, gir_figure item, const char *label,
+                     const char *place, bool is_partial, gir_diags *diags);
+
 #endif

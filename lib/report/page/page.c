@@ -17,6 +17,7 @@ __asm__(".pushsection .rodata\n"
         ASSET("memory.js")
         ASSET("roofline.js")
         ASSET("serving.js")
+        ASSET("step.js")
         ASSET("page.js")
         ".byte 0\n"
         ".popsection\n");

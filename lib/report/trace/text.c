@@ -1,7 +1,7 @@
 #include "report/trace/report.h"
 #include "trace/origin.h"
 
-enum { LINE_WIDTH = 96, TOP_KERNELS = 5, KERNEL_WIDTH = 72 };
+enum { LINE_WIDTH = 96 };
 
 typedef struct printer {
   gir_buffer *out;
@@ -173,40 +173,14 @@ static void print_device(printer *p, const gir_device_memory *memory) {
     print_steps(p, memory);
 }
 
-/* Without the return type, namespaces and parameters of a C++ kernel. */
-static const char *short_kernel_name(gir_buffer *out, const char *name) {
-  static const char *const noise[] = {"void ", "at::native::", "(anonymous namespace)::"};
-  out->size = 0;
-  while (*name) {
-    size_t skipped = 0;
-    for (size_t i = 0; i < GIR_COUNT_OF(noise); i++)
-      skipped = strncmp(name, noise[i], strlen(noise[i])) == 0 ? strlen(noise[i]) : skipped;
-    if (!skipped && *name == '(' && out->size > 0)
-      break;
-    gir_buffer_append(out, name, !skipped);
-    name += skipped ? skipped : 1;
-  }
-  return gir_buffer_c_string(out);
-}
-
-static void print_kernels(printer *p) {
-  size_t count;
-  uint32_t *names = gir_rank_kernels(&count, p->trace);
-  p->out->failed |= !names;
-  gir_name_tally total = gir_trace_totals(p->trace);
-  if (count > 0)
-    gir_buffer_format(p->out, "\nKernels: %" PRId64 ", measured at %s in all\n", total.kernels,
-                      gir_show_time((double)total.kernel_ns / 1000).text);
-  for (size_t i = 0; names && i < count && i < TOP_KERNELS && i < p->top; i++) {
-    gir_name_tally kernel = p->trace->tallies.items[names[i]];
-    gir_text name = gir_text_of(short_kernel_name(&p->text, gir_trace_name(p->trace, names[i])));
-    gir_buffer_format(p->out, "  %7s  %6" PRId64 " x  ",
-                      gir_show_time((double)kernel.kernel_ns / 1000).text, kernel.kernels);
-    gir_buffer_printable(
-        p->out, (gir_text){name.data, name.size < KERNEL_WIDTH ? name.size : KERNEL_WIDTH});
-    gir_buffer_string(p->out, name.size > KERNEL_WIDTH ? "...\n" : "\n");
-  }
-  free(names);
+static void print_kernels(gir_buffer *out, const gir_trace *trace) {
+  gir_name_tally total = gir_trace_totals(trace);
+  if (total.kernels > 0)
+    gir_buffer_format(
+        out,
+        "\nKernels: %" PRId64
+        ", measured at %s in all. Give the trace to gcost to see where the time went.\n",
+        total.kernels, gir_show_time((double)total.kernel_ns / 1000).text);
 }
 
 static void print_note(gir_buffer *out, const char *note) {
@@ -242,7 +216,7 @@ void gir_report_trace_text(gir_buffer *out, const gir_trace *trace, size_t top) 
     for (size_t i = 0; i < trace->timeline->devices.count; i++)
       if (gir_device_is_host(trace->timeline->devices.items[i].name) == hosts)
         print_device(&p, &trace->timeline->devices.items[i]);
-  print_kernels(&p);
+  print_kernels(out, trace);
   gir_trace_notes notes = gir_trace_notes_of(trace);
   for (const char **note = notes.items; *note; note++)
     print_note(out, *note);

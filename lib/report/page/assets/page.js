@@ -7,6 +7,7 @@
 //   roofline: {table, note, missing, bytes_per_us, roofs: [{name, flops_per_us}]}
 //   tables:   [TABLE], where TABLE is {id, title, columns, rows, sorted_by, total_rows, kept, note}
 //   serving:  {answer: LOAD, loads: [LOAD], limits: {ttft_us, tpot_us}}, in place of the last three
+//   step:     STEP, as step.js has it, in place of the memories and the roofline
 
 function themeButton() {
   const root = document.documentElement;
@@ -110,7 +111,9 @@ function showPage(data) {
   const text = document.getElementById("text-report");
   const sections = data.serving
     ? [servingSection(data.serving)]
-    : [...memorySections(data), rooflineSection(data), tableSection(data)];
+    : data.step
+      ? [...stepSections(data.step), tableSection(data)]
+      : [...memorySections(data), rooflineSection(data), tableSection(data)];
   const body = data.text_first ? [text, ...sections] : [...sections, text];
   text.open = Boolean(data.text_first || data.serving);
   fill(document.querySelector("main"), {}, [
