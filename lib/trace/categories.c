@@ -1,7 +1,7 @@
 /* PyTorch's heuristics for what a block is for. The stages run in PyTorch's order, and each sees
  * the categories that those before it gave. */
 #include "trace/analyse.h"
-#include "trace/dataflow.h"
+#include "trace/roles.h"
 
 /* Marks on versions. */
 enum {
@@ -74,6 +74,16 @@ static void label_role(classifier *c, gir_use_role role, gir_category category) 
   for (size_t i = 0; i < c->trace->uses.count; i++)
     if (c->trace->uses.items[i].role == role)
       label(c, &c->trace->uses.items[i], category);
+}
+
+/* An update may write to a gradient too. */
+static void label_guessed(classifier *c, const uint8_t *guesses, gir_category category) {
+  for (size_t i = 0; i < c->trace->uses.count; i++) {
+    const gir_use *use = &c->trace->uses.items[i];
+    if (guesses[use->allocation] == category &&
+        gir_version_category(c->trace, use->allocation) != GIR_CATEGORY_GRADIENT)
+      label(c, use, category);
+  }
 }
 
 static bool is_named(const gir_trace *trace, const gir_event *event, const char *name) {
@@ -184,7 +194,7 @@ static void find_undeclared_parameters(classifier *c) {
   const bool *is_trained = find_trained(c);
   for (uint32_t version = 0; is_trained && version < flow->versions.count; version++)
     if ((c->marks[version] & MEETS_INPUTS) && (c->marks[version] & FEEDS_GRADIENT) &&
-        is_trained[tensor_of(c, version)])
+        !flow->versions.items[version].category && is_trained[tensor_of(c, version)])
       flow->tensor_categories.items[tensor_of(c, version)] = GIR_CATEGORY_PARAMETER;
 }
 
@@ -202,33 +212,6 @@ static void find_activations(classifier *c) {
   }
 }
 
-/* Only gir-events names an optimizer's state. Elsewhere it is what an update writes, outlives that
- * update, and nothing else touches. */
-static void infer_optimizer_state(classifier *c) {
-  enum { KEPT = 1, SHARED = 2 };
-  const gir_trace *trace = c->trace;
-  uint8_t *signs = GIR_ARENA_NEW(&c->arena, uint8_t, trace->allocations.count + 1);
-  if (!gir_trace_check_memory(c->trace, signs))
-    return;
-  int64_t update_end = INT64_MIN;
-  for (size_t i = 0; i < trace->events.count; i++) {
-    const gir_event *event = &trace->events.items[i];
-    if (gir_event_is_update(trace, event))
-      update_end = gir_max_i64(update_end, event->time + event->duration);
-    GIR_FOR_EACH_USE(use, trace, event) {
-      uint32_t freed = trace->allocations.items[use->allocation].free_event;
-      if (event->time > update_end)
-        signs[use->allocation] |= SHARED;
-      else if (use->is_written &&
-               (freed == GIR_NONE || trace->events.items[freed].time > update_end))
-        signs[use->allocation] |= KEPT;
-    }
-  }
-  for (size_t i = 0; i < trace->uses.count; i++)
-    if (signs[trace->uses.items[i].allocation] == KEPT)
-      label(c, &trace->uses.items[i], GIR_CATEGORY_OPTIMIZER_STATE);
-}
-
 /* Whatever else the backward pass makes, unless it overwrites something known. */
 static void find_autograd_details(classifier *c) {
   for (size_t a = 0; a < c->flow->actions.count; a++) {
@@ -243,18 +226,18 @@ static void find_autograd_details(classifier *c) {
   }
 }
 
-static void classify(classifier *c, bool *has_child) {
+static void classify(classifier *c, bool *has_child, const uint8_t *guesses) {
   gir_trace *trace = c->trace;
   index_readings(c);
   label_role(c, GIR_USE_GRADIENT, GIR_CATEGORY_GRADIENT);
   label_accumulated_gradients(c, has_child);
   label_role(c, GIR_USE_PARAMETER, GIR_CATEGORY_PARAMETER);
+  label_guessed(c, guesses, GIR_CATEGORY_PARAMETER);
   find_inputs(c);
   find_undeclared_parameters(c);
   find_activations(c);
   label_role(c, GIR_USE_STATE, GIR_CATEGORY_OPTIMIZER_STATE);
-  if (trace->format != GIR_TRACE_EVENTS)
-    infer_optimizer_state(c);
+  label_guessed(c, guesses, GIR_CATEGORY_OPTIMIZER_STATE);
   find_autograd_details(c);
   /* An old block counts only if something was done with it. */
   for (size_t i = 0; i < trace->allocations.count; i++) {
@@ -274,8 +257,9 @@ void gir_trace_categorise(gir_trace *trace) {
   c.next_reading = GIR_ARENA_NEW(&c.arena, size_t, c.flow->edges.count + 1);
   c.action_of_edge = GIR_ARENA_NEW(&c.arena, uint32_t, c.flow->edges.count + 1);
   bool *has_child = GIR_ARENA_NEW(&c.arena, bool, trace->events.count + 1);
-  if (gir_trace_check_memory(trace, c.marks && c.first_reading && c.next_reading &&
+  const uint8_t *guesses = gir_guess_roles(&c.arena, trace);
+  if (gir_trace_check_memory(trace, guesses && c.marks && c.first_reading && c.next_reading &&
                                         c.action_of_edge && has_child))
-    classify(&c, has_child);
+    classify(&c, has_child, guesses);
   gir_arena_free(&c.arena);
 }

@@ -18,7 +18,7 @@ static void group_events(builder *b) {
     uint32_t head = event->parent == GIR_NONE ? GIR_NONE : b->head[event->parent];
     if (head != GIR_NONE)
       b->next[b->last[head]] = i;
-    else if (gir_event_is_block(event) || event->is_operator || event->is_backward)
+    else if (gir_event_is_block(event) || event->is_operator || event->is_backward || gir_event_is_compiled(b->trace, event))
       head = i;
     b->head[i] = head;
     b->next[i] = GIR_NONE;
@@ -35,15 +35,32 @@ static void affect(builder *b, uint32_t allocation, uint8_t effect) {
   b->effects[allocation] |= effect;
 }
 
+/* The file does not show all that generated kernels read and write, so no flow leads to a compiled
+ * graph's buffers. They go by the pass that makes them, even those that no op is given. */
+static void follow_buffer(builder *b, uint32_t head, const gir_event *event) {
+  if (event->allocation == GIR_NONE)
+    return;
+  uint32_t made = b->trace->allocations.items[event->allocation].alloc_event;
+  if (event->kind == GIR_EVENT_ALLOC)
+    b->flow->versions.items[event->allocation].category = b->trace->events.items[head].is_backward
+                                                              ? GIR_CATEGORY_AUTOGRAD_DETAIL
+                                                              : GIR_CATEGORY_ACTIVATION;
+  else if (made != GIR_NONE && b->head[made] == head)
+    b->flow->blocks.items[event->allocation].is_temporary = true;
+}
+
 static void collect_effects(builder *b, uint32_t head) {
+  bool is_compiled = gir_event_is_compiled(b->trace, &b->trace->events.items[head]);
   for (uint32_t i = head; i != GIR_NONE; i = b->next[i]) {
     const gir_event *event = &b->trace->events.items[i];
+    if (gir_event_is_block(event) && is_compiled)
+      follow_buffer(b, head, event);
     if (gir_event_is_block(event))
       affect(b, event->allocation, event->kind == GIR_EVENT_ALLOC ? MAKES : FREES);
     GIR_FOR_EACH_USE(use, b->trace, event)
     if (use->role == GIR_USE_INPUT)
       affect(b, use->allocation,
-             !event->is_operator ? MAY_WRITE
+             !event->is_operator && !is_compiled ? MAY_WRITE
              : use->is_written   ? WRITES
                                  : READS);
   }
@@ -138,9 +155,7 @@ gir_category gir_version_category(const gir_trace *trace, uint32_t version) {
   const gir_dataflow *flow = trace->dataflow;
   uint32_t index = flow->versions.items[version].allocation;
   const gir_allocation *allocation = &trace->allocations.items[index];
-  if (!gir_allocation_is_block(allocation))
-    return GIR_CATEGORY_UNKNOWN;
-  if (flow->tensor_categories.items[allocation->tensor])
+  if (gir_allocation_is_block(allocation) && flow->tensor_categories.items[allocation->tensor])
     return flow->tensor_categories.items[allocation->tensor];
   if (flow->blocks.items[index].is_temporary)
     return GIR_CATEGORY_TEMPORARY;

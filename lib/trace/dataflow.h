@@ -1,8 +1,8 @@
 /* What flows into what, which is all that the categories go by.
  *
  * A block is an allocation that belongs to a tensor. An action is an outermost operator or backward
- * function with all that it encloses, or an alloc or free outside those. An action that writes to a
- * block makes a new version of it. */
+ * function or compiled graph with all that it encloses, or an alloc or free outside those. An
+ * action that writes to a block makes a new version of it. */
 #ifndef GIR_TRACE_DATAFLOW_H
 #define GIR_TRACE_DATAFLOW_H
 
@@ -49,7 +49,7 @@ typedef struct gir_dataflow {
   GIR_VEC(uint8_t) tensor_categories;
 } gir_dataflow;
 
-/* Sets the trace's dataflow, with every category unknown. */
+/* Sets the trace's dataflow, in which only what compiled graphs make has a category. */
 void gir_dataflow_build(gir_trace *trace);
 void gir_dataflow_free(gir_dataflow *flow);
 

@@ -8,8 +8,8 @@
 
 /* No allocator gives such an address, so it can stand for a storage that was never tied to one. */
 #define MADE_UP_ADDRESS (UINT64_C(1) << 63)
-/* CUDA's allocator rounds sizes up to this. */
-enum { DEVICE_GRANULE = 512 };
+/* CUDA's allocator rounds sizes up to the first, and leaves the second on a block at most. */
+enum { DEVICE_GRANULE = 512, DEVICE_REMAINDER = 1 << 20 };
 
 static void add_own_events(gir_trace *trace) {
   gir_execution *execution = trace->execution;
@@ -104,6 +104,7 @@ typedef struct joiner {
   GIR_VEC(storage) storages;
   gir_pair_map live; /* By address and device: the alloc event's index plus one. */
   bool *is_claimed;  /* By alloc event: a storage is tied to it. */
+  GIR_VEC(uint32_t) buffers; /* Compiled code's alloc events, which may be unclaimed. */
   storage spare;     /* Stands in once memory is short. */
   uint64_t lives;
 } joiner;
@@ -164,21 +165,54 @@ static uint32_t block_of_number(const joiner *j, const gir_traced_tensor *tensor
   return GIR_NONE;
 }
 
+/* Compiled code allocates a buffer just before the kernel that fills it. So this is the latest
+ * block of the tensor's size, or else the latest that the allocator may have left unsplit. */
+static uint32_t block_of_buffer(joiner *j, const gir_traced_tensor *tensor) {
+  const gir_event *events = j->trace->events.items;
+  bool is_host = gir_device_is_host(j->trace->devices.items[tensor->device].name);
+  int64_t needed = gir_traced_storage_bytes(tensor);
+  uint32_t exact = GIR_NONE, larger = GIR_NONE;
+  size_t kept = 0;
+  for (size_t i = 0; i < j->buffers.count; i++) {
+    uint32_t index = j->buffers.items[i];
+    if (!is_unclaimed(j, index, events[index].device))
+      continue;
+    j->buffers.items[kept++] = index;
+    int64_t spare = events[index].bytes - needed;
+    if (events[index].device != tensor->device || spare < 0)
+      continue;
+    if (spare < (is_host ? 1 : DEVICE_GRANULE))
+      exact = index;
+    else if (!is_host && needed > DEVICE_REMAINDER && spare <= DEVICE_REMAINDER)
+      larger = index;
+  }
+  j->buffers.count = kept;
+  return exact != GIR_NONE ? exact : larger;
+}
+
+/* The null address has a storage id like any other, which all tensors that start empty share. */
+static bool has_storage(const gir_traced_tensor *tensor) {
+  return tensor->storage && gir_traced_span(tensor) > 0;
+}
+
 /* Gives the tensor's storage its address as of this event. */
 static void locate(joiner *j, const gir_traced_tensor *tensor, uint32_t index) {
   const gir_event *events = j->trace->events.items;
   storage *s = storage_of(j, tensor);
   bool has_ended = s->block && gir_pair_map_get(&j->live, s->address, tensor->device) != s->block;
-  if (!tensor->storage || (s->address && !s->expected && !has_ended))
+  if (!has_storage(tensor) || (s->address && !s->expected && !has_ended))
     return;
   uint32_t block = s->expected ? block_of_output(j, s->expected, s->expected_by, index)
                    : tensor->shape->rank == 0 ? block_of_number(j, tensor, index)
                                               : GIR_NONE;
+  /* Whatever else the id comes back for is at the same address. */
+  uint32_t there = has_ended ? gir_pair_map_get(&j->live, s->address, tensor->device) : 0;
+  if (block == GIR_NONE && there && events[there - 1].bytes >= gir_traced_storage_bytes(tensor))
+    block = there - 1;
+  if (block == GIR_NONE && !s->expected)
+    block = block_of_buffer(j, tensor);
   s->is_new = s->expected || has_ended;
   s->expected = NULL;
-  /* Whatever else the id comes back for is at the same address. */
-  if (block == GIR_NONE && has_ended)
-    block = gir_pair_map_get(&j->live, s->address, tensor->device) - 1;
   s->block = block + 1;
   s->address = block == GIR_NONE ? MADE_UP_ADDRESS | ++j->lives : events[block].address;
   if (block != GIR_NONE)
@@ -192,7 +226,7 @@ static void expect_outputs(joiner *j, uint32_t call) {
     storage_of(j, node->inputs.tensors[k].tensor)->given_to = call + 1;
   for (size_t k = 0; k < node->outputs.tensor_count; k++) {
     storage *s = storage_of(j, node->outputs.tensors[k].tensor);
-    if (s->given_to == call + 1)
+    if (s->given_to == call + 1 || !has_storage(node->outputs.tensors[k].tensor))
       continue;
     s->expected = node->outputs.tensors[k].tensor;
     s->expected_by = call;
@@ -204,6 +238,9 @@ static void follow_block(joiner *j, uint32_t index) {
   uint32_t *live = gir_pair_map_at(&j->live, event->address, event->device);
   if (gir_trace_check_memory(j->trace, live))
     *live = event->kind == GIR_EVENT_ALLOC && event->address ? index + 1 : 0;
+  if (event->kind == GIR_EVENT_ALLOC && event->parent != GIR_NONE &&
+      gir_event_is_compiled(j->trace, &j->trace->events.items[event->parent]))
+    gir_trace_check_memory(j->trace, GIR_VEC_PUSH(&j->buffers, index));
 }
 
 static void add_uses(joiner *j, uint32_t index) {
@@ -223,7 +260,7 @@ static void add_uses(joiner *j, uint32_t index) {
     gir_traced_operand operand = side->tensors[k];
     /* The profiler keeps a TensorImpl from reuse only once it has recorded it as an input. */
     gir_use use = {.impl = is_input && trace->has_shapes ? operand.tensor->id : GIR_ANONYMOUS,
-                   .address = storage_of(j, operand.tensor)->address,
+                   .address = has_storage(operand.tensor) ? storage_of(j, operand.tensor)->address : 0,
                    .bytes = gir_traced_storage_bytes(operand.tensor),
                    .shape = operand.tensor->shape,
                    .is_new = storage_of(j, operand.tensor)->is_new,
@@ -267,4 +304,5 @@ void gir_trace_attach_tensors(gir_trace *trace) {
   gir_pair_map_free(&j.live);
   free(j.is_claimed);
   GIR_VEC_FREE(&j.storages);
+  GIR_VEC_FREE(&j.buffers);
 }

@@ -189,7 +189,13 @@ static inline bool gir_event_starts_with(const gir_trace *trace, const gir_event
 static inline bool gir_event_is_update(const gir_trace *trace, const gir_event *event) {
   return event->kind == GIR_EVENT_OP && gir_event_starts_with(trace, event, "Optimizer.step#");
 }
-static inline bool gir_device_is_host(const char *name) { return strcmp(name, "cpu") == 0; }
+/* A range in which torch.compile's code runs, which allocates and launches without ops. */
+static inline bool gir_event_is_compiled(const gir_trace *trace, const gir_event *event) {
+  return event->kind == GIR_EVENT_OP &&
+         (gir_event_starts_with(trace, event, "CompiledFunction") ||
+          gir_event_starts_with(trace, event, "## Call CompiledFxGraph"));
+}
+static inline bool gir_device_is_host(const char *name) { return strncmp(name, "cpu", 3) == 0; }
 /* An execution trace alone has only an order. */
 static inline bool gir_trace_has_clock(const gir_trace *trace) {
   return trace->format != GIR_TRACE_EXECUTION;
