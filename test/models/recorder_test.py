@@ -126,6 +126,59 @@ class Recorder(unittest.TestCase):
             with self.subTest(compute.__name__):
                 self.check_results(compute, *shapes)
 
+    def test_fused_optimizers_compute_what_pytorch_did(self):
+        numpy = harness.peer("numpy")
+        optim, common = torch.optim, {"lr": 0.1, "weight_decay": 0.3, "fused": True}
+        cases = [
+            (optim.Adam, {"amsgrad": True, "betas": (0.7, 0.5)}, None),
+            (optim.AdamW, {"maximize": True}, 0.0),
+            (optim.AdamW, {}, 1.0),
+            (optim.SGD, {}, None),
+            (optim.SGD, {"momentum": 0.8, "nesterov": True}, None),
+            (optim.SGD, {"momentum": 0.8, "dampening": 0.4}, 0.0),
+            (optim.Adagrad, {"lr_decay": 0.2}, None),
+        ]
+        for kind, options, found_inf in cases:
+            with self.subTest(kind.__name__, **options):
+                weight = torch.randn(3, 5, requires_grad=True)
+                optimizer = kind([weight], **common, **options)
+                weight.grad = torch.randn(3, 5) * 3
+                optimizer.step()
+                weight.grad = torch.randn(3, 5)
+                state = dict(optimizer.state[weight])
+                steps = [state.pop("step")] if "step" in state else []
+                scaling = []
+                if found_inf is not None:
+                    scaling = [torch.tensor(4.0), torch.tensor(found_inf)]
+                    optimizer.grad_scale, optimizer.found_inf = scaling
+                tensors = [weight.detach(), weight.grad, *state.values()]
+                before = [tensor.clone() for tensor in steps + tensors + scaling]
+                with gir_record.record(self.events, execution_trace=self.execution):
+                    optimizer.step()
+                # The inputs are in order of first use, and the step is counted up first.
+                graph, results = self.graph(), Path(tempfile.mkdtemp(dir=self.folder))
+                flags = []
+                for i, tensor in enumerate(before):
+                    numpy.save(self.folder / f"t{i}.npy", tensor.numpy())
+                    flags.append(f"--input=t{i}={self.folder / f't{i}.npy'}")
+                harness.run("grun", "-", *flags, "-o", results, stdin=graph)
+                for i, tensor in enumerate(tensors, len(steps)):
+                    path = results / f"t{i}.new.npy"
+                    found = numpy.load(path) if path.exists() else before[i].numpy()
+                    numpy.testing.assert_allclose(found, tensor.numpy(), 1e-4, 1e-5)
+
+    def test_joining_finds_frozen_parameters(self):
+        model = nn.Sequential(nn.Embedding(50, 16), nn.Linear(16, 64), nn.GELU(), nn.Linear(64, 8))
+        model[:2].requires_grad_(False)
+        optimizer, tokens = torch.optim.SGD(model[3].parameters(), lr=0.1), torch.arange(50)
+        with gir_record.record(self.events, execution_trace=self.execution) as profiler:
+            model(tokens).sum().backward()
+            optimizer.step()
+        profiler.export_chrome_trace(str(self.folder / "chrome.json"))
+        (cpu,) = self.report(self.folder / "chrome.json", self.execution)["devices"]
+        self.assertEqual(cpu["categories"]["parameter"], sum(p.nbytes for p in model.parameters()))
+        self.assertEqual(cpu["categories"], self.report(self.events)["devices"][0]["categories"])
+
     def test_autocast_and_unknown_ops(self):
         layer, x = nn.Linear(16, 8), torch.randn(4, 16)
         with gir_record.record(self.events, execution_trace=self.execution):

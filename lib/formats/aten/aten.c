@@ -54,7 +54,7 @@ const gir_aten_rule *gir_aten_find_rule(const char *op, gir_aten_level highest) 
       gir_aten_tensor_rules,    gir_aten_layout_rules,      gir_aten_index_rules,
       gir_aten_reduction_rules, gir_aten_loss_rules,        gir_aten_product_rules,
       gir_aten_window_rules,    gir_aten_norm_rules,        gir_aten_recurrent_rules,
-      gir_aten_expert_rules};
+      gir_aten_expert_rules,    gir_aten_optimizer_rules};
   bool is_foreach;
   gir_text name = plain_name(&is_foreach, op);
   for (size_t i = 0; i < GIR_COUNT_OF(tables); i++)

@@ -33,7 +33,7 @@ extern const gir_aten_rule gir_aten_view_rules[], gir_aten_elementwise_rules[],
     gir_aten_activation_rules[], gir_aten_tensor_rules[], gir_aten_layout_rules[],
     gir_aten_index_rules[], gir_aten_reduction_rules[], gir_aten_loss_rules[],
     gir_aten_product_rules[], gir_aten_window_rules[], gir_aten_norm_rules[],
-    gir_aten_recurrent_rules[], gir_aten_expert_rules[];
+    gir_aten_recurrent_rules[], gir_aten_expert_rules[], gir_aten_optimizer_rules[];
 
 /* NONE if there is no such argument. `names` are alternatives, with a space between them. */
 gir_aten_argument gir_aten_at(const gir_aten *a, size_t position);
