@@ -79,13 +79,13 @@ static int64_t *argument_named(gir_chrome_event *f, gir_text key) {
          : gir_text_is(key, "Total Allocated")    ? &f->level.allocated
          : gir_text_is(key, "Total Reserved")     ? &f->level.reserved
          : gir_text_is(key, "Record function id") ? &f->record_id
+         : gir_text_is(key, "correlation")        ? &f->correlation
          : gir_text_is(key, "External id")        ? &f->external_id
                                                   : NULL;
 }
 
 static int64_t *time_argument_named(gir_chrome_event *f, gir_text key) {
-  return gir_text_is(key, "correlation")       ? &f->correlation
-         : gir_text_is(key, "stream")          ? &f->stream
+  return gir_text_is(key, "stream")            ? &f->stream
          : gir_text_is(key, "device")          ? &f->device_index
          : gir_text_is(key, "bytes")           ? &f->bytes
          : gir_text_is(key, "Sequence number") ? &f->sequence

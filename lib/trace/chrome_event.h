@@ -22,10 +22,10 @@ typedef struct gir_chrome_event {
   gir_text name; /* Valid until the next event. */
   int64_t time, duration;
   uint64_t process, thread; /* Hashes, since either may be a number or a string. */
-  int64_t bytes, address, device_type, device_index, record_id, external_id;
+  int64_t bytes, address, device_type, device_index, record_id, external_id, correlation;
   gir_level level;
   /* Only for a parser that wants times. */
-  int64_t correlation, stream, blocks, sequence, forward_thread;
+  int64_t stream, blocks, sequence, forward_thread;
 } gir_chrome_event;
 
 typedef struct gir_chrome_parser {

@@ -114,8 +114,10 @@ static gir_status claim(gir_trace *trace, gir_trace_format format, const char *n
 
 static gir_status read_list(outline *o, gir_json_records *records, gir_diags *diags) {
   GIR_TRY(claim(o->trace, o->list, records->stream->name, diags));
-  (o->list == GIR_TRACE_CHROME ? gir_read_chrome_events : gir_read_execution_nodes)(o->trace,
-                                                                                    records);
+  if (o->list == GIR_TRACE_CHROME)
+    gir_read_chrome_events(o->trace, records, diags);
+  else
+    gir_read_execution_nodes(o->trace, records);
   return GIR_OK;
 }
 

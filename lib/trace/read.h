@@ -11,7 +11,7 @@ gir_status gir_trace_add_file(gir_trace *trace, const char *path, gir_diags *dia
 /* After the header line. */
 void gir_read_event_lines(gir_trace *trace, gir_json_records *records);
 /* Inside the list of events. They are left in file order. */
-void gir_read_chrome_events(gir_trace *trace, gir_json_records *records);
+void gir_read_chrome_events(gir_trace *trace, gir_json_records *records, gir_diags *diags);
 /* Inside the list of nodes. */
 void gir_read_execution_nodes(gir_trace *trace, gir_json_records *records);
 gir_status gir_read_snapshot(gir_trace *trace, gir_stream *stream, gir_diags *diags);

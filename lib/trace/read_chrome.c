@@ -3,6 +3,7 @@
 #include "support/text.h"
 #include "trace/activity.h"
 #include "trace/chrome_event.h"
+#include "trace/overruns.h"
 #include "trace/read.h"
 
 static const char module_prefix[] = "nn.Module: ";
@@ -14,6 +15,7 @@ typedef struct reader {
   gir_trace *trace;
   gir_chrome_parser parser;
   gir_pair_map threads, devices;
+  gir_overruns overruns;
 } reader;
 
 /* c10::DeviceType. */
@@ -131,6 +133,8 @@ static void add_activity(reader *r) {
                                                      : 0;
   if (gir_trace_has_room(r->trace, r->trace->activities->list.count))
     gir_trace_check_memory(r->trace, GIR_VEC_PUSH(&r->trace->activities->list, activity));
+  if (f->category == GIR_CHROME_KERNEL)
+    gir_clip_overrun(&r->overruns, r->trace, f, activity.name);
 }
 
 static void keep_for_time(reader *r) {
@@ -152,8 +156,10 @@ static void keep_for_memory(reader *r) {
     if (!trace->exhausted)
       trace->devices.items[device].failed_request = f->bytes;
   } else if (f->category == GIR_CHROME_KERNEL) {
-    gir_trace_tally(trace, gir_trace_intern(trace, f->name),
+    uint32_t name = gir_trace_intern(trace, f->name);
+    gir_trace_tally(trace, name,
                     (gir_name_tally){.kernels = 1, .kernel_ns = gir_max_i64(f->duration, 0)});
+    gir_clip_overrun(&r->overruns, trace, f, name);
   }
 }
 
@@ -170,11 +176,12 @@ static void keep_event(reader *r) {
   }
 }
 
-void gir_read_chrome_events(gir_trace *trace, gir_json_records *records) {
+void gir_read_chrome_events(gir_trace *trace, gir_json_records *records, gir_diags *diags) {
   reader r = {trace, {.wants_times = trace->activities}};
   while (gir_json_next_record(records, gir_parse_chrome_event, &r.parser) && !trace->exhausted)
     keep_event(&r);
   gir_trace_check_memory(trace, !r.parser.inputs.failed && !r.parser.unescaped_name.failed);
+  gir_overruns_finish(&r.overruns, trace, GIR_IN_FILE(records->stream->name), diags);
   gir_buffer_free(&r.parser.inputs);
   gir_buffer_free(&r.parser.unescaped_name);
   gir_pair_map_free(&r.threads);

@@ -112,7 +112,8 @@ void gir_trace_tally(gir_trace *trace, uint32_t name, gir_name_tally more) {
   gir_name_tally *tally = &trace->tallies.items[name];
   tally->ops += more.ops;
   tally->kernels += more.kernels;
-  tally->kernel_ns = gir_min_i64(tally->kernel_ns + more.kernel_ns, GIR_MAX_TRACE_TIME);
+  tally->kernel_ns =
+      gir_min_i64(gir_max_i64(tally->kernel_ns + more.kernel_ns, 0), GIR_MAX_TRACE_TIME);
 }
 
 /* The name has the width in bits: float32, complex128, float8_e4m3fn. The others take a byte. */
