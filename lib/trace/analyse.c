@@ -17,5 +17,7 @@ gir_status gir_trace_analyse(gir_trace *trace, gir_id_rule rule, gir_diags *diag
     gir_trace_categorise(trace);
   if (is_sound(trace))
     gir_trace_build_timeline(trace);
+  if (is_sound(trace))
+    gir_trace_replay_shortages(trace);
   return gir_trace_status(trace, diags);
 }

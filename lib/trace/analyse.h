@@ -17,6 +17,8 @@ void gir_trace_attach_tensors(gir_trace *trace);
 void gir_trace_assign_ids(gir_trace *trace, gir_id_rule rule);
 void gir_trace_categorise(gir_trace *trace);
 void gir_trace_build_timeline(gir_trace *trace);
+/* Completes the shortage of each device that has one. */
+void gir_trace_replay_shortages(gir_trace *trace);
 
 gir_status gir_trace_analyse(gir_trace *trace, gir_id_rule rule, gir_diags *diags);
 

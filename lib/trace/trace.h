@@ -5,6 +5,8 @@
 
 #include "support/diag.h"
 #include "support/intern.h"
+#include "support/text.h"
+#include "trace/shortage.h"
 
 #include <gir/trace.h>
 
@@ -60,7 +62,7 @@ typedef struct gir_event {
   };
   uint32_t name; /* A block may have one too: the line that allocated it. */
   uint32_t parent;
-  uint32_t thread;
+  uint32_t thread; /* In a snapshot, the stream. */
   uint16_t device;
   uint8_t kind;
   bool is_operator : 1; /* It has a schema, which tells what it writes. */
@@ -123,6 +125,7 @@ typedef struct gir_trace_device {
   /* Snapshots only. */
   bool has_segments;
   int64_t segments, reserved_at_end, allocated_at_end;
+  gir_shortage shortage;
 } gir_trace_device;
 
 /* By name. */
@@ -190,10 +193,12 @@ static inline bool gir_event_is_update(const gir_trace *trace, const gir_event *
   return event->kind == GIR_EVENT_OP && gir_event_starts_with(trace, event, "Optimizer.step#");
 }
 /* A range in which torch.compile's code runs, which allocates and launches without ops. */
+static inline bool gir_is_compiled_range(const char *name) {
+  return gir_after_prefix(name, "CompiledFunction") ||
+         gir_after_prefix(name, "## Call CompiledFxGraph");
+}
 static inline bool gir_event_is_compiled(const gir_trace *trace, const gir_event *event) {
-  return event->kind == GIR_EVENT_OP &&
-         (gir_event_starts_with(trace, event, "CompiledFunction") ||
-          gir_event_starts_with(trace, event, "## Call CompiledFxGraph"));
+  return event->kind == GIR_EVENT_OP && gir_is_compiled_range(gir_trace_name(trace, event->name));
 }
 static inline bool gir_device_is_host(const char *name) { return strncmp(name, "cpu", 3) == 0; }
 /* An execution trace alone has only an order. */

@@ -53,6 +53,20 @@ static void write_if_known(gir_json_writer *json, const char *key, int64_t value
     gir_json_write_null(json, key);
 }
 
+static void write_shortage(gir_json_writer *json, const gir_shortage *s) {
+  gir_json_begin_object(json, "out_of_memory");
+  gir_json_write_bool(json, "fragmentation", gir_shortage_is_fragmentation(s));
+  gir_json_write_bool(json, "certain", gir_shortage_is_certain(s));
+  gir_json_write_bool(json, "expandable_segments", s->was_expanding);
+  gir_json_write_integer(json, "allocated_bytes", s->in_use);
+  gir_json_write_integer(json, "reserved_bytes", s->reserved);
+  gir_json_write_integer(json, "device_free_bytes", s->device_free);
+  gir_json_write_integer(json, "needed_bytes", s->needed);
+  gir_json_write_integer(json, "least_limit_bytes", s->least_limit);
+  gir_json_write_integer(json, "most_limit_bytes", s->most_limit);
+  gir_json_end_object(json);
+}
+
 static void write_device(writer *w, const gir_device_memory *memory, size_t top) {
   gir_json_writer *json = &w->json;
   const gir_trace *trace = w->trace;
@@ -70,6 +84,8 @@ static void write_device(writer *w, const gir_device_memory *memory, size_t top)
     gir_json_write_integer(json, "reserved_bytes_at_end", device->reserved_at_end);
     gir_json_write_integer(json, "allocated_bytes_at_end", device->allocated_at_end);
   }
+  if (device->shortage.is_known)
+    write_shortage(json, &device->shortage);
   gir_json_begin_object(json, "peak");
   if (gir_trace_has_clock(trace))
     gir_json_write_real(json, "time_us", gir_event_time_us(trace, memory->peak_event));

@@ -59,6 +59,26 @@ static void print_peak(printer *p, const gir_device_memory *memory) {
   gir_buffer_char(out, '\n');
 }
 
+static void print_shortage(gir_buffer *out, const gir_shortage *s) {
+  bool is_cause = gir_shortage_is_fragmentation(s);
+  gir_buffer_format(out, "  fragmentation was %s%sthe cause: %s in use, of %s reserved\n",
+                    gir_shortage_is_certain(s) ? "" : "probably ", is_cause ? "" : "not ",
+                    gir_show_bytes(s->in_use).text, gir_show_bytes(s->reserved).text);
+  gir_buffer_format(out, "  with expandable segments%s, the request needs %s in all, and ",
+                    s->was_expanding ? ", which were on" : "", gir_show_bytes(s->needed).text);
+  if (s->least_limit == s->most_limit)
+    gir_buffer_format(out, "there was %s\n", gir_show_bytes(s->most_limit).text);
+  else
+    gir_buffer_format(out,
+                      "the process had a limit\n  the GPU had %s free, so that limit, which the "
+                      "snapshot lacks, was from %s to %s\n",
+                      gir_show_bytes(s->device_free).text, gir_show_bytes(s->least_limit).text,
+                      gir_show_bytes(s->most_limit).text);
+  if (is_cause)
+    gir_buffer_string(out, "  set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True; later "
+                           "requests may still need more\n");
+}
+
 static void print_allocator(printer *p, const gir_device_memory *memory) {
   const gir_trace_device *device = &p->trace->devices.items[memory->device];
   if (memory->reserved_at_peak)
@@ -74,6 +94,8 @@ static void print_allocator(printer *p, const gir_device_memory *memory) {
   if (device->failed_request)
     gir_buffer_format(p->out, "  ran out of memory on a request for %s\n",
                       gir_show_bytes(device->failed_request).text);
+  if (device->shortage.is_known)
+    print_shortage(p->out, &device->shortage);
 }
 
 static void print_categories(printer *p, const gir_device_memory *memory) {
