@@ -18,7 +18,8 @@ static void group_events(builder *b) {
     uint32_t head = event->parent == GIR_NONE ? GIR_NONE : b->head[event->parent];
     if (head != GIR_NONE)
       b->next[b->last[head]] = i;
-    else if (gir_event_is_block(event) || event->is_operator || event->is_backward || gir_event_is_compiled(b->trace, event))
+    else if (gir_event_is_block(event) || event->is_operator || event->is_backward ||
+             gir_event_is_compiled(b->trace, event))
       head = i;
     b->head[i] = head;
     b->next[i] = GIR_NONE;
@@ -61,8 +62,8 @@ static void collect_effects(builder *b, uint32_t head) {
     if (use->role == GIR_USE_INPUT)
       affect(b, use->allocation,
              !event->is_operator && !is_compiled ? MAY_WRITE
-             : use->is_written   ? WRITES
-                                 : READS);
+             : use->is_written                   ? WRITES
+                                                 : READS);
   }
 }
 

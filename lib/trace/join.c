@@ -102,10 +102,10 @@ typedef struct joiner {
   gir_trace *trace;
   gir_pair_map storage_indices;
   GIR_VEC(storage) storages;
-  gir_pair_map live; /* By address and device: the alloc event's index plus one. */
-  bool *is_claimed;  /* By alloc event: a storage is tied to it. */
+  gir_pair_map live;         /* By address and device: the alloc event's index plus one. */
+  bool *is_claimed;          /* By alloc event: a storage is tied to it. */
   GIR_VEC(uint32_t) buffers; /* Compiled code's alloc events, which may be unclaimed. */
-  storage spare;     /* Stands in once memory is short. */
+  storage spare;             /* Stands in once memory is short. */
   uint64_t lives;
 } joiner;
 
@@ -260,7 +260,8 @@ static void add_uses(joiner *j, uint32_t index) {
     gir_traced_operand operand = side->tensors[k];
     /* The profiler keeps a TensorImpl from reuse only once it has recorded it as an input. */
     gir_use use = {.impl = is_input && trace->has_shapes ? operand.tensor->id : GIR_ANONYMOUS,
-                   .address = has_storage(operand.tensor) ? storage_of(j, operand.tensor)->address : 0,
+                   .address =
+                       has_storage(operand.tensor) ? storage_of(j, operand.tensor)->address : 0,
                    .bytes = gir_traced_storage_bytes(operand.tensor),
                    .shape = operand.tensor->shape,
                    .is_new = storage_of(j, operand.tensor)->is_new,

@@ -1,5 +1,6 @@
 #include "trace/roles.h"
 
+#include "support/pair_map.h"
 #include "support/text.h"
 #include "support/words.h"
 #include "trace/execution.h"
@@ -62,12 +63,37 @@ static void collect_signs(uint8_t *signs, uint8_t *places, const gir_trace *trac
   }
 }
 
+/* Of a compiled graph's old inputs, those with the shape of a gradient are trained, though the
+ * recording may have no update. False if memory is short. */
+static bool match_gradients(uint8_t *signs, const gir_trace *trace) {
+  gir_pair_map shapes = {0};
+  bool has_room = true;
+  /* Backwards, as gradients come after the forward pass. */
+  for (size_t i = trace->events.count; i-- > 0;) {
+    const gir_event *event = &trace->events.items[i];
+    bool keeps = gir_event_starts_with(trace, event, "torch::autograd::AccumulateGrad");
+    if (!keeps && (event->is_backward || !gir_event_is_compiled(trace, event)))
+      continue;
+    GIR_FOR_EACH_USE(use, trace, event) {
+      const gir_allocation *block = &trace->allocations.items[use->allocation];
+      uint32_t *seen = gir_pair_map_at(&shapes, (uintptr_t)use->shape, use->device);
+      has_room &= seen != NULL;
+      if (seen && keeps)
+        *seen = 1;
+      else if (seen && *seen && block->is_preexisting && block->free_event == GIR_NONE)
+        signs[use->allocation] |= WEIGHT;
+    }
+  }
+  gir_pair_map_free(&shapes);
+  return has_room;
+}
+
 /* What an update writes and keeps is its own state, or a parameter if anything else uses it. A
  * frozen parameter is an old block that the forward pass takes as a weight. */
 const uint8_t *gir_guess_roles(gir_arena *arena, const gir_trace *trace) {
   uint8_t *signs = GIR_ARENA_NEW(arena, uint8_t, trace->allocations.count + 1);
   uint8_t *places = GIR_ARENA_NEW(arena, uint8_t, trace->events.count + 1);
-  if (!signs || !places)
+  if (!signs || !places || !match_gradients(signs, trace))
     return NULL;
   collect_signs(signs, places, trace);
   for (size_t i = 0; i < trace->allocations.count; i++)

@@ -122,19 +122,26 @@ static gir_stretch *stretch_for(gir_storages *s, const gir_traced_tensor *tensor
 
 static bool is_empty(const gir_traced_tensor *tensor) { return gir_traced_span(tensor) == 0; }
 
-void gir_storages_declare(gir_storages *s, const gir_traced_tensor *tensor, gir_role role) {
+gir_stretch *gir_storages_declare(gir_storages *s, const gir_traced_tensor *tensor, gir_role role) {
   gir_strided view = layout_of(s, tensor);
   gir_stretch *stretch = is_empty(tensor) ? NULL : stretch_for(s, tensor, &view);
   if (!stretch || stretch->is_made_here || stretch->role != GIR_ROLE_INPUT)
-    return;
+    return stretch;
   stretch->is_used_forward |= s->b->tags->phase == GIR_PHASE_FORWARD;
   stretch->role = role;
+  return stretch;
 }
 
-static void make_input(gir_storages *s, gir_stretch *stretch) {
+static void make_source(gir_storages *s, gir_stretch *stretch) {
   gir_builder *b = s->b;
-  const char *name = gir_name_format(b->context, "t%zu", s->inputs.count);
   const gir_type *type = gir_build_type(b, stretch->dtype, gir_shape_dims(&stretch->layout.sizes));
+  if (stretch->is_hidden) {
+    gir_op_spec spec = {&gir_op_opaque, .opaque_name = "unrecorded::kernel", .types = {&type, 1}};
+    stretch->value = gir_build(b, &spec);
+    s->hidden_kernels++;
+    return;
+  }
+  const char *name = gir_name_format(b->context, "t%zu", s->inputs.count);
   gir_builder_check_memory(b, name);
   stretch->value = gir_build_input(b, name, type, GIR_ROLE_INPUT, NULL);
   gir_stretch_input input = {stretch->value, stretch->layout,
@@ -155,7 +162,7 @@ gir_value gir_storages_read(gir_storages *s, const gir_traced_tensor *tensor) {
   if (!stretch)
     return GIR_NO_VALUE;
   if (stretch->value == GIR_NO_VALUE)
-    make_input(s, stretch);
+    make_source(s, stretch);
   return gir_strided_read(s->b, stretch->value, &stretch->layout, &view);
 }
 
@@ -188,7 +195,7 @@ void gir_storages_write(gir_storages *s, const gir_traced_tensor *tensor, gir_va
     stretch->value =
         zeros(s->b, gir_build_type(s->b, stretch->dtype, gir_shape_dims(&stretch->layout.sizes)));
   else if (stretch->value == GIR_NO_VALUE)
-    make_input(s, stretch);
+    make_source(s, stretch);
   stretch->value = gir_strided_write(s->b, stretch->value, &stretch->layout, &view, value);
 }
 

@@ -16,6 +16,8 @@ typedef struct gir_stretch {
   uint64_t tensor;  /* The first seen in it. */
   gir_role role;
   bool is_made_here, is_used_forward;
+  bool is_given;  /* To a compiled graph. */
+  bool is_hidden; /* If no op writes to it, then a kernel did that the trace does not show. */
 } gir_stretch;
 
 typedef struct gir_stretch_input {
@@ -32,6 +34,7 @@ typedef struct gir_storages {
   gir_pair_map strided; /* By tensor id: the node that gave it strides, plus one. */
   GIR_VEC(gir_stretch) stretches;
   GIR_VEC(gir_stretch_input) inputs;
+  size_t hidden_kernels;
 } gir_storages;
 
 /* A dtype that gir lacks gives an unsigned integer of its width, and clears *is_exact. */
@@ -41,9 +44,9 @@ const gir_type *gir_traced_type(bool *is_exact, const gir_storages *s,
 /* Learns strides from an as_strided call, for the traces that record none. */
 void gir_storages_note_strides(gir_storages *s, const gir_node *as_strided);
 /* Makes sure that the tensor lies in a stretch. One from before the step takes the role, unless it
- * has one. */
-void gir_storages_declare(gir_storages *s, const gir_traced_tensor *tensor, gir_role role);
-/* What nothing has written becomes an input of the graph. */
+ * has one. The result is valid until the next call, and NULL if the tensor is empty. */
+gir_stretch *gir_storages_declare(gir_storages *s, const gir_traced_tensor *tensor, gir_role role);
+/* What nothing has written becomes an input of the graph or, if hidden, an opaque op's result. */
 gir_value gir_storages_read(gir_storages *s, const gir_traced_tensor *tensor);
 /* A new life of the storage, whose contents are not known. */
 void gir_storages_allocate(gir_storages *s, const gir_traced_tensor *tensor);

@@ -11,6 +11,7 @@ from pathlib import Path
 import harness
 
 TRACES = harness.shared("traces")
+H100 = harness.shared("h100/traces")
 RECORDED = sorted(path.name.split(".")[0] for path in TRACES.glob("*.truth.json.gz"))
 # What the data's README recovers by joining, of the allocations that there are.
 JOINED = {"mlp_sgd": 105, "conv_adam": 467, "transformer": 904}
@@ -19,6 +20,10 @@ RENAMED = {"allocs": "allocations"}
 
 def report(*arguments):
     return json.loads(harness.run("gtensorid", "--json", *arguments).stdout)
+
+
+def gpu(*arguments):
+    return next(d for d in report(*arguments)["devices"] if d["device"] == "cuda:0")
 
 
 def ids(*arguments):
@@ -110,6 +115,37 @@ class Recorded(unittest.TestCase):
         self.assertIn("records no strides", done.stderr)
         self.assertNotIn("opaque", done.stderr)
         self.assertEqual(done.stdout.count(" = matmul "), 21 + 41)
+
+
+class OnAGpu(unittest.TestCase):
+    def test_joining_agrees_with_the_recorder(self):
+        recordings = sorted(H100.glob("*.events.jsonl.gz"))
+        self.assertGreaterEqual(len(recordings), 4)
+        for path in recordings:
+            name = path.name.split(".")[0]
+            with self.subTest(name):
+                joined = gpu(H100 / f"{name}.chrome.json.gz", H100 / f"{name}.et.json.gz")
+                recorded = gpu(path)
+                for category, size in recorded["categories"].items():
+                    error = abs(joined["categories"][category] - size)
+                    self.assertLess(error, recorded["peak_bytes"] / 1000, category)
+
+    def test_a_fused_optimizer_is_not_opaque(self):
+        done = harness.run("gtensorid", "--emit-gir", H100 / "llama_expandable.et.json.gz")
+        self.assertEqual(done.stderr, "")
+        recorded = gpu(H100 / "llama_expandable.events.jsonl.gz")["categories"]["parameter"]
+        self.assertEqual(harness.cost("-", stdin=done.stdout)["total"]["param_bytes"], recorded)
+
+    def test_dropout_in_fused_attention_is_said_to_be_left_out(self):
+        graph = harness.run("gtensorid", "--emit-gir", H100 / "bert_small.et.json.gz").stdout
+        self.assertIn("dropout inside", " ".join(harness.cost("-", stdin=graph)["assumptions"]))
+
+    def test_a_request_too_large_is_not_fragmentation(self):
+        device = gpu(H100 / "llama_oom.snapshot.pickle.gz")
+        real = json.loads((H100 / "llama_oom.truth.json").read_text())["snapshot"]
+        self.assertFalse(device["out_of_memory"]["fragmentation"])
+        least = real["peak_allocated"] + device["failed_request_bytes"]
+        self.assertTrue(least <= device["out_of_memory"]["needed_bytes"] < 1.01 * least)
 
 
 class Figures(unittest.TestCase):
