@@ -22,21 +22,25 @@ static bool is_images(const gir_type *type) {
          gir_type_elements(type) > 0;
 }
 
-bool gir_lies_channels_last(const gir_layout *layout, gir_value value) {
-  const gir_type *type = gir_value_type(layout->graph, value);
-  if (!is_images(type) || type->dims[CHANNELS] == 1)
+bool gir_steps_lie_channels_last(gir_dims dims, const int64_t *steps) {
+  if (dims.count <= FIRST_SIDE || dims.items[CHANNELS] == 1)
     return false;
-  const int64_t *steps = layout->values[value].steps;
   int64_t inner = steps[CHANNELS];
-  for (size_t axis = type->rank; axis-- > FIRST_SIDE;) {
-    if (type->dims[axis] == 1)
+  for (size_t axis = dims.count; axis-- > FIRST_SIDE;) {
+    if (dims.items[axis] == 1)
       continue;
     if (steps[axis] <= inner)
       return false;
     inner = steps[axis];
   }
   return steps[CHANNELS] > 0 && inner > steps[CHANNELS] &&
-         (type->dims[BATCH] == 1 || steps[BATCH] > inner);
+         (dims.items[BATCH] == 1 || steps[BATCH] > inner);
+}
+
+bool gir_lies_channels_last(const gir_layout *layout, gir_value value) {
+  const gir_type *type = gir_value_type(layout->graph, value);
+  return is_images(type) &&
+         gir_steps_lie_channels_last(gir_type_dims(type), layout->values[value].steps);
 }
 
 bool gir_is_contiguous(const gir_layout *layout, gir_value value, bool channels_last) {

@@ -11,6 +11,7 @@ gir_strides gir_strides_channels_last(gir_dims dims);
 /* Whether the value's axes are in that order, as for Tensor::suggest_memory_format. It need not be
  * dense. With one channel or one pixel, the two formats are the same, and this is false. */
 bool gir_lies_channels_last(const gir_layout *layout, gir_value value);
+bool gir_steps_lie_channels_last(gir_dims dims, const int64_t *steps);
 /* Whether it is dense, in the format that is asked for. */
 bool gir_is_contiguous(const gir_layout *layout, gir_value value, bool channels_last);
 

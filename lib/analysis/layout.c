@@ -5,8 +5,6 @@
 #include "ir/strides.h"
 #include "ops/ops.h"
 
-#include <stdlib.h>
-
 typedef struct placer {
   gir_layout *layout;
   const gir_graph *graph;
@@ -152,29 +150,12 @@ static bool gives_dim_order(const gir_type *result, const gir_shape *shape,
   return true;
 }
 
-/* Dense steps whose axes are in the order of the model's. */
 static const int64_t *steps_ordered_like(placer *p, const gir_type *type,
                                          const gir_strides *model) {
-  size_t order[GIR_MAX_RANK], count = 0;
-  bool is_row_major = true;
-  for (size_t axis = type->rank; axis-- > 0;) {
-    if (type->dims[axis] <= 1)
-      continue;
-    size_t at = count++;
-    for (; at > 0 && llabs(model->steps[order[at - 1]]) > llabs(model->steps[axis]); at--) {
-      order[at] = order[at - 1];
-      is_row_major = false;
-    }
-    order[at] = axis;
-  }
-  if (is_row_major)
-    return row_major_steps(p, type);
-  gir_strides strides = gir_strides_row_major(gir_type_dims(type));
-  int64_t step = 1;
-  for (size_t i = 0; i < count; i++) {
-    strides.steps[order[i]] = step;
-    step *= type->dims[order[i]];
-  }
+  gir_strides strides = gir_strides_ordered_like(gir_type_dims(type), model->steps);
+  const int64_t *row_major = row_major_steps(p, type);
+  if (!row_major || memcmp(row_major, strides.steps, type->rank * sizeof(int64_t)) == 0)
+    return row_major;
   return copy_steps(p, &strides, type->rank);
 }
 

@@ -1,5 +1,7 @@
 #include "ir/strides.h"
 
+#include <stdlib.h>
+
 gir_strides gir_strides_row_major(gir_dims dims) {
   gir_strides strides = {0};
   int64_t step = 1;
@@ -51,6 +53,28 @@ gir_strides gir_strides_view(gir_context *context, const gir_strides *in, const 
     /* The step of a range with one position may be any size, and is never taken. */
     if (span.extent > 1)
       strides.steps[axis] *= span.step;
+  }
+  return strides;
+}
+
+gir_strides gir_strides_ordered_like(gir_dims dims, const int64_t *model) {
+  size_t order[GIR_MAX_RANK], count = 0;
+  bool is_row_major = true;
+  for (size_t axis = dims.count; axis-- > 0;) {
+    if (dims.items[axis] <= 1)
+      continue;
+    size_t at = count++;
+    for (; at > 0 && llabs(model[order[at - 1]]) > llabs(model[axis]); at--) {
+      order[at] = order[at - 1];
+      is_row_major = false;
+    }
+    order[at] = axis;
+  }
+  gir_strides strides = gir_strides_row_major(dims);
+  int64_t step = 1;
+  for (size_t i = 0; !is_row_major && i < count; i++) {
+    strides.steps[order[i]] = step;
+    step *= dims.items[order[i]];
   }
   return strides;
 }

@@ -4,15 +4,13 @@
 
 #include <math.h>
 
-/* A division or a root is an approximation and the steps that refine it. */
-enum { DIVISION_INSTRUCTIONS = 8 };
+bool gir_is_easy_exponent(double exponent) {
+  return fabs(exponent) == 0.5 || (exponent == trunc(exponent) && exponent >= -2 && exponent <= 3);
+}
 
-/* PyTorch turns these into products, roots and reciprocals. */
 static bool has_easy_exponent(const gir_graph *graph, const gir_op *op) {
   double exponent;
-  return gir_value_splat(&exponent, graph, op->operands[1]) &&
-         (fabs(exponent) == 0.5 ||
-          (exponent == trunc(exponent) && exponent >= -2 && exponent <= 3));
+  return gir_value_splat(&exponent, graph, op->operands[1]) && gir_is_easy_exponent(exponent);
 }
 
 static void add_op(gir_arithmetic *sum, const gir_graph *graph, const gir_op *op) {
@@ -20,7 +18,7 @@ static void add_op(gir_arithmetic *sum, const gir_graph *graph, const gir_op *op
   if (kind == GIR_KERNEL_SCALING || (kind == GIR_KERNEL_POWER && has_easy_exponent(graph, op)))
     kind = GIR_KERNEL_DIVISION;
   sum->instructions +=
-      kind == GIR_KERNEL_DIVISION ? DIVISION_INSTRUCTIONS : kind == GIR_KERNEL_INSTRUCTION;
+      kind == GIR_KERNEL_DIVISION ? GIR_DIVISION_INSTRUCTIONS : kind == GIR_KERNEL_INSTRUCTION;
   sum->functions += kind == GIR_KERNEL_FUNCTION;
   sum->powers += kind == GIR_KERNEL_POWER;
 }

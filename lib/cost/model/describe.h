@@ -27,6 +27,9 @@ gir_describer gir_describe_pick_keys, gir_describe_sparse_attention;
 /* In recurrence.c. */
 gir_describer gir_describe_causal_conv, gir_describe_recurrence;
 
+/* Of a matrix in the last two axes, as gir_matmul_shape has it. */
+double gir_matrix_alignment(gir_dims dims, const int64_t *steps, double element_bytes);
+
 static inline double gir_volume(gir_dims dims) {
   double volume = 1;
   for (size_t axis = 0; axis < dims.count; axis++)

@@ -58,6 +58,7 @@ typedef struct gir_kernel {
   double cold_bytes; /* Those of them that earlier kernels have pushed out of L2. */
   /* No measurement is of a kernel like it, so it gets a wider error range than its family. */
   bool is_unlike_measurements;
+  bool allows_tf32; /* Whatever the settings say. A profile shows it for each kernel. */
   gir_library library;
   const char *op_name; /* May be NULL. Only a calibration asks. */
   union {

@@ -31,7 +31,7 @@ void gir_time_model_init(gir_time_model *out, const gir_gpu *gpu, gir_time_setti
 }
 
 bool gir_kernel_may_use_tf32(gir_time_settings settings, const gir_kernel *kernel) {
-  return settings.tf32 || (settings.conv_tf32 && kernel->family == GIR_FAMILY_CONV);
+  return settings.tf32 || kernel->allows_tf32 || (settings.conv_tf32 && kernel->family == GIR_FAMILY_CONV);
 }
 
 static gir_prediction predict(const gir_gpu *gpu, gir_family_id formula,
@@ -65,7 +65,7 @@ gir_prediction gir_predict_kernel(const gir_time_model *model, const gir_kernel 
 }
 
 gir_prediction gir_predict_lone_kernel(const gir_gpu *gpu, const gir_kernel *kernel) {
-  gir_family_id formula = gir_formula_of(kernel, gpu, false);
+  gir_family_id formula = gir_formula_of(kernel, gpu, kernel->allows_tf32);
   gir_fitted_row fitted = constants_for(gpu, formula);
   return predict(gpu, formula, &fitted, (gir_time_settings){0}, kernel);
 }

@@ -13,19 +13,17 @@ static double element_bytes(const gir_type *type) {
   return (double)gir_dtype_bits(type->dtype) / 8;
 }
 
-/* Of rows that start this many elements apart. */
-static double alignment_of(int64_t step, const gir_type *type) {
-  uint64_t bits = (uint64_t)step | GIR_LINE_BYTES;
-  return fmin((double)(bits & -bits) * element_bytes(type), GIR_LINE_BYTES);
+double gir_matrix_alignment(gir_dims dims, const int64_t *steps, double element_bytes) {
+  size_t rank = dims.count;
+  if (rank < 2 || dims.items[rank - 1] == 1 || dims.items[rank - 2] == 1)
+    return GIR_LINE_BYTES; /* It has no second row to misalign. */
+  uint64_t bits = (uint64_t)gir_max_i64(steps[rank - 2], steps[rank - 1]) | GIR_LINE_BYTES;
+  return fmin((double)(bits & -bits) * element_bytes, GIR_LINE_BYTES);
 }
 
-/* Of a matrix in a value's last two axes. A single row or column has no second row to misalign. */
 static double matrix_alignment(const gir_layout *layout, gir_value value) {
   const gir_type *type = gir_value_type(layout->graph, value);
-  if (type->rank < 2 || type->dims[type->rank - 1] == 1 || type->dims[type->rank - 2] == 1)
-    return GIR_LINE_BYTES;
-  const int64_t *steps = &layout->values[value].steps[type->rank - 2];
-  return alignment_of(gir_max_i64(steps[0], steps[1]), type);
+  return gir_matrix_alignment(gir_type_dims(type), layout->values[value].steps, element_bytes(type));
 }
 
 /* How many distinct matrices a value holds. */

@@ -5,9 +5,8 @@
 
 #include "analysis/layout.h"
 #include "cost/model/kernel.h"
+#include "cost/model/walk.h"
 
-/* Within a block, then across blocks. */
-enum { GIR_REDUCTION_STAGES = 2 };
 enum { GIR_RANDOM_INSTRUCTIONS = 25 }; /* For each number: a quarter of Philox's ten rounds. */
 
 /* The kernel that copies an operand into row-major storage, broadcast to `dims`. */
