@@ -44,12 +44,12 @@ bool gir_recorded_dtype(gir_dtype *out, const char *name) {
   return gir_dtype_parse(out, gir_text_of(name)) && *out < GIR_I4;
 }
 
-const gir_given *gir_call_at(const gir_call *call, size_t position) {
+const gir_given *gir_call_at(const gir_op_call *call, size_t position) {
   static const gir_given nothing;
   return position < call->count ? &call->arguments[position] : &nothing;
 }
 
-gir_text gir_call_base_name(const gir_call *call) {
+gir_text gir_call_base_name(const gir_op_call *call) {
   const char *plain = gir_after_prefix(call->name, "aten::");
   gir_text name = gir_text_of(plain ? plain : call->name);
   name.size -= gir_text_ends_with(name, "_") && !gir_text_ends_with(name, "__");
@@ -141,7 +141,7 @@ static bool take_value(gir_given *out, gir_arena *arena, const char *text) {
   return out->dims.items != NULL;
 }
 
-bool gir_call_take_arguments(gir_call *call, gir_arena *arena, gir_call_record record) {
+bool gir_call_take_arguments(gir_op_call *call, gir_arena *arena, gir_call_record record) {
   call->arguments = GIR_ARENA_NEW(arena, gir_given, record.types->count + 1);
   bool has_room = call->arguments != NULL;
   for (call->count = 0; has_room && call->count < record.types->count; call->count++) {
@@ -153,7 +153,8 @@ bool gir_call_take_arguments(gir_call *call, gir_arena *arena, gir_call_record r
     if (strcmp(type, "TensorList") == 0)
       has_room = take_tensors(&call->arguments[i], arena, dims, strides);
     /* Before 2022, these named the kinds of scalar. */
-    else if (!gir_is_among(gir_text_of(type), "Int Double Bool") && gir_recorded_dtype(&dtype, type))
+    else if (!gir_is_among(gir_text_of(type), "Int Double Bool") &&
+             gir_recorded_dtype(&dtype, type))
       has_room = take_tensor(&call->arguments[i], arena, dtype, dims, strides);
     else
       has_room =
@@ -195,7 +196,7 @@ static void write_value(gir_json_writer *json, const gir_given *given) {
   gir_buffer_free(&text);
 }
 
-static void write_arguments(gir_json_writer *json, const gir_call *call) {
+static void write_arguments(gir_json_writer *json, const gir_op_call *call) {
   gir_json_begin_array(json, "types");
   for (const gir_given *given = call->arguments; given < call->arguments + call->count; given++)
     gir_json_write_string(json, NULL,
@@ -215,7 +216,7 @@ static void write_arguments(gir_json_writer *json, const gir_call *call) {
   gir_json_end_array(json);
 }
 
-void gir_call_write(gir_json_writer *json, const char *key, const gir_call *call) {
+void gir_call_write(gir_json_writer *json, const char *key, const gir_op_call *call) {
   gir_json_begin_object(json, key);
   gir_json_write_string(json, "name", call->name);
   if (call->count > 0)
@@ -241,18 +242,18 @@ static double count_at(const gir_json *object, const char *key, double most) {
   return fmin(fmax((double)count, 0), most);
 }
 
-bool gir_call_read(gir_call *out, gir_arena *arena, const gir_json *object) {
+bool gir_call_read(gir_op_call *out, gir_arena *arena, const gir_json *object) {
   gir_given result = {0};
   const gir_json *dims = gir_json_member(object, "result");
   if (!take_tensor(&result, arena, GIR_F32, dims, gir_json_item(dims, dims->count)))
     return false;
-  *out = (gir_call){gir_json_text(gir_json_member(object, "name")),
-                    .kernel = gir_json_text(gir_json_member(object, "kernel")),
-                    .list = {count_at(object, "tensors", MOST_ELEMENTS),
-                             count_at(object, "elements", MOST_ELEMENTS)},
-                    .result = result.dims,
-                    .uses_tf32 = gir_json_member(object, "tf32")->kind == GIR_JSON_TRUE,
-                    .cold_share = count_at(object, "cold_percent", 100) / 100};
+  *out = (gir_op_call){gir_json_text(gir_json_member(object, "name")),
+                       .kernel = gir_json_text(gir_json_member(object, "kernel")),
+                       .list = {count_at(object, "tensors", MOST_ELEMENTS),
+                                count_at(object, "elements", MOST_ELEMENTS)},
+                       .result = result.dims,
+                       .uses_tf32 = gir_json_member(object, "tf32")->kind == GIR_JSON_TRUE,
+                       .cold_share = count_at(object, "cold_percent", 100) / 100};
   if (!gir_recorded_dtype(&out->list_dtype, gir_json_text(gir_json_member(object, "list_dtype"))))
     out->list_dtype = GIR_BOOL;
   return gir_call_take_arguments(
@@ -268,7 +269,7 @@ static void print_tensor(gir_buffer *out, gir_dtype dtype, gir_dims dims) {
   gir_buffer_char(out, ']');
 }
 
-void gir_call_print_shapes(gir_buffer *out, const gir_call *call) {
+void gir_call_print_shapes(gir_buffer *out, const gir_op_call *call) {
   enum { MOST_SHOWN = 3 };
   if (call->list.tensors > 0)
     gir_buffer_format(out, "%.0f elements of %s", call->list.elements,

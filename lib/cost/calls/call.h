@@ -30,7 +30,7 @@ typedef struct gir_given {
   size_t count;
 } gir_given;
 
-typedef struct gir_call {
+typedef struct gir_op_call {
   const char *name;
   gir_given *arguments;
   size_t count;
@@ -42,7 +42,7 @@ typedef struct gir_call {
   gir_dims result;      /* Where the arguments do not tell. */
   bool uses_tf32;
   double cold_share; /* Of its operands, which has left L2. */
-} gir_call;
+} gir_op_call;
 
 /* The lists "Input type", "Input Dims", "Input Strides" and "Concrete Inputs". Any may be null. */
 typedef struct gir_call_record {
@@ -50,7 +50,7 @@ typedef struct gir_call_record {
 } gir_call_record;
 
 /* What makes no sense becomes GIR_GIVEN_NOTHING. These are false if memory is short. */
-bool gir_call_take_arguments(gir_call *call, gir_arena *arena, gir_call_record record);
+bool gir_call_take_arguments(gir_op_call *call, gir_arena *arena, gir_call_record record);
 /* `steps` may be NULL. */
 bool gir_given_tensor(gir_given *out, gir_arena *arena, gir_dtype dtype, gir_dims dims,
                       const int64_t *steps);
@@ -58,14 +58,14 @@ bool gir_given_tensor(gir_given *out, gir_arena *arena, gir_dtype dtype, gir_dim
 bool gir_recorded_dtype(gir_dtype *out, const char *name);
 
 /* As a device file keeps it. */
-void gir_call_write(gir_json_writer *json, const char *key, const gir_call *call);
-bool gir_call_read(gir_call *out, gir_arena *arena, const gir_json *object);
+void gir_call_write(gir_json_writer *json, const char *key, const gir_op_call *call);
+bool gir_call_read(gir_op_call *out, gir_arena *arena, const gir_json *object);
 /* Its first tensors, for a reader: "bf16[8192,768], bf16[768,30522]". */
-void gir_call_print_shapes(gir_buffer *out, const gir_call *call);
+void gir_call_print_shapes(gir_buffer *out, const gir_op_call *call);
 
 /* Nothing, past the last. */
-const gir_given *gir_call_at(const gir_call *call, size_t position);
+const gir_given *gir_call_at(const gir_op_call *call, size_t position);
 /* Without "aten::", or the "_" of an op that works in place. */
-gir_text gir_call_base_name(const gir_call *call);
+gir_text gir_call_base_name(const gir_op_call *call);
 
 #endif

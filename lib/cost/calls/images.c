@@ -42,7 +42,8 @@ static images slide(const gir_described *d, images x, const images *window, wind
     double dilation = at.dilation ? gir_integer_in(d, at.dilation, axis, 1) : 1;
     double lost = (window->sides[axis] - 1) * dilation - 2 * gir_integer_in(d, at.padding, axis, 0);
     double side = x.sides[axis] - 1;
-    x.sides[axis] = fmax(1 + (is_transposed ? side * stride + lost : floor((side - lost) / stride)), 1);
+    x.sides[axis] =
+        fmax(1 + (is_transposed ? side * stride + lost : floor((side - lost) / stride)), 1);
   }
   return x;
 }
@@ -77,13 +78,15 @@ static void add_conv(gir_described *d, const convolution *c, images filter, gir_
 
   double size = gir_size_of(c->data), outputs = s.batch * filter.batch * pixels_of(&c->y);
   double tensors[] = {outputs, elements_in(&c->x), elements_in(&filter)};
-  gir_kernel *kernel = gir_add_kernel(d, names[pass], c->data->dtype,
-                                      size * (tensors[0] + tensors[1] + tensors[2]), size * tensors[pass]);
+  gir_kernel *kernel =
+      gir_add_kernel(d, names[pass], c->data->dtype, size * (tensors[0] + tensors[1] + tensors[2]),
+                     size * tensors[pass]);
   bool is_depthwise = s.groups > 1 && s.inputs == 1;
   kernel->family = is_depthwise ? GIR_FAMILY_DEPTHWISE : GIR_FAMILY_CONV;
   kernel->flops = 2 * outputs * filter.channels * pixels_of(&filter);
   kernel->conv = s;
-  kernel->library = strstr(d->call->kernel, "conv_depthwise") ? GIR_LIBRARY_DEFAULT : GIR_LIBRARY_CUDNN;
+  kernel->library =
+      strstr(d->call->kernel, "conv_depthwise") ? GIR_LIBRARY_DEFAULT : GIR_LIBRARY_CUDNN;
   kernel->is_unlike_measurements = filter.axes != 2 || s.is_dilated;
 }
 
@@ -154,7 +157,8 @@ static gir_kernel *add_routine(gir_described *d, const gir_given *data, images x
                                          [GIR_IMAGE_NEAREST] = {"resize", "resize_grad"},
                                          [GIR_IMAGE_INTERPOLATION] = {"resize", "resize_grad"}};
   bool is_gradient = gir_call_mentions(d, "backward");
-  double inputs = elements_in(&x) * gir_size_of(data), outputs = elements_in(&y) * gir_size_of(data);
+  double inputs = elements_in(&x) * gir_size_of(data),
+         outputs = elements_in(&y) * gir_size_of(data);
   gir_kernel *kernel = gir_add_kernel(d, names[d->rule->form][is_gradient], data->dtype,
                                       inputs + outputs, is_gradient ? inputs : outputs);
   kernel->family = GIR_FAMILY_IMAGE;
@@ -196,7 +200,8 @@ static void channel_norm(gir_described *d) {
 
 /* A gradient has dy before x. Where the window is not recorded, it is taken to tile the input. */
 static void pool(gir_described *d) {
-  bool is_gradient = gir_call_mentions(d, "backward"), is_adaptive = gir_call_mentions(d, "adaptive");
+  bool is_gradient = gir_call_mentions(d, "backward"),
+       is_adaptive = gir_call_mentions(d, "adaptive");
   const gir_given *x = gir_tensor_at(d, is_gradient, 3), *dy = gir_tensor_at(d, 0, 3);
   if (!are_images_alike(x, dy))
     return;

@@ -57,7 +57,7 @@ double gir_bytes_from(const gir_described *d, size_t position) {
   return bytes;
 }
 
-static const gir_call_rule *find_rule(const gir_call *call) {
+static const gir_call_rule *find_rule(const gir_op_call *call) {
   const gir_call_rule *const tables[] = {gir_pointwise_call_rules, gir_product_call_rules,
                                          gir_stream_call_rules, gir_image_call_rules};
   gir_text name = gir_call_base_name(call);
@@ -68,12 +68,12 @@ static const gir_call_rule *find_rule(const gir_call *call) {
   return NULL;
 }
 
-bool gir_is_multi_tensor_call(const gir_call *call) {
+bool gir_is_multi_tensor_call(const gir_op_call *call) {
   return strcmp(call->kernel, "multi_tensor_apply_kernel") == 0 ||
          gir_after_prefix(call->name, "aten::_foreach_norm");
 }
 
-size_t gir_describe_call(gir_kernel out[GIR_MAX_KERNELS_OF_CALL], const gir_call *call) {
+size_t gir_describe_call(gir_kernel out[GIR_MAX_KERNELS_OF_CALL], const gir_op_call *call) {
   static const gir_call_rule unlisted = {.at = GIR_MAX_RANK};
   const gir_call_rule *rule = find_rule(call);
   gir_described d = {call, rule ? rule : &unlisted, out};

@@ -114,8 +114,8 @@ void gir_describe_pointwise_call(gir_described *d) {
   for (size_t i = 0; i < m.count; i++)
     bytes += gir_bytes_of(m.operands[i]);
   bool is_copy = strcmp(d->rule->names ? d->rule->names : "", "copy") == 0;
-  gir_kernel *kernel = gir_add_kernel(
-      d, is_copy && result != m.dtype ? "cast" : d->rule->names, m.dtype, bytes, written);
+  gir_kernel *kernel = gir_add_kernel(d, is_copy && result != m.dtype ? "cast" : d->rule->names,
+                                      m.dtype, bytes, written);
   kernel->flops = is_copy || m.count == 0 ? 0 : elements;
 
   gir_stream_shape *s = &kernel->stream;
@@ -188,11 +188,12 @@ static bool takes_list(const gir_described *d, size_t position) {
 
 /* Any other foreach op reads each of its lists, and writes one. */
 void gir_describe_multi_tensor_call(gir_described *d) {
-  static const list_rule rules[] = {{"_fused_adam _fused_adamw", 7, 14},
-                                    {"_fused_sgd _fused_adagrad", 5, 5},
-                                    {"_amp_foreach_non_finite_check_and_unscale _foreach_copy", 2, 1},
-                                    {"_foreach_norm _foreach_max _foreach_zero", 1, 1}};
-  const gir_call *call = d->call;
+  static const list_rule rules[] = {
+      {"_fused_adam _fused_adamw", 7, 14},
+      {"_fused_sgd _fused_adagrad", 5, 5},
+      {"_amp_foreach_non_finite_check_and_unscale _foreach_copy", 2, 1},
+      {"_foreach_norm _foreach_max _foreach_zero", 1, 1}};
+  const gir_op_call *call = d->call;
   int lists = 0;
   for (size_t i = 0; i < call->count; i++)
     lists += takes_list(d, i);
@@ -248,7 +249,8 @@ void gir_describe_generated_call(gir_described *d) {
   bool has_windows = COUNT_OPS(d, "_pool", "upsample") > 0;
   for (size_t i = 0; i < d->call->count; i++) {
     const gir_given *tensor = gir_tensor_at(d, i, 0);
-    double most = tensor && elements > 0 && !has_windows ? elements * gir_size_of(tensor) : INFINITY;
+    double most =
+        tensor && elements > 0 && !has_windows ? elements * gir_size_of(tensor) : INFINITY;
     bytes += fmin(gir_bytes_of(tensor), most);
     largest = fmax(largest, fmin(gir_bytes_of(tensor), most));
   }
@@ -260,10 +262,10 @@ void gir_describe_generated_call(gir_described *d) {
   kernel->library = GIR_LIBRARY_TRITON;
   kernel->is_unlike_measurements = true;
   kernel->flops = elements = fmax(elements, 0);
-  kernel->stream.arithmetic = (gir_arithmetic){
-      elements * (1 + has_windows * WINDOW_INSTRUCTIONS),
-      elements * COUNT_OPS(d, "gelu", "gelu_backward", "silu", "tanh", "sigmoid", "softmax", "_exp_",
-                           "_cos", "_sin", "native_dropout")};
+  kernel->stream.arithmetic =
+      (gir_arithmetic){elements * (1 + has_windows * WINDOW_INSTRUCTIONS),
+                       elements * COUNT_OPS(d, "gelu", "gelu_backward", "silu", "tanh", "sigmoid",
+                                            "softmax", "_exp_", "_cos", "_sin", "native_dropout")};
   kernel->stream.extra_stages = reduces ? GIR_REDUCTION_STAGES : 0;
   /* A softmax reads a long row again, from memory. */
   if (reduces && columns > LONGEST_KEPT_ROW && gir_call_mentions(d, "softmax"))

@@ -171,7 +171,8 @@ static const attention_form attention_forms[] = {
 
 static attention_form find_arguments(const gir_described *d) {
   attention_form form = attention_forms[d->rule->form];
-  for (size_t i = d->call->count < UINT8_MAX ? d->call->count : 0; d->rule->form == PACKAGE_3 && i-- > 0;) {
+  for (size_t i = d->call->count < UINT8_MAX ? d->call->count : 0;
+       d->rule->form == PACKAGE_3 && i-- > 0;) {
     const gir_given *given = &d->call->arguments[i];
     if (given->kind == GIR_GIVEN_FLAG)
       form.window = 1 + (form.causal = (uint8_t)i);

@@ -12,7 +12,7 @@
 typedef struct gir_call_rule gir_call_rule;
 
 typedef struct gir_described {
-  const gir_call *call;
+  const gir_op_call *call;
   const gir_call_rule *rule;
   gir_kernel *kernels;
   size_t count;

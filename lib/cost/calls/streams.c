@@ -31,7 +31,8 @@ void gir_describe_reducing_call(gir_described *d) {
   for (size_t axis = 0; axis < x->dims.count; axis++)
     results *= reduces_axis(d, x, axis) ? 1 : gir_extent_of(x, (int)axis);
   double written = results * gir_size_of(x);
-  gir_kernel *kernel = gir_add_kernel(d, "reduce_sum", x->dtype, gir_bytes_of(x) + written, written);
+  gir_kernel *kernel =
+      gir_add_kernel(d, "reduce_sum", x->dtype, gir_bytes_of(x) + written, written);
   kernel->flops = gir_elements_of(x);
   bool is_along_rows =
       x->dims.count == 0 || reduces_axis(d, x, gir_fastest_axis(x->dims, x->steps));
@@ -117,7 +118,8 @@ static void row_norm(gir_described *d) {
   const gir_given *x = gir_tensor_at(d, 0, 1), *shape = gir_call_at(d->call, (size_t)d->rule->at);
   if (!x)
     return;
-  double columns = shape->kind == GIR_GIVEN_INTEGERS ? gir_volume(shape->dims) : gir_extent_of(x, -1);
+  double columns =
+      shape->kind == GIR_GIVEN_INTEGERS ? gir_volume(shape->dims) : gir_extent_of(x, -1);
   if (columns < 1 || columns > gir_elements_of(x))
     return;
   bool is_rms = gir_call_mentions(d, "rms") || gir_call_mentions(d, "RMS");
@@ -220,8 +222,8 @@ typedef enum scatter_form { STORES, ADDS, SORTS_AND_ADDS } scatter_form;
 static void add_scatter(gir_described *d, gir_dtype dtype, double elements, bool is_by_element,
                         scatter_form form) {
   double each = elements * (double)gir_dtype_size(dtype);
-  gir_kernel *kernel =
-      gir_add_kernel(d, "scatter_elements", dtype, 2 * each + is_by_element * elements * INDEX_BYTES, each);
+  gir_kernel *kernel = gir_add_kernel(d, "scatter_elements", dtype,
+                                      2 * each + is_by_element * elements * INDEX_BYTES, each);
   kernel->stream = (gir_stream_shape){.indexed_elements = form == SORTS_AND_ADDS ? 0 : elements,
                                       .scattered_elements = is_by_element ? elements : 0,
                                       .extra_bytes = form == STORES ? 0 : each,
@@ -305,8 +307,8 @@ static void collective(gir_described *d) {
 
 #define REDUCE gir_describe_reducing_call
 const gir_call_rule gir_stream_call_rules[] = {
-    {"sum mean prod nansum amax amin aminmax any all var std var_mean std_mean count_nonzero", REDUCE,
-     1},
+    {"sum mean prod nansum amax amin aminmax any all var std var_mean std_mean count_nonzero",
+     REDUCE, 1},
     {"norm linalg_vector_norm", REDUCE, 2},
     {"max min argmax argmin", REDUCE, 1, FINDS_POSITION},
     {"cumsum cumprod logcumsumexp _logcumsumexp _cummax_helper _cummin_helper", scan},
@@ -335,7 +337,8 @@ const gir_call_rule gir_stream_call_rules[] = {
     {"nll_loss_backward nll_loss2d_backward", pick_targets, 2},
     {"arange", arange},
     {"roll flip tril triu reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d "
-     "replication_pad2d replication_pad3d channel_shuffle grid_sampler_2d _transform_bias_rescale_qkv "
+     "replication_pad2d replication_pad3d channel_shuffle grid_sampler_2d "
+     "_transform_bias_rescale_qkv "
      "_masked_softmax unfold_backward",
      pass, 0, 1, 1},
     {"reflection_pad1d_backward reflection_pad2d_backward replication_pad1d_backward "
@@ -349,7 +352,8 @@ const gir_call_rule gir_stream_call_rules[] = {
      "split_with_sizes_copy fsdp::split_with_sizes_copy LigerSiLUMulFunction LigerGELUMulFunction "
      "LigerRopeFunction LigerRopeFunctionBackward LigerCrossEntropyFunction",
      pass, .passes = 1},
-    {"_thnn_fused_lstm_cell_backward_impl _thnn_fused_gru_cell_backward LigerSiLUMulFunctionBackward "
+    {"_thnn_fused_lstm_cell_backward_impl _thnn_fused_gru_cell_backward "
+     "LigerSiLUMulFunctionBackward "
      "LigerGELUMulFunctionBackward",
      pass, .passes = 4},
     {"_chunk_cat fsdp::chunk_cat", pass, 3, 0, 0.5},

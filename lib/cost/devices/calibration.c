@@ -223,7 +223,8 @@ const gir_calibration *gir_calibration_fit(gir_arena *arena, const gir_gpu *gpu,
 
   for (size_t i = 0; i < count; i++) {
     const gir_kernel *kernel = &measured.items[i].kernel;
-    f.observations[i] = observe(gpu, kernel, false, gir_predict_lone_kernel(gpu, kernel).time_us);
+    f.observations[i] =
+        observe(gpu, kernel, kernel->allows_tf32, gir_predict_lone_kernel(gpu, kernel).time_us);
     f.observations[i].time_us = measured.items[i].time_us;
     before_us[i] = time_of(weights_of(NULL, gpu), &f.observations[i]);
   }

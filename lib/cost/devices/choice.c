@@ -37,3 +37,27 @@ gir_status gir_choose_gpu(gir_gpu **out, gir_arena *arena, const char *name,
   gir_apply_cluster_settings(gpu, cluster);
   return GIR_OK;
 }
+
+/* A file may have a comma in its name. */
+bool gir_names_several_gpus(const char *name) {
+  return name && (strcasecmp(name, "all") == 0 || (strchr(name, ',') && access(name, F_OK) != 0));
+}
+
+bool gir_list_gpu_names(gir_gpu_names *out, gir_arena *arena, const char *list) {
+  if (!gir_names_several_gpus(list))
+    return GIR_VEC_PUSH(out, list);
+  for (const char *rest = list;; rest++) {
+    rest += strspn(rest, " ");
+    gir_text word = {rest, strcspn(rest, ",")};
+    const char *name = gir_arena_string(arena, word);
+    bool is_all = name && strcasecmp(name, "all") == 0;
+    if (!name || (!is_all && !GIR_VEC_PUSH(out, name)))
+      return false;
+    for (size_t i = 0; is_all && gir_gpu_at(i); i++)
+      if (!GIR_VEC_PUSH(out, gir_gpu_at(i)->name))
+        return false;
+    rest += word.size;
+    if (!*rest)
+      return true;
+  }
+}

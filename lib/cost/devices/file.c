@@ -361,10 +361,16 @@ static gir_status read_measurements(const reader *r) {
   for (size_t i = 0; i < list->count; i++) {
     gir_sample *sample = &samples[i];
     sample->op = gir_json_text(gir_json_member(&list->items[i], "op"));
+    const gir_json *recorded = gir_json_member(&list->items[i], "call");
+    gir_op_call *call = recorded->count > 0 ? GIR_ARENA_NEW(r->arena, gir_op_call, 1) : NULL;
+    if (recorded->count > 0 && !(call && gir_call_read(call, r->arena, recorded)))
+      return gir_out_of_memory(r->diags);
+    sample->call = call;
     if (!as_number(&sample->time_us, gir_json_member(&list->items[i], "time_us"), no_units) ||
-        !*sample->op || !gir_is_plausible_time(sample->time_us))
-      return gir_error(r->diags, r->where,
-                       "measurement %zu needs a graph in 'op' and a positive 'time_us'", i + 1);
+        (!*sample->op && !call) || !gir_is_plausible_time(sample->time_us))
+      return gir_error(
+          r->diags, r->where,
+          "measurement %zu needs a graph in 'op', or a 'call', and a positive 'time_us'", i + 1);
   }
   gir_timed_kernels kernels;
   GIR_TRY(gir_describe_samples(&kernels, r->arena, (gir_samples){samples, list->count}, r->where,
@@ -427,7 +433,10 @@ void gir_device_file_write(gir_json_writer *json, const gir_gpu *gpu, const char
     for (size_t i = 0; i < samples.count; i++) {
       gir_json_begin_object(json, NULL);
       gir_json_write_real(json, "time_us", samples.items[i].time_us);
-      gir_json_write_string(json, "op", samples.items[i].op);
+      if (samples.items[i].call)
+        gir_call_write(json, "call", samples.items[i].call);
+      else
+        gir_json_write_string(json, "op", samples.items[i].op);
       gir_json_end_object(json);
     }
     gir_json_end_array(json);

@@ -2,6 +2,7 @@
 
 #include "cost/model/family.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* A value may be this many times smaller or larger than the constant's prior. */
@@ -14,12 +15,17 @@ static size_t family_named(const char *name) {
   return id;
 }
 
+static size_t constant_named(const gir_family *family, const char *name) {
+  size_t index = 0;
+  while (index < family->constant_count && strcmp(family->specs[index].name, name) != 0)
+    index++;
+  return index;
+}
+
 static gir_status read_constant(gir_own_constant *out, size_t id, const gir_json *given,
                                 gir_location where, gir_diags *diags) {
   const gir_family *family = gir_families[id];
-  size_t index = 0;
-  while (index < family->constant_count && strcmp(family->specs[index].name, given->key) != 0)
-    index++;
+  size_t index = constant_named(family, given->key);
   if (index == family->constant_count)
     return gir_error(diags, where, "'%s' has no constant '%.60s'", family->name, given->key);
   double prior = family->specs[index].prior;
@@ -58,6 +64,26 @@ gir_status gir_read_own_constants(gir_gpu *gpu, gir_arena *arena, const gir_json
       GIR_TRY(read_constant(&constants[gpu->constant_count++], id, given, where, diags));
   }
   return GIR_OK;
+}
+
+/* Those of one family stay together. */
+bool gir_set_own_constant(gir_gpu *gpu, gir_arena *arena, size_t family, const char *name,
+                          double *value) {
+  size_t index = constant_named(gir_families[family], name), count = 0;
+  double prior = gir_families[family]->specs[index].prior;
+  *value = fmin(fmax(*value, prior / MOST_FACTOR), prior * MOST_FACTOR);
+  gir_own_constant *constants = GIR_ARENA_NEW(arena, gir_own_constant, gpu->constant_count + 1);
+  if (!constants)
+    return false;
+  for (int is_own = 0; is_own < 2; is_own++)
+    for (size_t i = 0; i < gpu->constant_count; i++)
+      if ((gpu->constants[i].family == family) == is_own &&
+          !(is_own && gpu->constants[i].index == index))
+        constants[count++] = gpu->constants[i];
+  constants[count++] = (gir_own_constant){family, index, *value};
+  gpu->constants = constants;
+  gpu->constant_count = count;
+  return true;
 }
 
 void gir_write_own_constants(gir_json_writer *json, const gir_gpu *gpu) {

@@ -8,6 +8,10 @@
 
 gir_status gir_read_own_constants(gir_gpu *gpu, gir_arena *arena, const gir_json *families,
                                   gir_location where, gir_diags *diags);
+/* The family has that constant. The value is kept within what a file may say. False if memory is
+ * short. */
+bool gir_set_own_constant(gir_gpu *gpu, gir_arena *arena, size_t family, const char *name,
+                          double *value);
 /* Writes nothing if it has none. */
 void gir_write_own_constants(gir_json_writer *json, const gir_gpu *gpu);
 

@@ -1,5 +1,6 @@
 #include "cost/devices/sample.h"
 
+#include "cost/calls/kernels.h"
 #include "cost/model/model.h"
 #include "grammar/parse.h"
 #include "ir/bind.h"
@@ -111,25 +112,46 @@ static gir_status describe_sample(gir_kernel *out, const char *text, gir_diags *
   return status;
 }
 
+/* A call's time is shared among its kernels as the model shares it. Gives how many there are. */
+static size_t describe_call(gir_timed_kernel *out, const gir_sample *sample, gir_diags *diags) {
+  gir_kernel kernels[GIR_MAX_KERNELS_OF_CALL];
+  size_t count = gir_describe_call(kernels, sample->call);
+  double sum_us = 0;
+  for (size_t i = 0; i < count; i++) {
+    out[i] = (gir_timed_kernel){
+        kernels[i],
+        count > 1 ? gir_predict_lone_kernel(gir_gpu_default(), &kernels[i]).time_us : 1};
+    sum_us += out[i].time_us;
+  }
+  for (size_t i = 0; i < count; i++)
+    out[i].time_us *= sample->time_us / sum_us;
+  if (count == 0)
+    gir_report(diags, GIR_SEVERITY_ERROR, GIR_NOWHERE, "gir cannot price this call");
+  return count;
+}
+
 gir_status gir_describe_samples(gir_timed_kernels *out, gir_arena *arena, gir_samples samples,
                                 gir_location where, gir_diags *diags) {
-  gir_timed_kernel *kernels = GIR_ARENA_NEW(arena, gir_timed_kernel, samples.count);
+  gir_timed_kernel *kernels =
+      GIR_ARENA_NEW(arena, gir_timed_kernel, GIR_MAX_KERNELS_OF_CALL * samples.count);
   if (!kernels)
     return gir_out_of_memory(diags);
   gir_diags problems = {0};
-  size_t count = 0, first_bad = 0;
+  size_t count = 0, bad = 0, first_bad = 0;
   for (size_t i = 0; i < samples.count; i++) {
-    kernels[count].time_us = samples.items[i].time_us;
-    if (describe_sample(&kernels[count].kernel, samples.items[i].op, &problems) == GIR_OK)
-      count++;
-    else if (first_bad == 0)
+    const gir_sample *sample = &samples.items[i];
+    kernels[count].time_us = sample->time_us;
+    size_t added = sample->call
+                       ? describe_call(&kernels[count], sample, &problems)
+                       : describe_sample(&kernels[count].kernel, sample->op, &problems) == GIR_OK;
+    count += added;
+    if (added == 0 && bad++ == 0)
       first_bad = i + 1;
   }
-  if (count < samples.count)
+  if (bad > 0)
     gir_report(diags, count ? GIR_SEVERITY_WARNING : GIR_SEVERITY_ERROR, where,
-               "%zu of %zu measurements cannot be used; the first is number %zu: %.*s",
-               samples.count - count, samples.count, first_bad,
-               GIR_TEXT_ARGS(gir_diags_first_cause(&problems)));
+               "%zu of %zu measurements cannot be used; the first is number %zu: %.*s", bad,
+               samples.count, first_bad, GIR_TEXT_ARGS(gir_diags_first_cause(&problems)));
   gir_diags_clear(&problems);
   *out = (gir_timed_kernels){kernels, count};
   return count > 0 || samples.count == 0 ? GIR_OK : GIR_ERROR;

@@ -2,6 +2,7 @@
 #ifndef GIR_COST_DEVICES_SAMPLE_H
 #define GIR_COST_DEVICES_SAMPLE_H
 
+#include "cost/calls/call.h"
 #include "cost/model/kernel.h"
 #include "support/arena.h"
 #include "support/diag.h"
@@ -11,6 +12,7 @@ enum { GIR_MAX_SAMPLES = 10000 };
 typedef struct gir_sample {
   const char *op; /* A one-op graph, perhaps with a comment on each tensor's strides. */
   double time_us;
+  const gir_op_call *call; /* From a profile, in place of `op`. */
 } gir_sample;
 
 static inline bool gir_is_plausible_time(double time_us) {

@@ -31,7 +31,8 @@ void gir_time_model_init(gir_time_model *out, const gir_gpu *gpu, gir_time_setti
 }
 
 bool gir_kernel_may_use_tf32(gir_time_settings settings, const gir_kernel *kernel) {
-  return settings.tf32 || kernel->allows_tf32 || (settings.conv_tf32 && kernel->family == GIR_FAMILY_CONV);
+  return settings.tf32 || kernel->allows_tf32 ||
+         (settings.conv_tf32 && kernel->family == GIR_FAMILY_CONV);
 }
 
 static gir_prediction predict(const gir_gpu *gpu, gir_family_id formula,

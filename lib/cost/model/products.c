@@ -23,7 +23,8 @@ double gir_matrix_alignment(gir_dims dims, const int64_t *steps, double element_
 
 static double matrix_alignment(const gir_layout *layout, gir_value value) {
   const gir_type *type = gir_value_type(layout->graph, value);
-  return gir_matrix_alignment(gir_type_dims(type), layout->values[value].steps, element_bytes(type));
+  return gir_matrix_alignment(gir_type_dims(type), layout->values[value].steps,
+                              element_bytes(type));
 }
 
 /* How many distinct matrices a value holds. */

@@ -56,22 +56,35 @@ static bool multiplies(const gir_kernel *kernel) {
   return gir_families[kernel->family]->multiplies;
 }
 
+double gir_gap_us(const gir_time_model *model) {
+  return constants_of(model)[model->settings.launch == GIR_LAUNCH_EAGER ? GAP_US : GRAPH_GAP_US];
+}
+
+double gir_autograd_slowdown(const gir_time_model *model) {
+  return 1 + (model->settings.trains ? constants_of(model)[AUTOGRAD_COST] : 0);
+}
+
+static bool has_gaps(const gir_time_model *model, const gir_kernel *kernel) {
+  return kernel->family != GIR_FAMILY_COLLECTIVE && kernel->family != GIR_FAMILY_EXCHANGE &&
+         !gir_gpu_is_cpu(model->gpu);
+}
+
+static double launches_in(const gir_prediction *p) { return p->launches > 0 ? p->launches : 1; }
+
 /* The call of a lone kernel also waits for what earlier launches hide in a step. */
 static gir_prediction in_step(gir_prediction p, const gir_time_model *model,
                               const gir_kernel *kernel) {
   const double *c = constants_of(model);
-  if (kernel->family == GIR_FAMILY_COLLECTIVE || kernel->family == GIR_FAMILY_EXCHANGE ||
-      gir_gpu_is_cpu(model->gpu))
+  if (!has_gaps(model, kernel))
     return p;
-  double launches = p.launches > 0 ? p.launches : 1;
-  bool is_eager = model->settings.launch == GIR_LAUNCH_EAGER;
-  p.time_us += launches * c[is_eager ? GAP_US : GRAPH_GAP_US];
-  if (!is_eager)
+  double launches = launches_in(&p);
+  p.time_us += launches * gir_gap_us(model);
+  if (model->settings.launch != GIR_LAUNCH_EAGER)
     return p;
   /* An op's later launches are spared Python and the dispatcher. */
   double pace_us = c[multiplies(kernel) ? LIBRARY_HOST_US : HOST_US] * fmin(launches, 1) +
                    c[HOST_US] / 2 * fmax(launches - 1, 0);
-  pace_us *= 1 + (model->settings.trains ? c[AUTOGRAD_COST] : 0);
+  pace_us *= gir_autograd_slowdown(model);
   if (kernel->family == GIR_FAMILY_RECURRENCE) /* Python launches each of its kernels. */
     pace_us = fmax(pace_us, p.lead_us);
   p.first_us += fmax(p.lead_us - pace_us, 0);
@@ -173,6 +186,13 @@ void gir_predict_repeated(gir_prediction *out, const gir_time_model *model,
     clocked = gir_gpu_at_fixed_clock(model->gpu, slowdown_under(&sum, &throttle));
     predict_each(out, model, &clocked, kernels, count);
   }
+}
+
+void gir_predict_busy_times(gir_prediction *out, const gir_time_model *model,
+                            const gir_kernel *kernels, const double *counts, size_t count) {
+  gir_predict_repeated(out, model, kernels, counts, count);
+  for (size_t i = 0; i < count; i++)
+    out[i].time_us -= has_gaps(model, &kernels[i]) ? launches_in(&out[i]) * gir_gap_us(model) : 0;
 }
 
 extern const gir_fitted_row gir_step_fitted[];

@@ -11,6 +11,12 @@ void gir_predict_step(gir_prediction *out, const gir_time_model *model, const gi
 /* The same for a step that has each kernel so many times. `counts` may be NULL, for once. */
 void gir_predict_repeated(gir_prediction *out, const gir_time_model *model,
                           const gir_kernel *kernels, const double *counts, size_t count);
+/* The same without the gaps, as a profiler times kernels. */
+void gir_predict_busy_times(gir_prediction *out, const gir_time_model *model,
+                            const gir_kernel *kernels, const double *counts, size_t count);
+double gir_gap_us(const gir_time_model *model);
+/* The factor by which training slows the host. */
+double gir_autograd_slowdown(const gir_time_model *model);
 /* One more kernel among many, which draws too little power to matter. */
 gir_prediction gir_predict_in_step(const gir_time_model *model, const gir_kernel *kernel);
 

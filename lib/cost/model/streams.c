@@ -54,7 +54,7 @@ void gir_describe_map(gir_kernel *kernel, const gir_layout *layout, const gir_op
   const gir_type *result = gir_op_result_type(graph, op, 0);
   double elements = (double)gir_type_elements(result);
   gir_walk w = {gir_type_dims(result), layout->values[op->first_result].steps, elements,
-            kernel->bytes / elements};
+                kernel->bytes / elements};
   bool is_vectorized = true;
   for (size_t i = 0; i < op->operand_count; i++) {
     s->is_wrapped |= is_host_scalar(graph, op->operands[i]);
@@ -98,7 +98,7 @@ void gir_describe_copies(gir_kernel *kernel, const gir_layout *layout, const gir
   }
   if (gir_op_is(op, &gir_op_concat) && kernel->stream.indexed_elements > 0)
     gir_walk_as_cat(&kernel->stream, result_elements(layout, op), largest,
- (double)gir_op_result_type(layout->graph, op, 0)->rank);
+                    (double)gir_op_result_type(layout->graph, op, 0)->rank);
   kernel->is_unlike_measurements = !GIR_OP_IS_ONE_OF(op, &gir_op_concat, &gir_op_copy);
 }
 

@@ -18,8 +18,7 @@ typedef struct access {
   double neighbour_step;  /* How far before it meets the element beside one in memory. */
 } access;
 
-static double step_along(const gir_walk *w, gir_dims dims, const int64_t *steps,
-                         size_t axis) {
+static double step_along(const gir_walk *w, gir_dims dims, const int64_t *steps, size_t axis) {
   size_t added = w->dims.count - dims.count;
   bool has_axis = axis >= added && dims.items[axis - added] > 1;
   return has_axis ? fabs((double)steps[axis - added]) : 0;
@@ -64,7 +63,8 @@ bool gir_walk_operand(gir_stream_shape *s, gir_walk *w, gir_dims dims, const int
                       gir_dtype dtype) {
   access a = access_of(w, dims, steps);
   w->distinct = fmax(w->distinct, a.distinct);
-  bool is_forgiven = w->forgives_transposes && w->dims.count == 2 && a.distinct == w->elements && a.least_step == 1;
+  bool is_forgiven = w->forgives_transposes && w->dims.count == 2 && a.distinct == w->elements &&
+                     a.least_step == 1;
   if (a.is_in_step || a.distinct == 1 || is_forgiven)
     return true;
   find_breaks(w, dims, steps);
@@ -148,11 +148,11 @@ gir_stream_shape gir_scan_shape(double elements, double length) {
 gir_stream_shape gir_sort_shape(double elements, double length, gir_dtype dtype) {
   enum { PASS_STAGES = 12, BLOCK_KEYS = 1024 };
   double passes = (double)gir_dtype_size(dtype);
-  return (gir_stream_shape){
-      .extra_bytes = passes * passes * elements,
-      .indexed_elements = 2 * passes * elements * (1 + fmin(BLOCK_KEYS / fmax(length, 1), 2)),
-      .extra_stages = passes * PASS_STAGES,
-      .extra_launches = 1};
+  return (gir_stream_shape){.extra_bytes = passes * passes * elements,
+                            .indexed_elements =
+                                2 * passes * elements * (1 + fmin(BLOCK_KEYS / fmax(length, 1), 2)),
+                            .extra_stages = passes * PASS_STAGES,
+                            .extra_launches = 1};
 }
 
 /* Whole rows of aligned bytes are copied in vectors, by a block each. */

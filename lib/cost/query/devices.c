@@ -5,12 +5,9 @@
 #include "cost/query/queries.h"
 #include "support/text.h"
 
-#include <strings.h>
-#include <unistd.h>
-
 typedef struct ranking {
   gir_arena arena;
-  GIR_VEC(const char *) names;
+  gir_gpu_names names;
   gir_cost_rows rows;
   gir_cost *best;
 } ranking;
@@ -37,24 +34,6 @@ static gir_status cost_on(gir_cost **out, const gir_cost_request *r, const char 
   }
   (*out)->gpu_arena = arena;
   return GIR_OK;
-}
-
-/* False if memory is short. */
-static bool list_names(ranking *k, const char *list) {
-  for (const char *rest = list;; rest++) {
-    rest += strspn(rest, " ");
-    gir_text word = {rest, strcspn(rest, ",")};
-    const char *name = gir_arena_string(&k->arena, word);
-    bool is_all = name && strcasecmp(name, "all") == 0;
-    if (!name || (!is_all && !GIR_VEC_PUSH(&k->names, name)))
-      return false;
-    for (size_t i = 0; is_all && gir_gpu_at(i); i++)
-      if (!GIR_VEC_PUSH(&k->names, gir_gpu_at(i)->name))
-        return false;
-    rest += word.size;
-    if (!*rest)
-      return true;
-  }
 }
 
 /* Devices on which the graph fits come first, and then those that hold more under --max. */
@@ -88,7 +67,8 @@ static gir_status add_row(ranking *k, gir_cost *cost, gir_diags *diags) {
 static gir_status rank(ranking *k, const gir_cost_request *r, gir_diags *diags) {
   if (r->options->values.sweep.dim)
     return gir_usage_error(diags, "--sweep takes one device, not '%s'", r->options->values.device);
-  if (!list_names(k, r->options->values.device) || !GIR_VEC_RESERVE(&k->rows, k->names.count))
+  if (!gir_list_gpu_names(&k->names, &k->arena, r->options->values.device) ||
+      !GIR_VEC_RESERVE(&k->rows, k->names.count))
     return gir_out_of_memory(diags);
   for (size_t i = 0; i < k->names.count; i++) {
     /* What there is to say of the graph is the same for each, so it is said once. */
@@ -107,11 +87,6 @@ static gir_status rank(ranking *k, const gir_cost_request *r, gir_diags *diags) 
               gir_arena_string(&k->best->arena, gir_text_of(k->rows.items[i].device))))
       return gir_out_of_memory(diags);
   return GIR_OK;
-}
-
-/* A file may have a comma in its name. */
-bool gir_names_several_gpus(const char *name) {
-  return name && (strcasecmp(name, "all") == 0 || (strchr(name, ',') && access(name, F_OK) != 0));
 }
 
 gir_status gir_predict_cost(gir_cost **out, const gir_cost_request *request, gir_diags *diags) {

@@ -41,9 +41,6 @@ void gir_cost_generation(gir_cost *cost, gir_jobs own, const gir_graph *graph, g
 /* Sets the cost's `advice`, if its one step does not fit. */
 void gir_advise(gir_cost *cost, const gir_job *job, const gir_cost_request *request);
 
-/* Whether the value of the option `device`, which may be NULL, asks for a ranking. */
-bool gir_names_several_gpus(const char *name);
-
 /* The positions that a model was trained for, or 0 if that is not known. */
 int64_t gir_trained_context(const gir_graph *graph);
 

@@ -1,0 +1,73 @@
+/* What the kernel model says of a recorded step: how long each op should have taken, why it did
+ * not, and how the step would go on another GPU. */
+#ifndef GIR_PROFILE_PRICE_H
+#define GIR_PROFILE_PRICE_H
+
+#include "cost/devices/choice.h"
+#include "cost/model/settings.h"
+#include "profile/step.h"
+
+typedef enum gir_cause {
+  GIR_CAUSE_NONE,
+  GIR_CAUSE_UNALIGNED,
+  GIR_CAUSE_NO_TF32,
+  GIR_CAUSE_FALLBACK_ATTENTION,
+  GIR_CAUSE_NCHW,
+  GIR_CAUSE_UNFUSED_OPTIMIZER,
+  GIR_CAUSE_PAGEABLE,
+  GIR_CAUSE_COUNT
+} gir_cause;
+
+typedef struct gir_cause_words {
+  const char *name, *remedy;
+} gir_cause_words;
+
+extern const gir_cause_words gir_causes[GIR_CAUSE_COUNT];
+
+/* Sums over some calls. The prediction leaves out those that are unpriced. */
+typedef struct gir_price {
+  int64_t calls;
+  double measured_us, predicted_us, unpriced_us;
+  /* What could be won: against the op done right if there is a cause, and otherwise against the
+   * prediction, in calls that took longer than its likely range. */
+  double gain_us;
+} gir_price;
+
+/* All calls of one name. */
+typedef struct gir_priced_op {
+  const char *name;
+  gir_price price;
+  gir_cause cause;    /* That of the largest part of its gain. */
+  const char *shapes; /* Of the calls with most to win, or else the longest; may be "". */
+} gir_priced_op;
+
+typedef struct gir_replayed_step {
+  const char *device;
+  double time_us, kernels_us;
+} gir_replayed_step;
+
+typedef struct gir_priced_step {
+  gir_arena arena;
+  const char *device; /* The model of the GPU that recorded it. NULL if only the host ran. */
+  double step_us;     /* As recorded. */
+  gir_price total;
+  GIR_VEC(gir_priced_op) ops; /* By gain, and then by measured time. */
+  gir_price by_cause[GIR_CAUSE_COUNT];
+  GIR_VEC(gir_replayed_step) replays; /* The fastest first. There is at least one. */
+  bool is_replayed;                   /* Otherwise that one is the step as recorded. */
+  GIR_VEC(const char *) assumptions;  /* Sentences. */
+} gir_priced_step;
+
+/* Every field may be zero. */
+typedef struct gir_price_request {
+  const char *device; /* As --device: a GPU, a file, a list, or all. */
+  gir_cluster_settings cluster;
+  gir_launch launch;
+} gir_price_request;
+
+/* The result borrows names from the step's trace. Free it after a failure too. */
+gir_status gir_price_step(gir_priced_step *out, const gir_recorded_step *step,
+                          const gir_price_request *request, gir_diags *diags);
+void gir_priced_step_free(gir_priced_step *priced);
+
+#endif
