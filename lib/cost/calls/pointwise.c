@@ -199,6 +199,7 @@ void gir_describe_multi_tensor_call(gir_described *d) {
     lists += takes_list(d, i);
   list_rule found = {NULL, lists + 1, lists > 1 ? 2 + gir_call_mentions(d, "addc") : 1};
   found.flops += gir_call_mentions(d, "lerp");
+  found.tensors -= gir_call_mentions(d, "addcmul"); /* Optimizers square a gradient with it. */
   for (size_t i = 0; i < GIR_COUNT_OF(rules); i++)
     if (gir_is_among(gir_call_base_name(call), rules[i].names))
       found = rules[i];
@@ -236,16 +237,23 @@ static bool updates_in_place(const gir_described *d, double elements) {
 }
 
 /* A pointwise kernel's last argument is its elements, and a reduction's last two are its rows and
- * columns. A larger tensor is read only in part, as by a slice or an embedding. */
+ * columns. So are those of a kernel in tiles, which then make up one of its tensors. */
+static double looped_elements(const gir_described *d, bool reduces) {
+  double last = gir_number_at(d, d->call->count - 1, 0);
+  double both = last * gir_number_at(d, d->call->count - 2, 0);
+  for (size_t i = 0; i < d->call->count; i++)
+    reduces |= gir_tensor_at(d, i, 1) && gir_elements_of(gir_tensor_at(d, i, 1)) == both;
+  return reduces ? both : last;
+}
+
+/* A tensor that is larger than the loop is read only in part, as by a slice or an embedding. */
 void gir_describe_generated_call(gir_described *d) {
   enum { LONGEST_KEPT_ROW = 1 << 14, WINDOW_INSTRUCTIONS = 50 };
   bool reduces = COUNT_OPS(d, "triton_red_", "triton_per_") > 0;
   if (!reduces && COUNT_OPS(d, "triton_poi_", "triton_for_") == 0)
     return;
-  double largest = 0, bytes = 0, count = (double)d->call->count;
-  double columns = gir_number_at(d, d->call->count - 1, 0), elements = columns;
-  for (size_t i = d->call->count - 1; count > 1 && gir_number_at(d, --i, 0) > 0; count--)
-    elements *= gir_number_at(d, i, 0);
+  double largest = 0, bytes = 0, elements = looped_elements(d, reduces);
+  double columns = gir_number_at(d, d->call->count - 1, 0);
   bool has_windows = COUNT_OPS(d, "_pool", "upsample") > 0;
   for (size_t i = 0; i < d->call->count; i++) {
     const gir_given *tensor = gir_tensor_at(d, i, 0);

@@ -1,7 +1,6 @@
 /* Recorded reductions, softmaxes, norms over rows, concatenations and index ops. */
 #include "cost/calls/rules.h"
 #include "cost/devices/collectives.h"
-#include "cost/framework/optimizer.h"
 #include "cost/model/walk.h"
 #include "ir/strides.h"
 
@@ -79,8 +78,12 @@ static void sort(gir_described *d) {
     return;
   double written = d->rule->passes * gir_elements_of(x) * (gir_size_of(x) + INDEX_BYTES);
   double length = gir_extent_of(x, (int)gir_axis_at(d, (size_t)d->rule->at, x));
-  gir_add_kernel(d, "top_k", x->dtype, gir_bytes_of(x) + written, written)->stream =
-      gir_sort_shape(gir_elements_of(x), length, x->dtype);
+  gir_kernel *kernel = gir_add_kernel(d, "top_k", x->dtype, gir_bytes_of(x) + written, written);
+  kernel->stream = gir_sort_shape(gir_elements_of(x), length, x->dtype);
+  if (strstr(d->call->kernel, "SortKVInPlace") && written > 0) { /* A row fits in one block. */
+    kernel->stream.extra_stages /= 8;
+    kernel->stream.extra_launches = 0;
+  }
 }
 
 static gir_kernel *add_rows(gir_described *d, const char *op_name, gir_family_id family,
@@ -249,19 +252,19 @@ static void update_rows(gir_described *d) {
     add_scatter(d, updates->dtype, gir_elements_of(updates), false, form);
 }
 
-/* With few indices, one kernel's blocks each take some columns, and go through all the rows. */
+/* It sorts the indices and sums each run of them, or for few has a block go through all the rows of
+ * some columns. Either takes as long for an element as several plain kernels' indexing. */
 static void embedding_gradient(gir_described *d) {
-  enum { MOST_UNSORTED = 3072, ROWS_AT_ONCE = 32, STAGES_OF_ROUND = 4 };
+  enum { MOST_UNSORTED = 3072, LAUNCHES = 28, SORTED_COST = 7, UNSORTED_COST = 10 };
   const gir_given *dy = gir_tensor_at(d, 0, 1), *indices = gir_tensor_at(d, 1, 0);
   if (!dy || !indices)
     return;
-  double rows = gir_elements_of(indices);
+  bool sorts = gir_elements_of(indices) > MOST_UNSORTED;
   add_scatter(d, dy->dtype, gir_elements_of(dy), false, SORTS_AND_ADDS);
-  gir_stream_shape *s = &d->kernels[0].stream;
-  if (rows <= MOST_UNSORTED)
-    *s = (gir_stream_shape){.extra_stages = STAGES_OF_ROUND * ceil(rows / ROWS_AT_ONCE)};
-  else /* The sums of runs of equal indices are stored in f32, and read again. */
-    s->extra_bytes = 2 * gir_elements_of(dy) * sizeof(float);
+  gir_kernel *kernel = &d->kernels[0];
+  kernel->op_name = "embedding_grad";
+  kernel->stream.indexed_elements = gir_elements_of(dy) * (sorts ? SORTED_COST : UNSORTED_COST);
+  kernel->stream.extra_launches = sorts ? LAUNCHES : 0;
 }
 
 /* `at` is the place of the targets. Unless they are images, one block takes them 32 at a time. */
@@ -285,15 +288,14 @@ static void dequantize(gir_described *d) {
     gir_add_kernel(d, NULL, GIR_BF16, elements * 2.5, elements * 2)->is_unlike_measurements = true;
 }
 
-/* bitsandbytes' update, whose weight is its third argument. */
+/* bitsandbytes' update, whose weight is its third argument. `form` counts the instructions for an
+ * element. */
 static void quantized_update(gir_described *d) {
-  const gir_update_kernel *update = gir_optimizers[GIR_ADAMW_8BIT].kernels;
   const gir_given *weight = gir_tensor_at(d, 2, 1);
   if (!weight)
     return;
   gir_kernel *kernel = gir_add_kernel(d, NULL, GIR_F32, 2 * gir_bytes_from(d, 2), 0);
-  kernel->stream.arithmetic.instructions =
-      gir_elements_of(weight) * (d->rule->form ? update->instructions : update->flops);
+  kernel->stream.arithmetic.instructions = gir_elements_of(weight) * d->rule->form;
 }
 
 /* Its arguments are the whole buffer and the number of devices. */
@@ -356,13 +358,14 @@ const gir_call_rule gir_stream_call_rules[] = {
      "LigerSiLUMulFunctionBackward "
      "LigerGELUMulFunctionBackward",
      pass, .passes = 4},
-    {"_chunk_cat fsdp::chunk_cat", pass, 3, 0, 0.5},
+    {"_chunk_cat fsdp::chunk_cat", pass, 3, 1, 0.5},
     {"_local_scalar_dense _amp_update_scale _assert_async batch_norm_gather_stats_with_counts "
      "linspace _fill_mem_eff_dropout_mask bitsandbytes::dequantize_blockwise",
      small},
     {"bitsandbytes::dequantize_4bit", dequantize, 4},
     {"bitsandbytes::gemm_4bit", dequantize, 2},
-    {"bitsandbytes::optimizer_update_8bit_blockwise", quantized_update, .form = 1},
+    {"bitsandbytes::optimizer_update_8bit_blockwise", quantized_update,
+     .form = GIR_ADAM_8BIT_INSTRUCTIONS},
     {"bitsandbytes::optimizer_update_32bit", quantized_update},
     {"nccl:all_reduce", collective, .form = GIR_ALL_REDUCE},
     {"nccl:all_gather", collective, .form = GIR_ALL_GATHER},

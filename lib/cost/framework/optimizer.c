@@ -1,6 +1,8 @@
 /* The kernels are those of torch/optim/sgd.py and adam.py, and of bitsandbytes' AdamW8bit. */
 #include "cost/framework/optimizer.h"
 
+#include "cost/model/stream_shapes.h"
+
 static const gir_update_kernel sgd[] = {{"add", .weights = 2, .gradients = 1, .flops = 2}, {0}};
 
 static const gir_update_kernel sgd_momentum[] = {
@@ -40,10 +42,9 @@ static const gir_update_kernel adamw_fused[] = {
     {0},
 };
 
-/* It searches a table in shared memory for the code of each moment. That takes as long on an H100
- * as this many instructions would. */
 static const gir_update_kernel adamw_8bit[] = {
-    {"adamw_8bit", .weights = 2, .gradients = 1, .moments = 4, .flops = 14, .instructions = 900},
+    {"adamw_8bit", .weights = 2, .gradients = 1, .moments = 4, .flops = 14,
+     .instructions = GIR_ADAM_8BIT_INSTRUCTIONS},
     {0},
 };
 

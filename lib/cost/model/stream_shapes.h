@@ -9,6 +9,10 @@
 /* The least that is read from L2 or DRAM at once. */
 enum { GIR_SECTOR_BYTES = 32 };
 
+/* For an element of bitsandbytes' Adam, which searches a table in shared memory for the code of
+ * each moment. That takes as long on an H100 as this many instructions would. */
+enum { GIR_ADAM_8BIT_INSTRUCTIONS = 900 };
+
 /* Arithmetic, by how much of a lane's time it takes. */
 typedef struct gir_arithmetic {
   double instructions;
