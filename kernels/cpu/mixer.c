@@ -3,9 +3,6 @@
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/simd.h"
 
-/* As in flash-linear-attention. */
-#define UNIT_LENGTH_EPS 1e-6
-
 /* An op's tensors as dense arrays. `y` and `next` are results or, in a gradient op, their
  * gradients. An operand that is absent is NULL. */
 typedef struct arrays {
@@ -186,8 +183,8 @@ static void load_token(token *t, const recurrence *c, int64_t lane, int64_t step
   const double *q = in[GIR_DELTA_Q] + t->keys_at, *k = in[GIR_DELTA_K] + t->keys_at;
   if (r->is_delta_rule) {
     t->gain = in[GIR_DELTA_BETA][t->at];
-    t->q_scale = 1 / sqrt((dot(q, q, width) + UNIT_LENGTH_EPS) * (double)width);
-    t->k_scale = 1 / sqrt(dot(k, k, width) + UNIT_LENGTH_EPS);
+    t->q_scale = 1 / sqrt((dot(q, q, width) + GIR_UNIT_LENGTH_EPS) * (double)width);
+    t->k_scale = 1 / sqrt(dot(k, k, width) + GIR_UNIT_LENGTH_EPS);
   } else {
     double step_size = softplus(raw_step(c, t));
     step_size = step_size < c->least_step ? c->least_step : step_size;

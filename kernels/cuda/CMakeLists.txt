@@ -24,7 +24,7 @@ endif()
 
 find_path(GIR_CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS}
           DOC "The headers of cuDNN 9; OFF builds without it")
-file(GLOB host_sources CONFIGURE_DEPENDS *.c)
+file(GLOB host_sources CONFIGURE_DEPENDS *.c tiled/*.c)
 if(GIR_CUDNN_INCLUDE_DIR)
   file(GLOB dnn_sources CONFIGURE_DEPENDS dnn/*.c)
   set(include_folders ${CUDAToolkit_INCLUDE_DIRS} ${GIR_CUDNN_INCLUDE_DIR})

@@ -23,6 +23,8 @@ __asm__(".pushsection .rodata\n"
         DEVICE_TEXT("tiled_norm.cuh")
         DEVICE_TEXT("tiled_reduce.cuh")
         DEVICE_TEXT("tiled_planes.cuh")
+        DEVICE_TEXT("tiled_picks.cuh")
+        DEVICE_TEXT("tiled_conv.cuh")
         DEVICE_TEXT("tensor_cores.cuh")
         DEVICE_TEXT("grouped.cuh")
         ".byte 0\n"

@@ -72,7 +72,7 @@ static bool has_aligned_chunks(const gir_cuda_map *map, size_t index, const walk
                                int64_t width) {
   const gir_tensor *tensor = tensor_at(map, index);
   bool is_aligned =
-      step_of(map, index, w->axes[0]) == 1 &&
+      (width == 1 || step_of(map, index, w->axes[0]) == 1) &&
       (uintptr_t)tensor->data % (uintptr_t)(width * gir_dtype_size(tensor->dtype)) == 0;
   for (size_t a = 1; a < w->rank; a++)
     is_aligned &= step_of(map, index, w->axes[a]) % width == 0;
@@ -80,9 +80,9 @@ static bool has_aligned_chunks(const gir_cuda_map *map, size_t index, const walk
 }
 
 /* Ranks are rounded up, so that fewer kernels are compiled. */
-static gir_cuda_frame frame_of(const gir_cuda_map *map, const walk *w) {
+static gir_cuda_frame frame_of(const gir_cuda_map *map, const walk *w, int64_t width) {
   bool is_common = w->rank <= GIR_CUDA_COMMON_RANK;
-  gir_cuda_frame general = {width_of(map), is_common ? GIR_CUDA_COMMON_RANK : GIR_MAX_RANK};
+  gir_cuda_frame general = {width, is_common ? GIR_CUDA_COMMON_RANK : GIR_MAX_RANK};
   if (w->rank == 0 || !is_common || w->dims[0] % general.width != 0 ||
       tensor_count(map) > MOST_ALIGNED_TENSORS ||
       gir_tensor_elements(map->results.items) > INT32_MAX)
@@ -113,6 +113,31 @@ static void pack_words(gir_index *next, const gir_cuda_map *map, const walk *w, 
   }
 }
 
+static gir_cuda_map_header header_of(const gir_cuda_map *map, const walk *w, gir_cuda_frame frame) {
+  int64_t chunks_per_row = gir_ceil_div(w->dims[0], frame.width);
+  gir_cuda_map_header header = {.chunks = gir_tensor_elements(map->results.items) / w->dims[0] *
+                                          chunks_per_row,
+                                .chunks_per_row = chunks_per_row,
+                                .rank = (gir_index)w->rank,
+                                .integer = map->formula.integer,
+                                .reals = {map->formula.a, map->formula.b}};
+  for (size_t a = 0; frame.is_aligned && a + 1 < frame.rank; a++)
+    header.divisors[a] = gir_cuda_divisor_of(a == 0 ? chunks_per_row : w->dims[a]);
+  return header;
+}
+
+gir_cuda_frame gir_cuda_find_sites(gir_cuda_sites *out, const gir_cuda_map *map, int64_t width) {
+  if (gir_tensor_elements(map->results.items) == 0)
+    return (gir_cuda_frame){0};
+  walk w = walk_of(map);
+  gir_cuda_frame frame = frame_of(map, &w, width);
+  if (frame.is_aligned) {
+    out->header = header_of(map, &w, frame);
+    pack_words(out->words, map, &w, frame.rank);
+  }
+  return frame;
+}
+
 gir_status gir_cuda_keep_code(gir_cuda_job *job, gir_buffer *source) {
   cudaKernel_t kernel = NULL;
   gir_status status =
@@ -123,12 +148,11 @@ gir_status gir_cuda_keep_code(gir_cuda_job *job, gir_buffer *source) {
 }
 
 static gir_status run_map(gir_cuda_job *job, const gir_cuda_map *map) {
-  int64_t elements = gir_tensor_elements(map->results.items);
-  if (elements == 0)
+  if (gir_tensor_elements(map->results.items) == 0)
     return GIR_OK;
   map_params params;
   walk w = walk_of(map);
-  gir_cuda_frame frame = frame_of(map, &w);
+  gir_cuda_frame frame = frame_of(map, &w, width_of(map));
   size_t room = frame.rank;
   size_t capacity = (GIR_COUNT_OF(params.words) - room) / (1 + room);
   if (tensor_count(map) > capacity)
@@ -139,14 +163,7 @@ static gir_status run_map(gir_cuda_job *job, const gir_cuda_map *map) {
     gir_cuda_write_map(&source, map, frame);
     GIR_TRY(gir_cuda_keep_code(job, &source));
   }
-  int64_t chunks_per_row = gir_ceil_div(w.dims[0], frame.width);
-  params.header = (gir_cuda_map_header){.chunks = elements / w.dims[0] * chunks_per_row,
-                                        .chunks_per_row = chunks_per_row,
-                                        .rank = (gir_index)w.rank,
-                                        .integer = map->formula.integer,
-                                        .reals = {map->formula.a, map->formula.b}};
-  for (size_t a = 0; frame.is_aligned && a + 1 < room; a++)
-    params.header.divisors[a] = gir_cuda_divisor_of(a == 0 ? chunks_per_row : w.dims[a]);
+  params.header = header_of(map, &w, frame);
   pack_words(params.words, map, &w, room);
   return gir_cuda_launch_code(job, gir_cuda_recall(job), params.header.chunks, &params);
 }
@@ -156,8 +173,7 @@ gir_status gir_cuda_compute(gir_cuda_job *job, gir_tensors results, gir_tensors 
   return run_map(job, &(gir_cuda_map){results, operands, NULL, formula});
 }
 
-/* Bits move unchanged, and dtypes of one size share a kernel. */
-static gir_tensor as_bits(const gir_tensor *tensor) {
+gir_tensor gir_cuda_as_bits(const gir_tensor *tensor) {
   static const gir_dtype by_size[] = {[1] = GIR_U8, [2] = GIR_U16, [4] = GIR_U32, [8] = GIR_U64};
   gir_tensor bits = *tensor;
   bits.dtype = by_size[gir_dtype_size(tensor->dtype)];
@@ -166,13 +182,13 @@ static gir_tensor as_bits(const gir_tensor *tensor) {
 
 gir_status gir_cuda_copy(gir_cuda_job *job, const gir_tensor *to, const gir_tensor *from) {
   bool converts = to->dtype != from->dtype || !from->data;
-  return gir_cuda_compute(job, GIR_TENSORS(converts ? *to : as_bits(to)),
-                          GIR_TENSORS(converts ? *from : as_bits(from)),
+  return gir_cuda_compute(job, GIR_TENSORS(converts ? *to : gir_cuda_as_bits(to)),
+                          GIR_TENSORS(converts ? *from : gir_cuda_as_bits(from)),
                           (gir_cuda_formula){{"x0"}});
 }
 
 gir_status gir_cuda_fill(gir_cuda_job *job, const gir_tensor *to, int64_t bits) {
-  return gir_cuda_compute(job, GIR_TENSORS(as_bits(to)), GIR_NO_TENSORS,
+  return gir_cuda_compute(job, GIR_TENSORS(gir_cuda_as_bits(to)), GIR_NO_TENSORS,
                           (gir_cuda_formula){{"integer"}, bits});
 }
 

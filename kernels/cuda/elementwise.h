@@ -12,6 +12,13 @@ gir_status gir_cuda_copy(gir_cuda_job *job, const gir_tensor *to, const gir_tens
 /* With the low bytes of `bits`. */
 gir_status gir_cuda_fill(gir_cuda_job *job, const gir_tensor *to, int64_t bits);
 
+/* As unsigned integers, so that bits move unchanged and dtypes of one size share a kernel. */
+gir_tensor gir_cuda_as_bits(const gir_tensor *tensor);
+
+/* For a kernel that walks the map's tensors itself, through an AlignedSite of that width. It can if
+ * the frame is aligned. */
+gir_cuda_frame gir_cuda_find_sites(gir_cuda_sites *out, const gir_cuda_map *map, int64_t width);
+
 /* An operand whose elements are their own row-major positions. */
 static inline gir_tensor gir_cuda_positions(gir_dims dims) {
   return gir_tensor_dense(NULL, GIR_I64, dims);

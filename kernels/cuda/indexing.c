@@ -60,8 +60,11 @@ static int64_t extent_of(const gir_tensor *tensor, gir_axes axes) {
   return product;
 }
 
-static gir_status run_picks(gir_cuda_job *job, const char *kernel, gir_cuda_fold fold, picker *pick,
-                            const gir_tensor *data, const gir_tensor *packed) {
+static gir_status run_picks(gir_cuda_job *job, gir_pick_action action, gir_cuda_fold fold,
+                            picker *pick, const gir_tensor *data, const gir_tensor *packed) {
+  static const char *const kernels[] = {[GIR_PICK_GATHER] = "gir_gather",
+                                        [GIR_PICK_OVERWRITE] = "gir_overwrite",
+                                        [GIR_PICK_COMBINE] = "gir_combine"};
   picks p = pick(job, data, packed);
   gir_cuda_pick_params params = {.data = gir_cuda_matrix_of(&p.data, p.columns),
                                  .indices = gir_cuda_matrix_of(&p.indices, p.tuple),
@@ -71,37 +74,52 @@ static gir_status run_picks(gir_cuda_job *job, const char *kernel, gir_cuda_fold
                                  .first_axis = (int)p.first_axis,
                                  .width = (int)p.width,
                                  .fold = fold};
-  GIR_TRY(gir_cuda_check_indices(&params.check, job, 1));
   for (size_t i = 0; i < p.width; i++)
     params.indexed[i] =
         (gir_cuda_axis){data->dims[p.first_axis + i], data->steps[p.first_axis + i]};
+  bool is_done = false;
+  if (!p.tuple && (action != GIR_PICK_COMBINE || (fold == GIR_CUDA_ADD && data->dtype == GIR_F32)))
+    GIR_TRY(gir_tiled_picks(&is_done, job, action,
+                            &(gir_axis_picks){p.data, gir_cuda_spread(&p.indices, 0, packed),
+                                              *packed, params.indexed[0], p.first_axis}));
+  if (is_done)
+    return GIR_OK;
+  GIR_TRY(gir_cuda_check_indices(&params.check, job, 1));
   int64_t per_chunk = GIR_CUDA_VECTOR_BYTES / gir_dtype_size(data->dtype);
   params.chunks_per_row = gir_max_i64(gir_ceil_div(params.length, per_chunk), 1);
-  return gir_cuda_launch(job, kernel, params.rows * params.chunks_per_row, &params);
+  return gir_cuda_launch(job, kernels[action], params.rows * params.chunks_per_row, &params);
 }
 
 static gir_status gather(gir_cuda_job *job, picker *pick) {
-  return run_picks(job, "gir_gather", GIR_CUDA_ADD, pick, job->operands, job->results);
+  return run_picks(job, GIR_PICK_GATHER, GIR_CUDA_ADD, pick, job->operands, job->results);
 }
 
 /* Updates are combined in f32 or i64, which have atomic instructions. */
+static gir_status combine(gir_cuda_job *job, picker *pick, gir_cuda_fold fold) {
+  const gir_tensor *result = job->results;
+  gir_dtype lane = gir_dtype_is_float(result->dtype) ? GIR_F32 : GIR_I64;
+  gir_tensor wide = *result;
+  if (result->dtype != lane)
+    GIR_TRY(gir_cuda_temporary_like(&wide, job, lane, result));
+  GIR_TRY(gir_cuda_copy(job, &wide, job->operands));
+  GIR_TRY(run_picks(job, GIR_PICK_COMBINE, fold, pick, &wide, &job->operands[2]));
+  return result->dtype == lane ? GIR_OK : gir_cuda_copy(job, result, &wide);
+}
+
 static gir_status scatter(gir_cuda_job *job, picker *pick) {
-  const gir_tensor *result = job->results, *updates = &job->operands[2];
   if (gir_op_word_is(job->op, "reduce", "none")) {
-    GIR_TRY(gir_cuda_copy(job, result, job->operands));
-    return run_picks(job, "gir_overwrite", GIR_CUDA_ADD, pick, result, updates);
+    GIR_TRY(gir_cuda_copy(job, job->results, job->operands));
+    return run_picks(job, GIR_PICK_OVERWRITE, GIR_CUDA_ADD, pick, job->results, &job->operands[2]);
   }
   gir_cuda_fold fold = gir_op_word_is(job->op, "reduce", "add")   ? GIR_CUDA_ADD
                        : gir_op_word_is(job->op, "reduce", "mul") ? GIR_CUDA_MUL
                        : gir_op_word_is(job->op, "reduce", "min") ? GIR_CUDA_MIN
                                                                   : GIR_CUDA_MAX;
-  gir_tensor wide;
   GIR_TRY(gir_cuda_check_lanes(job));
-  GIR_TRY(
-      gir_cuda_stand_in(&wide, job, result, gir_dtype_is_float(result->dtype) ? GIR_F32 : GIR_I64));
-  GIR_TRY(gir_cuda_copy(job, &wide, job->operands));
-  GIR_TRY(run_picks(job, "gir_combine", fold, pick, &wide, updates));
-  return gir_cuda_deliver(job, result, &wide);
+  bool is_done = false;
+  if (pick == pick_elements && fold == GIR_CUDA_ADD)
+    GIR_TRY(gir_tiled_add_slices(&is_done, job));
+  return is_done ? GIR_OK : combine(job, pick, fold);
 }
 
 gir_status gir_cuda_gather(gir_cuda_job *job) { return gather(job, pick_slices); }

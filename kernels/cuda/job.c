@@ -130,6 +130,16 @@ gir_status gir_cuda_temporary(gir_tensor *out, gir_cuda_job *job, gir_dtype dtyp
   return GIR_OK;
 }
 
+gir_status gir_cuda_temporary_like(gir_tensor *out, gir_cuda_job *job, gir_dtype dtype,
+                                   const gir_tensor *like) {
+  int64_t order[GIR_MAX_RANK], step = 1;
+  gir_tensor_memory_order(order, like);
+  GIR_TRY(gir_cuda_temporary(out, job, dtype, gir_tensor_dims(like)));
+  for (size_t i = out->rank; i-- > 0; step *= out->dims[order[i]])
+    out->steps[order[i]] = step;
+  return GIR_OK;
+}
+
 bool gir_cuda_is_plain(const gir_tensor *tensor, gir_dtype dtype) {
   return tensor->dtype == dtype && gir_tensor_is_dense(tensor) && gir_cuda_is_aligned(tensor->data);
 }

@@ -97,6 +97,9 @@ gir_cuda_divisor gir_cuda_divisor_of(int64_t value);
 
 /* A row-major tensor in the workspace. */
 gir_status gir_cuda_temporary(gir_tensor *out, gir_cuda_job *job, gir_dtype dtype, gir_dims dims);
+/* One whose axes lie in the same order in memory as those of `like`. */
+gir_status gir_cuda_temporary_like(gir_tensor *out, gir_cuda_job *job, gir_dtype dtype,
+                                   const gir_tensor *like);
 /* Whether the tensor is row-major, aligned and of that dtype, as a temporary would be. */
 bool gir_cuda_is_plain(const gir_tensor *tensor, gir_dtype dtype);
 /* The tensor if it is plain, or else a temporary of its shape. */

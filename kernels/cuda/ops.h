@@ -4,7 +4,7 @@
 
 #include "kernels/common/product.h"
 #include "kernels/cuda/elementwise.h"
-#include "kernels/cuda/tiled.h"
+#include "kernels/cuda/tiled/tiled.h"
 
 gir_cuda_op gir_cuda_elementwise;
 gir_cuda_op gir_cuda_const, gir_cuda_iota, gir_cuda_identity, gir_cuda_transpose, gir_cuda_dropout;
@@ -15,6 +15,8 @@ gir_cuda_op gir_cuda_pad, gir_cuda_resize, gir_cuda_interpolate;
 gir_cuda_op gir_cuda_reduce, gir_cuda_arg_extreme, gir_cuda_cumsum, gir_cuda_top_k;
 gir_cuda_op gir_cuda_softmax, gir_cuda_softmax_grad, gir_cuda_norm, gir_cuda_norm_grad;
 gir_cuda_op gir_cuda_max_pool, gir_cuda_avg_pool, gir_cuda_avg_pool_grad;
+gir_cuda_op gir_cuda_causal_conv, gir_cuda_causal_conv_grad, gir_cuda_recurrence;
+gir_cuda_op gir_cuda_pick_keys, gir_cuda_sparse_attention;
 gir_cuda_op gir_cuda_conv, gir_cuda_conv_transpose, gir_cuda_conv_weight_grad;
 gir_cuda_op gir_cuda_matmul, gir_cuda_quantized_matmul, gir_cuda_quantize, gir_cuda_dequantize,
     gir_cuda_attention, gir_cuda_attention_grad;

@@ -8,7 +8,8 @@ enum {
   ELEMENTS_PER_THREAD = 4 * GIR_CUDA_ROW_CHUNK,
   /* A GPU is taken to be busy enough with this share of the threads that it can hold. */
   BUSY_SHARE = 16,
-  MOST_PARTS = 1024
+  MOST_PARTS = 1024,
+  MOST_ROUNDS = 8 /* For more of a row's elements than this, it is sorted. */
 };
 
 static int64_t extent_of(const gir_cuda_axis *axes, int count) {
@@ -121,6 +122,23 @@ gir_status gir_cuda_cumsum(gir_cuda_job *job) {
                          gir_cuda_team_threads(params.teams), &params);
 }
 
+static gir_status sort_rows(gir_cuda_job *job, const gir_cuda_select_params *select) {
+  int64_t rows = select->teams.rows, length = select->teams.length;
+  gir_tensor ranks[2];
+  for (size_t i = 0; i < 2; i++)
+    GIR_TRY(gir_cuda_temporary(&ranks[i], job, GIR_I64, GIR_DIMS(rows, length, 2)));
+  gir_cuda_merge_params p = {*select, .to = ranks[0].data, .run = 1};
+  GIR_TRY(gir_cuda_launch(job, "gir_rank", rows * length, &p));
+  for (size_t pass = 1; p.to; pass++, p.run *= GIR_CUDA_MERGED_RUNS) {
+    p.runs = gir_ceil_div(length, p.run);
+    p.kept = gir_min_i64(p.run, select->count);
+    p.from = p.to;
+    p.to = p.runs > GIR_CUDA_MERGED_RUNS ? ranks[pass % 2].data : NULL;
+    GIR_TRY(gir_cuda_launch(job, "gir_merge", rows * p.runs * p.kept, &p));
+  }
+  return GIR_OK;
+}
+
 /* `values` may be NULL. */
 static gir_status select_in_rows(gir_cuda_job *job, const gir_tensor *values,
                                  const gir_tensor *positions, gir_cuda_select_params *params) {
@@ -136,6 +154,8 @@ static gir_status select_in_rows(gir_cuda_job *job, const gir_tensor *values,
     return GIR_OK;
   params->x = gir_cuda_matrix_of(job->operands, gir_only_axis(axis));
   params->teams = gir_cuda_teams_for(job, &params->x, 1);
+  if (params->count > MOST_ROUNDS)
+    return sort_rows(job, params);
   return gir_cuda_launch(job, "gir_select", gir_cuda_team_threads(params->teams), params);
 }
 

@@ -30,6 +30,9 @@ enum {
 
 enum { GIR_MAX_CHUNK = 1 << 16 };
 
+/* What the delta rule adds to the squared length of q and k, as flash-linear-attention does. */
+#define GIR_UNIT_LENGTH_EPS 1e-6
+
 /* Where the forward op's operands start among those of a mixer or of its gradient op. */
 static inline size_t gir_mixer_offset(const gir_op *op) {
   return gir_op_has_trait(op, GIR_CARRIES_STATE) ? 0 : GIR_MIXER_RESULTS;

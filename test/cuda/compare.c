@@ -3,6 +3,7 @@
  * A file holds graphs, each after a line "; for DTYPE...", which gives the values of its $T. Every
  * op runs on the CPU's own operands, once for each arrangement of its tensors in memory. --far adds
  * the one that takes tens of gigabytes. A warning is a failure, unless --quiet. */
+#include "analysis/layout.h"
 #include "exec/executor.h"
 #include "kernels/open.h"
 #include "ops/ops.h"
@@ -24,6 +25,7 @@ typedef struct session {
 typedef struct subject {
   session *session;
   const gir_graph *graph;
+  gir_layout layout;
   gir_arena arena;
   void **values;
   gir_diags *diags;
@@ -69,14 +71,34 @@ static gir_status check_result(subject *s, const gir_call *call, size_t index, c
   return GIR_OK;
 }
 
+/* The operands come first, and then the results. */
+static gir_value value_at(const gir_op *op, size_t i) {
+  return i < op->operand_count ? op->operands[i] : gir_op_result(op, i - op->operand_count);
+}
+
+static gir_tensor laid_out(const subject *s, gir_value value) {
+  gir_tensor tensor = gir_tensor_of_type(NULL, gir_value_type(s->graph, value));
+  memcpy(tensor.steps, gir_layout_strides(&s->layout, value).steps, tensor.rank * sizeof(int64_t));
+  return tensor;
+}
+
+/* A view runs no kernel, and dense tensors have an arrangement of their own. */
+static bool has_own_layout(const subject *s, const gir_op *op) {
+  bool is_dense = true;
+  for (size_t i = 0; i < op->operand_count + op->result_count; i++) {
+    gir_tensor tensor = laid_out(s, value_at(op, i));
+    is_dense &= gir_tensor_is_dense(&tensor);
+  }
+  return !is_dense && !s->layout.values[op->first_result].is_alias;
+}
+
 static gir_status place_tensors(placement *places, gir_tensor *tensors, subject *s,
                                 const gir_op *op, arrangement how) {
   for (size_t i = 0; i < op->operand_count + op->result_count; i++) {
     bool is_operand = i < op->operand_count;
-    gir_value value =
-        is_operand ? op->operands[i] : op->first_result + (gir_value)i - op->operand_count;
+    gir_value value = value_at(op, i);
     const gir_type *type = gir_value_type(s->graph, value);
-    gir_tensor shape = gir_tensor_of_type(NULL, type);
+    gir_tensor shape = laid_out(s, value);
     GIR_TRY(place(&places[i], s->session->gpu, &shape, is_operand ? s->values[value] : NULL, how,
                   s->session->comparisons * 64 + i, s->diags));
     tensors[i] = places[i].tensor;
@@ -121,9 +143,11 @@ static gir_status compare_placed(subject *s, const gir_op *op, arrangement how, 
 }
 
 static gir_status compare_op(subject *s, const gir_op *op) {
-  static const char *const names[] = {"dense", "misaligned", "scrambled", "far"};
+  static const char *const names[] = {"dense", "misaligned", "scrambled", "laid out", "far"};
   size_t count = op->operand_count + op->result_count;
   for (arrangement how = DENSE; how < (s->session->goes_far ? ARRANGEMENT_COUNT : FAR); how++) {
+    if (how == LAID_OUT && !has_own_layout(s, op))
+      continue;
     placement *places = GIR_ARENA_NEW(&s->arena, placement, count);
     if (!places)
       return gir_out_of_memory(s->diags);
@@ -177,6 +201,8 @@ static gir_status compare_graph(subject *s) {
   s->values = GIR_ARENA_NEW(&s->arena, void *, s->graph->values.count);
   if (!s->values)
     return gir_out_of_memory(s->diags);
+  gir_layout_options options = {.images = GIR_IMAGES_AS_OPERANDS};
+  GIR_TRY(gir_layout_compute(&s->layout, s->graph, options, s->diags));
   for (size_t i = 0; i < s->graph->inputs.count; i++)
     GIR_TRY(draw_input(s, s->graph->inputs.items[i].value));
   gir_status status = GIR_OK;
@@ -211,6 +237,7 @@ static void compare_case(session *run, const char *path, gir_text before, gir_te
     run->failures++;
   }
   gir_diags_clear(&diags);
+  gir_layout_free(&s.layout);
   gir_arena_free(&s.arena);
   gir_graph_free(graph);
   gir_buffer_free(&text);
@@ -246,9 +273,7 @@ static void require_every_op(session *run) {
     const gir_op_def *def = gir_ops.defs[i];
     /* Only the CPU runs these. */
     bool is_seen = def == &gir_op_dynamic_quantize || def == &gir_op_integer_matmul ||
-                   def == &gir_op_integer_conv || def->kernel == GIR_KERNEL_CAUSAL_CONV ||
-                   def->kernel == GIR_KERNEL_RECURRENCE || def == &gir_op_pick_keys ||
-                   def->kernel == GIR_KERNEL_SPARSE_ATTENTION || def == &gir_op_recall;
+                   def == &gir_op_integer_conv;
     for (size_t j = 0; j < run->seen.count; j++)
       is_seen |= run->seen.items[j] == gir_ops.defs[i];
     if (!is_seen)

@@ -39,6 +39,17 @@ static int64_t arrange(gir_tensor *t, int64_t *first, arrangement how, size_t ou
   return span + margin;
 }
 
+static int64_t measure_span(const gir_tensor *t, int64_t *first) {
+  int64_t span = 1;
+  *first = 0;
+  for (size_t axis = 0; axis < t->rank; axis++) {
+    int64_t reach = t->steps[axis] * gir_max_i64(t->dims[axis] - 1, 0);
+    *first -= gir_min_i64(reach, 0);
+    span += llabs(reach);
+  }
+  return span;
+}
+
 static size_t device_bytes(const placement *p) {
   return (p->slabs - 1) * p->slab_distance + p->slab_bytes;
 }
@@ -49,7 +60,9 @@ gir_status place(placement *out, gir_device *device, const gir_tensor *shape, co
   size_t axis = how == FAR ? far_axis(shape) : shape->rank;
   int64_t first, size = gir_dtype_size(shape->dtype);
   *p = (placement){device, .mirror = *shape, .slabs = 1};
-  p->slab_bytes = (size_t)(arrange(&p->mirror, &first, how, axis, seed) * size);
+  int64_t span =
+      how == LAID_OUT ? measure_span(shape, &first) : arrange(&p->mirror, &first, how, axis, seed);
+  p->slab_bytes = (size_t)(span * size);
   p->tensor = p->mirror;
   if (axis < shape->rank) {
     p->slabs = (size_t)shape->dims[axis];

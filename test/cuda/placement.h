@@ -8,6 +8,7 @@ typedef enum arrangement {
   DENSE,
   MISALIGNED, /* Row-major, but with a gap before the first row and after each. */
   SCRAMBLED,  /* The axes in any order, some reversed and some with gaps. */
+  LAID_OUT,   /* With the strides that the graph gives it, as a view or by following one. */
   FAR,        /* One axis spans more than 2^32 elements. */
   ARRANGEMENT_COUNT
 } arrangement;
@@ -21,7 +22,8 @@ typedef struct placement {
   size_t slabs, slab_bytes, slab_distance;
 } placement;
 
-/* `elements` is row-major, or NULL to leave filler. Release it even after a failure. */
+/* `elements` is row-major, or NULL to leave filler. Only LAID_OUT uses the shape's steps. Release
+ * it even after a failure. */
 gir_status place(placement *out, gir_device *device, const gir_tensor *shape, const void *elements,
                  arrangement how, uint64_t seed, gir_diags *diags);
 /* Reads the elements in row-major order. Fails if anything between them was written. */

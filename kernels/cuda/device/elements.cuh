@@ -140,6 +140,15 @@ DEVICE u32 divide(u32 dividend, gir_cuda_divisor by) {
   return (u32(u64(dividend) * by.multiplier >> 32) + dividend) >> by.shift;
 }
 
+/* If the index is not, the fault is recorded. A negative index counts from the end. */
+DEVICE bool is_in_range(gir_cuda_index_check check, int axis, i64 index, i64 size) {
+  if (index >= -size && index < size)
+    return true;
+  if (atomicCAS(&check.fault->launch, 0u, check.launch) == 0)
+    *check.fault = {check.launch, check.operand, axis, index, size};
+  return false;
+}
+
 DEVICE i64 lesser(i64 a, i64 b) { return a < b ? a : b; }
 
 DEVICE i64 thread_number() { return i64(blockIdx.x) * GIR_CUDA_THREADS + threadIdx.x; }

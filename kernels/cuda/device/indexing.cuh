@@ -1,14 +1,5 @@
 /* Gathers and scatters by index, and the resampling that pad and resize do by tables. */
 
-/* If it is not, the fault is recorded. A negative index counts from the end. */
-DEVICE bool is_in_range(gir_cuda_index_check check, int axis, i64 index, i64 size) {
-  if (index >= -size && index < size)
-    return true;
-  if (atomicCAS(&check.fault->launch, 0u, check.launch) == 0)
-    *check.fault = {check.launch, check.operand, axis, index, size};
-  return false;
-}
-
 /* False if an index is out of range. */
 DEVICE bool follow_indices(Row &data, const gir_cuda_pick_params &p, i64 row) {
   Row indices(p.indices, row);

@@ -6,13 +6,16 @@
 #include "functions.cuh"
 #include "map.cuh"
 #include "scatter.cuh"
+#include "packed.cuh"
 
 #include "matrix.cuh"
 #include "team.cuh"
 #include "indexing.cuh"
 #include "grouping.cuh"
 #include "norm.cuh"
+#include "recurrence.cuh"
 #include "reduce.cuh"
+#include "sparse.cuh"
 #include "window.cuh"
 // clang-format on
 

@@ -20,9 +20,12 @@ DEVICE f32 max_or_nan(f32 a, f32 b) {
 #endif
 }
 
+template <bool CONDITION, class Yes, class No> struct Either { typedef No Type; };
+template <class Yes, class No> struct Either<true, Yes, No> { typedef Yes Type; };
+
 /* Held as words, so that the compiler keeps two halves in a register and moves a vector whole. */
 template <class T, int W = per_vector<T>> struct alignas(Vector<T, W>) Packed {
-  u32 words[W * sizeof(T) / 4];
+  typename Either<W * sizeof(T) == 2, u16, u32>::Type words[(W * sizeof(T) + 3) / 4];
 
   METHOD T stored(int i) const {
     if constexpr (is_half<T>)

@@ -15,6 +15,7 @@ enum {
   GIR_CUDA_ROW_CHUNK = 8,         /* The elements that a thread takes from a row at a time. */
   GIR_CUDA_SCATTER_CHUNKS = 4,    /* The vectors that a thread of a scatter has in flight. */
   GIR_CUDA_SCATTER_BYTES = 4096,
+  GIR_CUDA_MERGED_RUNS = 8, /* That one pass of a sort makes into one. */
   GIR_CUDA_SPATIAL_AXES = 3
 };
 
@@ -68,6 +69,12 @@ typedef struct gir_cuda_map_header {
   gir_cuda_divisor divisors[GIR_CUDA_COMMON_RANK - 1]; /* The dims in chunks, for AlignedSite. */
 } gir_cuda_map_header;
 
+/* Room for a Map of up to four tensors. */
+typedef struct gir_cuda_sites {
+  gir_cuda_map_header header;
+  gir_index words[GIR_CUDA_COMMON_RANK + 4 * (1 + GIR_CUDA_COMMON_RANK)];
+} gir_cuda_sites;
+
 /* One input of a scatter: `width` columns of each row, from `column` on. Its axes follow it. */
 typedef struct gir_cuda_part {
   const char *data;
@@ -98,6 +105,14 @@ typedef struct gir_cuda_index_check {
   unsigned launch;
   int operand;
 } gir_cuda_index_check;
+
+typedef struct gir_cuda_site_params {
+  gir_cuda_sites sites;
+  gir_cuda_axis axis; /* Along which an index moves. */
+  int axis_number;
+  gir_cuda_index_check check;
+  const int *next; /* What follows each update in its list, or -1. */
+} gir_cuda_site_params;
 
 /* Row r of `packed` is row r of `data`, moved along `width` axes by the indices in row r. */
 typedef struct gir_cuda_pick_params {
@@ -153,6 +168,13 @@ typedef struct gir_cuda_select_params {
   gir_index count;
   int is_smallest, prefers_last, prefers_nan;
 } gir_cuda_select_params;
+
+/* A row is cut into sorted runs of `run` elements, of which only the first `kept` are stored. */
+typedef struct gir_cuda_merge_params {
+  gir_cuda_select_params select;
+  void *from, *to; /* Ranks. The last pass has no `to`, and writes the results. */
+  gir_index run, runs, kept;
+} gir_cuda_merge_params;
 
 /* With `log_sum`, a row that is all -inf gives zeros, as attention wants. */
 typedef struct gir_cuda_softmax_params {
@@ -266,6 +288,67 @@ typedef struct gir_cuda_grouped_params {
   gir_index a_step, b_step, c_step, expert_step;
   int outputs, inputs, blocks;
 } gir_cuda_grouped_params;
+
+/* A tensor of [samples, tokens, channels]. */
+typedef struct gir_cuda_lines {
+  void *data;
+  gir_index sample_step;
+  int token_step;
+  int is_uniform; /* Its channels have a step of 0, and not of 1. */
+} gir_cuda_lines;
+
+/* In a gradient, y and next are the gradients of those results. */
+typedef struct gir_cuda_conv_params {
+  gir_cuda_lines state, x, y, next, dstate, dx;
+  const void *filter, *bias;
+  float *dfilter, *dbias; /* A row for each stretch of each sample. */
+  gir_index samples;
+  int steps, slots, channels, dilation, stretch, stretches;
+} gir_cuda_conv_params;
+
+/* In the order of a selective scan's operands. A delta rule ends with the gain. */
+typedef struct gir_cuda_mixer_tensors {
+  float *state, *x, *q, *k, *decay, *gain, *gain_bias, *skip, *gate;
+} gir_cuda_mixer_tensors;
+
+/* The tensors are row-major, but a state is [columns, key_width]. In a gradient, y and next are the
+ * gradients of those results, and `replay` has 2 * run + 1 copies of each column. */
+typedef struct gir_cuda_recurrence_params {
+  gir_cuda_mixer_tensors in, d;
+  float *y, *next, *replay;
+  gir_index columns, steps, heads, sharers, key_width, value_width, run;
+  float least_gain, most_gain, eps;
+  int is_delta_rule, decays_by_key;
+} gir_cuda_recurrence_params;
+
+/* A row-major tensor of [samples, heads, tokens, width]. */
+typedef struct gir_cuda_heads {
+  void *data;
+  gir_index heads, tokens, width;
+} gir_cuda_heads;
+
+typedef struct gir_cuda_indexer_params {
+  gir_cuda_heads q, k, picks;
+  const gir_index *positions;
+  const float *weights;
+  double *scores; /* A row for each of the launch's blocks. */
+  gir_index rows, blocks, group, block, local;
+  int has_blocks;
+} gir_cuda_indexer_params;
+
+typedef struct gir_cuda_sparse_tensors {
+  gir_cuda_heads q, k, v, entries;
+  float *sinks;
+} gir_cuda_sparse_tensors;
+
+/* In a gradient, y is the result's gradient. */
+typedef struct gir_cuda_sparse_params {
+  gir_cuda_sparse_tensors in, d;
+  gir_cuda_heads y, picks;
+  const gir_index *positions;
+  gir_index rows, block, window, group, reach;
+  float scale;
+} gir_cuda_sparse_params;
 
 /* Each element of the result has a row in all four, and those of a and b are `depth` long. */
 typedef struct gir_cuda_product_params {

@@ -58,7 +58,7 @@ KERNEL(gir_scan_floats, gir_cuda_scan_params) { scan<f32>(p); }
 KERNEL(gir_scan_integers, gir_cuda_scan_params) { scan<i64>(p); }
 
 /* `order` settles ties. */
-struct Rank {
+struct alignas(16) Rank {
   i64 key, order;
 };
 
@@ -66,28 +66,68 @@ DEVICE bool is_below(Rank a, Rank b) {
   return a.key < b.key || (a.key == b.key && a.order < b.order);
 }
 
+DEVICE Rank rank_of(const gir_cuda_select_params &p, Row x, i64 column) {
+  i64 key = load_key(x, column);
+  bool is_reversed = p.is_smallest && !(p.prefers_nan && key == HIGHEST);
+  return {is_reversed ? ~key : key, p.prefers_last ? column : -column};
+}
+
+DEVICE void store_choice(const gir_cuda_select_params &p, i64 row, i64 place, Rank rank) {
+  store(Row(p.positions, row), place, op_abs(rank.order));
+  if (p.values.data)
+    copy_element(Row(p.values, row), place, Row(p.x, row), op_abs(rank.order));
+}
+
 /* Each round finds the highest element below that of the round before. */
 KERNEL(gir_select, gir_cuda_select_params) {
   Team team(p.teams);
-  Row x(p.x, team.row), values(p.values, team.row), positions(p.positions, team.row);
+  Row x(p.x, team.row);
   Rank previous = {HIGHEST, HIGHEST};
   for (i64 round = 0; round < p.count; round++) {
     Rank best = {LOWEST, LOWEST};
     for (i64 column = team.member; column < team.end; column += team.size) {
-      Rank rank = {load_key(x, column), p.prefers_last ? column : -column};
-      if (p.is_smallest && !(p.prefers_nan && rank.key == HIGHEST))
-        rank.key = ~rank.key;
+      Rank rank = rank_of(p, x, column);
       if (is_below(best, rank) && is_below(rank, previous))
         best = rank;
     }
     previous.key = team.total(GIR_CUDA_MAX, best.key);
     previous.order = team.total(GIR_CUDA_MAX, best.key == previous.key ? best.order : LOWEST);
-    if (team.leads()) {
-      store(positions, round, op_abs(previous.order));
-      if (values)
-        copy_element(values, round, x, op_abs(previous.order));
-    }
+    if (team.leads())
+      store_choice(p, team.row, round, previous);
   }
+}
+
+KERNEL(gir_rank, gir_cuda_merge_params) {
+  i64 element = thread_number(), length = p.select.teams.length, row = element / length;
+  if (row < p.select.teams.rows)
+    ((Rank *)p.to)[element] = rank_of(p.select, Row(p.select.x, row), element - row * length);
+}
+
+/* One pass of a merge sort. An element's new place is the number of those above it in the runs that
+ * merge, which it finds by bisecting all of them in step. */
+KERNEL(gir_merge, gir_cuda_merge_params) {
+  constexpr int RUNS = GIR_CUDA_MERGED_RUNS;
+  const i64 length = p.select.teams.length, count = p.select.count;
+  const i64 number = thread_number() / p.kept, offset = thread_number() - number * p.kept;
+  const i64 row = number / p.runs, own = number - row * p.runs, first = own / RUNS * RUNS;
+  if (row >= p.select.teams.rows || own * p.run + offset >= length)
+    return;
+  const Rank *ranks = (const Rank *)p.from + row * length, rank = ranks[own * p.kept + offset];
+  i64 above[RUNS] = {}, place = 0, step = 1;
+  while (2 * step <= p.kept)
+    step *= 2;
+  for (; step > 0; step /= 2)
+    EACH (r, RUNS) {
+      bool exists = above[r] + step <= lesser(p.kept, length - (first + r) * p.run);
+      Rank other = ranks[exists ? (first + r) * p.kept + above[r] + step - 1 : 0];
+      above[r] += exists && is_below(rank, other) ? step : 0;
+    }
+  EACH (r, RUNS)
+    place += above[r];
+  if (place < count && p.to)
+    ((Rank *)p.to)[row * length + own / RUNS * lesser(p.run * RUNS, count) + place] = rank;
+  else if (place < count)
+    store_choice(p.select, row, place, rank);
 }
 
 KERNEL(gir_multiply_integers, gir_cuda_product_params) {

@@ -62,9 +62,6 @@ template <class Key, class T> DEVICE Key key_of(f32 x, u32 position) {
   return (Key(bits ^ (bits & SIGN ? ALL : SIGN)) << HALF) + (Key(1) << HALF) - 1 - position;
 }
 
-template <bool IS_SHORT> struct KeyOf { typedef u64 Type; };
-template <> struct KeyOf<true> { typedef u32 Type; };
-
 /* A thread's N highest keys, from the highest. */
 template <class Key, int N> struct Highest {
   Key keys[N] = {};
@@ -98,8 +95,8 @@ template <class Key, int N> struct Highest {
 template <class Tile, int K> DEVICE void tiled_top_k(const gir_cuda_tile_params &p) {
   static_assert(K <= Tile::LANES, "each result needs a lane");
   typedef typename Tile::T T;
-  typedef typename KeyOf<is_half<T>>::Type VectorKey;
-  typedef typename KeyOf<is_half<T> && !Tile::LOOPS>::Type Key;
+  typedef typename Either<is_half<T>, u32, u64>::Type VectorKey;
+  typedef typename Either<is_half<T> && !Tile::LOOPS, u32, u64>::Type Key;
   Tile t(p);
   Highest<VectorKey, (Tile::LOOPS || K < Tile::V ? K : Tile::V)> vectors;
   t.for_each_tile(-INFINITE, [&] {

@@ -42,12 +42,18 @@ template <class T> T __shfl_xor_sync(unsigned, T own, int distance) {
 
 /* Only one thread runs at a time. */
 inline void atomicAdd(float *address, float value) { *address += value; }
+inline int atomicExch(int *address, int value) {
+  int old = *address;
+  *address = value;
+  return old;
+}
 template <class T> T atomicCAS(T *address, T expected, T value) {
   T old = *address;
   *address = old == expected ? value : old;
   return old;
 }
 
+inline float __fdividef(float x, float y) { return x / y; }
 inline float rsqrt(float x) { return 1 / __builtin_sqrtf(x); }
 
 #define MATH(name)                                                                                 \

@@ -1,8 +1,8 @@
 /* Kernels for dense, aligned tensors, which NVRTC compiles for each dtype and each shape of tile.
  * They run near the memory's limit. Each function here sets *is_done, or else launches nothing and
  * leaves the op to a general kernel. */
-#ifndef GIR_KERNELS_CUDA_TILED_H
-#define GIR_KERNELS_CUDA_TILED_H
+#ifndef GIR_KERNELS_CUDA_TILED_TILED_H
+#define GIR_KERNELS_CUDA_TILED_TILED_H
 
 #include "kernels/cuda/job.h"
 
@@ -47,5 +47,24 @@ gir_status gir_tiled_weight_partials(bool *is_done, gir_tensor partials[2], gir_
 gir_status gir_tiled_max_pool(bool *is_done, gir_cuda_job *job, const gir_cuda_window_axis *axes);
 /* With a constant, and in any dtype. */
 gir_status gir_tiled_pad(bool *is_done, gir_cuda_job *job);
+
+typedef enum gir_pick_action {
+  GIR_PICK_GATHER,
+  GIR_PICK_OVERWRITE,
+  GIR_PICK_COMBINE
+} gir_pick_action;
+
+/* The three have one shape. An index moves the data's element along the axis. */
+typedef struct gir_axis_picks {
+  gir_tensor data, indices, packed;
+  gir_cuda_axis axis;
+  size_t axis_number;
+} gir_axis_picks;
+
+/* It combines only by adding, and only to data of f32. */
+gir_status gir_tiled_picks(bool *is_done, gir_cuda_job *job, gir_pick_action action,
+                           const gir_axis_picks *picks);
+/* All of a scatter_elements that adds whole slices, as an embedding's gradient does. */
+gir_status gir_tiled_add_slices(bool *is_done, gir_cuda_job *job);
 
 #endif

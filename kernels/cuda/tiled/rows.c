@@ -1,8 +1,6 @@
 /* The shapes of tiles and the launch bounds here were chosen by timing on an H100. A bound moves a
  * kernel's time by 10% either way, so change them only with a GPU at hand. */
-#include "kernels/cuda/tiled.h"
-
-#include "kernels/cuda/elementwise.h"
+#include "kernels/cuda/tiled/launch.h"
 #include "ops/window.h"
 
 #include <stdio.h>
@@ -11,47 +9,14 @@ enum {
   SMALLEST_TEAM = 8,
   MOST_VECTORS = 8, /* That a thread holds of one input. */
   STREAMED_VECTORS = 4,
-  ANY_BLOCKS = 0, /* As a launch bound, it leaves the registers to the compiler. */
-  /* Before this, the same kernels need more registers, and would spill within the bounds. */
-  BOUNDED_ARCHITECTURE = 90,
-  STREAMING_BLOCKS = 4,
   SPLIT_GRADIENT_BLOCKS = 3,
   /* The blocks of a split row wait for each other, and an SM holds at least this many. */
   SURE_BLOCKS = 2,
   SHORT_KEY_POSITIONS = 1 << 16,
   FEWEST_SUMMED_ROWS = 16,
   MOST_ROWS_IN_ONE_PART = 1024,
-  FEW_ROWS = 64,
-  WIDEST_POOL = 5
+  FEW_ROWS = 64
 };
-
-static int64_t per_vector(const gir_tensor *t) {
-  return GIR_CUDA_VECTOR_BYTES / gir_dtype_size(t->dtype);
-}
-
-static bool is_absent_or_plain(const gir_tensor *t, gir_dtype dtype) {
-  return !t || gir_cuda_is_plain(t, dtype);
-}
-
-static bool is_plain_float(const gir_tensor *t) {
-  return !t || (gir_dtype_is_float(t->dtype) && gir_cuda_is_plain(t, t->dtype));
-}
-
-static char *data_of(const gir_tensor *t) { return t ? t->data : NULL; }
-
-static const char *type_of(const gir_tensor *t) { return t ? gir_dtype_name(t->dtype) : "absent"; }
-
-/* `call` names a function template, with its arguments. */
-static gir_status launch(gir_cuda_job *job, const char *call, const char *params_type, int blocks,
-                         int64_t threads, void *params) {
-  if (job->is_preparing) {
-    gir_buffer source = {0};
-    gir_buffer_format(&source, "BOUNDED_KERNEL(gir_generated, %s, %d) { %s(p); }\n", params_type,
-                      blocks, call);
-    GIR_TRY(gir_cuda_keep_code(job, &source));
-  }
-  return gir_cuda_launch_code(job, gir_cuda_recall(job), threads, params);
-}
 
 /* A dense tensor as a matrix. */
 typedef struct extent {
@@ -68,10 +33,6 @@ static bool find_extent(extent *out, const gir_tensor *x, gir_axes columns) {
     *(is_column ? &out->columns : &out->rows) *= x->dims[axis];
   }
   return true;
-}
-
-static bool has_short_indices(extent e) {
-  return e.rows > 0 && e.rows <= INT32_MAX / 2 && e.columns > 0 && e.columns < GIR_CUDA_LONGEST_ROW;
 }
 
 static bool has_plain_tensors(const gir_row_op *op) {
@@ -149,7 +110,7 @@ static void cut_row(tiling *t, const gir_row_op *op, int64_t row_vectors) {
 
 static bool choose_tiling(tiling *t, const gir_cuda *gpu, const gir_row_op *op) {
   if (!has_plain_tensors(op) || op->k > GIR_CUDA_WARP || !find_rows(t, op) ||
-      !has_short_indices(t->extent))
+      !has_short_indices(t->extent.rows, t->extent.columns))
     return false;
   int64_t width = per_vector(op->x), most_skew = t->flags & GIR_CUDA_RAGGED ? width - 1 : 0;
   int64_t row_vectors = gir_ceil_div(t->extent.columns + most_skew, width);
@@ -219,12 +180,14 @@ gir_status gir_tiled_rows(bool *is_done, gir_cuda_job *job, const gir_row_op *op
   }
   char call[128];
   name_row_kernel(call, sizeof call, op, &t);
-  int blocks = job->gpu->architecture >= BOUNDED_ARCHITECTURE ? t.blocks : ANY_BLOCKS;
-  return launch(job, call, "gir_cuda_tile_params", blocks, teams * t.team, &params);
+  int blocks = tight_bound(job->gpu, t.blocks);
+  return gir_tiled_launch(job, GIR_TILED(gir_cuda_tile_params, &params, teams * t.team, blocks),
+                          "%s", call);
 }
 
 static bool has_summable_columns(extent e, const gir_tensor *dy) {
-  return has_short_indices(e) && e.rows >= FEWEST_SUMMED_ROWS && e.columns % per_vector(dy) == 0;
+  return has_short_indices(e.rows, e.columns) && e.rows >= FEWEST_SUMMED_ROWS &&
+         e.columns % per_vector(dy) == 0;
 }
 
 /* Gives how many vectors wide a strip is. The parts of all the strips fill the GPU once. */
@@ -249,13 +212,12 @@ static int64_t cut_columns(gir_cuda_column_params *params, const gir_cuda *gpu, 
 
 static gir_status launch_columns(gir_cuda_job *job, gir_cuda_column_params *params, int64_t lanes,
                                  const gir_tensor *dy, const gir_tensor *sums, int count) {
-  char call[64];
-  snprintf(call, sizeof call, "sum_columns<%s, %s, %d, %d>", type_of(dy), type_of(sums), count,
-           (int)lanes);
   for (int i = 0; i < count; i++)
     params->sums[i] = sums[i].data;
-  return launch(job, call, "gir_cuda_column_params", STREAMING_BLOCKS,
-                (int64_t)params->strips * params->parts * GIR_CUDA_THREADS, params);
+  int64_t threads = (int64_t)params->strips * params->parts * GIR_CUDA_THREADS;
+  return gir_tiled_launch(job, GIR_TILED(gir_cuda_column_params, params, threads, STREAMING_BLOCKS),
+                          "sum_columns<%s, %s, %d, %d>", type_of(dy), type_of(sums), count,
+                          (int)lanes);
 }
 
 /* Many rows take a second launch, over the parts' sums. */
@@ -295,58 +257,4 @@ gir_status gir_tiled_weight_partials(bool *is_done, gir_tensor partials[2], gir_
   for (size_t i = 0; i < 2; i++)
     GIR_TRY(gir_cuda_temporary(&partials[i], job, GIR_F32, GIR_DIMS(params.parts, e.columns)));
   return launch_columns(job, &params, lanes, norm->dy, partials, 2);
-}
-
-static bool is_square_window(const gir_cuda_window_axis *down, const gir_cuda_window_axis *across) {
-  return down->kernel == across->kernel && down->stride == across->stride &&
-         down->pad_before == across->pad_before && down->dilation == 1 && across->dilation == 1;
-}
-
-gir_status gir_tiled_max_pool(bool *is_done, gir_cuda_job *job, const gir_cuda_window_axis *axes) {
-  const gir_tensor *x = job->operands, *result = job->results;
-  const gir_cuda_window_axis *down = &axes[1], *across = &axes[2];
-  int64_t width = across->size % per_vector(x) ? per_vector(x) / 2 : per_vector(x);
-  *is_done = job->op->result_count == 1 && x->rank == GIR_LEADING_AXES + 2 && is_plain_float(x) &&
-             is_plain_float(result) && is_square_window(down, across) && across->stride <= 2 &&
-             across->kernel <= WIDEST_POOL && across->pad_before >= 0 &&
-             across->pad_before < across->kernel && across->size % width == 0 &&
-             across->size == across->positions * across->stride &&
-             has_short_indices((extent){down->size, across->size}) &&
-             gir_tensor_elements(result) <= INT32_MAX / 2;
-  if (!*is_done)
-    return GIR_OK;
-  int64_t threads = gir_tensor_elements(result) * across->stride / width;
-  gir_cuda_pool_params params = {.x = x->data,
-                                 .result = result->data,
-                                 .across = gir_cuda_divisor_of(across->size / width),
-                                 .down = gir_cuda_divisor_of(down->positions),
-                                 .threads = (unsigned)threads,
-                                 .height = (unsigned)down->size};
-  char call[64];
-  snprintf(call, sizeof call, "tiled_max_pool<%s, %d, %d, %d, %d>", type_of(x), (int)across->kernel,
-           (int)across->stride, (int)across->pad_before, (int)width);
-  return launch(job, call, "gir_cuda_pool_params", ANY_BLOCKS, threads, &params);
-}
-
-gir_status gir_tiled_pad(bool *is_done, gir_cuda_job *job) {
-  const gir_tensor *x = job->operands, *result = job->results;
-  const int64_t *pads = gir_op_dims(job->op, "pads").items;
-  size_t rank = x->rank;
-  *is_done = rank > 0 && rank <= GIR_CUDA_COMMON_RANK && x->steps[rank - 1] == 1 &&
-             gir_cuda_is_plain(result, x->dtype) && result->dims[rank - 1] >= per_vector(x) &&
-             gir_tensor_elements(result) <= INT32_MAX / 2;
-  for (size_t axis = 0; axis < rank; axis++)
-    *is_done &= x->dims[axis] < GIR_CUDA_LONGEST_ROW && llabs(pads[axis]) < GIR_CUDA_LONGEST_ROW;
-  if (!*is_done)
-    return GIR_OK;
-  gir_cuda_pad_params params = {x->data, data_of(gir_cuda_operand(job, 1)), result->data,
-                                (unsigned)gir_tensor_elements(result)};
-  for (size_t axis = 0; axis < rank; axis++)
-    params.axes[rank - 1 - axis] =
-        (gir_cuda_pad_axis){x->steps[axis], gir_cuda_divisor_of(result->dims[axis]),
-                            (unsigned)x->dims[axis], (int)pads[axis]};
-  char call[64];
-  snprintf(call, sizeof call, "tiled_pad<u%d, %d>", (int)(8 * gir_dtype_size(x->dtype)), (int)rank);
-  return launch(job, call, "gir_cuda_pad_params", ANY_BLOCKS,
-                gir_ceil_div(params.elements, per_vector(x)), &params);
 }
