@@ -96,12 +96,16 @@ static gir_status list_devices(const cli *command) {
   return status == GIR_OK ? write_and_free(text, command->output, command->diags) : status;
 }
 
-/* The report goes to standard error if the device file takes standard output. */
+/* On a graph, on traces, or on the cache alone. The report goes to standard error if the device
+ * file takes standard output. */
 static gir_status calibrate(const gir_graph *graph, const cli *command) {
   const settings *chosen = command->settings;
   char *file, *report;
   gir_status status =
-      gir_calibrate(&file, &report, graph, command->dims, chosen->options, command->diags);
+      command->input && !graph
+          ? gir_calibrate_on_traces(&file, &report, command->inputs, command->input_count,
+                                    chosen->options, command->diags)
+          : gir_calibrate(&file, &report, graph, command->dims, chosen->options, command->diags);
   if (status == GIR_OK)
     status = write_and_free(file, command->output, command->diags);
   if (status == GIR_OK)
@@ -204,9 +208,12 @@ static gir_status check_usage(const cli *command) {
   if ((chosen->lists_devices || chosen->calibrates) && unused_option(command))
     return cli_usage_error(command, "--%s would have no effect on --%s", unused_option(command),
                            chosen->lists_devices ? "list-devices" : "calibrate");
-  if (is_same_file(command->output, command->input) ||
-      is_same_file(command->output, command->second_input) ||
-      is_same_file(command->output, chosen->diff_path))
+  if (command->input_count > 2 && !chosen->calibrates)
+    return cli_usage_error(command, "two inputs at most, not also '%s'", command->inputs[2]);
+  bool overwrites = is_same_file(command->output, chosen->diff_path);
+  for (size_t i = 0; i < command->input_count; i++)
+    overwrites |= is_same_file(command->output, command->inputs[i]);
+  if (overwrites)
     return cli_usage_error(command, "-o would overwrite the input '%s'", command->output);
   gir_status status = GIR_OK;
   for (size_t i = 0; i < PICTURE_COUNT && status == GIR_OK; i++)
@@ -224,8 +231,9 @@ static gir_status check_trace_usage(const cli *command) {
   if (command->dims)
     return cli_usage_error(command,
                            "--dim and --shape are for a model; a trace has the sizes that ran");
-  if (chosen->calibrates)
-    return cli_usage_error(command, "--calibrate is for a model");
+  if (chosen->calibrates && (chosen->graph_option || chosen->step != GIR_TYPICAL_STEP))
+    return cli_usage_error(command, "--%s would have no effect on --calibrate",
+                           chosen->graph_option ? chosen->graph_option : "step");
   return GIR_OK;
 }
 
@@ -235,6 +243,8 @@ static gir_status explain_trace(const cli *command) {
   gir_trace_cost *cost = NULL, *after = NULL;
   char *report;
   gir_status status = check_trace_usage(command);
+  if (status == GIR_OK && chosen->calibrates)
+    return calibrate(NULL, command);
   if (status == GIR_OK)
     status = gir_trace_cost_read(&cost, command->input, command->second_input, chosen->step,
                                  chosen->options, command->diags);
@@ -293,7 +303,8 @@ static const struct {
 } own_options[] = {
     {"The GPU", {"list-devices", NULL, "List the GPUs and exit.", set_list_devices}},
     {"Measuring",
-     {"calibrate", NULL, "Write a device file fitted to what has been measured.", set_calibrate}},
+     {"calibrate", NULL, "Write a device file fitted to measured ops, or to traces.",
+      set_calibrate}},
     {"Reports", {"json", NULL, "Write the report in JSON, with every op.", set_json}},
     {"Reports", {"html", "FILE", "Also write a page with charts and tables.", set_picture}},
     {"Reports", {"csv", "FILE", "Also write a row for each op.", set_picture}},
@@ -345,6 +356,7 @@ static const cli_tool gcost = {
 
     .takes_dims = true,
     .takes_two_inputs = true,
+    .takes_more_inputs = true,
     .run = run,
 };
 

@@ -4,6 +4,7 @@
 #include "cost/devices/move.h"
 #include "measure/calibrate.h"
 #include "measure/measured_cost.h"
+#include "report/profile/price.h"
 #include "support/text.h"
 
 #include <unistd.h>
@@ -49,18 +50,19 @@ static gir_status measure_first(gir_device_info *out, const gir_graph *graph,
   return status;
 }
 
-static gir_status hand_over_calibration(char **device_file, char **report,
-                                        const gir_calibrated_device *device, gir_diags *diags) {
-  gir_buffer text = {0}, note = {0};
-  gir_buffer_format(&note, "Measured on %s with %s.", device->measured.name,
-                    device->measured.libraries);
-  gir_device_file_write(&(gir_json_writer){&text, .line_depth = 2}, &device->gpu,
-                        gir_buffer_c_string(&note), device->samples);
-  gir_buffer_free(&note);
+/* It frees the note. `more` ends the report. */
+static gir_status hand_over_calibration(char **device_file, char **report, const gir_gpu *gpu,
+                                        gir_samples samples, gir_buffer *note, const char *more,
+                                        gir_diags *diags) {
+  gir_buffer text = {0};
+  gir_device_file_write(&(gir_json_writer){&text, .line_depth = 2}, gpu, gir_buffer_c_string(note),
+                        samples);
+  gir_buffer_free(note);
   GIR_TRY(gir_hand_over(device_file, &text, diags));
   if (!report)
     return GIR_OK;
-  gir_report_calibration(&text, &device->gpu);
+  gir_report_calibration(&text, gpu);
+  gir_buffer_string(&text, more);
   gir_status status = gir_hand_over(report, &text, diags);
   if (status != GIR_OK) {
     gir_string_free(*device_file);
@@ -86,8 +88,36 @@ gir_status gir_calibrate(char **device_file, char **report, const gir_graph *gra
                                    graph ? &measured : NULL, gir_cluster_of(&options->values)};
   gir_calibrated_device device = {0};
   gir_status status = gir_calibrate_from_cache(&device, &source, diags);
-  if (status == GIR_OK)
-    status = hand_over_calibration(device_file, report, &device, diags);
+  if (status == GIR_OK) {
+    gir_buffer note = {0};
+    gir_buffer_format(&note, "Measured on %s with %s.", device.measured.name,
+                      device.measured.libraries);
+    status =
+        hand_over_calibration(device_file, report, &device.gpu, device.samples, &note, "", diags);
+  }
+  gir_arena_free(&device.arena);
+  return status;
+}
+
+gir_status gir_calibrate_on_traces(char **device_file, char **report, const char *const *paths,
+                                   size_t count, const gir_cost_options *options,
+                                   gir_diags *diags) {
+  *device_file = NULL;
+  if (report)
+    *report = NULL;
+  const gir_options *values = &(options ? options : &default_options)->values;
+  gir_traced_device device = {0};
+  gir_status status = gir_calibrate_from_traces(&device, paths, count, values->device,
+                                                gir_cluster_of(values), diags);
+  if (status == GIR_OK) {
+    gir_buffer note = {0}, host = {0};
+    gir_buffer_format(&note, "Measured by PyTorch's profiler, in %zu trace%s.", device.traces,
+                      device.traces == 1 ? "" : "s");
+    gir_report_traced_host(&host, &device);
+    status = hand_over_calibration(device_file, report, &device.gpu, device.samples, &note,
+                                   gir_buffer_c_string(&host), diags);
+    gir_buffer_free(&host);
+  }
   gir_arena_free(&device.arena);
   return status;
 }

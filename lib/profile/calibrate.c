@@ -7,8 +7,10 @@
 #include "profile/calls.h"
 #include "profile/recorded_gpu.h"
 #include "profile/replay.h"
+#include "support/path.h"
 #include "support/quantile.h"
 #include "support/words.h"
+#include "trace/detect.h"
 
 #include <math.h>
 
@@ -73,7 +75,7 @@ static void look_inside(inside *out, const gir_recorded_step *step) {
     inside *own = &out[i - step->first_event];
     own->ops += event->kind == GIR_EVENT_OP;
     if (event->parent >= step->first_event && event->parent < i) {
-      out[event->parent - step->first_event].children_us += gir_in_us(event->duration);
+      out[event->parent - step->first_event].children_us += gir_microseconds(event->duration);
       out[event->parent - step->first_event].ops += own->ops;
     }
   }
@@ -88,7 +90,7 @@ static double find_overhead(times *scratch, const gir_recorded_step *step, const
         gir_is_among(gir_text_of(gir_trace_name(step->trace, event->name)),
                      "aten::t aten::view aten::as_strided aten::transpose aten::reshape"))
       scratch->items[scratch->count++] =
-          gir_in_us(event->duration) - insides[i - step->first_event].children_us;
+          gir_microseconds(event->duration) - insides[i - step->first_event].children_us;
   }
   return fmax(median_of(scratch) - view_us, 0);
 }
@@ -119,7 +121,7 @@ static bool time_launches(calibrator *c, const gir_step_calls *calls) {
         gir_launch_waited_for_room(step->trace, &work->ran))
       continue;
     bool is_library = gir_families[calls->kernels.items[call->first_kernel].family]->multiplies;
-    double time_us = gir_in_us(step->trace->events.items[op->event].duration) -
+    double time_us = gir_microseconds(step->trace->events.items[op->event].duration) -
                      overhead_us * insides[op->event - step->first_event].ops;
     if (is_library || (work->next_of_op == GIR_NONE && work->ran.kind == GIR_ACTIVITY_KERNEL))
       has_room = GIR_VEC_PUSH(&c->launches[is_library], time_us / gir_autograd_slowdown(&model));
@@ -221,16 +223,38 @@ static bool set_host_constant(double *out, calibrator *c, const char *name, time
   return gir_set_own_constant(&c->out->gpu, &c->out->arena, GIR_FAMILY_STEP, name, out);
 }
 
+static gir_status add_trace(calibrator *c, const char *path, const char *joined_path,
+                            const char *device, gir_diags *diags) {
+  gir_recording recording;
+  gir_status status = gir_recording_read(&recording, path, joined_path, diags);
+  if (status == GIR_OK)
+    status = add_step(c, &recording, device, diags);
+  gir_recording_free(&recording);
+  c->out->traces++;
+  return status;
+}
+
+static gir_status add_folder(calibrator *c, const char *folder, const char *device,
+                             gir_diags *diags) {
+  const char **paths;
+  GIR_TRY(gir_list_files(&paths, &c->out->arena, folder, diags));
+  for (; *paths; paths++)
+    if (gir_trace_format_at(*paths) == GIR_TRACE_CHROME)
+      GIR_TRY(add_trace(c, *paths, NULL, device, diags));
+  return GIR_OK;
+}
+
 static gir_status calibrate(calibrator *c, const char *const *paths, size_t count,
                             const char *device, gir_diags *diags) {
   gir_traced_device *out = c->out;
   for (size_t i = 0; i < count; i++) {
-    gir_recording recording;
-    gir_status status = gir_recording_read(&recording, paths[i], NULL, diags);
-    if (status == GIR_OK)
-      status = add_step(c, &recording, device, diags);
-    gir_recording_free(&recording);
-    GIR_TRY(status);
+    if (gir_path_is_folder(paths[i])) {
+      GIR_TRY(add_folder(c, paths[i], device, diags));
+      continue;
+    }
+    bool is_joined = i + 1 < count && gir_trace_format_at(paths[i + 1]) == GIR_TRACE_EXECUTION;
+    GIR_TRY(add_trace(c, paths[i], is_joined ? paths[i + 1] : NULL, device, diags));
+    i += is_joined;
   }
   GIR_TRY(make_samples(c, diags));
   out->profiler_us = median_of(&c->overheads);

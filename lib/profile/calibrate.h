@@ -11,10 +11,12 @@ typedef struct gir_traced_device {
   gir_samples samples;
   double host_us, library_host_us; /* Each is 0 if the traces do not show it. */
   double profiler_us;              /* What recording an op added to it. */
+  size_t traces;
   gir_arena arena;
 } gir_traced_device;
 
-/* The traces are of one kind of GPU. `device` is NULL, or gives the figures to start from. */
+/* The paths are as for gir_calibrate_on_traces. `device` is NULL, or gives the figures to start
+ * from. */
 gir_status gir_calibrate_from_traces(gir_traced_device *out, const char *const *paths, size_t count,
                                      const char *device, gir_cluster_settings cluster,
                                      gir_diags *diags);

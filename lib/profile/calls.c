@@ -302,7 +302,7 @@ static survey survey_work(const finder *f, const gir_recorded_op *op) {
     const char *name = gir_trace_name(f->trace, ran->name);
     if (gir_is_transfer(f->trace, ran))
       continue;
-    s.measured_us += gir_in_us(ran->duration);
+    s.measured_us += gir_microseconds(ran->duration);
     s.bytes += is_kernel(ran) ? 0 : (double)ran->bytes;
     s.chunks += is_kernel(ran) && strstr(name, "multi_tensor_apply") ? (double)ran->blocks : 0;
     s.has_tf32 |= gir_names_tf32_kernel(name);

@@ -53,6 +53,4 @@ gir_text gir_plain_kernel_name(const char *name);
   for (uint32_t index = (op)->first_work; index != GIR_NONE;                                       \
        index = (step)->work.items[index].next_of_op)
 
-static inline double gir_in_us(int64_t ns) { return (double)ns * 1e-3; }
-
 #endif

@@ -1,5 +1,6 @@
 #include "profile/price.h"
 
+#include "cost/devices/choice.h"
 #include "cost/model/sm.h"
 #include "cost/model/step.h"
 #include "profile/causes.h"
@@ -12,7 +13,9 @@
 typedef struct pricer {
   gir_priced_step *out;
   const gir_recorded_step *step;
-  const gir_price_request *request;
+  const char *device;
+  gir_cluster_settings cluster;
+  gir_launch launch;
   gir_gpu gpu; /* That recorded it. */
   gir_step_calls calls;
   gir_remedies remedies;
@@ -65,7 +68,8 @@ typedef struct verdict {
 static void judge_transfer(verdict *v, const pricer *p, const gir_activity *copy) {
   const double doubt = 2;
   const char *name = gir_trace_name(p->step->trace, copy->name);
-  double measured_us = gir_in_us(copy->duration), predicted_us = transfer_us(p, &p->gpu, copy);
+  double measured_us = gir_microseconds(copy->duration),
+         predicted_us = transfer_us(p, &p->gpu, copy);
   double pinned_us = gir_transfer_us(&p->gpu, name, (double)copy->bytes, true);
   if (copy->bytes == 0) {
     v->price.unpriced_us += measured_us;
@@ -83,14 +87,14 @@ static void judge_transfer(verdict *v, const pricer *p, const gir_activity *copy
 static verdict judge_op(const pricer *p, size_t index, double exposed_share) {
   const gir_recorded_op *op = &p->step->ops.items[index];
   const gir_step_call *call = call_of(p, index);
-  verdict v = {{1, gir_in_us(op->measured)}};
+  verdict v = {{1, gir_microseconds(op->measured)}};
   double measured_us = 0;
   GIR_FOR_EACH_WORK(i, p->step, op) {
     const gir_activity *ran = &p->step->work.items[i].ran;
     if (gir_is_transfer(p->step->trace, ran))
       judge_transfer(&v, p, ran);
     else
-      measured_us += gir_in_us(ran->duration);
+      measured_us += gir_microseconds(ran->duration);
   }
   double predicted_us = call_us(p->here, call), excess_us = 0;
   v.price.predicted_us += predicted_us;
@@ -147,6 +151,13 @@ static void add_verdict(verdict *sum, const verdict *more) {
     sum->gains_us[cause] += more->gains_us[cause];
 }
 
+static gir_cause main_cause(const verdict *v) {
+  gir_cause found = GIR_CAUSE_NONE;
+  for (gir_cause cause = 0; cause < GIR_CAUSE_COUNT; cause++)
+    found = v->gains_us[cause] > v->gains_us[found] ? cause : found;
+  return found;
+}
+
 /* What is gathered under one name. */
 typedef struct named {
   verdict sum;
@@ -161,9 +172,7 @@ static bool add_op(pricer *p, const named *n) {
       p->step->ops.items[worst->first_op].name, n->sum.price,
       .shapes = gir_arena_string(&p->out->arena, gir_text_of(gir_buffer_c_string(&shapes)))};
   gir_buffer_free(&shapes);
-  for (gir_cause cause = 0; cause < GIR_CAUSE_COUNT; cause++)
-    if (n->sum.gains_us[cause] > n->sum.gains_us[op.cause])
-      op.cause = cause;
+  op.cause = main_cause(&n->sum);
   add_price(&p->out->total, op.price);
   return op.shapes && GIR_VEC_PUSH(&p->out->ops, op);
 }
@@ -172,11 +181,13 @@ static bool rank_ops(pricer *p) {
   size_t name_count = p->step->trace->names.entries.count;
   verdict *by_call = GIR_ARENA_NEW(&p->calls.arena, verdict, p->calls.calls.count + 1);
   named *by_name = GIR_ARENA_NEW(&p->calls.arena, named, name_count);
-  if (!by_call || !by_name)
+  p->out->by_op = GIR_ARENA_NEW(&p->out->arena, gir_priced_op, p->step->ops.count + 1);
+  if (!by_call || !by_name || !p->out->by_op)
     return false;
   double exposed = exposed_share(p->step);
   for (size_t i = 0; i < p->step->ops.count; i++) {
     verdict v = judge_op(p, i, exposed);
+    p->out->by_op[i] = (gir_priced_op){p->step->ops.items[i].name, v.price, main_cause(&v), ""};
     add_verdict(&by_call[p->calls.call_of_op[i]], &v);
     for (gir_cause cause = 1; cause < GIR_CAUSE_COUNT; cause++) {
       v.price.gain_us = v.gains_us[cause];
@@ -208,6 +219,11 @@ static double scale_of(const pricer *p, const gir_gpu *gpu, const gir_recorded_w
                             p->there + p->first_stand_in);
 }
 
+/* Where the host sets the pace, the GPUs' own times break the tie. */
+static bool is_faster(const gir_replayed_step *a, const gir_replayed_step *b) {
+  return a->time_us != b->time_us ? a->time_us < b->time_us : a->kernels_us < b->kernels_us;
+}
+
 /* `gpu` is NULL for the one that recorded the step. */
 static bool replay_on(pricer *p, gir_replay *replay, double *scales, const gir_gpu *gpu) {
   gir_replayed_step result = {gpu ? gpu->name : p->gpu.name};
@@ -215,19 +231,18 @@ static bool replay_on(pricer *p, gir_replay *replay, double *scales, const gir_g
     predict_kernels(p->there, p, gpu);
   for (size_t i = 0; i < p->step->work.count; i++) {
     scales[i] = gpu ? scale_of(p, gpu, &p->step->work.items[i]) : 1;
-    result.kernels_us += scales[i] * gir_in_us(p->step->work.items[i].ran.duration);
+    result.kernels_us += scales[i] * gir_microseconds(p->step->work.items[i].ran.duration);
   }
   gir_time_model model;
-  gir_time_model_init(&model, gpu ? gpu : &p->gpu,
-                      (gir_time_settings){.launch = p->request->launch});
-  result.time_us = p->request->launch == GIR_LAUNCH_GRAPH
+  gir_time_model_init(&model, gpu ? gpu : &p->gpu, (gir_time_settings){.launch = p->launch});
+  result.time_us = p->launch == GIR_LAUNCH_GRAPH
                        ? gir_replay_without_host_us(replay, scales, gir_gap_us(&model))
                        : gir_replay_us(replay, scales);
   if (!GIR_VEC_PUSH(&p->out->replays, result))
     return false;
   gir_replayed_step *rows = p->out->replays.items;
   size_t place = p->out->replays.count - 1;
-  for (; place > 0 && (rows[place - 1].time_us > result.time_us); place--)
+  for (; place > 0 && is_faster(&result, &rows[place - 1]); place--)
     rows[place] = rows[place - 1];
   rows[place] = result;
   return true;
@@ -245,65 +260,46 @@ static bool replay_on_all(pricer *p, const gpu_list *targets) {
   return has_room;
 }
 
-static bool GIR_PRINTF(2, 3) assume(pricer *p, const char *format, ...) {
-  gir_buffer text = {0};
-  va_list arguments;
-  va_start(arguments, format);
-  gir_buffer_vformat(&text, format, arguments);
-  va_end(arguments);
-  const char *sentence = gir_arena_string(&p->out->arena, gir_text_of(gir_buffer_c_string(&text)));
-  bool is_kept = !text.failed && sentence && GIR_VEC_PUSH(&p->out->assumptions, sentence);
-  gir_buffer_free(&text);
-  return is_kept;
-}
-
-static bool state_assumptions(pricer *p, bool is_known, bool changes_gpu) {
+static void state_assumptions(gir_assumed *list, const pricer *p, bool is_known, bool changes_gpu) {
   const gir_price *total = &p->out->total;
-  bool has_room = true;
   if (!is_known && !*p->step->gpu.name)
-    has_room &=
-        assume(p, "The trace does not name its GPU, which is taken to be like %s.", p->gpu.base);
+    gir_assume(list, "The trace does not name its GPU, which is taken to be like %s.", p->gpu.base);
   else if (!is_known)
-    has_room &= assume(p,
-                       "gir does not know this GPU, and takes it for %s with %" PRId64
-                       " SMs; a --device file with the trace's name for it would do better.",
-                       p->gpu.base, p->gpu.sms);
+    gir_assume(list,
+               "This GPU is not in gir's table, and is taken for %s with %" PRId64
+               " SMs; --calibrate does better.",
+               p->gpu.base, p->gpu.sms);
   if (!p->calls.has_shapes)
-    has_room &=
-        assume(p, "The trace has no shapes, so its ops are not priced and no cause is found; "
-                  "record it with record_shapes=True.");
+    gir_assume(list, "The trace has no shapes, so its ops have no prediction and no cause; "
+                     "record with record_shapes=True.");
   if (changes_gpu)
-    has_room &=
-        assume(p, "On another GPU, each kernel's measured time is scaled by the ratio of its "
-                  "predictions, and the same kernels are launched.");
+    gir_assume(list, "Another GPU runs the same kernels, each in its measured time by the ratio of "
+                     "its predictions.");
   if (changes_gpu && total->unpriced_us > 0.005 * total->measured_us)
-    has_room &=
-        assume(p,
-               "The kernels that are not priced, %.0f%% of the time, are scaled roughly, as "
-               "products or as passes over memory by their names.",
+    gir_assume(list,
+               "Kernels with no prediction, %.0f%% of the time, are scaled roughly, by the kind "
+               "that their names suggest.",
                100 * total->unpriced_us / total->measured_us);
-  if (p->request->launch == GIR_LAUNCH_GRAPH)
-    has_room &= assume(p, "In a CUDA graph the host, its waits and the data loader take no time.");
+  if (p->launch == GIR_LAUNCH_GRAPH)
+    gir_assume(list, "In a CUDA graph the host, its waits and the data loader take no time.");
   else if (changes_gpu)
-    has_room &= assume(p, "The host keeps its recorded pace, which the profiler slows.");
-  return has_room;
+    gir_assume(list, "The host keeps its recorded pace; --launch graph leaves it out.");
 }
 
 /* The recording GPU is NULL in the list. A file that describes it takes its model's place. */
 static gir_status choose_targets(gpu_list *out, bool *is_known, pricer *p, gir_diags *diags) {
-  const gir_price_request *request = p->request;
+  bool changes_cluster = p->cluster.net_gb_per_s > 0 || p->cluster.gpus_per_node > 0;
   gir_gpu_names names = {0};
-  bool has_room = !request->device || gir_list_gpu_names(&names, &p->out->arena, request->device);
+  bool has_room = !p->device || gir_list_gpu_names(&names, &p->out->arena, p->device);
   gir_status status = has_room ? GIR_OK : gir_out_of_memory(diags);
   for (size_t i = 0; status == GIR_OK && i < names.count; i++) {
     gir_gpu *gpu;
-    status = gir_choose_gpu(&gpu, &p->out->arena, names.items[i], request->cluster, diags);
+    status = gir_choose_gpu(&gpu, &p->out->arena, names.items[i], p->cluster, diags);
     if (status != GIR_OK)
       break;
     if (gir_gpu_is_cpu(gpu))
       status = gir_usage_error(diags, "a GPU's trace cannot be replayed on a CPU");
-    bool is_same = gir_names_device_file(names.items[i]) && !request->cluster.net_gb_per_s &&
-                   !request->cluster.gpus_per_node &&
+    bool is_same = gir_names_device_file(names.items[i]) && !changes_cluster &&
                    gir_describes_recorded_gpu(gpu, &p->step->gpu);
     if (is_same)
       p->gpu = *gpu;
@@ -316,9 +312,8 @@ static gir_status choose_targets(gpu_list *out, bool *is_known, pricer *p, gir_d
     return status;
   gir_gpu *own = gir_arena_copy(&p->out->arena, &p->gpu, sizeof p->gpu);
   if (own)
-    gir_apply_cluster_settings(own, request->cluster);
-  bool changes = request->cluster.net_gb_per_s > 0 || request->cluster.gpus_per_node > 0;
-  return own && GIR_VEC_PUSH(out, changes ? own : NULL) ? GIR_OK : gir_out_of_memory(diags);
+    gir_apply_cluster_settings(own, p->cluster);
+  return own && GIR_VEC_PUSH(out, changes_cluster ? own : NULL) ? GIR_OK : gir_out_of_memory(diags);
 }
 
 static bool price_ops(pricer *p, bool changes_gpu) {
@@ -336,32 +331,30 @@ static bool price_ops(pricer *p, bool changes_gpu) {
   return rank_ops(p);
 }
 
-static gir_status price_step(pricer *p, gpu_list *targets, gir_diags *diags) {
+static gir_status price_step(pricer *p, gpu_list *targets, gir_assumed *assumed, gir_diags *diags) {
   gir_priced_step *out = p->out;
   bool is_known = gir_model_recorded_gpu(&p->gpu, &p->step->gpu), changes_gpu = false;
   GIR_TRY(choose_targets(targets, &is_known, p, diags));
   for (size_t i = 0; i < targets->count; i++)
     changes_gpu |= targets->items[i] != NULL;
-  out->is_replayed = changes_gpu || p->request->launch == GIR_LAUNCH_GRAPH;
+  out->is_replayed = changes_gpu || p->launch == GIR_LAUNCH_GRAPH;
   if (p->step->is_host_only && out->is_replayed)
     return gir_error(diags, GIR_IN_FILE(p->step->trace->file),
                      "this trace has no kernels to replay; record it with ProfilerActivity.CUDA");
   bool has_room = price_ops(p, changes_gpu) && replay_on_all(p, targets);
-  if (!p->step->is_host_only) {
-    out->device = p->gpu.name;
-    has_room = has_room && state_assumptions(p, is_known, changes_gpu);
-  } else if (has_room) {
-    out->replays.items->device = "cpu";
-  }
-  return has_room ? GIR_OK : gir_out_of_memory(diags);
+  if (!has_room)
+    return gir_out_of_memory(diags);
+  if (!p->step->is_host_only)
+    state_assumptions(assumed, p, is_known, changes_gpu);
+  return GIR_OK;
 }
 
-gir_status gir_price_step(gir_priced_step *out, const gir_recorded_step *step,
-                          const gir_price_request *request, gir_diags *diags) {
-  *out = (gir_priced_step){.step_us = gir_in_us(gir_span_duration(step->span))};
-  pricer p = {out, step, request};
+gir_status gir_price_step(gir_priced_step *out, gir_assumed *assumed, const gir_recorded_step *step,
+                          const gir_options *options, gir_diags *diags) {
+  *out = (gir_priced_step){.step_us = gir_microseconds(gir_span_duration(step->span))};
+  pricer p = {out, step, options->device, gir_cluster_of(options), (gir_launch)options->launch};
   gpu_list targets = {0};
-  gir_status status = price_step(&p, &targets, diags);
+  gir_status status = price_step(&p, &targets, assumed, diags);
   GIR_VEC_FREE(&targets);
   GIR_VEC_FREE(&p.remedies.list);
   gir_step_calls_free(&p.calls);
@@ -371,6 +364,5 @@ gir_status gir_price_step(gir_priced_step *out, const gir_recorded_step *step,
 void gir_priced_step_free(gir_priced_step *priced) {
   GIR_VEC_FREE(&priced->ops);
   GIR_VEC_FREE(&priced->replays);
-  GIR_VEC_FREE(&priced->assumptions);
   gir_arena_free(&priced->arena);
 }

@@ -3,8 +3,7 @@
 #ifndef GIR_PROFILE_PRICE_H
 #define GIR_PROFILE_PRICE_H
 
-#include "cost/devices/choice.h"
-#include "cost/model/settings.h"
+#include "cost/scenario/scenario.h"
 #include "profile/step.h"
 
 typedef enum gir_cause {
@@ -48,26 +47,19 @@ typedef struct gir_replayed_step {
 
 typedef struct gir_priced_step {
   gir_arena arena;
-  const char *device; /* The model of the GPU that recorded it. NULL if only the host ran. */
-  double step_us;     /* As recorded. */
+  double step_us; /* As recorded. */
   gir_price total;
   GIR_VEC(gir_priced_op) ops; /* By gain, and then by measured time. */
+  gir_priced_op *by_op;       /* Each of the step's ops alone, without shapes. */
   gir_price by_cause[GIR_CAUSE_COUNT];
   GIR_VEC(gir_replayed_step) replays; /* The fastest first. There is at least one. */
   bool is_replayed;                   /* Otherwise that one is the step as recorded. */
-  GIR_VEC(const char *) assumptions;  /* Sentences. */
 } gir_priced_step;
 
-/* Every field may be zero. */
-typedef struct gir_price_request {
-  const char *device; /* As --device: a GPU, a file, a list, or all. */
-  gir_cluster_settings cluster;
-  gir_launch launch;
-} gir_price_request;
-
-/* The result borrows names from the step's trace. Free it after a failure too. */
-gir_status gir_price_step(gir_priced_step *out, const gir_recorded_step *step,
-                          const gir_price_request *request, gir_diags *diags);
+/* Of the options, it reads the device, the launch and the cluster. The result borrows names from
+ * the step's trace. Free it after a failure too. */
+gir_status gir_price_step(gir_priced_step *out, gir_assumed *assumed, const gir_recorded_step *step,
+                          const gir_options *options, gir_diags *diags);
 void gir_priced_step_free(gir_priced_step *priced);
 
 #endif

@@ -51,7 +51,7 @@ static kind kind_of(const gir_trace *trace, const gir_activity *activity) {
 double gir_stand_in_ratio(const gir_trace *trace, const gir_activity *activity,
                           const gir_prediction *here, const gir_prediction *there) {
   size_t at = (size_t)kind_of(trace, activity) * SIZES, last = at + SIZES - 1;
-  while (at < last && here[at].time_us < gir_in_us(activity->duration))
+  while (at < last && here[at].time_us < gir_microseconds(activity->duration))
     at++;
   return there[at].time_us / here[at].time_us;
 }

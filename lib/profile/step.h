@@ -120,6 +120,7 @@ uint32_t gir_first_event_from(const gir_trace *trace, int64_t time);
 bool gir_is_backward_call(const gir_trace *trace, const gir_event *event);
 bool gir_is_loader_call(const gir_trace *trace, const gir_event *event);
 
+static inline double gir_microseconds(int64_t nanoseconds) { return (double)nanoseconds / 1000; }
 static inline int64_t gir_span_duration(gir_step_span span) { return span.end - span.start; }
 static inline bool gir_span_launched(gir_step_span span, const gir_activity *activity) {
   return activity->launch_time >= span.host_start && activity->launch_time < span.host_end;

@@ -29,7 +29,8 @@ bool gir_path_is_trace(const char *path) {
 }
 
 static gir_status check_options(const gir_cost_options *options, gir_diags *diags) {
-  static const char *const usable[] = {"budget", "depth"};
+  static const char *const usable[] = {"budget", "depth",   "device",
+                                       "launch", "network", "gpus-per-node"};
   for (size_t i = 0; i < options->history.count; i++) {
     const char *name = options->history.items[i].name;
     size_t at = 0;
@@ -192,6 +193,8 @@ static gir_status read_cost(gir_trace_cost *cost, const char *path, const char *
                           : read_trace(cost, path, joined_path, step, diags));
   note_step(cost);
   note_omissions(cost);
+  GIR_TRY(
+      gir_price_step(&cost->priced, &cost->assumed, &cost->step, &cost->options->values, diags));
   return cost->assumed.failed ? gir_out_of_memory(diags) : GIR_OK;
 }
 
@@ -216,6 +219,7 @@ void gir_trace_cost_free(gir_trace_cost *cost) {
   gir_step_tally_free(&cost->in_slowest.other);
   gir_step_tally_free(&cost->over_usual_rank.other);
   gir_step_tally_free(&cost->tally);
+  gir_priced_step_free(&cost->priced);
   gir_recorded_step_free(&cost->step);
   gir_recording_free(&cost->recording);
   gir_timed_ranks_free(&cost->ranks);
@@ -224,5 +228,5 @@ void gir_trace_cost_free(gir_trace_cost *cost) {
 }
 
 double gir_trace_cost_time_us(const gir_trace_cost *cost) {
-  return gir_microseconds(cost->tally.duration);
+  return cost->priced.replays.items->time_us;
 }

@@ -3,6 +3,7 @@
 #define GIR_PROFILE_TRACE_COST_H
 
 #include "cost/scenario/scenario.h"
+#include "profile/price.h"
 #include "profile/ranks.h"
 #include "profile/tally.h"
 #include "support/path.h"
@@ -22,6 +23,7 @@ struct gir_trace_cost {
   gir_recording recording;
   gir_recorded_step step;
   gir_step_tally tally;
+  gir_priced_step priced;
   bool is_step_chosen;          /* By the user. */
   const gir_step_span *slowest; /* NULL unless a whole step is much slower. */
   gir_excess in_slowest;
@@ -29,7 +31,5 @@ struct gir_trace_cost {
   double mean_step_us; /* Over the whole steps. */
   gir_assumed assumed;
 };
-
-static inline double gir_microseconds(int64_t nanoseconds) { return (double)nanoseconds / 1000; }
 
 #endif

@@ -322,9 +322,13 @@ static gir_status add_input(cli *command, const char *path) {
     return cli_usage_error(command, "each binding needs its option: --dim %s", path);
   if (command->input && !command->tool->takes_two_inputs)
     return cli_usage_error(command, "one input at a time, not '%s' and '%s'", command->input, path);
-  if (command->second_input)
+  if (command->second_input && !command->tool->takes_more_inputs)
     return cli_usage_error(command, "two inputs at most, not also '%s'", path);
-  *(command->input ? &command->second_input : &command->input) = path;
+  if (command->input_count == CLI_MOST_INPUTS)
+    return cli_usage_error(command, "%d inputs at most; name their folder", CLI_MOST_INPUTS);
+  command->inputs[command->input_count++] = path;
+  command->input = command->inputs[0];
+  command->second_input = command->inputs[1];
   return GIR_OK;
 }
 

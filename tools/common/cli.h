@@ -27,7 +27,7 @@ typedef struct cli_tool {
   const cli_option *options;
   bool writes_folder; /* -o names a folder. */
   bool takes_dims;    /* Has --dim and --shape. */
-  bool takes_two_inputs;
+  bool takes_two_inputs, takes_more_inputs;
   /* Optional: flags that are not in the list. Sets *known if it takes this one. */
   gir_status (*other_flag)(bool *known, cli *command, const char *name);
   /* Optional: ends --help. */
@@ -35,17 +35,21 @@ typedef struct cli_tool {
   gir_status (*run)(cli *command);
 } cli_tool;
 
+enum { CLI_MOST_INPUTS = 1024 };
+
 struct cli {
   const cli_tool *tool;
   void *settings; /* The tool's own. */
   const char *input;
-  const char *second_input; /* NULL unless given. */
-  const char *output;       /* "-" unless given. */
-  gir_bindings *dims;       /* NULL unless --dim or --shape is given. */
-  gir_diags *diags;         /* Printed when the tool ends. */
-  const char *option;       /* The name of the option being applied. */
-  bool done;                /* An option such as --help has done all there is to do. */
-  bool needs_no_input;      /* An option has asked for something that reads no file. */
+  const char *second_input;            /* NULL unless given. */
+  const char *inputs[CLI_MOST_INPUTS]; /* Those two, and any more. */
+  size_t input_count;
+  const char *output;  /* "-" unless given. */
+  gir_bindings *dims;  /* NULL unless --dim or --shape is given. */
+  gir_diags *diags;    /* Printed when the tool ends. */
+  const char *option;  /* The name of the option being applied. */
+  bool done;           /* An option such as --help has done all there is to do. */
+  bool needs_no_input; /* An option has asked for something that reads no file. */
 };
 
 /* Parses the arguments, runs the tool, prints the diagnostics and gives the exit status. */

@@ -13,7 +13,7 @@ typedef struct chart {
   size_t stage;
   gir_curve curve;
   GIR_VEC(const gir_task *) tasks; /* By the index of a sample. */
-  gir_sample band_start, end;
+  gir_curve_sample band_start, end;
   size_t bands;
 } chart;
 
@@ -29,7 +29,7 @@ static void describe_task(gir_json_writer *json, void *state, size_t index) {
 }
 
 static void offer(chart *c, const gir_usage *memory, double time_us) {
-  gir_sample sample = {c->end.index, time_us, (double)memory->bytes};
+  gir_curve_sample sample = {c->end.index, time_us, (double)memory->bytes};
   for (gir_memory_use use = 0; use < GIR_USE_COUNT; use++)
     sample.parts[use] = (double)memory->by_use[use];
   gir_curve_offer(&c->curve, &sample);
@@ -55,7 +55,7 @@ static bool follow(void *state, const gir_run_of_task *run) {
     end_band(c);
   /* Weights and inputs are there while the device waits for its first launch. */
   offer(c, run->memory, c->curve.offered ? run->start_us : 0);
-  c->end = (gir_sample){c->end.index + 1, run->start_us + run->task->time_us};
+  c->end = (gir_curve_sample){c->end.index + 1, run->start_us + run->task->time_us};
   c->curve.failed |= !GIR_VEC_PUSH(&c->tasks, run->task);
   return !c->curve.failed;
 }

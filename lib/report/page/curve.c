@@ -10,7 +10,7 @@ gir_curve gir_curve_for(size_t count, double time_us) {
                      .max_time_us = time_us > 0 ? time_us / BUCKETS : INFINITY};
 }
 
-static void keep(gir_curve *curve, const gir_sample *sample) {
+static void keep(gir_curve *curve, const gir_curve_sample *sample) {
   size_t count = curve->samples.count;
   if (count == 0 || curve->samples.items[count - 1].index < sample->index)
     curve->failed |= !GIR_VEC_PUSH(&curve->samples, *sample);
@@ -26,7 +26,7 @@ void gir_curve_finish(gir_curve *curve) {
   curve->count = 0;
 }
 
-void gir_curve_offer(gir_curve *curve, const gir_sample *sample) {
+void gir_curve_offer(gir_curve *curve, const gir_curve_sample *sample) {
   double time_us = fmax(sample->time_us, curve->last.time_us);
   if (curve->count == curve->max_count || time_us - curve->start_us >= curve->max_time_us)
     gir_curve_finish(curve);

@@ -143,7 +143,7 @@ void gir_page_curve(gir_json_writer *json, const gir_curve *curve, const char *c
   gir_json_end_array(json);
   gir_json_begin_array(json, "samples");
   for (size_t i = 0; i < curve->samples.count; i++) {
-    const gir_sample *sample = &curve->samples.items[i];
+    const gir_curve_sample *sample = &curve->samples.items[i];
     gir_json_begin_array(json, NULL);
     gir_json_write_integer(json, NULL, sample->index);
     write_number(json, NULL, sample->time_us);
@@ -157,8 +157,8 @@ void gir_page_curve(gir_json_writer *json, const gir_curve *curve, const char *c
   gir_json_end_array(json);
 }
 
-void gir_page_band(gir_json_writer *json, const char *name, const gir_sample *start,
-                   const gir_sample *end) {
+void gir_page_band(gir_json_writer *json, const char *name, const gir_curve_sample *start,
+                   const gir_curve_sample *end) {
   gir_json_begin_object(json, NULL);
   gir_json_write_string(json, "name", name);
   gir_json_begin_array(json, "index");

@@ -45,7 +45,7 @@ void gir_page_curve(gir_json_writer *json, const gir_curve *curve, const char *c
                     void (*describe)(gir_json_writer *json, void *state, size_t index),
                     void *state);
 /* A phase or a step, from one sample's index and time up to another's. */
-void gir_page_band(gir_json_writer *json, const char *name, const gir_sample *start,
-                   const gir_sample *end);
+void gir_page_band(gir_json_writer *json, const char *name, const gir_curve_sample *start,
+                   const gir_curve_sample *end);
 
 #endif

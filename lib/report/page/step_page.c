@@ -2,6 +2,7 @@
 #include "report/page/step_page.h"
 
 #include "report/document.h"
+#include "report/profile/price.h"
 
 #include <math.h>
 
@@ -69,6 +70,34 @@ static void write_rows(gir_json_writer *json, const char *title, gir_page_field 
     gir_json_write_string(json, NULL, shows_part ? gir_spent_label(row->part) : "");
     gir_write_nanoseconds(json, NULL, row->time);
     gir_json_write_integer(json, NULL, row->count);
+    gir_json_end_array(json);
+  }
+  gir_page_end_table(json);
+  json->out->failed |= scratch.failed;
+  gir_buffer_free(&scratch);
+}
+
+static void write_prices(gir_json_writer *json, const gir_priced_step *priced) {
+  static const gir_page_field columns[] = {{"op", "Op", "name"},
+                                           {"gain_us", "To win", "time"},
+                                           {"time_us", "Measured time", "time"},
+                                           {"predicted_us", "Predicted time", "time"},
+                                           {"cause", "Likely cause", "text"},
+                                           {"shapes", "Mostly in", "text"},
+                                           {0}};
+  gir_buffer scratch = {0};
+  gir_page_begin_table(
+      json, NULL,
+      &(gir_page_table){"prices", "Time to win", columns, "gain_us", priced->ops.count, "first"});
+  for (size_t i = 0; i < priced->ops.count && i < GIR_PAGE_ROWS; i++) {
+    const gir_priced_op *op = &priced->ops.items[i];
+    gir_json_begin_array(json, NULL);
+    gir_page_text(json, NULL, gir_time_row_name(&scratch, GIR_SPENT_COMPUTE, op->name));
+    gir_json_write_real(json, NULL, op->price.gain_us);
+    gir_json_write_real(json, NULL, op->price.measured_us);
+    gir_json_write_real(json, NULL, op->price.predicted_us > 0 ? op->price.predicted_us : NAN);
+    gir_json_write_string(json, NULL, gir_causes[op->cause].name);
+    gir_json_write_string(json, NULL, op->shapes);
     gir_json_end_array(json);
   }
   gir_page_end_table(json);
@@ -154,6 +183,8 @@ static void print_page(gir_buffer *out, const gir_trace_cost *cost) {
     write_ranks(&json, &cost->ranks);
   gir_json_end_object(&json);
   gir_json_begin_array(&json, "tables");
+  if (gir_is_priced(&cost->priced))
+    write_prices(&json, &cost->priced);
   write_rows(&json, "Ops", (gir_page_field){"op", "Op", "name"}, &tally->ops, true);
   write_rows(&json, "Waits", (gir_page_field){"place", "Where the host was", "name"}, &tally->waits,
              true);

@@ -35,7 +35,7 @@ static void follow_levels(charter *c, bool *is_counted) {
   const gir_trace *trace = c->trace;
   const gir_device_memory *memory = c->memory;
   int64_t level = memory->baseline;
-  gir_sample sample = {.bytes = (double)level};
+  gir_curve_sample sample = {.bytes = (double)level};
   gir_curve_offer(&c->curve, &sample);
   for (uint32_t i = 0; i < trace->events.count; i++) {
     gir_memory_change change = gir_change_at(trace, i, memory->device, is_counted);
@@ -106,7 +106,7 @@ static void split_by_category(charter *c) {
   for (uint32_t i = 0; i < c->trace->allocations.count; i++)
     if (c->trace->allocations.items[i].device == c->memory->device)
       add_block(c, i);
-  gir_sample *samples = c->curve.samples.items;
+  gir_curve_sample *samples = c->curve.samples.items;
   size_t unknown = part_of(GIR_CATEGORY_UNKNOWN);
   for (size_t i = 0; i < c->curve.samples.count; i++) {
     double known = 0;
@@ -148,8 +148,9 @@ static void write_steps(gir_json_writer *json, const gir_trace *trace) {
     gir_step step = trace->timeline->steps.items[i];
     char name[32];
     snprintf(name, sizeof name, "step %zu", i + 1);
-    gir_page_band(json, name, &(gir_sample){(size_t)step.first + 1, time_of(trace, step.first)},
-                  &(gir_sample){(size_t)step.end + 1, time_of(trace, step.end - 1)});
+    gir_page_band(json, name,
+                  &(gir_curve_sample){(size_t)step.first + 1, time_of(trace, step.first)},
+                  &(gir_curve_sample){(size_t)step.end + 1, time_of(trace, step.end - 1)});
   }
   gir_json_end_array(json);
 }

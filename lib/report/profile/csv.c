@@ -17,11 +17,15 @@ static void print_row(gir_buffer *out, gir_buffer *scratch, const gir_trace_cost
   gir_print_csv_text(out, scratch, op->name);
   gir_print_csv_text(out, scratch, op->module);
   gir_print_csv_text(out, scratch, gir_trace_name(step->trace, longest->name));
-  gir_buffer_format(out, "%s,%" PRIu32 ",%zu,%.3f,%.3f,%s,%.3f\r\n",
+  gir_buffer_format(out, "%s,%" PRIu32 ",%zu,%.3f,%.3f,%s,%.3f,",
                     gir_recorded_phase_name(op->phase), longest->stream, launches,
                     gir_microseconds(first->time - step->span.start),
                     gir_microseconds(gir_idle_time(waited)),
                     waited[cause] ? gir_spent_key(cause) : "", gir_microseconds(op->measured));
+  const gir_priced_op *priced = &cost->priced.by_op[index];
+  if (priced->price.predicted_us > 0)
+    gir_buffer_format(out, "%.3f", priced->price.predicted_us);
+  gir_buffer_format(out, ",%.3f,%s\r\n", priced->price.gain_us, gir_causes[priced->cause].name);
 }
 
 static void print_csv(gir_document *document, const gir_trace_cost *cost) {
@@ -29,7 +33,8 @@ static void print_csv(gir_document *document, const gir_trace_cost *cost) {
   gir_buffer *out = &document->text, scratch = {0};
   int64_t(*waited)[GIR_SPENT_KINDS] = calloc(step->ops.count + 1, sizeof *waited);
   gir_buffer_string(
-      out, "op,module,kernel,phase,stream,launches,start_us,wait_us,wait_cause,measured_us\r\n");
+      out, "op,module,kernel,phase,stream,launches,start_us,wait_us,wait_cause,measured_us,"
+           "predicted_us,gain_us,cause\r\n");
   for (size_t i = 0; waited && i < step->waits.count; i++) {
     const gir_recorded_wait *wait = &step->waits.items[i];
     if (wait->next_op != GIR_NONE)

@@ -119,6 +119,10 @@ static void write_diff(gir_buffer *out, const gir_trace_cost *before, const gir_
 gir_status gir_trace_cost_print_diff(char **out, const gir_trace_cost *before,
                                      const gir_trace_cost *after, gir_report_style style,
                                      gir_diags *diags) {
+  *out = NULL;
+  if (before->priced.is_replayed || after->priced.is_replayed)
+    return gir_usage_error(diags,
+                           "--diff compares traces as recorded, and takes no --device or --launch");
   gir_buffer text = {0};
   gir_time_changes changes = {0};
   gir_assumed assumed = {0};

@@ -1,5 +1,5 @@
 /* docs/profiles.md lists the keys. */
-#include "report/profile/report.h"
+#include "report/profile/price.h"
 
 #include <stdio.h>
 
@@ -71,7 +71,7 @@ static void write_trace(gir_json_writer *json, const gir_trace_cost *cost) {
   gir_json_write_integer(json, "step", cost->step.span.number);
   gir_write_step_parts(json, tally->duration, tally->parts);
   gir_write_nanoseconds(json, "measured_us", cost->step.measured);
-  write_rows(json, "ops", &tally->ops);
+  gir_report_prices_json(json, &cost->priced);
   write_rows(json, "waits", &tally->waits);
   write_phases(json, tally);
   write_rows(json, "modules", cost->options->values.depth ? &tally->outline : &tally->modules);
@@ -114,7 +114,9 @@ static void write_ranks(gir_json_writer *json, const gir_trace_cost *cost) {
 void gir_report_step_json(gir_buffer *out, const gir_trace_cost *cost) {
   gir_json_writer json = {out, .line_depth = 3};
   gir_json_begin_object(&json, NULL);
-  gir_json_write_string(&json, "device", gir_recorder_name(&cost->step));
+  gir_json_write_string(&json, "device",
+                        cost->priced.is_replayed ? cost->priced.replays.items->device
+                                                 : gir_recorder_name(&cost->step));
   gir_json_write_string(&json, "source", "trace");
   if (cost->ranks.list.count > 0)
     write_ranks(&json, cost);
@@ -122,6 +124,7 @@ void gir_report_step_json(gir_buffer *out, const gir_trace_cost *cost) {
   gir_json_write_real(&json, "time_us", gir_trace_cost_time_us(cost));
   gir_json_write_integer(&json, "kernels", cost->tally.kernel_count);
   gir_json_end_object(&json);
+  gir_report_replays_json(&json, &cost->priced);
   write_trace(&json, cost);
   gir_write_assumed(&json, &cost->assumed);
   gir_json_end_object(&json);

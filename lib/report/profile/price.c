@@ -1,7 +1,7 @@
 #include "report/profile/price.h"
 
+#include "cost/model/settings.h"
 #include "report/table.h"
-#include "report/units.h"
 
 /* A smaller gain is lost in the model's error. */
 static bool is_worth_showing(const gir_priced_step *priced, const gir_price *price) {
@@ -22,48 +22,83 @@ static size_t rank_causes(gir_cause *out, const gir_priced_step *priced) {
   return count;
 }
 
+static bool is_longer(const gir_priced_op *a, const gir_priced_op *b) {
+  return a->price.measured_us != b->price.measured_us ? a->price.measured_us > b->price.measured_us
+                                                      : a < b;
+}
+
+static void add_op(gir_text_table *table, gir_buffer *scratch, const gir_priced_op *op,
+                   bool has_gain) {
+  const gir_price *price = &op->price;
+  gir_text_table_cell(table, gir_show_time(price->measured_us).text);
+  gir_text_table_cell(table,
+                      price->predicted_us > 0 ? gir_show_time(price->predicted_us).text : "none");
+  gir_text_table_cell(table, has_gain ? gir_show_time(price->gain_us).text : "");
+  gir_text_table_cell(table, gir_time_row_name(scratch, GIR_SPENT_COMPUTE, op->name));
+  gir_text_table_cell(table, has_gain ? gir_causes[op->cause].name : "");
+  gir_text_table_cell(table, has_gain ? op->shapes : "");
+}
+
+/* After those with something to win come the longest. */
 static void report_ops(gir_buffer *out, const gir_priced_step *priced, size_t top) {
-  gir_text_table table = {.alignment = "lrrrll"};
-  GIR_TABLE_ROW(&table, "op", "measured", "predicted", "to win", "likely cause", "mostly in");
-  for (size_t i = 0; i < priced->ops.count && i < top; i++) {
-    const gir_priced_op *op = &priced->ops.items[i];
-    if (!is_worth_showing(priced, &op->price))
+  const gir_priced_op *first = priced->ops.items, *end = first + priced->ops.count, *last = NULL;
+  gir_text_table table = {.alignment = "rrrlll"};
+  gir_buffer scratch = {0};
+  bool has_gains = is_worth_showing(priced, &first->price);
+  GIR_TABLE_ROW(&table, "measured", "predicted", "to win", "op", has_gains ? "likely cause" : "",
+                has_gains ? "mostly in" : "");
+  for (; top > 0 && first < end && is_worth_showing(priced, &first->price); top--)
+    add_op(&table, &scratch, first++, true);
+  for (; top > 0; top--) {
+    const gir_priced_op *next = NULL;
+    for (const gir_priced_op *op = first; op < end; op++)
+      if ((!last || is_longer(last, op)) && (!next || is_longer(op, next)))
+        next = op;
+    if (!next)
       break;
-    GIR_TABLE_ROW(&table, op->name, gir_show_time(op->price.measured_us).text,
-                  gir_show_time(op->price.predicted_us).text, gir_show_time(op->price.gain_us).text,
-                  op->cause ? gir_causes[op->cause].name : "not known", op->shapes);
+    add_op(&table, &scratch, last = next, false);
   }
   gir_text_table_finish(out, &table);
+  out->failed |= scratch.failed;
+  gir_buffer_free(&scratch);
 }
 
 static void report_causes(gir_buffer *out, const gir_priced_step *priced) {
   gir_cause causes[GIR_CAUSE_COUNT];
   size_t count = rank_causes(causes, priced);
-  if (count > 0)
-    gir_buffer_string(out, "\nCauses\n");
   for (size_t i = 0; i < count; i++)
     gir_buffer_format(out, "  %s to win from %s: %s.\n",
                       gir_show_time(priced->by_cause[causes[i]].gain_us).text,
                       gir_causes[causes[i]].name, gir_causes[causes[i]].remedy);
 }
 
-static void report_totals(gir_buffer *out, const gir_priced_step *priced) {
+void gir_report_prices(gir_buffer *out, const gir_priced_step *priced, size_t top) {
   const gir_price *total = &priced->total;
-  gir_buffer_format(out, "\nKernels: %s measured, %s predicted",
+  gir_buffer_format(out, "\nOps, by the time to win: %s measured and %s predicted",
                     gir_show_time(total->measured_us - total->unpriced_us).text,
                     gir_show_time(total->predicted_us).text);
-  const gir_priced_op *longest = priced->ops.items;
-  for (const gir_priced_op *op = longest; op < priced->ops.items + priced->ops.count; op++)
-    longest = op->price.unpriced_us > longest->price.unpriced_us ? op : longest;
-  if (total->unpriced_us > 0) {
-    gir_buffer_format(out, "; another %s is not priced, most of all in ",
+  if (total->unpriced_us > 0)
+    gir_buffer_format(out, ", and %s more with no prediction",
                       gir_show_time(total->unpriced_us).text);
-    gir_print_shortened(out, gir_text_of(longest->name), 48);
-  }
   gir_buffer_char(out, '\n');
+  report_ops(out, priced, top);
+  report_causes(out, priced);
 }
 
-static void report_replays(gir_buffer *out, const gir_priced_step *priced) {
+void gir_report_replay_headline(gir_buffer *out, const gir_trace_cost *cost) {
+  const gir_replayed_step *best = cost->priced.replays.items;
+  if (!cost->priced.is_replayed)
+    return;
+  gir_buffer_string(out, "On ");
+  gir_buffer_printable(out, gir_text_of(best->device));
+  gir_buffer_format(out, "%s, a step is predicted to take %s, with %s of kernels.\n",
+                    cost->options->values.launch == GIR_LAUNCH_GRAPH ? " as a CUDA graph" : "",
+                    gir_show_time(best->time_us).text, gir_show_time(best->kernels_us).text);
+}
+
+void gir_report_replays(gir_buffer *out, const gir_priced_step *priced) {
+  if (priced->replays.count < 2)
+    return;
   gir_text_table table = {.alignment = "lrrr"};
   GIR_TABLE_ROW(&table, "device", "predicted step", "its kernels", "against the recorded step");
   for (size_t i = 0; i < priced->replays.count; i++) {
@@ -73,26 +108,12 @@ static void report_replays(gir_buffer *out, const gir_priced_step *priced) {
     gir_text_table_cell(&table, gir_show_time(row->kernels_us).text);
     gir_text_table_format(&table, "%.2f", priced->step_us > 0 ? row->time_us / priced->step_us : 1);
   }
-  gir_buffer_string(out, "\nReplayed\n");
+  gir_buffer_char(out, '\n');
   gir_text_table_finish(out, &table);
 }
 
-void gir_report_prices(gir_buffer *out, const gir_priced_step *priced, size_t top) {
-  /* Without shapes only copies are priced, which says nothing of the step. */
-  if (priced->total.unpriced_us < 0.9 * priced->total.measured_us) {
-    report_totals(out, priced);
-    if (is_worth_showing(priced, &priced->ops.items->price))
-      report_ops(out, priced, top);
-    else
-      gir_buffer_string(out, "  No op is slower than it should be.\n");
-  }
-  report_causes(out, priced);
-  if (priced->is_replayed || priced->replays.count > 1)
-    report_replays(out, priced);
-}
-
 static void write_price(gir_json_writer *json, const gir_price *price) {
-  gir_json_write_integer(json, "calls", price->calls);
+  gir_json_write_integer(json, "count", price->calls);
   gir_json_write_real(json, "measured_us", price->measured_us);
   gir_json_write_real(json, "predicted_us", price->predicted_us);
   gir_json_write_real(json, "unpriced_us", price->unpriced_us);
@@ -142,4 +163,17 @@ void gir_report_replays_json(gir_json_writer *json, const gir_priced_step *price
     gir_json_end_object(json);
   }
   gir_json_end_array(json);
+}
+
+void gir_report_traced_host(gir_buffer *out, const gir_traced_device *device) {
+  if (device->host_us > 0)
+    gir_buffer_format(out, "The host takes %s for an op.\n", gir_show_time(device->host_us).text);
+  if (device->library_host_us > 0)
+    gir_buffer_format(out, "It takes %s for a call of cuBLAS or cuDNN.\n",
+                      gir_show_time(device->library_host_us).text);
+  if (device->host_us == 0 && device->library_host_us == 0)
+    gir_buffer_string(out, "The traces have too few launches to time the host.\n");
+  else
+    gir_buffer_format(out, "That is without the %s that the profiler added to each op.\n",
+                      gir_show_time(device->profiler_us).text);
 }

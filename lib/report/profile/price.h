@@ -2,14 +2,25 @@
 #ifndef GIR_REPORT_PROFILE_PRICE_H
 #define GIR_REPORT_PROFILE_PRICE_H
 
-#include "profile/price.h"
-#include "support/json_writer.h"
+#include "profile/calibrate.h"
+#include "report/profile/report.h"
 
-/* Measured against predicted for the first `top` ops, the causes, and any replays. */
+/* Without shapes only copies are priced, which says nothing of the step. */
+static inline bool gir_is_priced(const gir_priced_step *priced) {
+  return priced->total.unpriced_us < 0.75 * priced->total.measured_us;
+}
+
+/* A line, if the step was replayed, and a table, if on several GPUs. */
+void gir_report_replay_headline(gir_buffer *out, const gir_trace_cost *cost);
+void gir_report_replays(gir_buffer *out, const gir_priced_step *priced);
+/* Measured against predicted for the first `top` ops, and the causes. */
 void gir_report_prices(gir_buffer *out, const gir_priced_step *priced, size_t top);
 /* Members of the object `trace`, which is open. */
 void gir_report_prices_json(gir_json_writer *json, const gir_priced_step *priced);
 /* The member `devices`, if several are ranked. */
 void gir_report_replays_json(gir_json_writer *json, const gir_priced_step *priced);
+
+/* What a calibration found of the host. */
+void gir_report_traced_host(gir_buffer *out, const gir_traced_device *device);
 
 #endif

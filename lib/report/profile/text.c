@@ -1,5 +1,5 @@
 /* The report on a recorded step, on one screen. */
-#include "report/profile/report.h"
+#include "report/profile/price.h"
 #include "report/table.h"
 
 enum { TOP_WAITS = 2, TOP_OPS = 6, TOP_MODULES = 4, TOP_RANKS = 8, MAX_GPU_NAME_BYTES = 60 };
@@ -81,6 +81,7 @@ static void print_straggler(gir_buffer *out, const gir_trace_cost *cost) {
 }
 
 void gir_report_step_headline(gir_buffer *out, const gir_trace_cost *cost) {
+  gir_report_replay_headline(out, cost);
   if (cost->ranks.list.count > 1)
     print_straggler(out, cost);
   gir_buffer_format(out, "%s %s%s on ",
@@ -209,9 +210,12 @@ void gir_report_step_text(gir_buffer *out, const gir_trace_cost *cost) {
   gir_report_step_headline(out, cost);
   if (cost->ranks.list.count > 1)
     print_ranks(out, &cost->ranks);
+  gir_report_replays(out, &cost->priced);
   print_parts(out, tally);
   print_phases(out, tally);
-  if (!has_depth)
+  if (!has_depth && gir_is_priced(&cost->priced))
+    gir_report_prices(out, &cost->priced, TOP_OPS);
+  else if (!has_depth)
     print_ranking(out, "Costliest ops", tally, &tally->ops, TOP_OPS);
   if (gir_tally_has_modules(tally))
     print_ranking(out, "Costliest modules, forward and backward", tally, &tally->outline,
