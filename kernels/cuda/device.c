@@ -6,6 +6,7 @@
 #include "kernels/cuda/ops.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 enum { OLDEST_ARCHITECTURE = 80 };
 
@@ -179,6 +180,15 @@ static gir_status launch(gir_device *device, const gir_device_kernel *kernel, co
   return run_plan(gpu_of(device), (gir_cuda_plan *)kernel, call, diags);
 }
 
+static void sleep_for(void *microseconds) { usleep((useconds_t)(uintptr_t)microseconds); }
+
+static gir_status stall(gir_device *device, uint32_t microseconds, gir_diags *diags) {
+  gir_cuda *gpu = gpu_of(device);
+  GIR_TRY(enter(gpu, diags));
+  void *argument = (void *)(uintptr_t)microseconds; // NOLINT(performance-no-int-to-ptr)
+  return GIR_CUDA(cudaLaunchHostFunc(gpu->stream, sleep_for, argument), diags);
+}
+
 static gir_status start_timer(gir_device *device, gir_diags *diags) {
   gir_cuda *gpu = gpu_of(device);
   GIR_TRY(enter(gpu, diags));
@@ -229,7 +239,9 @@ static gir_status describe(gir_device_info *out, gir_device *device, gir_diags *
   GIR_TRY(GIR_CUDA(cudaDriverGetVersion(&driver), diags));
   *out = (gir_device_info){.memory_bytes = (int64_t)total_bytes,
                            .free_bytes = (int64_t)free_bytes,
-                           .cache_bytes = properties.l2CacheSize};
+                           .cache_bytes = properties.l2CacheSize,
+                           .processors = gpu->processors};
+  snprintf(out->arch, sizeof out->arch, "sm_%d", gpu->architecture);
   snprintf(out->name, sizeof out->name, "%.*s", (int)sizeof out->name - 1, properties.name);
   snprintf(out->libraries, sizeof out->libraries,
            "gir %s, kernels %08" PRIx32 ", CUDA %d, driver %d, NVRTC %d, cuBLASLt %zu, cuDNN %zu",
@@ -267,6 +279,7 @@ static const gir_device_class cuda_class = {
     .discard = discard,
     .fallback = fallback,
     .launch = launch,
+    .stall = stall,
     .start_timer = start_timer,
     .synchronize = synchronize,
 };

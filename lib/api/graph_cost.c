@@ -12,8 +12,11 @@ static gir_status cost_lowered(gir_cost **out, const gir_cost_request *request, 
   const gir_options *options = &request->options->values;
   if (options->measure)
     return gir_measure_cost(out, NULL, request, options->device, diags);
-  if (options->cache || options->threads)
-    return gir_usage_error(diags, "--%s needs --measure", options->cache ? "cache" : "threads");
+  if (options->cache || options->threads || options->own_kernels)
+    return gir_usage_error(diags, "--%s needs --measure",
+                           options->cache     ? "cache"
+                           : options->threads ? "threads"
+                                              : "own-kernels");
   return gir_predict_cost(out, request, diags);
 }
 

@@ -27,6 +27,8 @@ typedef struct gir_device_info {
   char libraries[256]; /* All else that decides its speed: "OpenBLAS 0.3.21 SkylakeX". */
   int64_t memory_bytes, free_bytes;
   int64_t cache_bytes; /* A GPU's L2; a CPU's L3, up to 32 MiB. */
+  char arch[16];       /* A GPU's: "sm_90". */
+  int64_t processors;  /* Its SMs. */
 } gir_device_info;
 
 typedef struct gir_device_class {
@@ -54,6 +56,9 @@ typedef struct gir_device_class {
   gir_status (*launch)(gir_device *device, const gir_device_kernel *kernel, const gir_call *call,
                        gir_diags *diags);
 
+  /* Holds up the queue for so long, so that later launches can gather in it. NULL for a device
+   * that works as it is called. */
+  gir_status (*stall)(gir_device *device, uint32_t microseconds, gir_diags *diags);
   /* Marks a point in the queue. */
   gir_status (*start_timer)(gir_device *device, gir_diags *diags);
   /* Waits for the queue to empty, and gives the device's own time since the mark. A fault in a

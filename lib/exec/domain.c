@@ -65,6 +65,8 @@ static bool includes(int set, size_t operand) {
 static int64_t indexed_extent(const gir_graph *graph, const gir_op *op, size_t operand) {
   if (operand == 2 && gir_op_is(op, &gir_op_grouped_matmul))
     return gir_op_operand_type(graph, op, 1)->dims[0];
+  if (operand == 2 && gir_op_is(op, &gir_op_grouped_matmul_weight_grad))
+    return gir_op_dim(op, "count");
   if (operand != 1)
     return 0;
   const gir_type *data = gir_op_operand_type(graph, op, 0);

@@ -9,9 +9,12 @@
 #include <math.h>
 #include <stdio.h>
 
+/* A product that reaches this share of a large matmul's rate may meet a GPU's power limit. */
+#define HEAVY_SHARE 0.4
+
 /* Each is 0 until it is probed, and negative if it cannot be. */
 typedef struct roofline {
-  double flops_per_us[GIR_DTYPE_COUNT];
+  double flops_per_us[GIR_DTYPE_COUNT], tf32_flops_per_us;
   double bytes_per_us;
 } roofline;
 
@@ -72,8 +75,13 @@ static gir_status open_device(gir_meter *meter, gir_diags *diags) {
     return status;
   }
   gir_diags_move(diags, &absence);
-  return status == GIR_OK ? meter->device->class->describe(&meter->info, meter->device, diags)
-                          : status;
+  GIR_TRY(status);
+  GIR_TRY(meter->device->class->describe(&meter->info, meter->device, diags));
+  char *libraries = meter->info.libraries;
+  if (meter->is_gpu)
+    strncat(libraries, ", " GIR_TIMING_METHOD,
+            sizeof meter->info.libraries - strlen(libraries) - 1);
+  return GIR_OK;
 }
 
 gir_status gir_meter_open(gir_meter **out, const gir_meter_options *options, gir_diags *diags) {
@@ -109,6 +117,10 @@ void gir_meter_close(gir_meter *meter) {
 const gir_device_info *gir_meter_device(const gir_meter *meter) { return &meter->info; }
 bool gir_meter_is_gpu(const gir_meter *meter) { return meter->is_gpu; }
 
+bool gir_meter_is_outdated(const gir_meter *meter) {
+  return meter->is_gpu && !strstr(meter->info.libraries, GIR_TIMING_METHOD);
+}
+
 static void warn_of(const gir_meter *meter, gir_outcome outcome, const gir_specimen *specimen,
                     const gir_diags *refusal, gir_diags *diags) {
   const gir_op *op = gir_graph_op(specimen->graph, 0);
@@ -126,11 +138,11 @@ static void warn_of(const gir_meter *meter, gir_outcome outcome, const gir_speci
 
 /* `warnings` is told why an op is not measured, and may be NULL. */
 static gir_status fetch_or_time(gir_measurement *out, gir_meter *meter,
-                                const gir_specimen *specimen, gir_diags *warnings,
+                                const gir_specimen *specimen, double heavy_us, gir_diags *warnings,
                                 gir_diags *diags) {
   bool found = false,
        is_collective = gir_op_has_trait(gir_graph_op(specimen->graph, 0), GIR_COLLECTIVE);
-  *out = (gir_measurement){is_collective ? GIR_NOTHING_TO_MEASURE : GIR_NOT_CACHED};
+  *out = (gir_measurement){is_collective ? GIR_LACKS_GPUS : GIR_NOT_CACHED};
   /* Ranks whose caches differed would not all come to a collective, and the rest would hang. */
   if (!is_collective || !meter->fabric || meter->ranks.count == 1)
     GIR_TRY(gir_cache_get(&found, out, meter->cache, &meter->info, specimen->key, diags));
@@ -138,10 +150,10 @@ static gir_status fetch_or_time(gir_measurement *out, gir_meter *meter,
   if (found || !meter->device || (is_collective && !meter->fabric))
     return GIR_OK;
   gir_diags refusal = {0};
-  gir_status status =
-      is_collective
-          ? gir_time_collective(out, meter->fabric, specimen, &refusal, diags)
-          : gir_time_specimen(out, meter->device, &meter->info, specimen, &refusal, diags);
+  gir_status status = is_collective
+                          ? gir_time_collective(out, meter->fabric, specimen, &refusal, diags)
+                          : gir_time_specimen(out, meter->device, &meter->info, specimen, heavy_us,
+                                              &refusal, diags);
   if (status == GIR_OK && out->outcome == GIR_MEASURED)
     gir_cache_put(meter->cache, &meter->info, meter->is_gpu, specimen->key, out, diags);
   else if (status == GIR_OK)
@@ -151,24 +163,25 @@ static gir_status fetch_or_time(gir_measurement *out, gir_meter *meter,
 }
 
 static gir_status look_up(gir_measurement *out, gir_meter *meter, const gir_specimen *specimen,
-                          gir_diags *warnings, gir_diags *diags) {
+                          double heavy_us, gir_diags *warnings, gir_diags *diags) {
   size_t size = strlen(specimen->key);
   const void *key = gir_intern_find(&meter->keys, specimen->key, size);
   if (key) {
     *out = meter->known.items[gir_intern_id(key)];
     return GIR_OK;
   }
-  GIR_TRY(fetch_or_time(out, meter, specimen, warnings, diags));
+  GIR_TRY(fetch_or_time(out, meter, specimen, heavy_us, warnings, diags));
   bool is_kept = GIR_VEC_PUSH(&meter->known, *out) && gir_intern(&meter->keys, specimen->key, size);
   return is_kept ? GIR_OK : gir_out_of_memory(diags);
 }
 
 static gir_status measure_op(gir_measurement *out, gir_meter *meter, const gir_layout *layout,
-                             const gir_op *op, gir_diags *warnings, gir_diags *diags) {
+                             const gir_op *op, gir_timing_request request, double heavy_us,
+                             gir_diags *warnings, gir_diags *diags) {
   gir_specimen specimen;
-  gir_status status = gir_specimen_take(&specimen, layout, op, diags);
+  gir_status status = gir_specimen_take(&specimen, layout, op, request, diags);
   if (status == GIR_OK)
-    status = look_up(out, meter, &specimen, warnings, diags);
+    status = look_up(out, meter, &specimen, heavy_us, warnings, diags);
   gir_specimen_free(&specimen);
   return status;
 }
@@ -176,7 +189,7 @@ static gir_status measure_op(gir_measurement *out, gir_meter *meter, const gir_l
 /* How fast the device gets through `amount` with one op on square matrices. Negative if it cannot.
  */
 static gir_status probe(double *rate, gir_meter *meter, gir_context *context, const gir_op_def *def,
-                        gir_dtype dtype, int64_t side, double amount, gir_diags *diags) {
+                        gir_dtype dtype, bool tf32, int64_t side, double amount, gir_diags *diags) {
   gir_builder b;
   gir_builder_init(&b, context, gir_text_of("probe"), diags);
   gir_value operands[2];
@@ -190,33 +203,58 @@ static gir_status probe(double *rate, gir_meter *meter, gir_context *context, co
   gir_layout layout;
   gir_measurement time = {0};
   gir_status status = gir_layout_compute(&layout, graph, (gir_layout_options){0}, diags);
+  double heavy_us = meter->is_gpu && def == &gir_op_matmul ? INFINITY : 0;
   if (status == GIR_OK)
-    status = measure_op(&time, meter, &layout, gir_graph_op(graph, 0), NULL, diags);
+    status = measure_op(&time, meter, &layout, gir_graph_op(graph, 0),
+                        (gir_timing_request){.allows_tf32 = tf32}, heavy_us, NULL, diags);
   *rate = time.median_us > 0 ? amount / time.median_us : -1;
   gir_layout_free(&layout);
   gir_graph_free(graph);
   return status;
 }
 
-/* The roofline is the device's own: the rate of a large matmul, and the bandwidth of a large copy.
- */
-static gir_status add_roofline(gir_measurement *out, gir_meter *meter, const gir_graph *graph,
-                               const gir_op *op, const gir_work *work, gir_diags *diags) {
-  int64_t side = meter->is_gpu ? 8192 : 1024, copied_side = meter->is_gpu ? 8192 : 2048;
-  roofline *peaks = &meter->peaks;
-  if (peaks->bytes_per_us == 0)
-    GIR_TRY(probe(&peaks->bytes_per_us, meter, graph->context, &gir_op_copy, GIR_F32, copied_side,
-                  2.0 * sizeof(float) * pow((double)copied_side, 2), diags));
-  double memory_us = (double)work->bytes_moved / peaks->bytes_per_us, compute_us = 0;
-  gir_dtype dtype = gir_op_result_type(graph, op, 0)->dtype;
-  if (work->counts.matmul_flops > 0 && gir_dtype_is_float(dtype)) {
-    if (peaks->flops_per_us[dtype] == 0)
-      GIR_TRY(probe(&peaks->flops_per_us[dtype], meter, graph->context, &gir_op_matmul, dtype, side,
-                    2 * pow((double)side, 3), diags));
-    compute_us = (double)work->counts.matmul_flops / peaks->flops_per_us[dtype];
+gir_status gir_meter_copy_rate(double *out, gir_meter *meter, gir_context *context,
+                               gir_diags *diags) {
+  int64_t side = meter->is_gpu ? 8192 : 2048;
+  double *rate = &meter->peaks.bytes_per_us;
+  if (*rate == 0)
+    GIR_TRY(probe(rate, meter, context, &gir_op_copy, GIR_F32, false, side,
+                  2.0 * sizeof(float) * pow((double)side, 2), diags));
+  *out = fmax(*rate, 0);
+  return GIR_OK;
+}
+
+gir_status gir_meter_matmul_rate(double *out, gir_meter *meter, gir_context *context,
+                                 gir_dtype dtype, bool tf32, gir_diags *diags) {
+  int64_t side = meter->is_gpu ? 8192 : 1024;
+  double *rate = tf32 ? &meter->peaks.tf32_flops_per_us : &meter->peaks.flops_per_us[dtype];
+  if (*rate == 0)
+    GIR_TRY(probe(rate, meter, context, &gir_op_matmul, dtype, tf32, side, 2 * pow((double)side, 3),
+                  diags));
+  *out = fmax(*rate, 0);
+  return GIR_OK;
+}
+
+/* The roofline is the device's own, from those two rates. */
+static gir_status measure_under_roofline(gir_measurement *out, gir_meter *meter,
+                                         const gir_layout *layout, const gir_op *op,
+                                         const gir_work *work, gir_timing_request request,
+                                         gir_diags *diags) {
+  gir_context *context = layout->graph->context;
+  gir_dtype dtype = gir_op_result_type(layout->graph, op, 0)->dtype;
+  double bytes_per_us, flops_per_us = INFINITY;
+  GIR_TRY(gir_meter_copy_rate(&bytes_per_us, meter, context, diags));
+  if (work->counts.matmul_flops > 0 && gir_dtype_is_float(dtype))
+    GIR_TRY(
+        gir_meter_matmul_rate(&flops_per_us, meter, context, dtype, request.allows_tf32, diags));
+  double memory_us = bytes_per_us > 0 ? (double)work->bytes_moved / bytes_per_us : 0;
+  double compute_us = flops_per_us > 0 ? (double)work->counts.matmul_flops / flops_per_us : 0;
+  GIR_TRY(measure_op(out, meter, layout, op, request, meter->is_gpu ? compute_us / HEAVY_SHARE : 0,
+                     diags, diags));
+  if (out->outcome == GIR_MEASURED && bytes_per_us > 0 && flops_per_us > 0) {
+    out->roofline_us = fmax(memory_us, compute_us);
+    out->is_compute_bound = compute_us > memory_us;
   }
-  out->roofline_us = memory_us < 0 || compute_us < 0 ? 0 : fmax(memory_us, compute_us);
-  out->is_compute_bound = compute_us > memory_us;
   return GIR_OK;
 }
 
@@ -231,34 +269,33 @@ static bool communicates(const gir_op *op, const gir_work *work) {
 /* They come first, while the ranks are still in step. */
 static gir_status measure_collectives(gir_measurement *out, size_t *measured, gir_meter *meter,
                                       const gir_layout *layout, const gir_work *work,
-                                      gir_diags *diags) {
+                                      const gir_timing_request *requests, gir_diags *diags) {
   for (size_t i = 0; i < layout->graph->ops.count; i++) {
     const gir_op *op = &layout->graph->ops.items[i];
     out[i] = (gir_measurement){GIR_NOTHING_TO_MEASURE};
-    if (communicates(op, &work[i]))
-      GIR_TRY(measure_op(&out[i], meter, layout, op, diags, diags));
+    if (requests[i].is_wanted && communicates(op, &work[i]))
+      GIR_TRY(measure_op(&out[i], meter, layout, op, requests[i], 0, diags, diags));
     *measured += out[i].outcome == GIR_MEASURED;
   }
   return GIR_OK;
 }
 
 gir_status gir_meter_measure(gir_measurement *out, gir_meter *meter, const gir_layout *layout,
-                             const gir_work *work, gir_diags *diags) {
+                             const gir_work *work, const gir_timing_request *requests,
+                             gir_diags *diags) {
   const gir_graph *graph = layout->graph;
   size_t total = 0, done = 0, not_cached = 0, collectives = 0;
   for (size_t i = 0; i < graph->ops.count; i++)
-    total += takes_device_time(&graph->ops.items[i], &work[i]);
-  gir_status status = measure_collectives(out, &collectives, meter, layout, work, diags);
+    total += requests[i].is_wanted && takes_device_time(&graph->ops.items[i], &work[i]);
+  gir_status status = measure_collectives(out, &collectives, meter, layout, work, requests, diags);
   for (size_t i = 0; i < graph->ops.count && status == GIR_OK; i++) {
     const gir_op *op = &graph->ops.items[i];
-    if (!takes_device_time(op, &work[i]))
+    if (!requests[i].is_wanted || !takes_device_time(op, &work[i]))
       continue;
     if (meter->options.progress)
       meter->options.progress(meter->options.progress_state, done++, total);
-    status = measure_op(&out[i], meter, layout, op, diags, diags);
+    status = measure_under_roofline(&out[i], meter, layout, op, &work[i], requests[i], diags);
     not_cached += out[i].outcome == GIR_NOT_CACHED;
-    if (status == GIR_OK && out[i].outcome == GIR_MEASURED)
-      status = add_roofline(&out[i], meter, graph, op, &work[i], diags);
   }
   if (meter->options.progress)
     meter->options.progress(meter->options.progress_state, total, total);
@@ -278,7 +315,9 @@ static gir_status measure_alone(gir_measurement *out, gir_layout *layout, const 
   gir_meter *meter;
   GIR_TRY(gir_meter_open(&meter, &(gir_meter_options){device, "none"}, diags));
   bool takes_time = takes_device_time(op, &work) || communicates(op, &work);
-  gir_status status = takes_time ? measure_op(out, meter, layout, op, diags, diags) : GIR_OK;
+  gir_status status =
+      takes_time ? measure_op(out, meter, layout, op, (gir_timing_request){0}, 0, diags, diags)
+                 : GIR_OK;
   gir_meter_close(meter);
   GIR_TRY(status);
   if (gir_op_is(op, &gir_op_opaque) || (takes_time && out->outcome != GIR_MEASURED))

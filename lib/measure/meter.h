@@ -27,8 +27,19 @@ void gir_meter_close(gir_meter *meter);
 const gir_device_info *gir_meter_device(const gir_meter *meter);
 bool gir_meter_is_gpu(const gir_meter *meter);
 
-/* `out` and `work` are by op. An op that cannot be measured gets a warning, and the rest go on. */
+/* Whether the device is elsewhere, and an earlier release timed it, on other kernels. */
+bool gir_meter_is_outdated(const gir_meter *meter);
+
+/* The rates of a large copy, in bytes, and of a large matmul, in FLOPs, for each microsecond. Each
+ * is 0 if it cannot be measured. */
+gir_status gir_meter_copy_rate(double *out, gir_meter *meter, gir_context *context,
+                               gir_diags *diags);
+gir_status gir_meter_matmul_rate(double *out, gir_meter *meter, gir_context *context,
+                                 gir_dtype dtype, bool tf32, gir_diags *diags);
+
+/* The arrays are by op. An op that cannot be measured gets a warning, and the rest go on. */
 gir_status gir_meter_measure(gir_measurement *out, gir_meter *meter, const gir_layout *layout,
-                             const gir_work *work, gir_diags *diags);
+                             const gir_work *work, const gir_timing_request *requests,
+                             gir_diags *diags);
 
 #endif

@@ -1,5 +1,6 @@
 #include "measure/specimen.h"
 
+#include "cost/devices/sample.h"
 #include "ir/builder.h"
 #include "ir/print.h"
 
@@ -32,8 +33,8 @@ static gir_attrs without_seed(gir_attr copy[GIR_MAX_DECLARED_ATTRS], gir_attrs a
 }
 
 static gir_status isolate(gir_specimen *specimen, const gir_graph *graph, const gir_op *op,
-                          gir_diags *diags) {
-  gir_value *operands = GIR_ARENA_NEW(&specimen->arena, gir_value, op->operand_count);
+                          size_t operand_count, gir_diags *diags) {
+  gir_value *operands = GIR_ARENA_NEW(&specimen->arena, gir_value, operand_count);
   if (!operands)
     return gir_out_of_memory(diags);
   gir_builder b;
@@ -41,13 +42,13 @@ static gir_status isolate(gir_specimen *specimen, const gir_graph *graph, const 
   if (b.graph)
     b.graph->assumptions.count = 0;
   b.position = op->position;
-  for (size_t i = 0; i < op->operand_count; i++)
+  for (size_t i = 0; i < operand_count; i++)
     operands[i] =
         gir_build_input(&b, NULL, gir_op_operand_type(graph, op, i), GIR_ROLE_INPUT, NULL);
 
   gir_attr attrs[GIR_MAX_DECLARED_ATTRS];
   gir_op_spec spec = gir_builder_spec_of(&b, graph, op);
-  spec.operands = (gir_values){operands, op->operand_count};
+  spec.operands = (gir_values){operands, operand_count};
   spec.attrs = without_seed(attrs, spec.attrs);
   spec.body = spec.body ? anonymous_body(&b, spec.body) : NULL;
   gir_value first = gir_build(&b, &spec);
@@ -87,8 +88,9 @@ static gir_specimen_tensor placed_tensor(const gir_layout *layout, const gir_op 
 }
 
 /* Tensors that share a storage share a buffer, so a join's operand that is in place stays so. */
-static bool lay_out(gir_specimen *specimen, const gir_layout *layout, const gir_op *op) {
-  size_t count = specimen->tensor_count = (size_t)op->operand_count + op->result_count;
+static bool lay_out(gir_specimen *specimen, const gir_layout *layout, const gir_op *op,
+                    size_t operand_count) {
+  size_t count = specimen->tensor_count = operand_count + op->result_count;
   specimen->tensors = GIR_ARENA_NEW(&specimen->arena, gir_specimen_tensor, count);
   specimen->buffers = GIR_ARENA_NEW(&specimen->arena, gir_specimen_buffer, count);
   stretch *stretches = GIR_ARENA_NEW(&specimen->arena, stretch, count);
@@ -97,10 +99,10 @@ static bool lay_out(gir_specimen *specimen, const gir_layout *layout, const gir_
     return false;
 
   for (size_t i = 0; i < count; i++) {
-    bool is_operand = i < op->operand_count;
-    gir_value value = is_operand ? op->operands[i] : gir_op_result(op, i - op->operand_count);
+    bool is_operand = i < operand_count;
+    gir_value value = is_operand ? op->operands[i] : gir_op_result(op, i - operand_count);
     gir_specimen_tensor *tensor = &specimen->tensors[i];
-    *tensor = placed_tensor(layout, op, i, value);
+    *tensor = placed_tensor(layout, op, is_operand ? i : op->operand_count, value);
     stretch touched = stretch_of(tensor, layout->values[value].storage);
     while (tensor->buffer < specimen->buffer_count &&
            stretches[tensor->buffer].storage != touched.storage)
@@ -139,6 +141,7 @@ static bool write_key(gir_specimen *specimen) {
                         tensor->shape.dims[axis] > 1 ? tensor->shape.steps[axis] : 0);
     gir_buffer_char(&key, '\n');
   }
+  gir_buffer_string(&key, specimen->allows_tf32 ? GIR_TF32_COMMENT : "");
   specimen->key =
       key.failed ? NULL : gir_arena_string(&specimen->arena, (gir_text){key.data, key.size});
   gir_buffer_free(&key);
@@ -146,10 +149,11 @@ static bool write_key(gir_specimen *specimen) {
 }
 
 gir_status gir_specimen_take(gir_specimen *out, const gir_layout *layout, const gir_op *op,
-                             gir_diags *diags) {
-  *out = (gir_specimen){0};
-  GIR_TRY(isolate(out, layout->graph, op, diags));
-  return lay_out(out, layout, op) && write_key(out) ? GIR_OK : gir_out_of_memory(diags);
+                             gir_timing_request request, gir_diags *diags) {
+  *out = (gir_specimen){.allows_tf32 = request.allows_tf32};
+  size_t operands = (size_t)op->operand_count - request.omits_bias;
+  GIR_TRY(isolate(out, layout->graph, op, operands, diags));
+  return lay_out(out, layout, op, operands) && write_key(out) ? GIR_OK : gir_out_of_memory(diags);
 }
 
 void gir_specimen_free(gir_specimen *specimen) {

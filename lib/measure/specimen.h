@@ -3,6 +3,7 @@
 #define GIR_MEASURE_SPECIMEN_H
 
 #include "analysis/layout.h"
+#include "cost/schedule/measurement.h"
 #include "exec/domain.h"
 #include "exec/tensor.h"
 
@@ -31,12 +32,13 @@ typedef struct gir_specimen {
   gir_specimen_buffer *buffers;
   size_t buffer_count;
   gir_int128 bytes; /* Of all the buffers. */
+  bool allows_tf32;
   gir_arena arena;
 } gir_specimen;
 
 /* gir_specimen_free is safe after a failure. */
 gir_status gir_specimen_take(gir_specimen *out, const gir_layout *layout, const gir_op *op,
-                             gir_diags *diags);
+                             gir_timing_request request, gir_diags *diags);
 void gir_specimen_free(gir_specimen *specimen);
 
 #endif

@@ -11,9 +11,17 @@ enum {
   MAX_SAMPLES = 25,
   MAX_BATCH = 1000
 };
+
 /* A sample is long against the timer's resolution; sampling ends once it has taken the budget. */
-#define SAMPLE_SECONDS 200e-6
-#define BUDGET_SECONDS 0.06
+typedef struct pace {
+  double sample_seconds, budget_seconds;
+} pace;
+
+static const pace brief = {200e-6, 0.06}, sustained = {5e-3, 0.06};
+#define SETTLING_SECONDS 0.2 /* In which a GPU at its power limit finds its clock. */
+#define MOST_SLOWDOWN 1.4    /* By that limit. */
+#define LONGEST_SECONDS 1.0  /* An op that has taken this long gets no more samples. */
+#define LAUNCH_SECONDS 60e-6 /* The host launches any op in less. */
 
 /* An op ready to run, on one set of buffers after another so that none is still in the cache. */
 typedef struct bench {
@@ -23,6 +31,7 @@ typedef struct bench {
   void **memory; /* By set and then by buffer. */
   size_t set_count, next_set;
   gir_tensor *tensors;
+  double launch_seconds; /* The host's time for a launch at the most, if that may set the pace. */
   gir_arena arena;
 } bench;
 
@@ -83,20 +92,38 @@ static gir_call next_call(bench *b) {
     b->tensors[i].data = buffer + tensor->byte_offset;
   }
   const gir_op *op = gir_graph_op(b->specimen->graph, 0);
-  return (gir_call){b->specimen->graph, op, b->tensors, b->tensors + op->operand_count};
+  return (gir_call){
+      b->specimen->graph, op, b->tensors, b->tensors + op->operand_count, b->specimen->allows_tf32,
+      .allows_fp8 = true};
+}
+
+static gir_status launch(bench *b, size_t count, gir_diags *diags) {
+  for (size_t i = 0; i < count; i++) {
+    gir_call call = next_call(b);
+    GIR_TRY(b->device->class->launch(b->device, b->kernel, &call, diags));
+  }
+  return GIR_OK;
 }
 
 /* The mean of some launches in a row. */
 static gir_status time_launches(double *seconds, bench *b, size_t count, gir_diags *diags) {
   const gir_device_class *class = b->device->class;
   GIR_TRY(class->start_timer(b->device, diags));
-  for (size_t i = 0; i < count; i++) {
-    gir_call call = next_call(b);
-    GIR_TRY(class->launch(b->device, b->kernel, &call, diags));
-  }
+  GIR_TRY(launch(b, count, diags));
   GIR_TRY(class->synchronize(seconds, b->device, diags));
   *seconds /= (double)count;
   return GIR_OK;
+}
+
+/* Gives the device something to wait for, so that the timed launches never wait for the host. */
+static gir_status get_ahead(bench *b, size_t count, double seconds_each, gir_diags *diags) {
+  const gir_device_class *class = b->device->class;
+  if (!class->stall || seconds_each > sustained.sample_seconds)
+    return GIR_OK;
+  if (b->launch_seconds > 0)
+    GIR_TRY(
+        class->stall(b->device, (uint32_t)(2e6 * b->launch_seconds * (double)(count + 1)), diags));
+  return launch(b, 1, diags);
 }
 
 /* Sets that fill the cache twice, as far as memory allows. */
@@ -118,21 +145,43 @@ static void summarise(gir_measurement *out, double *samples, size_t count, doubl
       us_per_unit * (gir_quantile(samples, count, 0.75) - gir_quantile(samples, count, 0.25));
 }
 
-static gir_status take_samples(gir_measurement *out, bench *b, gir_diags *diags) {
-  double warm;
-  GIR_TRY(time_launches(&warm, b, b->set_count, diags));
-  size_t batch = (size_t)fmin(ceil(SAMPLE_SECONDS / fmax(warm, 1e-9)), MAX_BATCH);
+static size_t launches_in(double seconds, double seconds_each, size_t most) {
+  return (size_t)fmin(ceil(seconds / fmax(seconds_each, 1e-9)), (double)most);
+}
+
+static gir_status take_samples(gir_measurement *out, bench *b, pace p, double seconds_each,
+                               gir_diags *diags) {
+  size_t count = 0, batch = launches_in(p.sample_seconds, seconds_each, MAX_BATCH);
   double samples[MAX_SAMPLES], spent = 0;
-  size_t count = 0;
-  for (; count < MIN_SAMPLES || (count < MAX_SAMPLES && spent < BUDGET_SECONDS); count++) {
+  while (count < MAX_SAMPLES &&
+         spent < (count < MIN_SAMPLES ? LONGEST_SECONDS : p.budget_seconds)) {
+    GIR_TRY(get_ahead(b, batch, seconds_each, diags));
     GIR_TRY(time_launches(&samples[count], b, batch, diags));
-    spent += samples[count] * (double)batch;
+    spent += samples[count++] * (double)batch;
   }
   summarise(out, samples, count, 1e6);
   return GIR_OK;
 }
 
-static gir_status run(gir_measurement *out, bench *b, const gir_device_info *info,
+static gir_status time_warm(gir_measurement *out, bench *b, gir_diags *diags) {
+  double seconds;
+  GIR_TRY(time_launches(&seconds, b, b->set_count, diags));
+  b->launch_seconds = seconds < LAUNCH_SECONDS ? seconds : 0;
+  return take_samples(out, b, brief, seconds, diags);
+}
+
+/* Keeps the device busy until its clock has fallen. An op that the host cannot launch as fast as
+ * it runs keeps the time that it has. */
+static gir_status time_at_power_limit(gir_measurement *out, bench *b, gir_diags *diags) {
+  double seconds = out->median_us * 1e-6, settled;
+  b->launch_seconds = 0;
+  size_t count = launches_in(SETTLING_SECONDS, seconds, SIZE_MAX >> 1);
+  GIR_TRY(time_launches(&settled, b, count, diags));
+  return settled < MOST_SLOWDOWN * seconds ? take_samples(out, b, sustained, settled, diags)
+                                           : GIR_OK;
+}
+
+static gir_status run(gir_measurement *out, bench *b, const gir_device_info *info, double heavy_us,
                       gir_diags *refusal, gir_diags *diags) {
   gir_device *device = b->device;
   int64_t held_before = device->peak_bytes = device->held_bytes;
@@ -146,6 +195,11 @@ static gir_status run(gir_measurement *out, bench *b, const gir_device_info *inf
   if (device->class->prepare(&kernel, device, &call, refusal) != GIR_OK)
     return GIR_OK;
   b->kernel = kernel;
+  if (gir_device_fallback(device, kernel)) {
+    out->outcome = GIR_FALLS_BACK;
+    gir_report(refusal, GIR_SEVERITY_ERROR, GIR_NOWHERE, "%s", gir_device_fallback(device, kernel));
+    return GIR_OK;
+  }
 
   double first_launch;
   GIR_TRY(fill_sets(b, 0, diags));
@@ -155,18 +209,20 @@ static gir_status run(gir_measurement *out, bench *b, const gir_device_info *inf
   out->peak_bytes = device->peak_bytes - held_before;
   out->held_bytes = device->held_bytes - held_before;
   GIR_TRY(add_sets(b, info, diags));
-  return take_samples(out, b, diags);
+  GIR_TRY(time_warm(out, b, diags));
+  return out->median_us < heavy_us ? time_at_power_limit(out, b, diags) : GIR_OK;
 }
 
 gir_status gir_time_specimen(gir_measurement *out, gir_device *device, const gir_device_info *info,
-                             const gir_specimen *specimen, gir_diags *refusal, gir_diags *diags) {
+                             const gir_specimen *specimen, double heavy_us, gir_diags *refusal,
+                             gir_diags *diags) {
   *out = (gir_measurement){0};
   bench b = {device, specimen};
   size_t slots = MAX_SETS * specimen->buffer_count;
   b.memory = GIR_ARENA_NEW(&b.arena, void *, slots);
   b.tensors = GIR_ARENA_NEW(&b.arena, gir_tensor, specimen->tensor_count);
-  gir_status status =
-      b.memory && b.tensors ? run(out, &b, info, refusal, diags) : gir_out_of_memory(diags);
+  gir_status status = b.memory && b.tensors ? run(out, &b, info, heavy_us, refusal, diags)
+                                            : gir_out_of_memory(diags);
   if (b.kernel)
     device->class->discard(device, b.kernel);
   for (size_t i = 0; b.memory && i < slots; i++)
@@ -178,7 +234,7 @@ gir_status gir_time_specimen(gir_measurement *out, gir_device *device, const gir
 
 gir_status gir_time_collective(gir_measurement *out, gir_fabric *fabric,
                                const gir_specimen *specimen, gir_diags *refusal, gir_diags *diags) {
-  *out = (gir_measurement){GIR_NOTHING_TO_MEASURE};
+  *out = (gir_measurement){GIR_LACKS_GPUS};
   double samples_us[GIR_FABRIC_SAMPLES];
   GIR_TRY(gir_fabric_time(samples_us, fabric, specimen->graph, gir_graph_op(specimen->graph, 0),
                           refusal, diags));

@@ -59,6 +59,8 @@ foreach(tool grun gcost)
   add_executable(emulated-${tool} ${gir_SOURCE_DIR}/tools/${tool}.c)
   target_link_libraries(emulated-${tool} PRIVATE gir_emulator gir_cli)
 endforeach()
+add_executable(emulated-steps steps.c)
+target_link_libraries(emulated-steps PRIVATE gir_emulator)
 foreach(test device tuning)
   add_executable(cuda_${test}_test ${test}_test.c)
   target_link_libraries(cuda_${test}_test PRIVATE gir_emulator gir_test_support)
@@ -70,6 +72,7 @@ add_test(NAME cuda/ops COMMAND emulated-compare --every-op --far ${without_cudnn
 add_test(NAME cuda/ops-without-cudnn
          COMMAND emulated-compare --quiet cuda:1 ${CMAKE_CURRENT_SOURCE_DIR}/cases/cudnn.txt)
 add_test(NAME cuda/graphs COMMAND ${driver_python} -B ${CMAKE_CURRENT_SOURCE_DIR}/graphs_test.py)
+add_test(NAME cuda/measure COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/measure_test.py)
 add_test(NAME cuda/ptx COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/ptx_test.py
                                ${gir_BINARY_DIR}/kernels/cuda)
 add_test(NAME cuda/gpu-check-without-gpu
@@ -77,7 +80,7 @@ add_test(NAME cuda/gpu-check-without-gpu
                  ${gir_SOURCE_DIR}/test/bench/gpu-check ${gir_BINARY_DIR})
 set(environment XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache GIR_BIN=${gir_BINARY_DIR}/bin
                 GIR_SHARED=${GIR_SHARED_DIR} PYTHONPATH=${gir_SOURCE_DIR}/test/models)
-set_tests_properties(cuda/ops cuda/ops-without-cudnn cuda/device cuda/graphs
+set_tests_properties(cuda/ops cuda/ops-without-cudnn cuda/device cuda/graphs cuda/measure
                      PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77)
 
 # A mock of NCCL, compiled against NVIDIA's header. It finds the emulator in the program that loads it.

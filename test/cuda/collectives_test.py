@@ -75,7 +75,7 @@ class Collectives(unittest.TestCase):
     def check_every_kind(self, total):
         self.assertEqual((total["measured_ops"], total["unmeasured_ops"]), (5, 0))
         self.assertGreaterEqual(total["comm_us"], 5 * MOCK_CALL_US)
-        self.assertEqual(total["comm_us"], total["time_us"])
+        self.assertAlmostEqual(total["comm_us"], total["measured_us"])
         for rank in (0, 1):
             calls = [("all_reduce bf16 48 48", -1), ("all_gather bf16 48 96", -1)]
             calls += [("reduce_scatter bf16 48 24", -1)]
@@ -109,10 +109,11 @@ class Collectives(unittest.TestCase):
         self.assertGreaterEqual(times.pop(), MOCK_CALL_US)
         self.assertEqual(self.calls(1), {"all_reduce f32 16 16 of 2 on cuda:0 peer -1"})
 
-    def test_too_few_gpus_leave_it_unmeasured(self):
+    def test_with_too_few_gpus_it_is_predicted(self):
         batch_script = {"SLURM_PROCID": 0, "SLURM_NTASKS": 8, "SLURM_LOCALID": 0}
         total, messages = self.finish(self.start(all_reduce("devices = 8"), **batch_script))
-        self.assertEqual((total["unmeasured_by_cause"]["collective"], total["comm_us"]), (1, 0))
+        self.assertEqual((total["predicted_by_cause"]["collective"], total["measured_us"]), (1, 0))
+        self.assertGreater(total["comm_us"], 0)
         self.assertIn("spans 8 GPUs, and without mpirun or srun gir reaches 3", messages)
 
     def test_too_little_memory_leaves_it_unmeasured(self):

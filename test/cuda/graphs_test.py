@@ -1,10 +1,7 @@
-"""Whole graphs on the emulated GPU, through grun and gcost."""
+"""Whole graphs on the emulated GPU, through grun."""
 
-import contextlib
 import json
 import math
-import re
-import sqlite3
 import tempfile
 import unittest
 from pathlib import Path
@@ -14,7 +11,6 @@ import passes_test
 
 np = harness.peer("numpy")
 GRUN = "../test/cuda/emulated-grun"
-GCOST = "../test/cuda/emulated-gcost"
 
 
 def run(graph, inputs, status=0, text=None):
@@ -86,26 +82,6 @@ class Models(unittest.TestCase):
         for name, actual in outputs.items():
             expected = np.load(folder / f"output.{name}.npy")
             self.assertLessEqual(abs(actual - expected).max(), 1e-4 * abs(expected).max())
-
-
-class Cache(unittest.TestCase):
-    def test_times_of_other_kernels_stay_readable_and_are_not_reused(self):
-        def total(tool, device):
-            text = "graph @g(%x: f16[4,64]) {\n%y = softmax %x\nret %y\n}"
-            flags = ["--measure", "--json", "--device", device, "--cache", cache]
-            return json.loads(harness.run(tool, "-", *flags, stdin=text).stdout)["total"]
-
-        with tempfile.TemporaryDirectory() as folder:
-            cache = f"{folder}/times.db"
-            total(GCOST, "cuda")
-            self.assertEqual(total(GCOST, "cuda")["cached_ops"], 1)
-            with contextlib.closing(sqlite3.connect(cache)) as db, db:
-                (now,) = db.execute("SELECT libraries FROM measurements").fetchone()
-                # As the first release wrote it.
-                earlier = re.sub(r"kernels \w+, ", "", now)
-                db.execute("UPDATE measurements SET libraries = ?, median_us = 7", [earlier])
-            self.assertEqual(total("gcost", "Emulated")["time_us"], 7)
-            self.assertEqual(total(GCOST, "cuda")["cached_ops"], 0)
 
 
 if __name__ == "__main__":

@@ -63,11 +63,11 @@ static bool restore_layout(gir_layout *layout, const gir_op *op, const char *tex
   return true;
 }
 
-static double operand_bytes(const gir_graph *graph, const gir_op *op) {
+double gir_rotated_bytes(const gir_graph *graph, const gir_op *op, const gir_kernel *kernel) {
   double bytes = 0;
   for (size_t i = 0; i < op->operand_count; i++)
     bytes += (double)gir_type_bytes(gir_op_operand_type(graph, op, i));
-  return bytes;
+  return fmin(bytes, kernel->bytes);
 }
 
 static gir_status describe_only_kernel(gir_kernel *out, gir_layout *layout, const char *text,
@@ -86,7 +86,8 @@ static gir_status describe_only_kernel(gir_kernel *out, gir_layout *layout, cons
     *out = gir_describe_kernel(layout, op, &work);
     /* The comments mark gir's own measurements, which rotate their buffers past the cache. */
     if (strstr(text, TENSOR_COMMENT))
-      out->cold_bytes = fmin(operand_bytes(graph, op), out->bytes);
+      out->cold_bytes = gir_rotated_bytes(graph, op, out);
+    out->allows_tf32 = strstr(text, "\n" GIR_TF32_COMMENT) != NULL;
   }
   if (kernels != 1)
     return gir_error(diags, GIR_NOWHERE, "it launches %zu kernels, not one", kernels);

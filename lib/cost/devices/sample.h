@@ -4,10 +4,14 @@
 
 #include "cost/calls/call.h"
 #include "cost/model/kernel.h"
+#include "ir/graph.h"
 #include "support/arena.h"
 #include "support/diag.h"
 
 enum { GIR_MAX_SAMPLES = 10000 };
+
+/* It ends the text of an f32 product that ran on the tensor cores. */
+#define GIR_TF32_COMMENT "; tf32\n"
 
 typedef struct gir_sample {
   const char *op; /* A one-op graph, perhaps with a comment on each tensor's strides. */
@@ -37,5 +41,8 @@ typedef struct gir_timed_kernels {
 /* Samples that cannot be used are left out with one warning. It is an error if all are. */
 gir_status gir_describe_samples(gir_timed_kernels *out, gir_arena *arena, gir_samples samples,
                                 gir_location where, gir_diags *diags);
+
+/* The cold bytes of an op's kernel as gir times it, on one set of buffers after another. */
+double gir_rotated_bytes(const gir_graph *graph, const gir_op *op, const gir_kernel *kernel);
 
 #endif

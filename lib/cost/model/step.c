@@ -195,5 +195,15 @@ void gir_predict_busy_times(gir_prediction *out, const gir_time_model *model,
     out[i].time_us -= has_gaps(model, &kernels[i]) ? launches_in(&out[i]) * gir_gap_us(model) : 0;
 }
 
+double gir_predict_in_loop(const gir_time_model *model, const gir_kernel *kernel) {
+  const double launches = 1e6;
+  gir_time_model queued = *model;
+  queued.settings.launch = GIR_LAUNCH_GRAPH;
+  gir_prediction p;
+  gir_predict_repeated(&p, &queued, kernel, &launches, 1);
+  const double *c = constants_of(model);
+  return p.time_us + launches_in(&p) * (c[GAP_US] - c[GRAPH_GAP_US]);
+}
+
 extern const gir_fitted_row gir_step_fitted[];
 const gir_family gir_step_family = {"step", NULL, specs, CONSTANT_COUNT, gir_step_fitted};

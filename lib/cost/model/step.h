@@ -19,6 +19,8 @@ double gir_gap_us(const gir_time_model *model);
 double gir_autograd_slowdown(const gir_time_model *model);
 /* One more kernel among many, which draws too little power to matter. */
 gir_prediction gir_predict_in_step(const gir_time_model *model, const gir_kernel *kernel);
+/* A kernel that is launched again and again from a full queue. */
+double gir_predict_in_loop(const gir_time_model *model, const gir_kernel *kernel);
 
 /* The share of its kernels' errors that a step keeps, if the longest has this share of its time.
  * Those that come from a kernel's shape cancel among many kernels, and the GPU's own do not. */

@@ -257,8 +257,10 @@ static gir_cost *run_trial(const advisor *a, const gir_cost_options *options) {
   gir_cost_request folded = whole;
   folded.graph = a->folding.graph;
   folded.folding = &a->folding;
-  if (!folded.graph || gir_cost_on_target(&trial, &folded, &a->cost->target, NULL) != GIR_OK)
-    gir_cost_on_target(&trial, &whole, &a->cost->target, NULL);
+  gir_target predicting = a->cost->target;
+  predicting.measure = NULL;
+  if (!folded.graph || gir_cost_on_target(&trial, &folded, &predicting, NULL) != GIR_OK)
+    gir_cost_on_target(&trial, &whole, &predicting, NULL);
   return trial;
 }
 
@@ -333,8 +335,7 @@ void gir_advise(gir_cost *cost, const gir_job *job, const gir_cost_request *requ
   const gir_options *options = &cost->scenario.options;
   const gir_totals *totals = &cost->step.totals;
   if (gir_cost_verdict(cost) != GIR_VERDICT_DOES_NOT_FIT || options->plan || options->max ||
-      options->sweep.dim || gir_target_measures(&cost->target) ||
-      gir_has_backward_ops(request->graph))
+      options->sweep.dim || !cost->target.model || gir_has_backward_ops(request->graph))
     return;
   const gir_type *input = gir_batched_input(gir_cost_graph(cost));
   advisor a = {cost,

@@ -212,6 +212,7 @@ static gir_status run_queries(gir_cost *cost, gir_jobs jobs, const gir_cost_requ
 
 static gir_status fill(gir_cost *cost, const gir_cost_request *request, gir_diags *diags) {
   GIR_TRY(gir_cost_options_copy(&cost->options, request->options, diags));
+  cost->options->values.lacks_model = gir_target_measures(&cost->target) && !cost->target.model;
   GIR_TRY(gir_resolve_scenario(&cost->scenario, &cost->assumed, &cost->options->values,
                                request->graph, diags));
   gir_sweep_option *rows = &cost->scenario.options.sweep;

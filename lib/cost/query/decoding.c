@@ -2,6 +2,8 @@
 #include "cost/query/job.h"
 #include "ops/language_model.h"
 
+#include <math.h>
+
 /* The context counts the new token, and the prefill has made the first. */
 static void move_to(gir_job *decoder, const gir_job *job, int64_t token) {
   int64_t last = job->scenario.options.new_tokens - 1;
@@ -26,16 +28,18 @@ static void summarise(gir_decoding_span *span, gir_totals totals, double pause_u
                                  .part = GIR_PART_TENSOR_PARALLEL,
                                  .bound = GIR_BOUND_LINK,
                                  .launches = link_us > 0};
-  span->kernels = (gir_task){.kind = "decode",
-                             .scope = "",
-                             .flops = totals.flops,
-                             .matmul_flops = totals.matmul_flops,
-                             .bytes_moved = totals.bytes_moved,
-                             .kernels = (int64_t)totals.kernels - (link_us > 0),
-                             .time_us = totals.time_us - wait_us - link_us,
-                             .launch = {totals.time_us - link_us + pause_us, wait_us + pause_us},
-                             .bound = gir_totals_bound(&totals),
-                             .launches = true};
+  span->kernels =
+      (gir_task){.kind = "decode",
+                 .scope = "",
+                 .flops = totals.flops,
+                 .matmul_flops = totals.matmul_flops,
+                 .bytes_moved = totals.bytes_moved,
+                 .kernels = (int64_t)totals.kernels - (link_us > 0),
+                 .time_us = totals.time_us - wait_us - link_us,
+                 .measured_us = fmin(totals.measured_us, totals.time_us - wait_us - link_us),
+                 .launch = {totals.time_us - link_us + pause_us, wait_us + pause_us},
+                 .bound = gir_totals_bound(&totals),
+                 .launches = true};
   if (totals.time_us == 0)
     return;
   gir_range_add(&span->kernels.range, totals.time_range, span->kernels.time_us / totals.time_us);

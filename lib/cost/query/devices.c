@@ -1,5 +1,4 @@
 /* --device: a cost on one GPU, or a ranking of several. */
-#include "cost/model/constants.h"
 #include "cost/query/cost.h"
 
 #include "cost/query/queries.h"
@@ -22,10 +21,7 @@ static gir_status cost_on(gir_cost **out, const gir_cost_request *r, const char 
   gir_status status =
       gir_choose_gpu(&gpu, &arena, name, gir_cluster_of(&r->options->values), diags);
   if (status == GIR_OK) {
-    long version = gir_nvidia_version(gpu);
-    gir_target target = {
-        gpu->name, gir_gpu_memory_bytes(gpu), .is_gpu = !gir_gpu_is_cpu(gpu), .model = gpu,
-        .has_small_workspace = version > 0 && version<GIR_HOPPER, .has_tf32 = gpu->tf32_tflops> 0};
+    gir_target target = gir_target_of(gpu);
     status = gir_cost_on_target(out, r, &target, diags);
   }
   if (status != GIR_OK) {

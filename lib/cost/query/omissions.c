@@ -178,22 +178,43 @@ static void note_mesh(gir_cost *cost, const gir_job *job, gir_diags *diags) {
                gpu->name, gir_link_gb_per_s(gpu));
 }
 
-static void note_gaps(gir_cost *cost) {
+static void note_measuring(gir_cost *cost) {
+  const gir_target *target = &cost->target;
   const gir_totals *totals = &cost->step.totals;
-  const gir_strategy *strategy = &cost->step.plan.strategy;
-  if (totals->opaque_ops > 0)
-    gir_assume(&cost->assumed, "The work and time of the opaque ops, %zu in all, are left out.",
-               (size_t)totals->opaque_ops);
+  const gir_degrees *mesh = &cost->step.plan.strategy.mesh;
+  if (target->caveat)
+    gir_assume(&cost->assumed, "%s", target->caveat);
   if (totals->measured.unmeasured_ops > 0)
     gir_assume(&cost->assumed, "The time of the unmeasured ops, %zu in all, is left out.",
                totals->measured.unmeasured_ops);
-  if (gir_target_measures(&cost->target) && cost->scenario.optimizer->kernels)
-    gir_assume(&cost->assumed, "The optimizer is not run; its time is its bytes at the measured "
-                               "rate of adding two tensors.");
-  if (gir_target_measures(&cost->target) &&
-      gir_device_count(&strategy->mesh) > strategy->mesh.of[GIR_TP])
+  if (target->times_own_kernels)
+    gir_assume(&cost->assumed, "The measured times are those of gir's kernels, %s.",
+               target->is_gpu ? "which are often faster than a framework's" : "as grun runs them");
+  else
+    gir_assume(&cost->assumed,
+               "Measured are products and dense elementwise ops, each alone; the model carries "
+               "their times to the step's clock and cache. The rest is predicted (--own-kernels).");
+  if (target->model)
+    return;
+  if (cost->scenario.optimizer->kernels)
+    gir_assume(&cost->assumed,
+               "The optimizer is not run; its time is its bytes at the measured rate of a copy.");
+  if (totals->measured.predicted_ops > 0)
+    gir_assume(
+        &cost->assumed,
+        "Fused kernels are not run; their time is their bytes at the measured rate of a copy.");
+  if (gir_device_count(mesh) > mesh->of[GIR_TP])
     gir_assume(&cost->assumed,
                "Communication between stages or replicas is not measured, and is left out.");
+}
+
+static void note_gaps(gir_cost *cost) {
+  const gir_totals *totals = &cost->step.totals;
+  if (totals->opaque_ops > 0)
+    gir_assume(&cost->assumed, "The work and time of the opaque ops, %zu in all, are left out.",
+               (size_t)totals->opaque_ops);
+  if (gir_target_measures(&cost->target))
+    note_measuring(cost);
   if (cost->target.is_gpu && !cost->serving)
     gir_assume(&cost->assumed, "Memory is that of three steps under PyTorch's allocator.");
 }

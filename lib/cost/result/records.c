@@ -34,21 +34,22 @@ static gir_op_cost **record_slot(const recorder *r, const gir_op *op) {
   return &r->by_name[gir_intern_id(gir_value_name(r->graph, op->first_result))];
 }
 
-static gir_gap gap_of(const gir_task *task, gir_outcome outcome) {
-  return outcome == GIR_DOES_NOT_FIT ? GIR_GAP_DOES_NOT_FIT
-         : outcome == GIR_REFUSED    ? GIR_GAP_REFUSED
-         : outcome == GIR_NOT_CACHED ? GIR_GAP_NOT_CACHED
-         : task->launches            ? GIR_GAP_COLLECTIVE
-                                     : GIR_GAP_OPAQUE;
-}
-
 static gir_measured measured_of(const recorder *r, const gir_op *op) {
   size_t index = gir_op_index(r->graph, op);
   const gir_measurement *m = &r->profile->measurements[index];
-  if (m->outcome != GIR_MEASURED)
-    return (gir_measured){.unmeasured_ops = r->profile->tasks[index].source == GIR_TIME_LEFT_OUT};
-  return (gir_measured){
-      1, m->is_from_cache, 0, m->spread_us, m->roofline_us, m->peak_bytes, m->held_bytes};
+  const gir_task *task = &r->profile->tasks[index];
+  if (m->outcome == GIR_MEASURED)
+    return (gir_measured){1,
+                          m->is_from_cache,
+                          .time_us = task->measured_us,
+                          m->median_us,
+                          m->spread_us,
+                          m->roofline_us,
+                          m->peak_bytes,
+                          m->held_bytes};
+  bool is_left_out = task->source == GIR_TIME_LEFT_OUT;
+  return (gir_measured){.predicted_ops = !is_left_out && m->outcome != GIR_NOTHING_TO_MEASURE,
+                        .unmeasured_ops = is_left_out};
 }
 
 static gir_pass_cost count_task(recorder *r, const gir_task *task) {
@@ -58,8 +59,9 @@ static gir_pass_cost count_task(recorder *r, const gir_task *task) {
   if (r->measured) {
     gir_measured measured = measured_of(r, task->op);
     gir_measured_add(&records->measured, &measured);
-    records->gaps[gap_of(task, r->profile->measurements[task - r->profile->tasks].outcome)] +=
-        measured.unmeasured_ops;
+    gir_outcome outcome = r->profile->measurements[task - r->profile->tasks].outcome;
+    records->gaps.predicted[outcome] += measured.predicted_ops;
+    records->gaps.left_out[outcome] += measured.unmeasured_ops;
   }
   return (gir_pass_cost){task->flops, task->bytes_moved, .time_us = task->time_us,
                          .range = task->range, .bound = task->bound};

@@ -41,7 +41,8 @@ typedef struct gir_records {
   /* These are over the whole profile. */
   gir_wide *saved_by_layer;
   double time_us;
-  size_t opaque_ops, gaps[GIR_GAP_COUNT];
+  size_t opaque_ops;
+  gir_gaps gaps;
   gir_measured measured;
 } gir_records;
 

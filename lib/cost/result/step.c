@@ -76,8 +76,9 @@ static void add_up(gir_step_cost *step, const gir_stored_params *stored) {
                          step->records.opaque_ops,
                          plan->time_us,
                          .memory = plan->memory,
-                         .measured = step->records.measured};
-  memcpy(totals->gaps, step->records.gaps, sizeof totals->gaps);
+                         .measured = step->records.measured,
+                         .measured_us = work->measured_us,
+                         .gaps = step->records.gaps};
   memcpy(totals->time_by_bound, work->by_bound, sizeof totals->time_by_bound);
   for (gir_phase phase = 0; phase < GIR_PHASE_COUNT; phase++) {
     totals->time_by_phase[phase] = work->by_phase[phase] + plan->host_waits.by_phase[phase];
@@ -114,6 +115,8 @@ gir_status gir_cost_step(gir_step_cost *step, gir_pricer *pricer, const gir_deco
   for (size_t i = 0; i < step->cuts.stages; i++)
     step->stages[i] = describe_stage(step, &terms, i);
   add_up(step, stored);
+  if (gir_target_measures(pricer->target))
+    step->totals.time_range = (gir_time_range){0};
   settle_range(&step->totals, step->schedule.programs[plan->slowest_stage], &pricer->model);
   return gir_find_peak_contents(&step->peak, &step->schedule, plan->fullest_stage, diags);
 }

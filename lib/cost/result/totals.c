@@ -5,7 +5,10 @@
 void gir_measured_add(gir_measured *sum, const gir_measured *more) {
   sum->ops += more->ops;
   sum->cached_ops += more->cached_ops;
+  sum->predicted_ops += more->predicted_ops;
   sum->unmeasured_ops += more->unmeasured_ops;
+  sum->time_us += more->time_us;
+  sum->median_us += more->median_us;
   sum->spread_us += more->spread_us;
   sum->roofline_us += more->roofline_us;
   sum->peak_bytes = gir_max_i64(sum->peak_bytes, more->peak_bytes);
@@ -43,6 +46,7 @@ const gir_figure_def gir_figures[GIR_FIGURE_COUNT] = {
                                     AT(memory.allocated_bytes)},
     [GIR_FIGURE_RESERVED_BYTES] = {"reserved_bytes", NULL, GIR_IN_BYTES, AT(memory.reserved_bytes)},
     [GIR_FIGURE_ACTIVE_PARAMS] = {"active_params", NULL, GIR_IN_ONES, AT(active_params)},
+    [GIR_FIGURE_MEASURED_US] = {"measured_us", NULL, GIR_IN_MICROSECONDS, AT(measured_us)},
 };
 
 gir_wide gir_figure_count(const gir_totals *totals, gir_figure figure) {

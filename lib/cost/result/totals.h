@@ -4,20 +4,18 @@
 
 #include "cost/result/memory.h"
 
-/* Why an op has no measured time. */
-typedef enum gir_gap {
-  GIR_GAP_DOES_NOT_FIT,
-  GIR_GAP_REFUSED,
-  GIR_GAP_NOT_CACHED,
-  GIR_GAP_COLLECTIVE,
-  GIR_GAP_OPAQUE,
-  GIR_GAP_COUNT
-} gir_gap;
+/* How many ops were not measured, by the cause. */
+typedef struct gir_gaps {
+  size_t predicted[GIR_OUTCOME_COUNT], left_out[GIR_OUTCOME_COUNT];
+} gir_gaps;
 
 /* The measurements of some ops: sums, but for the largest of the bytes. */
 typedef struct gir_measured {
-  size_t ops, cached_ops, unmeasured_ops;
-  double spread_us, roofline_us;
+  size_t ops, cached_ops;
+  size_t predicted_ops,
+      unmeasured_ops; /* The others: those that have a time, and those left out. */
+  double time_us;     /* In the step. */
+  double median_us, spread_us, roofline_us; /* As they were timed. */
   int64_t peak_bytes, held_bytes;
 } gir_measured;
 
@@ -33,7 +31,8 @@ typedef struct gir_totals {
   double time_by_phase[GIR_PHASE_COUNT], time_by_bound[GIR_BOUND_COUNT];
   gir_memory memory;
   gir_measured measured;
-  size_t gaps[GIR_GAP_COUNT];
+  gir_gaps gaps;
+  double measured_us;     /* The part of the time that a real device gave. */
   gir_wide active_params; /* Of the whole model, on any mesh. */
 } gir_totals;
 

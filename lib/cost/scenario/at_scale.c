@@ -43,8 +43,8 @@ static gir_status resolve_tp_overlap(gir_scenario *scenario, gir_assumed *assume
 gir_status gir_resolve_training_at_scale(gir_scenario *scenario, gir_assumed *assumed,
                                          gir_diags *diags) {
   const gir_options *o = &scenario->options;
-  if (o->measure && (o->matmul || o->offload_optimizer))
-    return gir_usage_error(diags, "--%s is for predictions, and cannot be measured",
+  if (o->lacks_model && (o->matmul || o->offload_optimizer))
+    return gir_usage_error(diags, "--%s is for predictions, and gir has no model of this device",
                            o->matmul ? "matmul" : "offload-optimizer");
   if (o->matmul)
     gir_assume(assumed, "Linear layers and experts are quantized as Transformer Engine does it. "

@@ -56,7 +56,7 @@ typedef struct gir_sweep_option {
   size_t count;
 } gir_sweep_option;
 
-#define GIR_FIGURE_COUNT (GIR_FIGURE_ACTIVE_PARAMS + 1)
+#define GIR_FIGURE_COUNT (GIR_FIGURE_MEASURED_US + 1)
 
 typedef struct gir_budget_option {
   bool is_set[GIR_FIGURE_COUNT];
@@ -86,6 +86,7 @@ typedef struct gir_options {
 #include "cost/scenario/options.inc"
   } given;
   bool is_distributed; /* The step is laid out on a mesh, even if that has one device. */
+  bool lacks_model;    /* The device gives every time that there is, and nothing is predicted. */
 } gir_options;
 
 typedef struct gir_given_option {

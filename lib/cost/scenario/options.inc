@@ -75,7 +75,8 @@ OPTION(memory_share, share, "memory-share", "SHARE", "The server's share of the 
 OPTION(overheads, overheads, "overheads", "NAME=VALUE,...", "The server's own costs, such as step=1ms,request=20ms.")
 
 SECTION("Measuring")
-OPTION(measure, flag, "measure", NULL, "Time each op on a real device.")
+OPTION(measure, flag, "measure", NULL, "Time the framework's kernels on a real device, and predict the rest.")
+OPTION(own_kernels, flag, "own-kernels", NULL, "Time every op, on gir's kernels where the framework has others.")
 OPTION(cache, text, "cache", "FILE", "Keep measurements there, or with none nowhere.")
 OPTION(threads, number, "threads", "N", "Measure the CPU with N threads.", .most = 1024)
 

@@ -72,6 +72,9 @@ static gir_status check_combinations(resolver *r) {
   if (o->plan && o->measure)
     return gir_usage_error(r->diags, "--plan compares predicted times, so it cannot --measure; "
                                      "measure the plan that it finds with --mesh");
+  if (o->measure && gir_is_served(r->scenario))
+    return gir_usage_error(r->diags, "a server takes steps of too many sizes to --measure; measure "
+                                     "one with --step prefill or decode");
   if (o->plan && (o->sweep.dim || (o->max && !gir_is_served(r->scenario))))
     return gir_usage_error(r->diags, "--plan needs fixed dims; use --%s with --mesh",
                            o->sweep.dim ? "sweep" : "max");
@@ -142,12 +145,12 @@ static gir_status resolve_mesh(resolver *r) {
 
 static void resolve_launches(resolver *r) {
   gir_options *o = r->options;
-  if (o->measure && o->tf32)
+  if (o->lacks_model && o->tf32)
     gir_warning(r->diags, GIR_NOWHERE,
                 "--tf32 is for predictions; f32 is measured in full precision");
-  if (o->measure && o->launch == GIR_LAUNCH_GRAPH)
+  if (o->lacks_model && o->launch == GIR_LAUNCH_GRAPH)
     gir_warning(r->diags, GIR_NOWHERE, "--launch is for predictions; each op is measured alone");
-  if (o->measure)
+  if (o->lacks_model)
     return;
   if (!o->given.launch)
     o->launch = r->scenario->framework->launch;
@@ -288,9 +291,6 @@ gir_status gir_resolve_scenario(gir_scenario *out, gir_assumed *assumed, const g
   GIR_TRY(gir_resolve_training_at_scale(out, assumed, diags));
   resolve_attention(&r);
   (r.options->train ? resolve_training : resolve_inference)(&r);
-  if (options->measure && gir_shares_kernels(out))
-    return gir_usage_error(diags, "--measure times each op alone, so it cannot time the fused "
-                                  "kernels of torch.compile, Liger, a server or a fused loss");
   resolve_launches(&r);
   out->optimizer = &gir_optimizers[r.options->optimizer];
   return GIR_OK;

@@ -4,13 +4,28 @@
 
 #include "support/base.h"
 
+/* What a cost asks of the device for one op. */
+typedef struct gir_timing_request {
+  bool is_wanted;
+  bool omits_bias; /* The framework adds it by a kernel of its own. */
+  bool allows_tf32;
+} gir_timing_request;
+
 typedef enum gir_outcome {
-  GIR_NOTHING_TO_MEASURE, /* It launches nothing, or it is a collective without its GPUs. */
+  GIR_NOTHING_TO_MEASURE, /* It launches nothing. */
   GIR_MEASURED,
+  /* The rest say why it has no measured time. */
   GIR_DOES_NOT_FIT,
-  GIR_REFUSED,   /* The device cannot run it. */
-  GIR_NOT_CACHED /* The device is elsewhere, and this op was not measured on it. */
+  GIR_REFUSED,    /* The device cannot run it. */
+  GIR_NOT_CACHED, /* The device is elsewhere, and this op was not measured on it. */
+  GIR_LACKS_GPUS, /* It is a collective among more than there are. */
+  GIR_IS_OPAQUE,
+  GIR_FALLS_BACK,   /* The device has only a far slower way to run it. */
+  GIR_OTHER_KERNEL, /* The framework's kernel is not one that the device has. */
+  GIR_OUTCOME_COUNT
 } gir_outcome;
+
+enum { GIR_FIRST_GAP = GIR_DOES_NOT_FIT };
 
 /* The figures are 0 unless the op was measured. */
 typedef struct gir_measurement {

@@ -4,8 +4,9 @@
 #include "cost/model/rates.h"
 #include "cost/model/step.h"
 #include "cost/schedule/folding/folding.h"
+#include "cost/schedule/measured.h"
 #include "cost/simulator/clock.h"
-#include "ops/emit.h"
+#include "ops/ops.h"
 #include "passes/partition/partition.h"
 #include "support/hash.h"
 
@@ -131,7 +132,8 @@ static bool call_kernel(step_kernels *step, const gir_kernel *kernel, size_t op,
 }
 
 /* False if memory is short. */
-static bool time_calls(gir_task *tasks, const step_kernels *step, const gir_time_model *model) {
+static bool time_calls(gir_task *tasks, gir_timed_part *parts, const step_kernels *step,
+                       const gir_time_model *model) {
   gir_prediction *predictions = malloc((step->kernels.count + 1) * sizeof *predictions);
   if (!predictions)
     return false;
@@ -142,14 +144,16 @@ static bool time_calls(gir_task *tasks, const step_kernels *step, const gir_time
                          step->kernels.count);
   for (size_t i = 0; i < step->calls.count; i++)
     add_kernel(&tasks[step->calls.items[i].op], &predictions[step->calls.items[i].kernel]);
+  for (size_t i = step->calls.count; parts && i-- > 0;)
+    parts[step->calls.items[i].op].in_step_us = predictions[step->calls.items[i].kernel].time_us;
   free(predictions);
   return true;
 }
 
-/* False if memory is short. */
-static bool predict_ops(gir_task *tasks, const gir_work *work, const gir_pricer *pricer,
-                        gir_dispatcher *dispatcher, const gir_fused_ops *fused,
-                        gir_narrowing *narrowing) {
+/* `parts` is NULL unless the target measures. False if memory is short. */
+static bool predict_ops(gir_task *tasks, gir_timed_part *parts, const gir_work *work,
+                        const gir_pricer *pricer, gir_dispatcher *dispatcher,
+                        const gir_fused_ops *fused, gir_narrowing *narrowing) {
   step_kernels step = {0};
   bool has_room = true;
   for (size_t i = 0; has_room && i < dispatcher->layout->graph->ops.count; i++) {
@@ -169,6 +173,8 @@ static bool predict_ops(gir_task *tasks, const gir_work *work, const gir_pricer 
     tasks[i].launch = (gir_launch_time){host_us, host_us - tasks[i].time_us};
     if (own.chunks && !own.kernel)
       gir_chunk_product(&kernels, (double)own.chunks);
+    if (parts && !(narrowing->is_product && narrowing->is_product[i]))
+      parts[i] = gir_choose_timed_part(pricer, fused, tasks[i].op, &work[i], &kernels);
     for (size_t k = 0; pricer->listener.hear && k < kernels.count; k++)
       pricer->listener.hear(pricer->listener.state, dispatcher->layout->graph, tasks[i].op,
                             &kernels.items[k]);
@@ -177,23 +183,11 @@ static bool predict_ops(gir_task *tasks, const gir_work *work, const gir_pricer 
         has_room = call_kernel(&step, &kernels.items[k], i,
                                gir_folded_count(pricer->folding, tasks[i].op));
   }
-  has_room = has_room && time_calls(tasks, &step, &pricer->model);
+  has_room = has_room && time_calls(tasks, parts, &step, &pricer->model);
   GIR_VEC_FREE(&step.kernels);
   GIR_VEC_FREE(&step.counts);
   GIR_VEC_FREE(&step.calls);
   return has_room;
-}
-
-static void take_measurement(gir_task *task, const gir_measurement *measured) {
-  bool communicates = gir_op_has_trait(task->op, GIR_COLLECTIVE);
-  if (measured->outcome == GIR_MEASURED) {
-    task->time_us = measured->median_us;
-    task->bound = communicates                 ? GIR_BOUND_LINK
-                  : measured->is_compute_bound ? GIR_BOUND_COMPUTE
-                                               : GIR_BOUND_MEMORY;
-  } else if (measured->outcome != GIR_NOTHING_TO_MEASURE || (task->launches && communicates)) {
-    task->source = GIR_TIME_LEFT_OUT;
-  }
 }
 
 /* False if memory is short. */
@@ -251,8 +245,10 @@ gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const g
   gir_arena scratch = {0};
   gir_dispatcher dispatcher = {layout};
   gir_work *work = calloc(count + 1, sizeof *work);
+  gir_timed_part *parts = measurements ? GIR_ARENA_NEW(&scratch, gir_timed_part, count) : NULL;
   bool has_room =
-      work && describe_ops(tasks, work, &scratch, fused, options->train) &&
+      work && (parts || !measurements) &&
+      describe_ops(tasks, work, &scratch, fused, options->train) &&
       (!target->model || gir_dispatcher_init(&dispatcher, &scratch, layout, target->model));
   dispatcher.fused = fused->ops;
   dispatcher.has_fp8_blocks = pricer->scenario->has_fp8_blocks;
@@ -263,13 +259,10 @@ gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const g
   dispatcher.has_master_weights = options->mixed_precision;
 
   gir_status status = GIR_OK;
-  if (has_room && target->model) {
-    has_room = predict_ops(tasks, work, pricer, &dispatcher, fused, narrowing);
-  } else if (has_room) {
-    status = target->measure(measurements, target->meter, layout, work, diags);
-    for (size_t i = 0; status == GIR_OK && i < count; i++)
-      take_measurement(&tasks[i], &measurements[i]);
-  }
+  if (has_room && target->model)
+    has_room = predict_ops(tasks, parts, work, pricer, &dispatcher, fused, narrowing);
+  if (has_room && measurements)
+    status = gir_measure_tasks(tasks, measurements, parts, work, pricer, fused, diags);
   if (has_room && pricer->scenario->framework->overlap)
     has_room = hide_collectives(tasks, &scratch, pricer, &dispatcher);
   if (has_room && layout->graph->mesh)
@@ -279,46 +272,13 @@ gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const g
   return has_room ? status : gir_out_of_memory(diags);
 }
 
-static gir_status build_sum(gir_graph **out, gir_context *context, int64_t elements,
-                            gir_diags *diags) {
-  gir_builder b;
-  gir_builder_init(&b, context, gir_text_of("stream"), diags);
-  gir_value terms[2];
-  for (size_t i = 0; i < GIR_COUNT_OF(terms); i++)
-    terms[i] =
-        gir_build_input(&b, gir_name_format(context, "term%zu", i),
-                        gir_build_type(&b, GIR_F32, GIR_DIMS(elements)), GIR_ROLE_INPUT, NULL);
-  gir_build_output(&b, gir_name_format(context, "sum"), gir_add(&b, terms[0], terms[1]),
-                   GIR_NO_VALUE);
-  return gir_builder_finish(out, &b);
-}
-
-gir_status gir_measure_streaming(gir_pricer *pricer, gir_context *context, int64_t tensor_bytes,
-                                 gir_diags *diags) {
-  int64_t width = gir_dtype_size(GIR_F32), elements = gir_max_i64(tensor_bytes / width, 1);
-  gir_graph *graph;
-  GIR_TRY(build_sum(&graph, context, elements, diags));
-  gir_layout layout;
-  gir_work work = {{elements}, (gir_int128)3 * width * elements, true};
-  gir_measurement measured = {0};
-  gir_status status = gir_layout_compute(&layout, graph, (gir_layout_options){0}, diags);
-  if (status == GIR_OK)
-    status = pricer->target->measure(&measured, pricer->target->meter, &layout, &work, diags);
-  pricer->measured_us_per_byte = measured.median_us / (double)work.bytes_moved;
-  gir_layout_free(&layout);
-  gir_graph_free(graph);
-  return status;
-}
-
 gir_task gir_price_pass(const gir_pricer *pricer, gir_task task, int64_t tensors,
                         gir_wide listed_elements, gir_wide instructions) {
   task.launches = task.bytes_moved > 0;
   if (!task.launches)
     return task;
   if (!pricer->target->model) {
-    task.time_us = (double)task.bytes_moved * pricer->measured_us_per_byte;
-    task.bound = GIR_BOUND_MEMORY;
-    task.source = task.time_us > 0 ? GIR_TIME_SCALED : GIR_TIME_LEFT_OUT;
+    gir_scale_task(&task, pricer->target);
     return task;
   }
   gir_tensor_list list = {(double)gir_max_i64(tensors, 1), (double)listed_elements};

@@ -1,4 +1,4 @@
-/* Gives tasks their times: from the kernel model, or from measurements. */
+/* Gives tasks their times: from the kernel model, and from measurements. */
 #ifndef GIR_COST_SCHEDULE_PRICER_H
 #define GIR_COST_SCHEDULE_PRICER_H
 
@@ -19,7 +19,6 @@ typedef struct gir_pricer {
   const gir_target *target;
   gir_time_model model;
   const struct gir_folding *folding; /* NULL unless its graphs are folded. */
-  double measured_us_per_byte;       /* Of streaming through memory; 0 until it is measured. */
   /* The latest collective of each kind, which like layers repeat. */
   gir_collective_shape last_shapes[GIR_COLLECTIVE_KIND_COUNT];
   gir_task last_collectives[GIR_COLLECTIVE_KIND_COUNT];
@@ -39,10 +38,6 @@ gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const g
                          const gir_fused_ops *fused, const bool *is_weight_gradient,
                          gir_narrowing *narrowing, gir_diags *diags);
 
-/* Under a target that measures, gir_price_pass needs this first. It times a sum of tensors. */
-gir_status gir_measure_streaming(gir_pricer *pricer, gir_context *context, int64_t tensor_bytes,
-                                 gir_diags *diags);
-
 /* Adds the time to a task that streams its `bytes_moved` through so many tensors. It has a kernel
  * for each, unless it is a multi-tensor one, whose tensors hold `listed_elements` in all.
  * `instructions` is 0 unless they bound it. */
@@ -50,7 +45,7 @@ gir_task gir_price_pass(const gir_pricer *pricer, gir_task task, int64_t tensors
                         gir_wide listed_elements, gir_wide instructions);
 
 /* All that can be hidden of it is. It launches nothing if it has one device or no bytes, and also
- * under a target that measures, which has no model of the links. */
+ * under a target without a model. */
 gir_task gir_price_collective(gir_pricer *pricer, gir_collective_shape shape);
 
 #endif

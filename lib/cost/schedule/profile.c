@@ -389,16 +389,7 @@ static gir_status price(profiler *p, gir_pricer *pricer, gir_diags *diags) {
                         p->is_weight_gradient, &p->narrowing, diags));
   if (options->is_distributed)
     defer_partial_sums(p);
-
-  int64_t largest = 0;
-  for (size_t i = 0; i < p->graph->inputs.count; i++)
-    if (profile->weights[i].is_trained)
-      largest = gir_max_i64(largest, (int64_t)profile->allocs[i].bytes);
-  bool streams_weights =
-      largest > 0 && (p->scenario->optimizer->kernels || options->is_distributed);
-  return measures && streams_weights
-             ? gir_measure_streaming(pricer, p->graph->context, largest, diags)
-             : GIR_OK;
+  return GIR_OK;
 }
 
 static gir_status fill(profiler *p, gir_pricer *pricer, gir_diags *diags) {

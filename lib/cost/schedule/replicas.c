@@ -54,7 +54,7 @@ static void stream_through(const pass *p, const char *kind, gir_wide bytes, int6
     gir_emit_task(p->stage->e, gir_new_task(p->stage->e, task), GIR_MAIN_STREAM);
 }
 
-/* A measurement leaves out what replicas exchange, and so the copies that serve that. */
+/* Without a model, what replicas exchange is left out, and so are the copies that serve that. */
 static void copy(const pass *p, gir_wide bytes, int64_t tensors) {
   if (p->stage->terms->pricer->target->model)
     stream_through(p, "copy", bytes, tensors);

@@ -23,8 +23,7 @@ static gir_status fuse(gir_fused_ops *out, const gir_scenario *scenario, gir_dia
 gir_status gir_share_kernels(gir_fused_ops *out, gir_arena *arena, gir_layout *layout,
                              const gir_scenario *scenario, gir_diags *diags) {
   *out = (gir_fused_ops){layout, arena};
-  if (gir_shares_kernels(scenario) ||
-      (scenario->framework->fuse_by_hand && !scenario->options.measure))
+  if (gir_shares_kernels(scenario) || scenario->framework->fuse_by_hand)
     GIR_TRY(fuse(out, scenario, diags));
   if (scenario->framework->hold)
     GIR_TRY(scenario->framework->hold(layout, diags));

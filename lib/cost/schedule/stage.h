@@ -62,7 +62,7 @@ void gir_emit_step_end(const gir_stage *stage);
 /* What follows a prefill under --step generate. */
 void gir_emit_decoding(const gir_stage *stage);
 
-/* A CUDA graph has no host to wait, and a measured time is of kernels alone. */
+/* A CUDA graph has no host to wait, and nor has a target without a model. */
 static inline void gir_emit_sync(const gir_stage *stage, double pause_us) {
   if (stage->terms->pricer->target->model && stage->scenario->time.launch == GIR_LAUNCH_EAGER)
     gir_emit_event(stage->e, (gir_schedule_event){GIR_DO_SYNC, .pause_us = pause_us});

@@ -31,6 +31,7 @@ static void summarise_task(gir_routine *sum, const gir_task *task) {
   work->by_bound[task->bound] += exposed_us;
   work->longest_us = fmax(work->longest_us, exposed_us);
   work->hidden_us += task->hidden_us;
+  work->measured_us += gir_task_measured_us(task);
   gir_range_add(&work->range, task->range, task->hidden_us > 0 ? exposed_us / task->time_us : 1);
 }
 
@@ -49,6 +50,7 @@ static void add_work(gir_workload *sum, const gir_workload *more, int64_t count)
   sum->busy_us += times * more->busy_us;
   sum->longest_us = fmax(sum->longest_us, more->longest_us);
   sum->hidden_us += times * more->hidden_us;
+  sum->measured_us += times * more->measured_us;
   add_times(sum->by_phase, more->by_phase, GIR_PHASE_COUNT, times);
   add_times(sum->by_part, more->by_part, GIR_PART_COUNT, times);
   add_times(sum->by_bound, more->by_bound, GIR_BOUND_COUNT, times);

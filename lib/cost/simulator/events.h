@@ -97,7 +97,7 @@ typedef struct gir_launch_time {
 } gir_launch_time;
 
 typedef enum gir_time_source {
-  GIR_TIME_KNOWN,    /* Predicted or measured, as the whole cost is. */
+  GIR_TIME_KNOWN,    /* Measured as far as `measured_us` goes, and else predicted. */
   GIR_TIME_SCALED,   /* Its bytes at the measured rate of another kernel. */
   GIR_TIME_LEFT_OUT, /* An opaque op, or one that could not be measured. */
   GIR_TIME_STAND_IN  /* The sum that stands for a loss costs nothing; it keeps the outputs alive. */
@@ -110,7 +110,8 @@ typedef struct gir_task {
   gir_wide flops, matmul_flops, bytes_moved;
   int64_t kernels; /* That it launches. If it launches any, 0 stands for 1. */
   double time_us;
-  double hidden_us; /* The part of a collective's time in which other kernels can run. */
+  double measured_us; /* The part of the time that a real device gave. */
+  double hidden_us;   /* The part of a collective's time in which other kernels can run. */
   gir_time_range range;
   gir_launch_time launch;
   gir_phase phase;
@@ -126,6 +127,11 @@ static inline int64_t gir_task_kernels(const gir_task *task) {
 
 static inline double gir_task_exposed_us(const gir_task *task) {
   return task->time_us - task->hidden_us;
+}
+
+/* Of its exposed time. */
+static inline double gir_task_measured_us(const gir_task *task) {
+  return task->measured_us > task->hidden_us ? task->measured_us - task->hidden_us : 0;
 }
 
 static inline bool gir_task_is_timed(const gir_task *task) {
@@ -174,7 +180,8 @@ typedef struct gir_workload {
   double busy_us, by_phase[GIR_PHASE_COUNT], by_part[GIR_PART_COUNT], by_bound[GIR_BOUND_COUNT];
   gir_time_range range;
   double hidden_us;
-  double longest_us; /* Of one task. It is a maximum, and not a sum. */
+  double measured_us; /* Of `busy_us`. */
+  double longest_us;  /* Of one task. It is a maximum, and not a sum. */
 } gir_workload;
 
 /* How long a device waits for its host. A wait counts for the kernel that follows it, and is as

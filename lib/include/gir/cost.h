@@ -67,7 +67,8 @@ typedef enum gir_figure {
   /* What PyTorch's max_memory_allocated and max_memory_reserved would say. */
   GIR_FIGURE_ALLOCATED_BYTES,
   GIR_FIGURE_RESERVED_BYTES,
-  GIR_FIGURE_ACTIVE_PARAMS /* Those of the whole model that one token uses. */
+  GIR_FIGURE_ACTIVE_PARAMS, /* Those of the whole model that one token uses. */
+  GIR_FIGURE_MEASURED_US /* The part of the time that the option "measure" took from the device. */
 } gir_figure;
 
 /* A total over the graph. Counts are exact up to 2^53; the JSON report has them exact at any size.

@@ -51,6 +51,7 @@ static bool add_tasks(gir_breakdown *b, const gir_routine *program, size_t side)
     sums->flops += gir_wide_times(task->flops, count);
     sums->bytes_moved += gir_wide_times(task->bytes_moved, count);
     sums->time_us += (double)count * gir_task_exposed_us(task);
+    sums->measured_us += (double)count * gir_task_measured_us(task);
   }
   GIR_VEC_FREE(&tasks);
   return has_room;

@@ -7,7 +7,7 @@
 
 typedef struct gir_op_sums {
   gir_int128 ops, kernels, flops, bytes_moved, params, saved_bytes;
-  double time_us;
+  double time_us, measured_us;
 } gir_op_sums;
 
 typedef struct gir_breakdown_row {

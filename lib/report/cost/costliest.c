@@ -60,14 +60,22 @@ static void add_operands(gir_text_table *table, const gir_graph *graph, const gi
   gir_buffer_free(&text);
 }
 
+/* Empty where the table's title tells it for every row. */
+static const char *source_of(const gir_cost *cost, const gir_op_group *group) {
+  return gir_mixes_sources(cost)         ? gir_source_of(group->time_us, group->measured.time_us)
+         : group->measured.predicted_ops ? "scaled"
+                                         : "";
+}
+
 static void add_op_group(gir_text_table *table, const gir_cost *cost, const gir_op_group *group) {
   gir_text_table_cell(table, gir_show_time(group->time_us).text);
   gir_text_table_cell(table, gir_show_share(group->time_us, whole_us(cost)).text);
-  bool is_measured = gir_target_measures(&cost->target);
+  const gir_measured *measured = &group->measured;
+  gir_text_table_cell(table, source_of(cost, group));
   gir_text_table_cell(
-      table, is_measured ? gir_show_share(group->measured.spread_us, group->time_us).text : "");
+      table, measured->ops ? gir_show_share(measured->spread_us, measured->median_us).text : "");
   gir_text_table_cell(
-      table, is_measured ? gir_show_share(group->measured.roofline_us, group->time_us).text : "");
+      table, measured->ops ? gir_show_share(measured->roofline_us, measured->median_us).text : "");
   gir_text_table_cell(table, gir_bound_name(gir_op_cost_total(group->first).bound));
   gir_text_table_format(table, "%zu", group->count);
   gir_text_table_cell(table, gir_op_name(group->first->op));
@@ -94,10 +102,11 @@ void gir_report_costliest_ops(gir_buffer *out, const gir_cost *cost) {
   if (groups.count > 0) {
     gir_buffer_format(out, "\nCostliest ops, by %s time%s\n", gir_time_kind(cost),
                       cost->scenario.options.train ? " forward and backward" : "");
-    gir_text_table table = {.alignment = "rrrrlrlll"};
+    gir_text_table table = {.alignment = "rrlrrlrlll"};
     bool is_measured = gir_target_measures(&cost->target);
-    GIR_TABLE_ROW(&table, "time", "share", is_measured ? "spread" : "",
-                  is_measured ? "roofline" : "", "bound", "ops", "op", "operands", "where");
+    GIR_TABLE_ROW(&table, "time", "share", gir_mixes_sources(cost) ? "source" : "",
+                  is_measured ? "spread" : "", is_measured ? "roofline" : "", "bound", "ops", "op",
+                  "operands", "where");
     double other_time_us = 0;
     size_t other_count = 0;
     for (size_t i = 0; i < groups.count; i++) {
@@ -110,7 +119,7 @@ void gir_report_costliest_ops(gir_buffer *out, const gir_cost *cost) {
     }
     if (other_count > 0)
       GIR_TABLE_ROW(&table, gir_show_time(other_time_us).text,
-                    gir_show_share(other_time_us, whole_us(cost)).text, "", "", "",
+                    gir_show_share(other_time_us, whole_us(cost)).text, "", "", "", "",
                     gir_show_integer((int64_t)other_count).text, "others", "", "");
     gir_text_table_finish(out, &table);
   }
@@ -124,14 +133,16 @@ void gir_report_modules(gir_buffer *out, const gir_cost *cost) {
   bool train = cost->scenario.options.train;
   gir_buffer_format(out, "\nModules to depth %zu, with %s time\n",
                     (size_t)cost->scenario.options.depth, gir_time_kind(cost));
-  gir_text_table table = {.alignment = "lrrrrr"};
-  GIR_TABLE_ROW(&table, "module", "time", "share", "work", "parameters", train ? "saved" : "");
+  gir_text_table table = {.alignment = "lrrlrrr"};
+  GIR_TABLE_ROW(&table, "module", "time", "share", gir_mixes_sources(cost) ? "source" : "", "work",
+                "parameters", train ? "saved" : "");
   for (size_t i = 0; i < groups.count; i++) {
     const gir_op_group *group = &groups.items[i];
     gir_text name = group->module.size ? group->module : gir_text_of("(none)");
     gir_text_table_format(&table, "%.*s", GIR_TEXT_ARGS(name));
     gir_text_table_cell(&table, gir_show_time(group->time_us).text);
     gir_text_table_cell(&table, gir_show_share(group->time_us, whole_us(cost)).text);
+    gir_text_table_cell(&table, source_of(cost, group));
     gir_text_table_cell(&table, gir_show_flops(group->flops).text);
     gir_text_table_cell(&table, gir_show_count(group->params).text);
     gir_text_table_cell(&table, train ? gir_show_bytes(group->saved_bytes).text : "");

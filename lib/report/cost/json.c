@@ -44,18 +44,6 @@ static void write_outputs(gir_json_writer *json, const gir_cost *cost) {
   gir_json_end_array(json);
 }
 
-static void write_measured_counts(gir_json_writer *json, const gir_totals *totals) {
-  static const char *const causes[GIR_GAP_COUNT] = {"does_not_fit", "refused", "not_cached",
-                                                    "collective", "opaque"};
-  gir_json_write_integer(json, "measured_ops", totals->measured.ops);
-  gir_json_write_integer(json, "cached_ops", totals->measured.cached_ops);
-  gir_json_write_integer(json, "unmeasured_ops", totals->measured.unmeasured_ops);
-  gir_json_begin_object(json, "unmeasured_by_cause");
-  for (gir_gap gap = 0; gap < GIR_GAP_COUNT; gap++)
-    gir_json_write_integer(json, causes[gap], totals->gaps[gap]);
-  gir_json_end_object(json);
-}
-
 static void write_totals(gir_json_writer *json, const gir_cost *cost, const gir_cost_row *row) {
   const gir_totals *totals = &row->totals;
   gir_json_begin_object(json, "total");
@@ -63,7 +51,7 @@ static void write_totals(gir_json_writer *json, const gir_cost *cost, const gir_
     if (gir_figures[figure].unit != GIR_IN_MICROSECONDS)
       gir_json_write_integer(json, gir_figures[figure].key, gir_figure_count(totals, figure));
   if (gir_target_measures(&cost->target))
-    write_measured_counts(json, totals);
+    gir_json_write_sources(json, totals);
   gir_json_write_real(json, "time_us", totals->time_us);
   gir_report_prediction_json(json, totals);
   gir_json_write_real(json, "comm_us", gir_figure_value(totals, GIR_FIGURE_COMM_US));
@@ -186,11 +174,18 @@ static void write_opaque_ops(gir_json_writer *json, const gir_graph *graph) {
 static void write_measured(gir_json_writer *json, const gir_measured *measured, double time_us) {
   if (measured->unmeasured_ops > 0)
     gir_json_write_integer(json, "unmeasured_ops", measured->unmeasured_ops);
+  if (measured->predicted_ops > 0)
+    gir_json_write_integer(json, "predicted_ops", measured->predicted_ops);
+  if (measured->ops + measured->predicted_ops > 0)
+    gir_json_write_string(json, "time_source", gir_source_of(time_us, measured->time_us));
   if (measured->ops == 0)
     return;
   gir_json_begin_object(json, "measured");
+  gir_json_write_real(json, "time_us", measured->time_us);
+  gir_json_write_real(json, "median_us", measured->median_us);
   gir_json_write_real(json, "spread_us", measured->spread_us);
-  gir_json_write_real(json, "roofline_share", time_us > 0 ? measured->roofline_us / time_us : 0);
+  gir_json_write_real(json, "roofline_share",
+                      measured->median_us > 0 ? measured->roofline_us / measured->median_us : 0);
   gir_json_write_integer(json, "peak_bytes", measured->peak_bytes);
   gir_json_write_integer(json, "held_bytes", measured->held_bytes);
   gir_json_write_bool(json, "from_cache", measured->cached_ops == measured->ops);
@@ -292,6 +287,8 @@ void gir_json_write_cost_summary(gir_json_writer *json, const gir_cost *cost) {
   gir_json_write_string(json, "device", cost->target.name);
   gir_json_write_integer(json, "device_bytes", cost->target.memory_bytes);
   gir_json_write_string(json, "source", gir_target_measures(&cost->target) ? "measured" : "model");
+  if (cost->target.known_as)
+    gir_json_write_string(json, "known_as", cost->target.known_as);
   write_dims(json, cost);
   write_outputs(json, cost);
   gir_cost_row own = gir_row_of(cost, &cost->step.totals, cost->limit);

@@ -79,7 +79,7 @@ static void name_tracks(timeline *t) {
                     t->cost->target.name);
   if (t->cost->step.schedule.stage_count > 1)
     gir_buffer_format(&name, ", stage %zu", t->stage);
-  if (gir_target_measures(&t->cost->target))
+  if (!t->cost->target.model)
     gir_buffer_string(&name, " op by op, and laid end to end");
   if (gir_cost_assumes_dims(t->cost))
     gir_buffer_string(&name, ", with unbound dims");

@@ -45,7 +45,7 @@ static void write_plan(gir_json_writer *json, const gir_cost *cost, const gir_pl
   gir_json_write_real(json, "time_us", plan->time_us);
   for (gir_step_part part = 0; part < GIR_PART_COUNT; part++) {
     bool is_outside_graph = part == GIR_PART_PIPELINE_SENDS || part == GIR_PART_DATA_PARALLEL;
-    if (is_outside_graph && gir_target_measures(&cost->target))
+    if (is_outside_graph && !cost->target.model)
       gir_json_write_null(json, parts[part]);
     else
       gir_json_write_real(json, parts[part], plan->parts_us[part]);

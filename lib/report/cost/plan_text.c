@@ -187,8 +187,8 @@ static void print_time(gir_buffer *out, const gir_cost *cost) {
       "optimizer update",
   };
   const gir_plan *plan = &cost->step.plan;
-  bool is_measured = gir_target_measures(&cost->target);
-  gir_buffer_format(out, "\n%s  %s", is_measured ? "Measured ops  " : "Predicted time",
+  bool is_measured = !cost->target.model;
+  gir_buffer_format(out, "\n%-14s  %s", is_measured ? "Measured ops" : gir_time_title(cost),
                     gir_show_time(plan->time_us).text);
   if (is_measured)
     gir_buffer_string(out, " as scheduled, without communication between stages or replicas");
@@ -200,6 +200,7 @@ static void print_time(gir_buffer *out, const gir_cost *cost) {
       GIR_TABLE_ROW(&table, gir_show_time(plan->parts_us[part]).text,
                     gir_show_share(plan->parts_us[part], plan->time_us).text, labels[part]);
   gir_text_table_finish(out, &table);
+  gir_report_sources(out, cost);
 }
 
 static void print_run(gir_buffer *out, const gir_cost *cost) {

@@ -38,9 +38,9 @@ const char *gir_task_type(const gir_cost *cost, const gir_task *task) {
 }
 
 const char *gir_task_time_kind(const gir_cost *cost, const gir_task *task) {
-  return task->source == GIR_TIME_KNOWN    ? gir_time_kind(cost)
-         : task->source == GIR_TIME_SCALED ? "scaled"
-                                           : "left out";
+  if (task->source != GIR_TIME_KNOWN)
+    return task->source == GIR_TIME_SCALED ? "scaled" : "left out";
+  return cost->target.model ? gir_source_of(task->time_us, task->measured_us) : "measured";
 }
 
 gir_shape gir_alloc_shape(const gir_alloc *tensor) {

@@ -18,7 +18,7 @@ const char *gir_replay_caveat(const gir_cost *cost);
 const char *gir_task_name(const gir_cost *cost, const gir_task *task);
 /* That result's type, or "". */
 const char *gir_task_type(const gir_cost *cost, const gir_task *task);
-/* "predicted", "measured", "scaled" or "left out". */
+/* "predicted", "measured", "partly measured", "scaled" or "left out". */
 const char *gir_task_time_kind(const gir_cost *cost, const gir_task *task);
 
 /* The shape of a tensor, or the one dim of a flat buffer. */

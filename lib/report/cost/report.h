@@ -13,9 +13,28 @@ void gir_report_json(gir_buffer *out, const gir_cost *cost);
 void gir_report_headline(gir_buffer *out, const gir_cost *cost);
 void gir_json_write_cost_summary(gir_json_writer *json, const gir_cost *cost);
 
-static inline const char *gir_time_kind(const gir_cost *cost) {
-  return gir_target_measures(&cost->target) ? "measured" : "predicted";
+/* Where a time comes from: "predicted", "measured" or "partly measured". */
+static inline const char *gir_source_of(double time_us, double measured_us) {
+  return measured_us == 0                     ? "predicted"
+         : measured_us < time_us * (1 - 1e-9) ? "partly measured"
+                                              : "measured";
 }
+
+/* Whether its times have more than one source. */
+static inline bool gir_mixes_sources(const gir_cost *cost) {
+  return gir_target_measures(&cost->target) && cost->target.model;
+}
+
+static inline const char *gir_time_kind(const gir_cost *cost) {
+  const gir_totals *totals = &cost->step.totals;
+  if (!gir_mixes_sources(cost))
+    return gir_target_measures(&cost->target) ? "measured" : "predicted";
+  return cost->sweep.count ? "partly measured"
+                           : gir_source_of(totals->time_us, totals->measured_us);
+}
+
+/* That as a title: "Measured time". */
+const char *gir_time_title(const gir_cost *cost);
 
 static inline gir_quantity gir_quantity_of(gir_figure figure) {
   static const gir_quantity by_unit[] = {GIR_ITEMS, GIR_BYTES, GIR_FLOPS, GIR_MICROSECONDS};
@@ -23,11 +42,7 @@ static inline gir_quantity gir_quantity_of(gir_figure figure) {
 }
 
 /* NULL for a figure that only JSON has. */
-static inline const char *gir_figure_label(const gir_cost *cost, gir_figure figure) {
-  if (figure != GIR_FIGURE_TIME_US)
-    return gir_figures[figure].label;
-  return gir_target_measures(&cost->target) ? "measured time" : "predicted time";
-}
+const char *gir_figure_label(const gir_cost *cost, gir_figure figure);
 
 /* The list that ends the text. */
 void gir_report_assumptions(gir_buffer *out, const gir_cost *cost);
@@ -36,6 +51,12 @@ void gir_report_assumptions(gir_buffer *out, const gir_cost *cost);
 void gir_report_memory_uses(gir_buffer *out, const gir_cost *cost);
 /* "; bound by compute 88%, memory 12%", as shares of the time. */
 void gir_report_bounds(gir_buffer *out, const gir_totals *totals);
+/* If the times have several sources, lines on how much was measured and on why the rest was not. */
+void gir_report_sources(gir_buffer *out, const gir_cost *cost);
+/* A line on the ops that have no time, if there are any. */
+void gir_report_unmeasured_ops(gir_buffer *out, const gir_totals *totals);
+/* The members of "total" on all that. */
+void gir_json_write_sources(gir_json_writer *json, const gir_totals *totals);
 /* Lines on the params that a token uses and on those that are trained, unless all are. */
 void gir_report_used_params(gir_buffer *out, const gir_cost *cost);
 

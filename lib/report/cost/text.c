@@ -103,23 +103,6 @@ static void print_subject(gir_buffer *out, const gir_cost *cost) {
   gir_buffer_char(out, '\n');
 }
 
-static void print_unmeasured_ops(gir_buffer *out, const gir_totals *totals) {
-  static const char *const causes[GIR_GAP_COUNT] = {"too large", "refused by the device",
-                                                    "not in the cache", "collective", "opaque"};
-  size_t count = totals->measured.unmeasured_ops;
-  if (count == 0)
-    return;
-  gir_buffer_format(out, "Left out: the time of %zu unmeasured op%s", count, count == 1 ? "" : "s");
-  const char *separator = " (";
-  for (gir_gap gap = 0; gap < GIR_GAP_COUNT; gap++) {
-    if (totals->gaps[gap] == 0)
-      continue;
-    gir_buffer_format(out, "%s%zu %s", separator, totals->gaps[gap], causes[gap]);
-    separator = ", ";
-  }
-  gir_buffer_string(out, ").\n");
-}
-
 void gir_report_bounds(gir_buffer *out, const gir_totals *totals) {
   const char *separator = "; bound by";
   for (gir_bound bound = 0; bound < GIR_BOUND_COUNT; bound++) {
@@ -143,10 +126,9 @@ void gir_report_used_params(gir_buffer *out, const gir_cost *cost) {
 
 static void print_time(gir_buffer *out, const gir_cost *cost) {
   const gir_totals *totals = &cost->step.totals;
-  bool is_measured = gir_target_measures(&cost->target);
+  bool is_measured = gir_target_measures(&cost->target) && !gir_mixes_sources(cost);
   size_t kernels = is_measured ? totals->measured.ops : (size_t)totals->kernels;
-  gir_buffer_format(out, "\n%s  %s%s in %zu kernel%s",
-                    is_measured ? "Measured time " : "Predicted time",
+  gir_buffer_format(out, "\n%-14s  %s%s in %zu kernel%s", gir_time_title(cost),
                     gir_show_time(totals->time_us).text, is_measured ? "" : ",", kernels,
                     kernels == 1 ? "" : "s");
   if (is_measured)
@@ -170,6 +152,7 @@ static void print_time(gir_buffer *out, const gir_cost *cost) {
 static void print_totals(gir_buffer *out, const gir_cost *cost) {
   const gir_totals *totals = &cost->step.totals;
   print_time(out, cost);
+  gir_report_sources(out, cost);
   gir_report_prediction_text(out, totals);
   gir_buffer_format(out, "Work            %s, %s moved\n", gir_show_flops(totals->flops).text,
                     gir_show_bytes(totals->bytes_moved).text);
@@ -252,13 +235,15 @@ static void print_memory(gir_buffer *out, const gir_cost *cost) {
 static void print_sweep(gir_buffer *out, const gir_cost *cost) {
   const gir_options *options = &cost->scenario.options;
   bool has_verdict = !gir_cost_assumes_dims(cost);
-  gir_text_table table = {.alignment = "rrrrrrrll"};
+  bool is_mixed = gir_mixes_sources(cost);
+  gir_text_table table = {.alignment = "rrrrrrrrll"};
   gir_text_table_cell(&table, options->sweep.dim);
   gir_text_table_format(&table, "%s%s", options->max ? "max " : "",
                         options->max ? options->max : "");
   gir_text_table_format(&table, "%s time", gir_time_kind(cost));
-  const char *const titles[] = {"work",   options->train ? "saved" : "", "peak",
-                                "needed", has_verdict ? "fits" : "",     ""};
+  const char *const titles[] = {
+      is_mixed ? "measured" : "", "work", options->train ? "saved" : "", "peak", "needed",
+      has_verdict ? "fits" : "",  ""};
   for (size_t i = 0; i < GIR_COUNT_OF(titles); i++)
     gir_text_table_cell(&table, titles[i]);
   for (size_t i = 0; i < cost->sweep.count; i++) {
@@ -267,7 +252,9 @@ static void print_sweep(gir_buffer *out, const gir_cost *cost) {
     gir_shown limit = row->limit.fits ? gir_show_integer(row->limit.value) : (gir_shown){"none"};
     const char *fits = gir_memory_fits(memory, &cost->target) ? "yes" : "no";
     GIR_TABLE_ROW(&table, gir_show_integer(row->value).text, options->max ? limit.text : "",
-                  gir_show_time(row->totals.time_us).text, gir_show_flops(row->totals.flops).text,
+                  gir_show_time(row->totals.time_us).text,
+                  is_mixed ? gir_show_share(row->totals.measured_us, row->totals.time_us).text : "",
+                  gir_show_flops(row->totals.flops).text,
                   options->train ? gir_show_bytes(row->totals.saved_bytes).text : "",
                   gir_show_bytes(memory->peak.bytes).text,
                   gir_show_bytes(memory->needed_bytes).text, has_verdict ? fits : "",
@@ -292,7 +279,7 @@ void gir_report_headline(gir_buffer *out, const gir_cost *cost) {
 
   print_opaque_ops(out, cost);
   if (!options->sweep.dim)
-    print_unmeasured_ops(out, &cost->step.totals);
+    gir_report_unmeasured_ops(out, &cost->step.totals);
   print_subject(out, cost);
 }
 

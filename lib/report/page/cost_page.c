@@ -68,8 +68,11 @@ static void write_figures(gir_json_writer *json, const gir_cost *cost) {
   if (totals->time_range.high_us == 0)
     snprintf(note, sizeof note, "in %zu kernel%s", (size_t)totals->kernels,
              totals->kernels == 1 ? "" : "s");
-  gir_page_figure(json, (gir_page_field){"time_us", gir_page_time_label(cost), "time"},
-                  totals->time_us, note);
+  if (gir_mixes_sources(cost))
+    snprintf(note, sizeof note, "%s measured, and the rest predicted",
+             gir_show_share(totals->measured_us, totals->time_us).text);
+  gir_page_figure(json, (gir_page_field){"time_us", gir_time_title(cost), "time"}, totals->time_us,
+                  note);
   write_throughput(json, cost);
   snprintf(note, sizeof note, "%s moved", gir_show_bytes(totals->bytes_moved).text);
   gir_page_figure(json,
@@ -162,7 +165,7 @@ static void write_roofline(gir_json_writer *json, const gir_cost *cost) {
   gir_json_begin_object(json, "roofline");
   gir_json_write_string(json, "table", "ops");
   gir_json_write_string(json, "missing", "No op has work, bytes moved and a time to plot.");
-  if (gir_target_measures(&cost->target))
+  if (!cost->target.model)
     write_measured_roofs(json, &cost->step.records);
   else
     write_specified_roofs(json, cost);

@@ -9,10 +9,6 @@
 void gir_page_cost_memory(gir_json_writer *json, const gir_cost *cost, size_t stage);
 void gir_page_cost_tables(gir_json_writer *json, const gir_cost *cost);
 
-static inline const char *gir_page_time_label(const gir_cost *cost) {
-  return gir_target_measures(&cost->target) ? "Measured time" : "Predicted time";
-}
-
 /* A server's figures, and its throughput against its latency. */
 void gir_page_serving(gir_json_writer *json, const gir_cost *cost);
 

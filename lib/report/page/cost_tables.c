@@ -17,6 +17,11 @@ static int costliest_first(const void *left, const void *right) {
   return (a->index > b->index) - (a->index < b->index);
 }
 
+/* The last column, which else ends the list. */
+static gir_page_field source_column(bool is_shown) {
+  return is_shown ? (gir_page_field){"time_source", "Source", "text"} : (gir_page_field){0};
+}
+
 static void write_task(gir_json_writer *json, const gir_cost *cost, size_t index,
                        gir_counted_task counted) {
   const gir_task *task = counted.task;
@@ -35,6 +40,8 @@ static void write_task(gir_json_writer *json, const gir_cost *cost, size_t index
   gir_page_text(json, NULL, gir_task_type(cost, task));
   gir_json_write_string(json, NULL, gir_phase_name(task->phase));
   gir_page_text(json, NULL, task->scope);
+  if (gir_target_measures(&cost->target))
+    gir_json_write_string(json, NULL, gir_task_time_kind(cost, task));
   gir_json_end_array(json);
 }
 
@@ -42,13 +49,14 @@ static void write_ops(gir_json_writer *json, const gir_cost *cost) {
   const gir_page_field columns[] = {{"index", "#", "id"},
                                     {"name", "Name", "path"},
                                     {"op", "Op", "text"},
-                                    {"time_us", gir_page_time_label(cost), "time"},
+                                    {"time_us", gir_time_title(cost), "time"},
                                     {"bound", "Bound", "text"},
                                     {"flops", "Work", "flops"},
                                     {"bytes_moved", "Moved", "bytes"},
                                     {"type", "Result", "name"},
                                     {"phase", "Phase", "text"},
                                     {"scope", "Module", "path"},
+                                    source_column(gir_target_measures(&cost->target)),
                                     {0}};
   GIR_VEC(ranked_op) ops = {0};
   gir_counted_tasks tasks = {0};
@@ -81,7 +89,7 @@ static void write_ops(gir_json_writer *json, const gir_cost *cost) {
   GIR_VEC_FREE(&tasks);
 }
 
-static void write_sums(gir_json_writer *json, const gir_breakdown_row *row) {
+static void write_sums(gir_json_writer *json, const gir_cost *cost, const gir_breakdown_row *row) {
   const gir_op_sums *sums = &row->sides[0];
   gir_json_begin_array(json, NULL);
   gir_page_text(json, NULL, *row->name ? row->name : "(none)");
@@ -90,17 +98,21 @@ static void write_sums(gir_json_writer *json, const gir_breakdown_row *row) {
                                sums->saved_bytes};
   for (size_t i = 0; i < GIR_COUNT_OF(counts); i++)
     gir_json_write_integer(json, NULL, counts[i]);
+  if (gir_mixes_sources(cost))
+    gir_json_write_string(json, NULL,
+                          sums->time_us > 0 ? gir_source_of(sums->time_us, sums->measured_us) : "");
   gir_json_end_array(json);
 }
 
 static void write_breakdown(gir_json_writer *json, const gir_cost *cost, bool by_module) {
   const gir_page_field columns[] = {{"name", by_module ? "Module" : "Op", "path"},
-                                    {"time_us", gir_page_time_label(cost), "time"},
+                                    {"time_us", gir_time_title(cost), "time"},
                                     {"ops", "Ops", "count"},
                                     {"flops", "Work", "flops"},
                                     {"bytes_moved", "Moved", "bytes"},
                                     {"params", "Parameters", "count"},
                                     {"saved_bytes", "Saved", "bytes"},
+                                    source_column(gir_mixes_sources(cost)),
                                     {0}};
   gir_breakdown breakdown = {by_module, (size_t)cost->scenario.options.depth};
   json->out->failed |= !gir_breakdown_add(&breakdown, cost, 0);
@@ -112,7 +124,7 @@ static void write_breakdown(gir_json_writer *json, const gir_cost *cost, bool by
                                            by_module ? "By module" : "By kind of op", columns,
                                            "time_us", count, "costliest"});
     for (size_t i = 0; i < count && i < GIR_PAGE_ROWS; i++)
-      write_sums(json, &breakdown.rows.items[i]);
+      write_sums(json, cost, &breakdown.rows.items[i]);
     gir_page_end_table(json);
   }
   gir_breakdown_free(&breakdown);

@@ -118,7 +118,8 @@ static cublasStatus_t multiply(cublasLtHandle_t handle, cublasLtMatmulDesc_t ope
     REQUIRE(m[i].batch == m[0].batch && m[i].dtype == m[0].dtype);
     REQUIRE((uintptr_t)m[i].data % algo->data[i] == 0);
   }
-  compute(m, *(const float *)alpha, *(const float *)beta, bias);
+  if (!emulator.is_dry)
+    compute(m, *(const float *)alpha, *(const float *)beta, bias);
   emulator.cublas_calls++;
   emulator.tf32_calls += compute_type == CUBLAS_COMPUTE_32F_FAST_TF32;
   return CUBLAS_STATUS_SUCCESS;

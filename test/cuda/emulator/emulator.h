@@ -2,7 +2,8 @@
  * of those functions of NVRTC, cuBLASLt and cuDNN that need a GPU; the others are NVIDIA's own. So
  * all of gir's CUDA code runs unchanged. A call that breaks a documented rule ends the program.
  *
- * cuda:0 is sm_90, cuda:1 is sm_80 and has no cuDNN engines, and cuda:2 is too old for gir. */
+ * cuda:0 is sm_90, cuda:1 is sm_80 and has no cuDNN engines, and cuda:2 is too old for gir.
+ * $GIR_EMULATOR_NAME renames them. */
 #ifndef GIR_TEST_CUDA_EMULATOR_H
 #define GIR_TEST_CUDA_EMULATOR_H
 
@@ -12,6 +13,9 @@
 
 typedef struct emulator_state {
   unsigned last_blocks; /* If not 0, a launch runs only this many, from the end of its grid. */
+  /* $GIR_EMULATOR_DRY is set. Ops are then prepared and their launches checked, but nothing is
+   * compiled or computed, and all that is timed takes a second. */
+  bool is_dry;
   int ordinal;
   size_t launches, compilations, cublas_calls, cudnn_calls;
   size_t tf32_calls; /* Of either library. */

@@ -16,7 +16,7 @@ static char *last_source;
 /* The version is part of the cache's key, so no real GPU will be given this code. */
 static nvrtcResult version(int *major, int *minor) {
   *major = 0;
-  *minor = 1;
+  *minor = 1 + emulator.is_dry;
   return NVRTC_SUCCESS;
 }
 
@@ -44,6 +44,8 @@ static int registers_in_log(nvrtcProgram program) {
 
 static nvrtcResult compile(nvrtcProgram program, int count, const char *const *options) {
   enum { OWN = 3 };
+  if (emulator.is_dry)
+    return NVRTC_SUCCESS;
   /* 177 is for the parts of the pasted files that a kernel does not use. */
   const char *stricter[8] = {"--ptxas-options=--warn-on-spills", "--ptxas-options=--verbose",
                              "--diag-suppress=177"};

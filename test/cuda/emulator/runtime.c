@@ -32,6 +32,10 @@ struct CUevent_st {
   struct timespec time;
 };
 
+static __attribute__((constructor)) void read_environment(void) {
+  emulator.is_dry = getenv("GIR_EMULATOR_DRY") != NULL;
+}
+
 void emulator_fail(const char *rule, const char *file, int line) {
   fprintf(stderr, "%s:%d: a call breaks the rule: %s\n", file, line, rule);
   abort();
@@ -81,6 +85,8 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device) {
                                   .sharedMemPerBlockOptin = (device ? 163 : 227) << 10,
                                   .totalGlobalMem = MEMORY_BYTES,
                                   .l2CacheSize = CACHE_BYTES};
+  if (getenv("GIR_EMULATOR_NAME"))
+    snprintf(prop->name, sizeof prop->name, "%s", getenv("GIR_EMULATOR_NAME"));
   return cudaSuccess;
 }
 
@@ -145,6 +151,12 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return cudaSuccess;
 }
 
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void *userData) {
+  REQUIRE(emulator_is_stream(stream));
+  fn(userData);
+  return cudaSuccess;
+}
+
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   free(stream);
   return cudaSuccess;
@@ -170,6 +182,7 @@ cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end) 
   REQUIRE(start->time.tv_sec > 0 && end->time.tv_sec > 0);
   *ms = 1e3F * (float)(end->time.tv_sec - start->time.tv_sec) +
         1e-6F * (float)(end->time.tv_nsec - start->time.tv_nsec);
+  *ms = emulator.is_dry ? 1e3F : *ms;
   return cudaSuccess;
 }
 
@@ -187,15 +200,16 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t *library, const void *code,
   REQUIRE(!jitOptions && !jitOptionsValues && !numJitOptions);
   REQUIRE(!libraryOptions && !libraryOptionValues && !numLibraryOptions);
   REQUIRE((uintptr_t)code % sizeof(uint64_t) == 0);
-  *library = emulator.inspect || memcmp(code, &fatbin_magic, sizeof fatbin_magic) == 0
-                 ? dlopen(EMULATOR_KERNELS, RTLD_NOW)
-                 : emulator_open_source(code);
+  *library =
+      emulator.inspect || emulator.is_dry || memcmp(code, &fatbin_magic, sizeof fatbin_magic) == 0
+          ? dlopen(EMULATOR_KERNELS, RTLD_NOW)
+          : emulator_open_source(code);
   REQUIRE(*library);
   return cudaSuccess;
 }
 
 cudaError_t cudaLibraryGetKernel(cudaKernel_t *pKernel, cudaLibrary_t library, const char *name) {
-  *pKernel = emulator.inspect ? (void *)library : dlsym(library, name);
+  *pKernel = emulator.inspect || emulator.is_dry ? (void *)library : dlsym(library, name);
   return *pKernel ? cudaSuccess : cudaErrorSymbolNotFound;
 }
 
@@ -221,6 +235,8 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
   REQUIRE(!emulator.inspect);
   REQUIRE(gridDim.x >= 1 && gridDim.x <= INT32_MAX && gridDim.y == 1 && gridDim.z == 1);
   REQUIRE(blockDim.x == GIR_CUDA_THREADS && blockDim.y == 1 && blockDim.z == 1);
+  if (emulator.is_dry)
+    return cudaSuccess;
   REQUIRE(kernel->param_bytes <= MAX_PARAM_BYTES && emulator_is_stream(stream));
   void *params = malloc(kernel->param_bytes);
   REQUIRE(params);

@@ -1,6 +1,6 @@
 // Lays the page out from its data, which is private to gir and may change with any release:
 //
-//   tool, version, title, headline, verdict, notes, text_first, time_kind ("predicted" or "measured")
+//   tool, version, title, headline, verdict, notes, text_first, time_kind (such as "predicted")
 //   figures:  [{key, label, kind, value, note}]
 //   memories: [{device, title, unit, capacity, note, end_us, bands, categories, samples,
 //               total_samples, peak_sample, tensors: TABLE}]

@@ -134,7 +134,8 @@ static cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan
   void *workspace = *VALUES(void *, pack, VARIANT_PACK_WORKSPACE);
   REQUIRE(emulator_is_stream(handle->stream) && emulator_holds(workspace, WORKSPACE_BYTES));
   memset(workspace, 0xff, WORKSPACE_BYTES);
-  descriptor_execute(configuration->graph, pack);
+  if (!emulator.is_dry)
+    descriptor_execute(configuration->graph, pack);
   emulator.cudnn_calls++;
   return CUDNN_STATUS_SUCCESS;
 }
