@@ -1,0 +1,141 @@
+"""The kernels that are timed. To time another, add a row to KERNELS or to `row_kernels`."""
+
+from typing import NamedTuple
+
+
+class Kernel(NamedTuple):
+    """One op, and a PyTorch expression that does the same."""
+
+    inputs: dict[str, list[int]]
+    op: str
+    torch: str  # Empty if PyTorch has no such kernel.
+    share: float = 0.9  # Of a copy's bandwidth, which it must reach; 0 unless memory bounds it.
+    results: str = "%y"
+    dtype: str = "f16"
+    # Other dtypes, by input. Integers are drawn below the number that follows: "i64 128".
+    dtypes: dict[str, str] = {}  # noqa: RUF012
+    # Statements on the inputs, which PyTorch runs once and which are not timed.
+    prepare: str = ""
+
+
+BIG, ROW = [16384, 4096], [4096]
+IMAGE, HEADS = [64, 64, 112, 112], [8, 16, 2048, 64]
+FUSED = "fused_elementwise %x, %z (%p, %q) {\n%t = add %p, %q\n%u = relu %t\nyield %u\n}"
+KERNELS = {
+    "slice_scatter": Kernel(
+        {"x": BIG, "z": BIG},
+        "slice_scatter %x[:, :2048], %z[:, 1024:], %x[:, 2048:] {dim = 1}",
+        "torch.cat([x[:, :2048], z[:, 1024:], x[:, 2048:]], 1)",
+    ),
+    "fused_elementwise": Kernel({"x": BIG, "z": BIG}, FUSED, "(x + z).relu()"),
+    "add, broadcast": Kernel({"x": BIG, "w": ROW}, "add %x, %w", "x + w"),
+    "gelu": Kernel({"x": BIG}, "gelu %x", "F.gelu(x)"),
+    "group_norm": Kernel(
+        {"x": IMAGE, "w": [64]},
+        "group_norm %x, %w, %w {groups = 32}",
+        "F.group_norm(x, 32, w, w)",
+        share=0.8,
+    ),
+    "batch_norm": Kernel(
+        {"x": IMAGE, "w": [64]},
+        "batch_norm %x, %w, %w, %w, %w {training = true}",
+        "F.batch_norm(x, None, None, w, w, True)",
+        share=0.8,
+    ),
+    "pad": Kernel({"x": BIG}, "pad %x {pads = [0, 8, 0, 8]}", "F.pad(x, (8, 8))"),
+    "max_pool": Kernel(
+        {"x": IMAGE},
+        "max_pool %x {kernel = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]}",
+        "F.max_pool2d(x, 3, 2, 1)",
+    ),
+    "matmul": Kernel(
+        {"x": BIG, "m": ROW + ROW, "w": ROW}, "matmul %x, %m, %w", "torch.addmm(w, x, m)", share=0
+    ),
+    "conv": Kernel(
+        {"x": IMAGE, "w": [64, 64, 3, 3]},
+        "conv %x, %w {pads = [1, 1, 1, 1]}",
+        "F.conv2d(x, w, padding=1)",
+        share=0,
+    ),
+    "attention": Kernel(
+        {"q": HEADS, "k": HEADS, "v": HEADS},
+        "attention %q, %k, %v {causal = true}",
+        "F.scaled_dot_product_attention(q, k, v, is_causal=True)",
+        share=0,
+    ),
+}
+
+ROW_SHAPES = [
+    [1048576, 64],
+    [524288, 128],
+    [98304, 768],
+    BIG,
+    [4096, 14336],
+    [2048, 50257],
+    [1024, 128256],
+]
+SUMMED_SHAPES = [[1048576, 64], [98304, 768], BIG]
+# No design has reached the usual target on these: short rows for top_k, and unaligned ones.
+LOWER_SHARES = {
+    ("top_k", 64): 0.6,
+    ("top_k", 128): 0.65,
+    ("softmax", 50257): 0.85,
+    ("layer_norm", 50257): 0.75,
+    ("layer_norm_grad", 50257): 0.85,
+    ("rms_norm_grad", 50257): 0.85,
+}
+
+
+def row_kernels(rows: int, columns: int) -> dict[str, Kernel]:
+    x, pair = {"x": [rows, columns]}, {"z": [rows, columns], "x": [rows, columns]}
+    weight, rstd = {"w": [columns]}, {"rstd": [rows, 1]}
+    statistics = {"mean": "f32", "rstd": "f32"}
+    return {
+        "softmax": Kernel(x, "softmax %x", "x.softmax(-1)"),
+        "log_softmax": Kernel(x, "log_softmax %x", "x.log_softmax(-1)"),
+        "layer_norm": Kernel(x | weight, "layer_norm %x, %w, %w", "F.layer_norm(x, w.shape, w, w)"),
+        "rms_norm": Kernel(x | weight, "rms_norm %x, %w", "F.rms_norm(x, w.shape, w)"),
+        "softmax_grad": Kernel(
+            pair,
+            "softmax_grad %x, %z {dim = -1}",
+            "torch._softmax_backward_data(x, z, -1, x.dtype)",
+        ),
+        "log_softmax_grad": Kernel(
+            pair,
+            "softmax_grad %x, %z {dim = -1, log = true}",
+            "torch._log_softmax_backward_data(x, z, -1, x.dtype)",
+        ),
+        "layer_norm_grad": Kernel(
+            pair | {"mean": [rows, 1]} | rstd | weight,
+            "layer_norm_grad %z, %x, %mean, %rstd, %w",
+            "aten.native_layer_norm_backward"
+            "(z, x, w.shape, mean, rstd, w, None, [True, False, False])",
+            dtypes=statistics,
+        ),
+        "rms_norm_grad": Kernel(
+            pair | rstd | weight,
+            "rms_norm_grad %z, %x, %rstd, %w",
+            "aten._fused_rms_norm_backward(z, x, w.shape, rstd, w, [True, False])",
+            dtypes=statistics,
+        ),
+        "row sum": Kernel(x, "reduce_sum %x {dims = [1]}", "x.sum(1)"),
+        "cumsum": Kernel(x, "cumsum %x {dim = 1}", "x.cumsum(1)"),
+        "top_k": Kernel(x, "top_k %x {k = 8}", "x.topk(8)", share=0.8, results="%y, %at"),
+    }
+
+
+def all_kernels() -> dict[str, Kernel]:
+    found = {}
+    for name in row_kernels(1, 1):
+        for rows, columns in ROW_SHAPES:
+            kernel = row_kernels(rows, columns)[name]
+            share = LOWER_SHARES.get((name, columns), kernel.share)
+            found[f"{name}, {rows} x {columns}"] = kernel._replace(share=share)
+    for rows, columns in SUMMED_SHAPES:
+        found[f"column sum, {rows} x {columns}"] = Kernel(
+            {"x": [rows, columns]}, "reduce_sum %x {dims = [0]}", "x.sum(0)"
+        )
+    for name in "batch_norm", "max_pool":
+        inputs = {"x": [256, 256, 28, 28]} | ({"w": [256]} if name == "batch_norm" else {})
+        found[f"{name}, 28 x 28"] = KERNELS[name]._replace(inputs=inputs)
+    return found | KERNELS
