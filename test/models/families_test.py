@@ -6,8 +6,12 @@ families_test.py [-k TYPE] [-k published|varied]
 import copy
 import itertools
 import json
+import os
 import re
+import tempfile
 import unittest
+from pathlib import Path
+from unittest import mock
 
 import harness
 from families import all_cases, dense, experts
@@ -82,6 +86,23 @@ class Heads(unittest.TestCase):
                     # For answers, some classes call the base by its older name.
                     ours, theirs = (x.replace("transformer.", "model.") for x in (ours, theirs))
                     self.assertCountEqual(re.findall(r"%([\w.]+): param", ours), theirs.split())
+
+
+class Measuring(unittest.TestCase):
+    def test_the_gpu_has_a_kernel_for_every_op_of_each_training_step(self):
+        program = harness.BIN / "../test/cuda/emulated-steps"
+        if not program.exists():
+            self.skipTest("gir was built without CUDA")
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        paths = {folder / f"{case.type}.json": case for case in all_cases()}
+        for path, case in paths.items():
+            path.write_text(json.dumps(case.draw(settings_class(case)) | {"dtype": "bfloat16"}))
+        with mock.patch.dict(os.environ, GIR_EMULATOR_DRY="1", XDG_CACHE_HOME=str(folder)):
+            done = harness.run(program, *paths)
+        for path, line in zip(paths, done.stdout.splitlines(), strict=True):
+            measured, fallbacks, others = map(int, line.split())
+            self.assertGreater(measured, 10 * fallbacks, f"{path.stem}\n{done.stderr}")
+            self.assertEqual(others, 0, f"{path.stem}\n{done.stderr}")
 
 
 Sizes.add_tests(Sizes.published, [case for case in all_cases() if case.type in EXPECTED])
