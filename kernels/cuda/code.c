@@ -27,6 +27,7 @@ __asm__(".pushsection .rodata\n"
         DEVICE_TEXT("tiled_conv.cuh")
         DEVICE_TEXT("tensor_cores.cuh")
         DEVICE_TEXT("grouped.cuh")
+        DEVICE_TEXT("fp8.cuh")
         ".byte 0\n"
         ".popsection");
 // clang-format on

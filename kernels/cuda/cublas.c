@@ -88,18 +88,23 @@ static void drop_plan(gir_cuda *gpu, void *thing) {
   free(p);
 }
 
+static gir_dtype dtype_of(const gir_gemm *gemm, const gir_matrices *m) {
+  return gemm->has_fp8_factors && m != &gemm->c ? GIR_F8E4M3 : gemm->dtype;
+}
+
 /* A layout describes the memory, before any transposition. */
 static gir_status describe_matrices(cublasLtMatrixLayout_t *out, gir_cuda_job *job,
                                     const gir_gemm *gemm, const gir_matrices *m) {
-  cudaDataType type = gemm->dtype == GIR_F32   ? CUDA_R_32F
-                      : gemm->dtype == GIR_F16 ? CUDA_R_16F
-                                               : CUDA_R_16BF;
+  static const cudaDataType types[] = {[GIR_F16] = CUDA_R_16F,
+                                       [GIR_BF16] = CUDA_R_16BF,
+                                       [GIR_F32] = CUDA_R_32F,
+                                       [GIR_F8E4M3] = CUDA_R_8F_E4M3};
   int64_t contiguous = m->is_transposed ? m->rows : m->columns;
   int64_t other = m->is_transposed ? m->columns : m->rows;
   if (gir_max_i64(m->leading, other) > INT32_MAX)
     return gir_cuda_error(job, "cuBLASLt takes no dim larger than %d", INT32_MAX);
-  CALL(job, cublasLtMatrixLayoutCreate, out, type, (uint64_t)contiguous, (uint64_t)other,
-       m->leading);
+  CALL(job, cublasLtMatrixLayoutCreate, out, types[dtype_of(gemm, m)], (uint64_t)contiguous,
+       (uint64_t)other, m->leading);
   if (gemm->batch == 1)
     return GIR_OK;
   SET(job, MatrixLayout, *out, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, int32_t, (int32_t)gemm->batch);
@@ -107,9 +112,28 @@ static gir_status describe_matrices(cublasLtMatrixLayout_t *out, gir_cuda_job *j
   return GIR_OK;
 }
 
-static gir_status set_bias(gir_cuda_job *job, const plan *p, const gir_gemm *gemm) {
+static gir_status set_vectors(gir_cuda_job *job, const plan *p, const gir_gemm *gemm) {
   if (gemm->bias)
     SET(job, MatmulDesc, p->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, const void *, gemm->bias);
+  if (gemm->scaling == GIR_UNSCALED)
+    return GIR_OK;
+  SET(job, MatmulDesc, p->operation, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, const void *,
+      gemm->b_scales);
+  SET(job, MatmulDesc, p->operation, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, const void *,
+      gemm->a_scales);
+  return GIR_OK;
+}
+
+/* Servers let the tensor cores keep all of a sum, unless its blocks have scales. */
+static gir_status describe_scaling(const plan *p, gir_cuda_job *job, gir_gemm_scaling scaling) {
+  /* Of cublasLtMatmulMatrixScale_t, which lacks these before CUDA 12.9. */
+  enum { OUTER_VEC_32F = 3, VEC128_32F, BLK128X128_32F };
+  bool is_by_row = scaling == GIR_SCALED_BY_ROW;
+  SET(job, MatmulDesc, p->operation, CUBLASLT_MATMUL_DESC_FAST_ACCUM, int8_t, is_by_row);
+  SET(job, MatmulDesc, p->operation, CUBLASLT_MATMUL_DESC_A_SCALE_MODE, int32_t,
+      is_by_row ? OUTER_VEC_32F : BLK128X128_32F);
+  SET(job, MatmulDesc, p->operation, CUBLASLT_MATMUL_DESC_B_SCALE_MODE, int32_t,
+      is_by_row ? OUTER_VEC_32F : VEC128_32F);
   return GIR_OK;
 }
 
@@ -123,12 +147,15 @@ static gir_status describe_operation(plan *p, gir_cuda_job *job, const gir_gemm 
       gemm->a.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   SET(job, MatmulDesc, p->operation, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t,
       gemm->bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT);
-  return set_bias(job, p, gemm); /* The heuristic looks at its alignment. */
+  if (gemm->scaling != GIR_UNSCALED)
+    GIR_TRY(describe_scaling(p, job, gemm->scaling));
+  return set_vectors(job, p, gemm); /* The heuristic looks at their alignment. */
 }
 
 /* Of every row of every matrix. It promises no more than a vector, as the tensors may move. */
-static uint32_t alignment_of(const gir_matrices *m, gir_dtype dtype) {
-  uint64_t steps = (uint64_t)(m->leading | m->batch_step) * (uint64_t)gir_dtype_size(dtype);
+static uint32_t alignment_of(const gir_gemm *gemm, const gir_matrices *m) {
+  uint64_t steps =
+      (uint64_t)(m->leading | m->batch_step) * (uint64_t)gir_dtype_size(dtype_of(gemm, m));
   uint64_t bits = (uintptr_t)m->data | steps | GIR_CUDA_VECTOR_BYTES;
   return (uint32_t)(bits & -bits);
 }
@@ -139,10 +166,10 @@ static gir_status describe_preference(plan *p, gir_cuda_job *job, const gir_gemm
     uint32_t value;
   } limits[] = {
       {CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE},
-      {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(&gemm->b, gemm->dtype)},
-      {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(&gemm->a, gemm->dtype)},
-      {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(&gemm->c, gemm->dtype)},
-      {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(&gemm->c, gemm->dtype)}};
+      {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(gemm, &gemm->b)},
+      {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(gemm, &gemm->a)},
+      {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(gemm, &gemm->c)},
+      {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(gemm, &gemm->c)}};
   CALL(job, cublasLtMatmulPreferenceCreate, &p->preference);
   SET(job, MatmulPreference, p->preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t,
       MAX_WORKSPACE_BYTES);
@@ -186,7 +213,7 @@ gir_status gir_cublas_multiply(gir_cuda_job *job, const gir_gemm *gemm) {
   if (job->is_preparing)
     return GIR_OK;
   float alpha = 1, beta = gemm->adds_to_c;
-  GIR_TRY(set_bias(job, p, gemm));
+  GIR_TRY(set_vectors(job, p, gemm));
   CALL(job, cublasLtMatmul, job->gpu->cublas->handle, p->operation, &alpha, gemm->b.data, p->b,
        gemm->a.data, p->a, &beta, gemm->c.data, p->c, gemm->c.data, p->c, &p->choice.algo,
        workspace.data, workspace_bytes, job->gpu->stream);

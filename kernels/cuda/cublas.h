@@ -11,6 +11,15 @@ typedef struct gir_matrices {
   bool is_transposed;
 } gir_matrices;
 
+/* How f32 scales apply to factors of e4m3. */
+typedef enum gir_gemm_scaling {
+  GIR_UNSCALED,
+  GIR_SCALED_BY_ROW, /* One for each row of a, and one for each column of b. */
+  /* One for each 128 elements of a row of a, as [blocks, rows], and one for each 128 x 128 of b, as
+   * [blocks of columns, blocks] with room for a multiple of 4 blocks. */
+  GIR_SCALED_BY_BLOCK
+} gir_gemm_scaling;
+
 /* c = a b, plus c itself or a bias. c is not transposed. */
 typedef struct gir_gemm {
   gir_matrices c, a, b;
@@ -18,6 +27,10 @@ typedef struct gir_gemm {
   bool adds_to_c;
   int64_t batch;
   gir_dtype dtype;
+  /* Then a and b are e4m3, b alone is transposed, and all three are aligned to vectors. */
+  bool has_fp8_factors;
+  gir_gemm_scaling scaling;
+  const char *a_scales, *b_scales;
 } gir_gemm;
 
 gir_status gir_cublas_multiply(gir_cuda_job *job, const gir_gemm *gemm);

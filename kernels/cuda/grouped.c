@@ -1,6 +1,7 @@
 /* grouped_matmul and its weight's gradient, on gir's own kernel. The sizes of the groups never
  * reach the host, which cuBLASLt would need them on. */
 #include "kernels/cuda/ops.h"
+#include "kernels/cuda/tiled/launch.h"
 
 enum { X, WEIGHT, EXPERTS, SCALES };
 enum { MOST_STAGES = 4 };
@@ -57,7 +58,7 @@ static bool has_lines(const gir_tensor *t) {
 static gir_status take_lines(gir_tensor *out, gir_cuda_job *job, const gir_tensor *t) {
   gir_tensor room = *t;
   size_t last = t->rank - 1;
-  room.dims[last] += -t->dims[last] & (GIR_CUDA_VECTOR_BYTES / gir_dtype_size(t->dtype) - 1);
+  room.dims[last] += -t->dims[last] & (per_vector(t) - 1);
   gir_cuda_fall_back(job, "its rows are not whole, aligned vectors");
   GIR_TRY(gir_cuda_temporary(out, job, t->dtype, gir_tensor_dims(&room)));
   if (room.dims[last] > t->dims[last])
@@ -78,22 +79,15 @@ static gir_status launch(gir_cuda_job *job, gir_cuda_grouped_params *params, boo
                          bool is_turned) {
   gir_dtype dtype = job->results->dtype;
   int64_t stages = gir_min_i64(job->gpu->shared_bytes / GIR_CUDA_STAGE_BYTES, MOST_STAGES);
-  size_t bytes = (size_t)stages * GIR_CUDA_STAGE_BYTES;
   if (dtype == GIR_F32)
     gir_cuda_fall_back(job, "the kernel for experts is tuned for 16 bits");
-  if (job->is_preparing) {
-    gir_buffer source = {0};
-    gir_buffer_format(&source,
-                      "KERNEL(gir_generated, gir_cuda_grouped_params) {\n"
-                      "  multiply_groups<%s, %d, %d, %d, %" PRId64 ">(p);\n"
-                      "}\n",
-                      gir_dtype_name(dtype), is_gradient, is_turned,
-                      dtype != GIR_F32 && job->gpu->architecture == GIR_CUDA_HOPPER, stages);
-    GIR_TRY(gir_cuda_keep_code(job, &source));
-  }
   params->blocks = (int)job->gpu->processors;
-  return gir_cuda_launch_sharing(job, gir_cuda_recall(job), params->blocks * GIR_CUDA_THREADS,
-                                 bytes, params);
+  gir_tiled_kernel kernel =
+      GIR_TILED(gir_cuda_grouped_params, params, job->gpu->processors * GIR_CUDA_THREADS, 1);
+  kernel.shared_bytes = (size_t)stages * GIR_CUDA_STAGE_BYTES;
+  return gir_tiled_launch(job, kernel, "multiply_groups<%s, %d, %d, %d, %" PRId64 ">",
+                          gir_dtype_name(dtype), is_gradient, is_turned,
+                          dtype != GIR_F32 && job->gpu->architecture == GIR_CUDA_HOPPER, stages);
 }
 
 /* `weight` is the weight or its gradient, and b is the weight or x. */

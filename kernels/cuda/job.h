@@ -42,7 +42,7 @@ struct gir_cuda_plan {
 
 /* Refuses, with the cause, an op that the GPU cannot run. */
 gir_status gir_cuda_choose(gir_cuda_op **out, gir_cuda_job *job);
-/* Refuses f64 and u64, which the kernels that compute have no lane for. */
+/* Refuses f64, u64 and the quantized types, which the kernels that compute have no lane for. */
 gir_status gir_cuda_check_lanes(gir_cuda_job *job);
 
 /* Reports at the op, after its name. */

@@ -89,7 +89,7 @@ static gir_cuda_matrix factor_rows(const gir_tensor *factor, const gir_tensor *c
   return rows;
 }
 
-static gir_status multiply_integers(gir_cuda_job *job, const gir_product *p) {
+gir_status gir_cuda_multiply_integers(gir_cuda_job *job, const gir_product *p) {
   size_t last = p->c.rank - 1;
   gir_cuda_fall_back(job, "integers are multiplied without tensor cores");
   gir_cuda_product_params params = {.result = gir_cuda_matrix_of(&p->c, 0),
@@ -102,9 +102,23 @@ static gir_status multiply_integers(gir_cuda_job *job, const gir_product *p) {
   return gir_cuda_launch(job, "gir_multiply_integers", params.elements, &params);
 }
 
+static gir_status multiply_operands(gir_cuda_job *job, const gir_tensor *result,
+                                    const gir_tensor *operands) {
+  gir_product product = gir_matmul_product(result, &operands[0], &operands[1],
+                                           job->op->operand_count > 2 ? &operands[2] : NULL);
+  return gir_dtype_is_float(result->dtype) ? gir_cuda_multiply(job, &product, false)
+                                           : gir_cuda_multiply_integers(job, &product);
+}
+
 gir_status gir_cuda_matmul(gir_cuda_job *job) {
-  gir_product product = gir_matmul_product(job->results, &job->operands[0], &job->operands[1],
-                                           gir_cuda_operand(job, 2));
-  return gir_dtype_is_float(product.c.dtype) ? gir_cuda_multiply(job, &product, false)
-                                             : multiply_integers(job, &product);
+  if (!gir_dtype_is_quantized(job->results->dtype))
+    return multiply_operands(job, job->results, job->operands);
+  gir_cuda_fall_back(job, "its factors are widened first");
+  gir_dtype lane = gir_dtype_is_float(job->results->dtype) ? GIR_F32 : GIR_I32;
+  gir_tensor operands[3] = {0}, result;
+  for (size_t i = 0; i < job->op->operand_count; i++)
+    GIR_TRY(gir_cuda_stage(&operands[i], job, &job->operands[i], lane));
+  GIR_TRY(gir_cuda_stand_in(&result, job, job->results, lane));
+  GIR_TRY(multiply_operands(job, &result, operands));
+  return gir_cuda_deliver(job, job->results, &result);
 }

@@ -21,6 +21,7 @@ gir_cuda_op gir_cuda_conv, gir_cuda_conv_transpose, gir_cuda_conv_weight_grad;
 gir_cuda_op gir_cuda_matmul, gir_cuda_quantized_matmul, gir_cuda_quantize, gir_cuda_dequantize,
     gir_cuda_attention, gir_cuda_attention_grad;
 gir_cuda_op gir_cuda_grouped_matmul, gir_cuda_grouped_matmul_weight_grad;
+gir_cuda_op gir_cuda_dynamic_quantize, gir_cuda_integer_product;
 
 /* Shares out the rows of x. A row is cut into no more than `most_parts`. */
 gir_cuda_teams gir_cuda_teams_for(const gir_cuda_job *job, const gir_cuda_matrix *x,
@@ -32,6 +33,8 @@ static inline int64_t gir_cuda_team_threads(gir_cuda_teams teams) {
 /* The result has an element for each row of x, in any shape. */
 gir_status gir_cuda_sum(gir_cuda_job *job, const gir_tensor *result, const gir_tensor *x,
                         gir_axes columns);
+gir_status gir_cuda_fold_all(gir_cuda_job *job, const gir_tensor *result, const gir_tensor *x,
+                             gir_cuda_fold fold);
 
 /* Along one axis, and in place if wanted. `log_sum` may be NULL; see gir_cuda_softmax_params. */
 gir_status gir_cuda_softmax_rows(gir_cuda_job *job, const gir_tensor *result, const gir_tensor *x,
@@ -42,6 +45,12 @@ gir_status gir_cuda_softmax_grad_rows(gir_cuda_job *job, const gir_tensor *resul
 /* All the tensors have one float dtype, and the same batch axes. The addend, if it is c itself,
  * must be said to be so, as addresses cannot be compared while preparing. */
 gir_status gir_cuda_multiply(gir_cuda_job *job, const gir_product *product, bool adds_to_c);
+gir_status gir_cuda_multiply_integers(gir_cuda_job *job, const gir_product *product);
+/* c is a convolved with the weights b, under the op's attributes. */
+gir_status gir_cuda_convolve_integers(gir_cuda_job *job, const gir_product *product);
+
+/* Does the op, a quantized_matmul, if the call allows it and cuBLASLt takes it. */
+gir_status gir_cuda_multiply_in_fp8(bool *is_done, gir_cuda_job *job);
 /* The op's second operand, dequantized to the first one's dtype. `zeros` may be NULL. */
 gir_status gir_cuda_expand_weight(gir_tensor *out, gir_cuda_job *job, const gir_tensor *scales,
                                   const gir_tensor *zeros);

@@ -90,6 +90,11 @@ gir_status gir_cuda_sum(gir_cuda_job *job, const gir_tensor *result, const gir_t
   return fold_rows(job, result, x, columns, GIR_CUDA_ADD, false);
 }
 
+gir_status gir_cuda_fold_all(gir_cuda_job *job, const gir_tensor *result, const gir_tensor *x,
+                             gir_cuda_fold fold) {
+  return fold_rows(job, result, x, gir_axes_from(0), fold, false);
+}
+
 gir_status gir_cuda_reduce(gir_cuda_job *job) {
   const gir_op *op = job->op;
   gir_dims dims = gir_op_dims(op, "dims");

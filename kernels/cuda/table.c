@@ -6,7 +6,8 @@
 typedef struct entry {
   const gir_op_def *def;
   gir_cuda_op *run;
-  enum { COMPUTES, TAKES_ANY_DTYPE } dtypes;
+  /* One that widens takes quantized types too, and one that expands a weight all but a result. */
+  enum { COMPUTES, WIDENS, EXPANDS_WEIGHT, TAKES_ANY_DTYPE } dtypes;
 } entry;
 
 static const entry entries[] = {
@@ -84,12 +85,15 @@ static const entry entries[] = {
     {&gir_op_conv, gir_cuda_conv},
     {&gir_op_conv_transpose, gir_cuda_conv_transpose},
     {&gir_op_conv_weight_grad, gir_cuda_conv_weight_grad},
-    {&gir_op_matmul, gir_cuda_matmul},
-    {&gir_op_quantized_matmul, gir_cuda_quantized_matmul},
-    {&gir_op_grouped_matmul, gir_cuda_grouped_matmul},
+    {&gir_op_matmul, gir_cuda_matmul, WIDENS},
+    {&gir_op_quantized_matmul, gir_cuda_quantized_matmul, EXPANDS_WEIGHT},
+    {&gir_op_grouped_matmul, gir_cuda_grouped_matmul, EXPANDS_WEIGHT},
     {&gir_op_grouped_matmul_weight_grad, gir_cuda_grouped_matmul_weight_grad},
-    {&gir_op_quantize, gir_cuda_quantize},
-    {&gir_op_dequantize, gir_cuda_dequantize},
+    {&gir_op_quantize, gir_cuda_quantize, WIDENS},
+    {&gir_op_dequantize, gir_cuda_dequantize, WIDENS},
+    {&gir_op_dynamic_quantize, gir_cuda_dynamic_quantize},
+    {&gir_op_integer_matmul, gir_cuda_integer_product, WIDENS},
+    {&gir_op_integer_conv, gir_cuda_integer_product, WIDENS},
     {&gir_op_attention, gir_cuda_attention},
     {&gir_op_attention_grad, gir_cuda_attention_grad},
 };
@@ -102,7 +106,7 @@ static const entry *find_entry(const gir_op *op) {
   return gir_op_has_trait(op, GIR_ELEMENTWISE) ? &elementwise : NULL;
 }
 
-gir_status gir_cuda_check_lanes(gir_cuda_job *job) {
+static gir_status refuse_wide_types(gir_cuda_job *job) {
   for (size_t i = 0; i < job->op->operand_count; i++) {
     gir_dtype dtype = job->operands[i].dtype;
     if (dtype == GIR_F64 || dtype == GIR_U64)
@@ -110,6 +114,12 @@ gir_status gir_cuda_check_lanes(gir_cuda_job *job) {
                             gir_dtype_name(dtype), dtype == GIR_F64 ? "f32" : "i64");
   }
   return GIR_OK;
+}
+
+gir_status gir_cuda_check_lanes(gir_cuda_job *job) {
+  GIR_TRY(refuse_wide_types(job));
+  return gir_op_refuse_quantized_types(
+      job->graph, job->op, "compute in on a GPU; cast it, or run on the CPU", job->diags);
 }
 
 static gir_status do_nothing(gir_cuda_job *job) {
@@ -127,10 +137,11 @@ gir_status gir_cuda_choose(gir_cuda_op **out, gir_cuda_job *job) {
   if (gir_op_needs_group(op))
     return gir_cuda_error(job, "it needs %" PRId64 " devices, and a graph runs on one",
                           gir_op_dim(op, "devices"));
-  GIR_TRY(gir_op_refuse_quantized_types(job->graph, op, "run on a GPU; run the graph on the CPU",
-                                        job->diags));
-  if (found->dtypes == COMPUTES)
+  if (found->dtypes == COMPUTES ||
+      (found->dtypes == EXPANDS_WEIGHT && gir_dtype_is_quantized(job->results->dtype)))
     GIR_TRY(gir_cuda_check_lanes(job));
+  else if (found->dtypes != TAKES_ANY_DTYPE)
+    GIR_TRY(refuse_wide_types(job));
   *out = do_nothing;
   for (size_t i = 0; i < op->result_count; i++)
     if (gir_tensor_elements(&job->results[i]) > 0)

@@ -75,6 +75,22 @@ gir_status gir_cuda_avg_pool_grad(gir_cuda_job *job) {
   return average(job, "gir_avg_pool_grad", job->results, job->operands);
 }
 
+static void describe_weights(gir_cuda_window_params *params, const gir_cuda_job *job,
+                             const gir_convolution *c) {
+  params->weights = gir_cuda_matrix_of(c->tensors[GIR_WEIGHTS], gir_axes_from(GIR_LEADING_AXES));
+  params->samples = c->tensors[GIR_PLANES]->dims[0];
+  params->groups = gir_op_dim(job->op, "groups");
+  params->channels = c->tensors[GIR_PLANES]->dims[1] / params->groups;
+  params->filters = c->tensors[GIR_FEATURES]->dims[1] / params->groups;
+}
+
+gir_status gir_cuda_convolve_integers(gir_cuda_job *job, const gir_product *p) {
+  gir_cuda_window_params params;
+  GIR_TRY(describe_window(&params, job, &p->a, &p->c, p->b.dims + GIR_LEADING_AXES));
+  describe_weights(&params, job, &(gir_convolution){{&p->a, &p->b, &p->c}});
+  return launch_window(job, "gir_conv_integers", &params);
+}
+
 static gir_status convolve(gir_cuda_job *job, const char *kernel, gir_convolution c) {
   const gir_tensor *planes = c.tensors[GIR_PLANES], *features = c.tensors[GIR_FEATURES];
   const gir_tensor *weights = c.tensors[GIR_WEIGHTS], *bias = gir_cuda_operand(job, 2);
@@ -85,11 +101,7 @@ static gir_status convolve(gir_cuda_job *job, const char *kernel, gir_convolutio
   bool is_done = false;
   GIR_TRY(gir_dnn_convolve(&is_done, job, &c));
   if (!is_done) {
-    params.weights = gir_cuda_matrix_of(weights, gir_axes_from(GIR_LEADING_AXES));
-    params.samples = planes->dims[0];
-    params.groups = gir_op_dim(job->op, "groups");
-    params.channels = planes->dims[1] / params.groups;
-    params.filters = features->dims[1] / params.groups;
+    describe_weights(&params, job, &c);
     GIR_TRY(launch_window(job, kernel, &params));
   }
   if (!bias)

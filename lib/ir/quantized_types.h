@@ -1,5 +1,5 @@
-/* Only the executor on the CPU takes the quantized element types. Whatever does not refuses them
- * here. `task` completes "gir cannot ...". */
+/* Whatever does not take the quantized element types refuses them here.
+ * `task` completes "gir cannot ...". */
 #ifndef GIR_IR_QUANTIZED_TYPES_H
 #define GIR_IR_QUANTIZED_TYPES_H
 

@@ -2,7 +2,8 @@
  *
  * A file holds graphs, each after a line "; for DTYPE...", which gives the values of its $T. Every
  * op runs on the CPU's own operands, once for each arrangement of its tensors in memory. --far adds
- * the one that takes tens of gigabytes. A warning is a failure, unless --quiet. */
+ * the one that takes tens of gigabytes. A warning is a failure, unless --quiet. A product
+ * may round its activations to e4m3, so a case gives it those that are exact in that type. */
 #include "analysis/layout.h"
 #include "exec/executor.h"
 #include "kernels/open.h"
@@ -92,6 +93,18 @@ static bool has_own_layout(const subject *s, const gir_op *op) {
   return !is_dense && !s->layout.values[op->first_result].is_alias;
 }
 
+/* A device has a byte for each element of a packed dtype. NULL if memory is short. */
+static const void *unpacked(subject *s, gir_value value) {
+  const gir_type *type = gir_value_type(s->graph, value);
+  if (!gir_dtype_is_packed(type->dtype))
+    return s->values[value];
+  size_t count = (size_t)gir_type_elements(type);
+  uint8_t *bytes = gir_arena_alloc(&s->arena, count, 1);
+  if (bytes)
+    gir_unpack_elements(bytes, type->dtype, s->values[value], count);
+  return bytes;
+}
+
 static gir_status place_tensors(placement *places, gir_tensor *tensors, subject *s,
                                 const gir_op *op, arrangement how) {
   for (size_t i = 0; i < op->operand_count + op->result_count; i++) {
@@ -99,7 +112,7 @@ static gir_status place_tensors(placement *places, gir_tensor *tensors, subject 
     gir_value value = value_at(op, i);
     const gir_type *type = gir_value_type(s->graph, value);
     gir_tensor shape = laid_out(s, value);
-    GIR_TRY(place(&places[i], s->session->gpu, &shape, is_operand ? s->values[value] : NULL, how,
+    GIR_TRY(place(&places[i], s->session->gpu, &shape, is_operand ? unpacked(s, value) : NULL, how,
                   s->session->comparisons * 64 + i, s->diags));
     tensors[i] = places[i].tensor;
     if (is_operand)
@@ -116,9 +129,14 @@ static gir_status launch_and_check(subject *s, const gir_device_kernel *kernel,
   GIR_TRY(gpu->class->synchronize(&seconds, gpu, s->diags));
   for (size_t i = 0; i < call->op->result_count; i++) {
     const gir_type *type = gir_op_result_type(s->graph, call->op, i);
-    void *actual = gir_arena_alloc(&s->arena, (size_t)gir_type_bytes(type), 1);
-    GIR_TRY(actual ? placement_read(actual, &results[i], s->diags) : gir_out_of_memory(s->diags));
-    GIR_TRY(check_result(s, call, i, actual));
+    size_t count = (size_t)gir_type_elements(type);
+    void *actual = gir_arena_alloc(&s->arena, count, (size_t)gir_dtype_size(type->dtype));
+    void *packed = gir_dtype_is_packed(type->dtype) ? gir_arena_alloc(&s->arena, count, 1) : actual;
+    GIR_TRY(actual && packed ? placement_read(actual, &results[i], s->diags)
+                             : gir_out_of_memory(s->diags));
+    if (packed != actual)
+      gir_pack_elements(packed, type->dtype, actual, count);
+    GIR_TRY(check_result(s, call, i, packed));
   }
   return GIR_OK;
 }
@@ -134,10 +152,13 @@ static gir_status compare_placed(subject *s, const gir_op *op, arrangement how, 
     earlier[i].data = places[i].memory;
   const gir_device_kernel *kernel;
   GIR_TRY(gpu->class->prepare(
-      &kernel, gpu, &(gir_call){s->graph, op, earlier, earlier + op->operand_count}, s->diags));
-  gir_status status =
-      launch_and_check(s, kernel, &(gir_call){s->graph, op, tensors, tensors + op->operand_count},
-                       places + op->operand_count);
+      &kernel, gpu,
+      &(gir_call){s->graph, op, earlier, earlier + op->operand_count, .allows_fp8 = true},
+      s->diags));
+  gir_status status = launch_and_check(
+      s, kernel,
+      &(gir_call){s->graph, op, tensors, tensors + op->operand_count, .allows_fp8 = true},
+      places + op->operand_count);
   gpu->class->discard(gpu, kernel);
   return status;
 }
@@ -182,7 +203,7 @@ static gir_status evaluate(subject *s, const gir_op *op) {
 /* Floats are spread evenly over [-2, 2), and integers over [-4, 4). */
 static gir_status draw_input(subject *s, gir_value value) {
   const gir_type *type = gir_value_type(s->graph, value);
-  size_t size = (size_t)gir_type_bytes(type), count = size / (size_t)gir_dtype_size(type->dtype);
+  size_t size = (size_t)gir_type_bytes(type), count = (size_t)gir_type_elements(type);
   void *elements = s->values[value] = gir_arena_alloc(&s->arena, size, 1);
   if (!elements)
     return gir_out_of_memory(s->diags);
@@ -270,10 +291,7 @@ static void compare_file(session *run, const char *path) {
 
 static void require_every_op(session *run) {
   for (size_t i = 0; i < gir_ops.count; i++) {
-    const gir_op_def *def = gir_ops.defs[i];
-    /* Only the CPU runs these. */
-    bool is_seen = def == &gir_op_dynamic_quantize || def == &gir_op_integer_matmul ||
-                   def == &gir_op_integer_conv;
+    bool is_seen = false;
     for (size_t j = 0; j < run->seen.count; j++)
       is_seen |= run->seen.items[j] == gir_ops.defs[i];
     if (!is_seen)

@@ -42,6 +42,7 @@ static void states_what_it_refuses(void) {
   static const char *const cases[][2] = {
       {ONE_OP("%x: f64[3]", "softmax %x"), "2:6: error: softmax: the GPU has no f64 kernel"},
       {ONE_OP("%x: u64[3]", "cumsum %x {dim = 0}"), "cast to i64"},
+      {ONE_OP("%x: f8e4m3[3]", "softmax %x"), "f8e4m3, which gir cannot compute in on a GPU"},
       {ONE_OP("%x: f32[3]", "all_reduce %x {devices = 2}"), "it needs 2 devices"},
       {ONE_OP("%x: f32[3]", "\"mine\" %x : f32[3]"), "it is an opaque op"},
       {ONE_OP("%x: f32[1,1,2,2,2,2]", "conv %x, %x"), "4 spatial axes"},
@@ -192,6 +193,13 @@ static void says_what_is_a_fallback(void) {
     ASSERT_TEXT(launch_alone(cases[i][0], (gir_call){0}), cases[i][1]);
 }
 
+static void rounds_to_fp8_only_if_allowed(void) {
+  static const char text[] = ONE_OP("%x: bf16[2,16], %w: f8e4m3[16,16], %s: f32[16,1]",
+                                    "quantized_matmul %x, %w, %s {method = narrow}");
+  ASSERT_TEXT(launch_alone(text, (gir_call){.allows_fp8 = true}), "");
+  ASSERT_CONTAINS(launch_alone(text, (gir_call){0}), "its weight is expanded first");
+}
+
 /* Runs the last blocks of one op whose tensors are f16[rows, ROW]. The last row of each operand is
  * 1, 2, 3, ..., and the others are never touched. */
 enum { ROW = 24 };
@@ -259,6 +267,7 @@ CU_TestInfo unit_tests[] = {UNIT_TEST(names_the_gpu_that_is_missing),
                             UNIT_TEST(scatters_in_one_launch),
                             UNIT_TEST(compiles_once_into_vector_loads),
                             UNIT_TEST(rounds_to_tf32_only_if_allowed),
+                            UNIT_TEST(rounds_to_fp8_only_if_allowed),
                             UNIT_TEST(says_what_is_a_fallback),
                             UNIT_TEST(counts_past_32_bits),
                             CU_TEST_INFO_NULL};

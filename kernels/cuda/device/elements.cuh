@@ -22,11 +22,23 @@ struct f16 {
 struct bf16 {
   u16 bits;
 };
+/* So are the quantized types. An integer is the low bits of its byte. */
+template <int FRACTION> struct Float8 { u8 bits; };
+template <int BITS, bool IS_SIGNED> struct SmallInteger { u8 bits; };
+typedef Float8<3> f8e4m3;
+typedef Float8<2> f8e5m2;
+typedef SmallInteger<4, true> i4;
+typedef SmallInteger<4, false> u4;
+typedef SmallInteger<2, true> i2;
+typedef SmallInteger<2, false> u2;
 
 template <class A, class B> constexpr bool is_same = false;
 template <class A> constexpr bool is_same<A, A> = true;
 template <class T> constexpr bool is_half = is_same<T, f16> || is_same<T, bf16>;
 template <class T> constexpr bool is_real = is_same<T, f32> || is_same<T, f64>;
+template <class T> constexpr bool is_f8 = is_same<T, f8e4m3> || is_same<T, f8e5m2>;
+template <class T> constexpr bool is_small = false;
+template <int BITS, bool IS_SIGNED> constexpr bool is_small<SmallInteger<BITS, IS_SIGNED>> = true;
 
 #define INFINITE __int_as_float(0x7f800000)
 constexpr i64 HIGHEST = 0x7fffffffffffffff, LOWEST = -HIGHEST - 1;
@@ -73,6 +85,30 @@ template <class To, class From> DEVICE To truncate(From x) {
   return To(x != x ? 0 : x >= From(0x1p63) ? HIGHEST : x < From(-0x1p63) ? LOWEST : i64(x));
 }
 
+/* e5m2 is the upper half of an f16. e4m3 has no infinities, and one NaN of each sign. */
+DEVICE f32 widen(f8e5m2 x) { return widen_f16(u16(x.bits << 8)); }
+DEVICE f32 widen(f8e4m3 x) {
+  int size = x.bits & 0x7f;
+  return 0x1p8f * widen_f16(u16((x.bits & 0x80) << 8 | (size == 0x7f ? 0x7e00 : size << 7)));
+}
+template <int BITS, bool IS_SIGNED> DEVICE i32 widen(SmallInteger<BITS, IS_SIGNED> x) {
+  constexpr int SIGN = IS_SIGNED ? 1 << (BITS - 1) : 0;
+  return (x.bits % (1 << BITS) ^ SIGN) - SIGN;
+}
+
+/* To the nearest, with ties to even, and without saturation. */
+template <class To> DEVICE To narrow_f8(f32 x) {
+  constexpr bool IS_E5M2 = is_same<To, f8e5m2>;
+  constexpr u32 FRACTION = IS_E5M2 ? 2 : 3, BIAS = IS_E5M2 ? 15 : 7, CUT = 23 - FRACTION;
+  u32 sign = u32(__float_as_int(x)) >> 31 << 7, size = __float_as_int(x) & 0x7fffffff;
+  u32 bits =
+      ((size + (1 << (CUT - 1)) - 1 + (size >> CUT & 1)) >> CUT) - ((127 - BIAS) << FRACTION);
+  if (size < (128 - BIAS) << 23)
+    bits = u32(rint(fabs(x) * f32(1 << (BIAS - 1 + FRACTION))));
+  u32 most = IS_E5M2 && x == x ? 0x7c : 0x7f;
+  return To{u8(sign | (bits < most ? bits : most))};
+}
+
 template <class To, class From> DEVICE To convert(From x) {
   if constexpr (is_same<To, From>)
     return x;
@@ -82,10 +118,16 @@ template <class To, class From> DEVICE To convert(From x) {
     return convert<To>(widen_f16(x.bits));
   else if constexpr (is_same<From, bf16>)
     return convert<To>(__int_as_float(i32(u32(x.bits) << 16)));
+  else if constexpr (is_f8<From> || is_small<From>)
+    return convert<To>(widen(x));
   else if constexpr (is_same<To, boolean>)
     return To{x != 0};
-  else if constexpr (is_half<To> && !is_same<From, f32>)
+  else if constexpr (is_small<To>)
+    return To{convert<u8>(x)};
+  else if constexpr ((is_half<To> || is_f8<To>)&&!is_same<From, f32>)
     return convert<To>(round_to_odd(f64(x)));
+  else if constexpr (is_f8<To>)
+    return narrow_f8<To>(x);
   else if constexpr (is_half<To>)
     return To{is_same<To, f16> ? narrow_f16(x) : narrow_bf16(x)};
   else if constexpr (is_real<From> && !is_real<To> && !is_same<To, bool>)

@@ -289,6 +289,17 @@ typedef struct gir_cuda_grouped_params {
   int outputs, inputs, blocks;
 } gir_cuda_grouped_params;
 
+/* x is row-major, and each row is `blocks` runs of `vectors`. Its scales are [blocks, rows]. */
+typedef struct gir_cuda_fp8_params {
+  const void *x, *given_scales;
+  void *result;
+  float *scales, *weight_scales;
+  gir_cuda_axis grid[2]; /* Of the weight's given scales. */
+  gir_index weight_scales_step;
+  gir_cuda_divisor blocks;
+  unsigned rows, vectors;
+} gir_cuda_fp8_params;
+
 /* A tensor of [samples, tokens, channels]. */
 typedef struct gir_cuda_lines {
   void *data;

@@ -121,17 +121,17 @@ KERNEL(gir_avg_pool_grad, gir_cuda_window_params) {
 }
 
 /* A part is one group of one sample. */
-template <bool Backwards> DEVICE void convolve(const gir_cuda_window_params &p) {
+template <bool Backwards, class Lane = f32> DEVICE void convolve(const gir_cuda_window_params &p) {
   own_element(p, [&](i64 row, i64 column) {
     i64 owns = Backwards ? p.channels : p.filters, others = Backwards ? p.filters : p.channels;
     i64 part = row / owns, own = row - part * owns, first_filter = part % p.groups * p.filters;
-    f32 sum = 0;
+    Lane sum = 0;
     for (i64 other = 0; other < others; other++) {
       i64 filter = first_filter + (Backwards ? other : own), channel = Backwards ? own : other;
       Row x(Backwards ? p.features : p.planes, part * others + other);
       Row weights(p.weights, filter * p.channels + channel);
       for_each_tap<Backwards>(p.axes, column, [&](i64 tap, i64 at) {
-        sum += load<f32>(weights, tap) * load<f32>(x, at);
+        sum += load<Lane>(weights, tap) * load<Lane>(x, at);
       });
     }
     store(Row(Backwards ? p.planes : p.features, row), column, sum);
@@ -139,6 +139,7 @@ template <bool Backwards> DEVICE void convolve(const gir_cuda_window_params &p) 
 }
 
 KERNEL(gir_conv, gir_cuda_window_params) { convolve<false>(p); }
+KERNEL(gir_conv_integers, gir_cuda_window_params) { convolve<false, i64>(p); }
 KERNEL(gir_conv_transpose, gir_cuda_window_params) { convolve<true>(p); }
 
 KERNEL(gir_conv_weight_grad, gir_cuda_window_params) {

@@ -12,5 +12,6 @@ gir_status gir_tiled_launch(gir_cuda_job *job, gir_tiled_kernel kernel, const ch
     gir_buffer_format(&source, "(p); }\n");
     GIR_TRY(gir_cuda_keep_code(job, &source));
   }
-  return gir_cuda_launch_code(job, gir_cuda_recall(job), kernel.threads, kernel.params);
+  return gir_cuda_launch_sharing(job, gir_cuda_recall(job), kernel.threads, kernel.shared_bytes,
+                                 kernel.params);
 }

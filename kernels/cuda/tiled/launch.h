@@ -20,6 +20,7 @@ typedef struct gir_tiled_kernel {
   void *params;
   int64_t threads;
   int blocks; /* That must fit on an SM. */
+  size_t shared_bytes;
 } gir_tiled_kernel;
 #define GIR_TILED(type, params, threads, blocks)                                                   \
   ((gir_tiled_kernel){#type, (type *){params}, threads, blocks})

@@ -16,6 +16,8 @@ typedef struct matrix {
   gir_dtype dtype;
   int32_t batch;
   int64_t rows, columns, row_step, column_step, batch_step;
+  const float *scales; /* NULL for none. */
+  int32_t scale_mode;
 } matrix;
 
 static matrix matrix_of(const void *data, cublasLtMatrixLayout_t layout, int32_t operation) {
@@ -27,10 +29,14 @@ static matrix matrix_of(const void *data, cublasLtMatrixLayout_t layout, int32_t
   GET(MatrixLayout, layout, CUBLASLT_MATRIX_LAYOUT_LD, &m.column_step);
   GET(MatrixLayout, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &m.batch);
   GET(MatrixLayout, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &m.batch_step);
-  REQUIRE(type == CUDA_R_32F || type == CUDA_R_16F || type == CUDA_R_16BF);
+  REQUIRE(type == CUDA_R_32F || type == CUDA_R_16F || type == CUDA_R_16BF ||
+          type == CUDA_R_8F_E4M3);
   REQUIRE(m.rows > 0 && m.columns > 0 && m.column_step >= m.rows && m.batch_step >= 0);
   REQUIRE(m.batch <= UINT16_MAX);
-  m.dtype = type == CUDA_R_32F ? GIR_F32 : type == CUDA_R_16F ? GIR_F16 : GIR_BF16;
+  m.dtype = type == CUDA_R_32F    ? GIR_F32
+            : type == CUDA_R_16F  ? GIR_F16
+            : type == CUDA_R_16BF ? GIR_BF16
+                                  : GIR_F8E4M3;
   REQUIRE(emulator_holds(data, 1));
   if (operation == CUBLAS_OP_N)
     return m;
@@ -43,6 +49,34 @@ static size_t index_of(const matrix *m, int64_t batch, int64_t row, int64_t colu
 
 static double at(const matrix *m, int64_t batch, int64_t row, int64_t column) {
   return gir_load_float(m->dtype, m->data, index_of(m, batch, row, column));
+}
+
+/* `outer` is a row of A or a column of B, of which there are `count`. */
+static double scale_at(const matrix *m, int64_t outer, int64_t count, int64_t inner,
+                       int64_t depth) {
+  enum { OUTER_VEC = 3, VEC128, BLK128X128, BLOCK = 128 };
+  if (!m->scales)
+    return 1;
+  REQUIRE(m->scale_mode >= OUTER_VEC && m->scale_mode <= BLK128X128);
+  REQUIRE(m->scale_mode == OUTER_VEC || count % 4 == 0);
+  int64_t blocks = 4 * gir_ceil_div(gir_ceil_div(depth, BLOCK), 4);
+  return m->scales[m->scale_mode == OUTER_VEC ? outer
+                   : m->scale_mode == VEC128  ? inner / BLOCK * count + outer
+                                              : outer / BLOCK * blocks + inner / BLOCK];
+}
+
+/* 8-bit floats must have the sums' axis contiguous, and all must lie on 16 bytes. */
+static void add_scales(matrix m[OPERANDS], cublasLtMatmulDesc_t operation) {
+  GET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, &m[0].scales);
+  GET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, &m[1].scales);
+  GET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_A_SCALE_MODE, &m[0].scale_mode);
+  GET(MatmulDesc, operation, CUBLASLT_MATMUL_DESC_B_SCALE_MODE, &m[1].scale_mode);
+  REQUIRE(m[0].column_step == 1 && m[1].row_step == 1);
+  for (size_t i = 0; i < OPERANDS; i++) {
+    int64_t leading = gir_max_i64(m[i].row_step, m[i].column_step) * gir_dtype_size(m[i].dtype);
+    REQUIRE(((uintptr_t)m[i].data | (uintptr_t)m[i].scales | (uintptr_t)leading) % 16 == 0);
+    REQUIRE(!m[i].scales || emulator_holds(m[i].scales, sizeof(float)));
+  }
 }
 
 static cublasStatus_t create(cublasLtHandle_t *handle) {
@@ -83,7 +117,8 @@ static void compute(const matrix m[OPERANDS], double alpha, double beta, const v
       int64_t row = element % d->rows, column = element / d->rows;
       double sum = 0;
       for (int64_t i = 0; i < a->columns; i++)
-        sum += at(a, batch, row, i) * at(b, batch, i, column);
+        sum += at(a, batch, row, i) * scale_at(a, row, a->rows, i, a->columns) *
+               at(b, batch, i, column) * scale_at(b, column, b->columns, i, a->columns);
       sum = alpha * sum + (beta != 0 ? beta * at(c, batch, row, column) : 0) +
             (bias ? gir_load_float(d->dtype, bias, (size_t)row) : 0);
       gir_store_float(d->dtype, d->data, index_of(d, batch, row, column), sum);
@@ -114,8 +149,11 @@ static cublasStatus_t multiply(cublasLtHandle_t handle, cublasLtMatmulDesc_t ope
 
   matrix m[OPERANDS] = {matrix_of(a, a_layout, transposes_a), matrix_of(b, b_layout, transposes_b),
                         matrix_of(c, c_layout, CUBLAS_OP_N), matrix_of(d, d_layout, CUBLAS_OP_N)};
+  bool is_fp8 = m[0].dtype == GIR_F8E4M3;
+  if (is_fp8)
+    add_scales(m, operation);
   for (size_t i = 0; i < OPERANDS; i++) {
-    REQUIRE(m[i].batch == m[0].batch && m[i].dtype == m[0].dtype);
+    REQUIRE(m[i].batch == m[0].batch && m[i].dtype == m[is_fp8 && i >= 2 ? 2 : 0].dtype);
     REQUIRE((uintptr_t)m[i].data % algo->data[i] == 0);
   }
   if (!emulator.is_dry)
