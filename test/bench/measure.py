@@ -19,6 +19,7 @@ NOISE = 1.03
 class Run:
     seconds: float
     peak_mb: float
+    cpu_seconds: float
 
 
 def run_once(command, **options):
@@ -31,7 +32,7 @@ def run_once(command, **options):
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode != 0:
         sys.exit(f"{command[0]} exited with {process.returncode}")
-    return Run(seconds, usage.ru_maxrss / 1024)
+    return Run(seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
 
 def median_run(command, repeats, **options):

@@ -21,14 +21,31 @@ static void check_trace(const gir_trace *trace, gir_diags *diags) {
   gir_graph_free(graph);
 }
 
+static void check_time(const char *path, gir_diags *diags) {
+  char *report = NULL;
+  gir_trace_cost *cost;
+  gir_diags_clear(diags);
+  gir_path_is_trace(path);
+  if (!fuzz_succeeded(gir_trace_cost_read(&cost, path, NULL, GIR_TYPICAL_STEP, NULL, diags), diags))
+    return;
+  check_report(gir_trace_cost_print(&report, cost, GIR_REPORT_TEXT, diags), &report, diags);
+  check_report(gir_trace_cost_print(&report, cost, GIR_REPORT_JSON, diags), &report, diags);
+  check_report(gir_trace_cost_print_diff(&report, cost, cost, GIR_REPORT_TEXT, diags), &report,
+               diags);
+  fuzz_succeeded(gir_trace_cost_write_html(cost, "/dev/null", diags), diags);
+  fuzz_succeeded(gir_trace_cost_write_csv(cost, "/dev/null", diags), diags);
+  gir_trace_cost_free(cost);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   gir_diags *diags = gir_diags_new();
   gir_trace *trace;
   gir_id_rule rule = size % 2 ? GIR_IDS_EXACT : GIR_IDS_PYTORCH;
-  if (fuzz_succeeded(gir_trace_read(&trace, fuzz_file("trace", data, size), NULL, rule, diags),
-                     diags))
+  const char *path = fuzz_file("trace", data, size);
+  if (fuzz_succeeded(gir_trace_read(&trace, path, NULL, rule, diags), diags))
     check_trace(trace, diags);
   gir_trace_free(trace);
+  check_time(path, diags);
   gir_diags_free(diags);
   return 0;
 }

@@ -67,7 +67,7 @@ static void write_rows(gir_json_writer *json, const char *title, gir_page_field 
     gir_json_begin_array(json, NULL);
     gir_page_text(json, NULL,
                   shows_part ? gir_time_row_name(&scratch, row->part, row->name) : row->name);
-    gir_json_write_string(json, NULL, shows_part ? gir_spent_label(row->part) : "");
+    gir_json_write_string(json, NULL, shows_part ? gir_time_row_label(row->part) : "");
     gir_write_nanoseconds(json, NULL, row->time);
     gir_json_write_integer(json, NULL, row->count);
     gir_json_end_array(json);

@@ -60,7 +60,7 @@ static void print_changes(gir_buffer *out, const gir_time_changes *changes) {
       break;
     gir_buffer_string(out, i == 0 ? "\nOps and waits that changed most\n" : "");
     add_times(&table, change->before, change->after);
-    gir_text_table_cell(&table, gir_spent_label(change->part));
+    gir_text_table_cell(&table, gir_time_row_label(change->part));
     gir_text_table_cell(&table, gir_time_row_name(&scratch, change->part, change->name));
   }
   gir_text_table_finish(out, &table);

@@ -22,6 +22,8 @@ static inline void gir_write_nanoseconds(gir_json_writer *json, const char *key,
 
 const char *gir_spent_key(gir_spent part);   /* "data_loader" */
 const char *gir_spent_label(gir_spent part); /* "waiting for the data loader" */
+/* The same for an op, whose communication may be hidden. */
+const char *gir_time_row_label(gir_spent part);
 const char *gir_recorded_phase_name(gir_recorded_phase phase);
 /* "NVIDIA H100 80GB HBM3", or "the host". */
 const char *gir_recorder_name(const gir_recorded_step *step);

@@ -1,5 +1,6 @@
 #include "report/profile/report.h"
 #include "report/table.h"
+#include "support/text.h"
 
 enum { MAX_NAME_BYTES = 72 };
 
@@ -19,6 +20,10 @@ static const struct {
 const char *gir_spent_key(gir_spent part) { return parts[part].key; }
 const char *gir_spent_label(gir_spent part) { return parts[part].label; }
 
+const char *gir_time_row_label(gir_spent part) {
+  return part == GIR_SPENT_COMMUNICATION ? "communicating" : parts[part].label;
+}
+
 const char *gir_recorded_phase_name(gir_recorded_phase phase) {
   static const char *const names[GIR_RECORDED_PHASES] = {"forward", "backward", "optimizer"};
   return names[phase];
@@ -31,12 +36,13 @@ const char *gir_recorder_name(const gir_recorded_step *step) {
 /* Without the return type, namespaces and parameters of a C++ kernel. */
 static const char *short_kernel_name(gir_buffer *out, const char *name) {
   static const char *const noise[] = {"void ", "at::native::", "(anonymous namespace)::"};
+  bool has_parameters = gir_text_ends_with(gir_text_of(name), ")");
   out->size = 0;
   while (*name) {
     size_t skipped = 0;
     for (size_t i = 0; i < GIR_COUNT_OF(noise); i++)
       skipped = strncmp(name, noise[i], strlen(noise[i])) == 0 ? strlen(noise[i]) : skipped;
-    if (!skipped && *name == '(' && out->size > 0 && name[-1] != ' ')
+    if (!skipped && *name == '(' && has_parameters && out->size > 0 && name[-1] != ' ')
       break;
     gir_buffer_append(out, name, !skipped);
     name += skipped ? skipped : 1;

@@ -1,0 +1,81 @@
+"""gcost on real traces, against sums that are taken here from the same files."""
+
+import gzip
+import json
+import unittest
+
+import harness
+
+KERNELS = ("kernel", "Kernel")
+WORK = (*KERNELS, "gpu_memcpy", "Memcpy", "gpu_memset", "Memset")
+
+
+def covered(events):
+    total, reach = 0, 0
+    for start, end in sorted((e["ts"], e["ts"] + e["dur"]) for e in events):
+        total, reach = total + max(0, end - max(start, reach)), max(reach, end)
+    return total
+
+
+def work_of_step(events, number):
+    """The step's range on the host, and what was launched in it."""
+    name = f"ProfilerStep#{number}"
+    (mark,) = (e for e in events if e["name"] == name and e["cat"] != "gpu_user_annotation")
+    launched = {
+        e["args"]["correlation"]
+        for e in events
+        if e.get("cat") in ("cuda_runtime", "cuda_driver", "Runtime")
+        and mark["ts"] <= e["ts"] < mark["ts"] + mark["dur"]
+    }
+    return mark, [e for e in events if e.get("cat") in WORK and e["args"]["correlation"] in launched]
+
+
+class RealTraces(unittest.TestCase):
+    def test_the_parts_add_up_to_the_step(self):
+        paths = [
+            *harness.shared("traces/public").glob("*.chrome.json.gz"),
+            *harness.shared("h100/traces").glob("*.chrome.json.gz"),
+        ]
+        self.assertGreaterEqual(len(paths), 6)
+        for path in paths:
+            with self.subTest(path.name):
+                self.check(path)
+
+    def check(self, path):
+        trace = harness.cost(path)["trace"]
+        events = json.loads(gzip.decompress(path.read_bytes()))["traceEvents"]
+        mark, work = work_of_step(events, trace["step"])
+        kernels = [e for e in work if e["cat"] in KERNELS]
+        compute = covered(e for e in kernels if "nccl" not in e["name"])
+        expected = {
+            "measured_us": sum(e["dur"] for e in work),
+            "compute_us": compute,
+            "exposed_comm_us": covered(kernels) - compute,
+            "copy_us": covered(work) - covered(kernels),
+            "idle_us": trace["step_us"] - covered(work),
+        }
+        for key, value in expected.items():
+            self.assertAlmostEqual(trace[key], value, delta=1, msg=key)
+        # The 2021 trace starts while the GPU is still busy with the step before.
+        if "2021" not in path.name:
+            self.assertAlmostEqual(trace["step_us"], mark["dur"], delta=1)
+        for rows in "ops", "modules", "phases", "kernels":
+            total = sum(row["measured_us"] for row in trace[rows])
+            self.assertAlmostEqual(total, trace["measured_us"], places=2, msg=rows)
+        for rows in "waits", "phases":
+            total = sum(row["idle_us"] for row in trace[rows])
+            self.assertAlmostEqual(total, trace["idle_us"], places=2, msg=rows)
+        self.assertTrue(all(phase["measured_us"] > 0 for phase in trace["phases"]))
+
+    def test_the_execution_trace_changes_no_measured_time(self):
+        chrome = harness.shared("h100/traces/llama.chrome.json.gz")
+        execution = harness.shared("h100/traces/llama.et.json.gz")
+        alone = harness.cost(chrome)["trace"]
+        for joined in harness.cost(chrome, execution), harness.cost(execution, chrome):
+            for key in "step_us", "idle", "phases", "kernels":
+                self.assertEqual(joined["trace"][key], alone[key])
+        self.assertIn("no times", harness.run("gcost", execution, status=1).stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()
