@@ -133,6 +133,7 @@ static gir_status add_rank(survey *s, const gir_recording *recording, const char
   gir_recorded_step step;
   gir_status status = gir_recording_step(&step, recording, span, diags);
   if (status == GIR_OK) {
+    row.is_host_only = step.is_host_only;
     row.duration = gir_span_duration(step.span);
     memcpy(row.parts, step.parts, sizeof row.parts);
     note_collectives(s, recording, span, number < 0);
@@ -227,6 +228,21 @@ static int by_rank(const void *first, const void *second) {
   return a->rank != b->rank ? (a->rank < b->rank ? -1 : 1) : strverscmp(a->path, b->path);
 }
 
+/* A server writes a trace of its front end beside those of its ranks. */
+static void drop_helpers(gir_timed_ranks *ranks, gir_diags *diags) {
+  size_t kept = 0;
+  bool has_gpu = false;
+  for (size_t i = 0; i < ranks->list.count; i++)
+    has_gpu |= !ranks->list.items[i].is_host_only;
+  for (size_t i = 0; i < ranks->list.count; i++) {
+    if (has_gpu && ranks->list.items[i].is_host_only)
+      gir_warning(diags, GIR_IN_FILE(ranks->list.items[i].path), "left out: it has no GPU events");
+    else
+      ranks->list.items[kept++] = ranks->list.items[i];
+  }
+  ranks->list.count = kept;
+}
+
 static void find_straggler(gir_timed_ranks *ranks) {
   qsort(ranks->list.items, ranks->list.count, sizeof *ranks->list.items, by_rank);
   ranks->sign = choose(ranks, by_waits)      ? GIR_STRAGGLES_IN_COLLECTIVES
@@ -246,6 +262,7 @@ static gir_status read_ranks(survey *s, const char *folder, int64_t step, gir_di
     return gir_error(diags, GIR_IN_FILE(folder), "this folder holds no Chrome trace with a step");
   if (s->is_short_of_memory || !sum_waits(s))
     return gir_out_of_memory(diags);
+  drop_helpers(s->ranks, diags);
   find_straggler(s->ranks);
   return GIR_OK;
 }

@@ -10,6 +10,7 @@ typedef struct gir_timed_rank {
   int64_t duration, parts[GIR_SPENT_KINDS]; /* Of its step. */
   /* In a step, how much longer its collectives took than the same ones on the quickest rank. */
   int64_t waited;
+  bool is_host_only;
 } gir_timed_rank;
 
 typedef enum gir_straggler_sign {

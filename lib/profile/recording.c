@@ -167,6 +167,12 @@ size_t gir_span_at(const gir_recording *recording, int64_t time) {
   return low;
 }
 
+/* A call of the runtime may hold the driver's. */
+static uint32_t outer_call(const gir_trace *trace, uint32_t event) {
+  uint32_t parent = trace->events.items[event].parent;
+  return parent != GIR_NONE && trace->events.items[parent].kind == GIR_EVENT_RUNTIME ? parent : event;
+}
+
 static void count_work(census *steps, bool *has_run, const gir_recording *recording) {
   const gir_activities *activities = recording->trace->activities;
   for (size_t i = 0; i < recording->spans.count; i++)
@@ -174,7 +180,7 @@ static void count_work(census *steps, bool *has_run, const gir_recording *record
   for (size_t i = 0; i < activities->list.count; i++) {
     const gir_activity *activity = &activities->list.items[i];
     if (activity->launch != GIR_NONE)
-      has_run[activity->launch] = true;
+      has_run[outer_call(recording->trace, activity->launch)] = true;
     size_t at = gir_span_at(recording, activity->launch_time);
     if (activity->gpu != recording->gpu.index || at == recording->spans.count)
       continue;
@@ -195,7 +201,7 @@ static void count_launches(census *steps, const bool *has_run, const gir_recordi
     size_t at = gir_span_at(recording, event->time);
     if (at < recording->spans.count && event->time >= recording->spans.items[at].host_start) {
       steps[at].launches++;
-      steps[at].lost_launches += !has_run[i];
+      steps[at].lost_launches += !has_run[outer_call(trace, (uint32_t)i)];
     }
   }
 }

@@ -70,7 +70,11 @@ static void enter_module(setting *s, gatherer *g, const gir_event *event) {
 static void follow_sequence(setting *s, gatherer *g, uint32_t index) {
   const gir_event *event = &g->trace->events.items[index];
   bool is_nested = setting_of(g, event->parent)->phase == GIR_RECORDED_BACKWARD;
-  if (!event->is_backward) {
+  /* A backward function repeats the number of the engine's call around it. */
+  if (is_nested && g->trace->events.items[event->parent].sequence == event->sequence &&
+      gir_is_backward_call(g->trace, event))
+    return;
+  if (!gir_is_backward_call(g->trace, event)) {
     uint32_t *slot = gir_pair_map_at(&g->forward_ops, event->sequence, is_nested);
     g->is_short_of_memory |= !slot;
     if (slot)

@@ -1,6 +1,10 @@
 #include "trace/activity.h"
 
 #include "support/pair_map.h"
+#include "trace/origin.h"
+
+/* By the GPU's clock, a kernel can start before its launch. */
+enum { CLOCK_SKEW_NS = 1000000 };
 
 void gir_activities_free(gir_activities *activities) {
   if (!activities)
@@ -34,54 +38,72 @@ static int by_time(const void *first, const void *second) {
   return 0;
 }
 
-/* The runtime calls by correlation, and the ops by external id. */
-static bool index_calls(gir_table *calls, const gir_trace *trace, gir_event_kind kind) {
-  for (uint32_t i = 0; i < trace->events.count; i++) {
-    const gir_event *event = &trace->events.items[i];
-    if (event->kind == kind && event->record_id &&
-        !gir_table_insert(calls, gir_hash_mix(0, event->record_id), i))
-      return false;
-  }
-  return true;
+/* The calls of one kind, by their ids and then by time. */
+typedef GIR_VEC(uint32_t) call_index;
+
+static int by_id(const void *first, const void *second, void *context) {
+  const gir_event *events = context;
+  uint32_t a = *(const uint32_t *)first, b = *(const uint32_t *)second;
+  if (events[a].record_id != events[b].record_id)
+    return events[a].record_id < events[b].record_id ? -1 : 1;
+  return a < b ? -1 : 1;
 }
 
-static uint32_t find_call(const gir_table *calls, const gir_trace *trace, uint32_t id) {
-  gir_probe probe = gir_table_probe(calls, gir_hash_mix(0, id));
-  for (uint32_t event; gir_table_next(&event, &probe);)
-    if (trace->events.items[event].record_id == id)
-      return event;
-  return GIR_NONE;
+static call_index index_calls(gir_trace *trace, gir_event_kind kind) {
+  call_index calls = {0};
+  for (uint32_t i = 0; i < trace->events.count; i++)
+    if (trace->events.items[i].kind == kind && trace->events.items[i].record_id)
+      gir_trace_check_memory(trace, GIR_VEC_PUSH(&calls, i));
+  if (calls.count > 0)
+    qsort_r(calls.items, calls.count, sizeof *calls.items, by_id, trace->events.items);
+  return calls;
+}
+
+/* Ids come again in a file that several recordings were joined into, so this is the last call before
+ * the activity, or else the first after it. */
+static uint32_t find_call(const call_index *calls, const gir_trace *trace, uint32_t id, int64_t time) {
+  const gir_event *events = trace->events.items;
+  size_t low = 0, high = calls->count;
+  while (low < high) {
+    size_t middle = (low + high) / 2;
+    const gir_event *call = &events[calls->items[middle]];
+    if (call->record_id < id || (call->record_id == id && call->time <= time + CLOCK_SKEW_NS))
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  if (low > 0 && events[calls->items[low - 1]].record_id == id)
+    return calls->items[low - 1];
+  return low < calls->count && events[calls->items[low]].record_id == id ? calls->items[low] : GIR_NONE;
 }
 
 /* False if some have no caller. */
 static bool link_by_correlation(gir_trace *trace) {
-  gir_table launches = {0};
+  call_index launches = index_calls(trace, GIR_EVENT_RUNTIME);
   bool is_complete = true;
-  gir_trace_check_memory(trace, index_calls(&launches, trace, GIR_EVENT_RUNTIME));
   for (size_t i = 0; i < trace->activities->list.count; i++) {
     gir_activity *activity = &trace->activities->list.items[i];
-    activity->launch = find_call(&launches, trace, activity->correlation);
+    activity->launch = find_call(&launches, trace, activity->correlation, activity->time);
     uint32_t caller = activity->launch;
-    while (caller != GIR_NONE && trace->events.items[caller].kind == GIR_EVENT_RUNTIME)
-      caller = trace->events.items[caller].parent;
+    for (int depth = 0; caller != GIR_NONE && trace->events.items[caller].kind == GIR_EVENT_RUNTIME; depth++)
+      caller = depth < GIR_MAX_ANCESTORS ? trace->events.items[caller].parent : GIR_NONE;
     activity->caller = caller;
     is_complete &= caller != GIR_NONE;
   }
-  gir_table_free(&launches);
+  GIR_VEC_FREE(&launches);
   return is_complete;
 }
 
 /* Some versions lose Triton's launches, or number the threads of runtime calls differently. Others
  * repeat the correlation as the external id, which then names no op. */
 static void link_by_external_id(gir_trace *trace) {
-  gir_table ops = {0};
-  gir_trace_check_memory(trace, index_calls(&ops, trace, GIR_EVENT_OP));
+  call_index ops = index_calls(trace, GIR_EVENT_OP);
   for (size_t i = 0; i < trace->activities->list.count; i++) {
     gir_activity *activity = &trace->activities->list.items[i];
     if (activity->caller == GIR_NONE && activity->external_id != activity->correlation)
-      activity->caller = find_call(&ops, trace, activity->external_id);
+      activity->caller = find_call(&ops, trace, activity->external_id, activity->time);
   }
-  gir_table_free(&ops);
+  GIR_VEC_FREE(&ops);
 }
 
 static uint32_t known_source(const gir_activity *activity) {

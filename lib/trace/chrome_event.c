@@ -124,7 +124,7 @@ static void read_grid(int64_t *blocks, gir_json_reader *json) {
 static void read_time_argument(gir_chrome_parser *r, gir_json_reader *json) {
   int64_t *number = time_argument_named(&r->event, json->text);
   if (number)
-    gir_json_read_integer(number, json);
+    gir_read_trace_integer(number, json);
   else if (describes_inputs(json->text))
     copy_member(&r->inputs, json);
   else if (!gir_text_is(json->text, "grid"))
@@ -138,7 +138,7 @@ static void read_arguments(gir_chrome_parser *r, gir_json_reader *json) {
     int64_t *number = argument_named(&r->event, json->text);
     r->event.has_shapes |= gir_text_is(json->text, "Input Dims");
     if (number)
-      gir_json_read_integer(number, json);
+      gir_read_trace_integer(number, json);
     else if (r->wants_times)
       read_time_argument(r, json);
     else

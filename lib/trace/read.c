@@ -45,7 +45,7 @@ static void read_gpus(gir_trace *trace, gir_json_reader *json) {
     while (gir_json_next_key(json)) {
       int64_t *number = property_named(&gpu, json->text);
       if (number)
-        gir_json_read_integer(number, json);
+        gir_read_trace_integer(number, json);
       else if (gir_text_is(json->text, "name"))
         gpu.name = gir_trace_name(trace, gir_read_name(trace, json));
       else

@@ -20,6 +20,12 @@ gir_status gir_read_snapshot(gir_trace *trace, gir_stream *stream, gir_diags *di
 static inline uint32_t gir_read_name(gir_trace *trace, gir_json_reader *json) {
   return gir_json_read_string(json) ? gir_trace_intern(trace, json->text) : 0;
 }
+/* Reads past the next value. Tools that rewrite a trace may put its numbers in quotes. */
+static inline void gir_read_trace_integer(int64_t *out, gir_json_reader *json) {
+  int64_t quoted;
+  if (!gir_json_read_integer(out, json) && !json->error && json->last == GIR_JSON_STRING && gir_json_integer(&quoted, json))
+    *out = quoted;
+}
 uint16_t gir_trace_numbered_device(gir_trace *trace, const char *type, int64_t index);
 
 static inline bool gir_is_trace_size(int64_t bytes) {

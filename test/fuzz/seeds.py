@@ -135,6 +135,7 @@ def safetensors_files(_tools):
 def json_traces(_tools):
     for text in contents(LIT, "trace/Inputs/*.jsonl"):
         yield from (text, gzip.compress(text, mtime=0))
+    yield from contents(ROOT, "docs/examples/profile.json")
     yield from contents(SHARED, "traces/odd/*/*.json")
     # Traces that are cut short are read as far as they go.
     for packed in contents(SHARED, "traces/*.events.jsonl.gz"):

@@ -71,6 +71,21 @@ class Breakdown(Case):
         self.assertEqual(times(trace["phases"]), {"forward": 100, "backward": 200, "optimizer": 90})
         self.assertEqual(times(trace["modules"]), {"encoder": 300, "": 90})
 
+    def test_a_checkpoint_numbers_what_it_recomputes_apart(self):
+        p = Program()
+        for name, sequence in ("Head_0", 0), ("Block_0", 1):
+            with p.module(name):
+                p.op("aten::mm", 100, args={"Sequence number": sequence})
+        with p.backward("CheckpointFunctionBackward", 1):
+            with p.module("Block_0"), p.module("Linear_0"):
+                p.op("aten::mm", 100, args={"Sequence number": 0})
+            with p.backward("MmBackward0", 0):
+                p.op("aten::mm", 200)
+        with p.backward("MmBackward0", 0):
+            p.op("aten::mm", 400)
+        modules = {"Head_0": 500, "Block_0": 100, "Block_0/Linear_0": 300}
+        self.assertEqual(times(self.cost(p)["modules"]), modules)
+
     def test_only_what_no_kernel_hides_is_exposed(self):
         p = Program()
         p.op("aten::mm", 1000)
@@ -130,7 +145,15 @@ class Breakdown(Case):
             if event["cat"] == "cuda_runtime" and event["tid"] == AUTOGRAD:
                 event["tid"] = -1234567
 
-        for change in (kineto_2021, rocm, launches_on_other_threads):
+        def quoted_numbers(event):
+            event["args"] = {k: str(v) if type(v) is int else v for k, v in event["args"].items()}
+
+        def ids_that_come_again(event):
+            for key in {"correlation"} & event["args"].keys():
+                event["args"][key] = 1 + (event["args"][key] - 1001) % (p.last_id // 3)
+
+        changes = kineto_2021, rocm, launches_on_other_threads, quoted_numbers, ids_that_come_again
+        for change in changes:
             with self.subTest(change.__name__):
                 p = training(loader_us=2000)
                 for event in p.events:
@@ -283,6 +306,12 @@ class Ranks(Case):
 
     def test_even_ranks_have_none(self):
         self.assertIsNone(self.ranks(job([500, 510, 505], [(range(3), 400)]))["straggler"])
+
+    def test_a_front_end_is_no_rank(self):
+        server = training(loader_us=9000)
+        server.events = [e for e in server.events if e["cat"] != "kernel"]
+        self.save(server, "server.json")
+        self.assertIsNone(self.ranks([training(), training()])["straggler"])
 
     def test_without_collectives_the_longest_step_straggles(self):
         report = self.ranks([training(), training(loader_us=4000), training()])

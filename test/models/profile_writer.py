@@ -67,11 +67,12 @@ class Program:
 
     @contextmanager
     def backward(self, name, sequence):
-        self.thread = AUTOGRAD
+        outer, self.thread = self.thread, AUTOGRAD
         numbers = {"Sequence number": sequence, "Fwd thread id": 1}
-        with self.call(f"autograd::engine::evaluate_function: {name}", args=numbers):
+        engine = self.call(f"autograd::engine::evaluate_function: {name}", args=numbers)
+        with engine, self.call(name, args=numbers):
             yield
-        self.thread = MAIN
+        self.thread = outer
 
     def gpu_done(self):
         return max([self.now, *self.free_at.values()])
