@@ -170,7 +170,8 @@ size_t gir_span_at(const gir_recording *recording, int64_t time) {
 /* A call of the runtime may hold the driver's. */
 static uint32_t outer_call(const gir_trace *trace, uint32_t event) {
   uint32_t parent = trace->events.items[event].parent;
-  return parent != GIR_NONE && trace->events.items[parent].kind == GIR_EVENT_RUNTIME ? parent : event;
+  return parent != GIR_NONE && trace->events.items[parent].kind == GIR_EVENT_RUNTIME ? parent
+                                                                                     : event;
 }
 
 static void count_work(census *steps, bool *has_run, const gir_recording *recording) {

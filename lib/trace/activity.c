@@ -59,9 +59,10 @@ static call_index index_calls(gir_trace *trace, gir_event_kind kind) {
   return calls;
 }
 
-/* Ids come again in a file that several recordings were joined into, so this is the last call before
- * the activity, or else the first after it. */
-static uint32_t find_call(const call_index *calls, const gir_trace *trace, uint32_t id, int64_t time) {
+/* Ids come again in a file that several recordings were joined into, so this is the last call
+ * before the activity, or else the first after it. */
+static uint32_t find_call(const call_index *calls, const gir_trace *trace, uint32_t id,
+                          int64_t time) {
   const gir_event *events = trace->events.items;
   size_t low = 0, high = calls->count;
   while (low < high) {
@@ -74,7 +75,8 @@ static uint32_t find_call(const call_index *calls, const gir_trace *trace, uint3
   }
   if (low > 0 && events[calls->items[low - 1]].record_id == id)
     return calls->items[low - 1];
-  return low < calls->count && events[calls->items[low]].record_id == id ? calls->items[low] : GIR_NONE;
+  return low < calls->count && events[calls->items[low]].record_id == id ? calls->items[low]
+                                                                         : GIR_NONE;
 }
 
 /* False if some have no caller. */
@@ -85,7 +87,8 @@ static bool link_by_correlation(gir_trace *trace) {
     gir_activity *activity = &trace->activities->list.items[i];
     activity->launch = find_call(&launches, trace, activity->correlation, activity->time);
     uint32_t caller = activity->launch;
-    for (int depth = 0; caller != GIR_NONE && trace->events.items[caller].kind == GIR_EVENT_RUNTIME; depth++)
+    for (int depth = 0; caller != GIR_NONE && trace->events.items[caller].kind == GIR_EVENT_RUNTIME;
+         depth++)
       caller = depth < GIR_MAX_ANCESTORS ? trace->events.items[caller].parent : GIR_NONE;
     activity->caller = caller;
     is_complete &= caller != GIR_NONE;

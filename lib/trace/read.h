@@ -23,7 +23,8 @@ static inline uint32_t gir_read_name(gir_trace *trace, gir_json_reader *json) {
 /* Reads past the next value. Tools that rewrite a trace may put its numbers in quotes. */
 static inline void gir_read_trace_integer(int64_t *out, gir_json_reader *json) {
   int64_t quoted;
-  if (!gir_json_read_integer(out, json) && !json->error && json->last == GIR_JSON_STRING && gir_json_integer(&quoted, json))
+  if (!gir_json_read_integer(out, json) && !json->error && json->last == GIR_JSON_STRING &&
+      gir_json_integer(&quoted, json))
     *out = quoted;
 }
 uint16_t gir_trace_numbered_device(gir_trace *trace, const char *type, int64_t index);
