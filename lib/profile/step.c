@@ -22,6 +22,7 @@ typedef struct gatherer {
   setting *settings; /* By event of the step. */
   /* By sequence number, and whether it was recomputed: the last forward op, plus one. */
   gir_pair_map forward_ops;
+  gir_pair_map first_calls; /* By a module's name: an event, plus one. */
   gir_buffer path;
   bool has_modules, is_short_of_memory;
 } gatherer;
@@ -53,8 +54,19 @@ static bool is_module(const gatherer *g, const gir_event *event) {
          !is_collective_range(g->trace, event);
 }
 
-static void enter_module(setting *s, gatherer *g, const gir_event *event) {
+static void enter_module(setting *s, gatherer *g, uint32_t index) {
+  const gir_event *event = &g->trace->events.items[index];
   const char *outer = s->is_borrowed ? "" : s->module;
+  uint32_t *first_call = gir_pair_map_at(&g->first_calls, event->name, 0);
+  g->is_short_of_memory |= !first_call;
+  s->is_borrowed = false;
+  /* A checkpoint calls a module again, without the modules around it. */
+  if (first_call && *first_call && s->phase == GIR_RECORDED_BACKWARD) {
+    s->module = setting_of(g, *first_call - 1)->module;
+    return;
+  }
+  if (first_call && !*first_call)
+    *first_call = index + 1;
   if (strlen(outer) > MAX_PATH_BYTES)
     return;
   g->path.size = 0;
@@ -63,7 +75,6 @@ static void enter_module(setting *s, gatherer *g, const gir_event *event) {
   const char *path = gir_intern(&g->step->texts, gir_buffer_c_string(&g->path), g->path.size);
   g->is_short_of_memory |= !path || g->path.failed;
   s->module = path ? path : "";
-  s->is_borrowed = false;
 }
 
 /* A checkpoint's recomputed ops are numbered apart, and their backward ops lie inside its own. */
@@ -92,13 +103,15 @@ static setting find_setting(gatherer *g, uint32_t index) {
   const gir_event *event = &g->trace->events.items[index];
   setting s = *setting_of(g, event->parent);
   if (is_module(g, event))
-    enter_module(&s, g, event);
+    enter_module(&s, g, index);
   if (event->kind != GIR_EVENT_OP)
     return s;
   if (gir_is_backward_call(g->trace, event))
     s.phase = GIR_RECORDED_BACKWARD;
   else if (gir_event_starts_with(g->trace, event, "Optimizer."))
     s.phase = GIR_RECORDED_OPTIMIZER;
+  else if (event->parent == GIR_NONE && is_collective_range(g->trace, event))
+    s.phase = setting_of(g, index - 1)->phase; /* Gloo works on threads of its own. */
   if (!event->is_range && !is_pytorch_range(g->trace, event))
     s.op = index;
   if (event->sequence)
@@ -190,6 +203,7 @@ gir_status gir_recording_step(gir_recorded_step *out, const gir_recording *recor
   bool succeeded = g.settings && gather(&g);
   free(g.settings);
   gir_pair_map_free(&g.forward_ops);
+  gir_pair_map_free(&g.first_calls);
   gir_buffer_free(&g.path);
   return succeeded && gir_account_for_step(out) ? GIR_OK : gir_out_of_memory(diags);
 }

@@ -128,6 +128,9 @@ static void note_omissions(gir_trace_cost *cost) {
                "The profiler slows the host, so the GPU waits less for it in a run without one.");
   if (!gir_tally_has_modules(tally))
     gir_assume(list, "The trace names no modules; record with with_stack=True for those.");
+  if (cost->ranks.list.count > 1 && !cost->ranks.share_collectives)
+    gir_assume(list,
+               "The files have no collective in common, and are taken to be ranks of one job.");
   int64_t world_size = recording->trace->activities->world_size;
   if (cost->ranks.list.count > 0 && world_size > (int64_t)cost->ranks.list.count)
     gir_assume(list,

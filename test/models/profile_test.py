@@ -74,7 +74,7 @@ class Breakdown(Case):
     def test_a_checkpoint_numbers_what_it_recomputes_apart(self):
         p = Program()
         for name, sequence in ("Head_0", 0), ("Block_0", 1):
-            with p.module(name):
+            with p.module("Net_0"), p.module(name):
                 p.op("aten::mm", 100, args={"Sequence number": sequence})
         with p.backward("CheckpointFunctionBackward", 1):
             with p.module("Block_0"), p.module("Linear_0"):
@@ -83,7 +83,7 @@ class Breakdown(Case):
                 p.op("aten::mm", 200)
         with p.backward("MmBackward0", 0):
             p.op("aten::mm", 400)
-        modules = {"Head_0": 500, "Block_0": 100, "Block_0/Linear_0": 300}
+        modules = {"Net_0/Head_0": 500, "Net_0/Block_0": 100, "Net_0/Block_0/Linear_0": 300}
         self.assertEqual(times(self.cost(p)["modules"]), modules)
 
     def test_only_what_no_kernel_hides_is_exposed(self):
