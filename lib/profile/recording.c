@@ -1,6 +1,7 @@
 /* Reads a trace for its time, cuts it into steps, and picks a typical one. */
 #include "profile/step.h"
 #include "support/file.h"
+#include "support/pair_map.h"
 #include "support/quantile.h"
 #include "support/text.h"
 #include "trace/analyse.h"
@@ -235,19 +236,44 @@ static void wait_for_gpu(gir_recording *recording, const census *steps) {
   }
 }
 
+/* PyTorch writes one thread's events after another's, so a file that is cut off is complete only up
+ * to the last launch of the thread that it has least of. The first event's is the main thread. */
+static int64_t complete_until(gir_trace *trace) {
+  if (!trace->is_cut_off)
+    return INT64_MAX;
+  gir_pair_map last_work = {0}; /* By thread: an activity's index plus one. */
+  const gir_activity *list = trace->activities->list.items;
+  if (trace->events.count > 0)
+    gir_trace_check_memory(trace, gir_pair_map_at(&last_work, trace->events.items[0].thread, 0));
+  for (uint32_t i = 0; i < trace->activities->list.count; i++) {
+    if (list[i].caller == GIR_NONE)
+      continue;
+    uint32_t *last = gir_pair_map_at(&last_work, trace->events.items[list[i].caller].thread, 0);
+    if (gir_trace_check_memory(trace, last))
+      *last = i + 1;
+  }
+  int64_t until = list[trace->activities->list.count - 1].launch_time;
+  for (size_t i = 0; i < last_work.entries.count; i++) {
+    uint32_t last = last_work.entries.items[i].value;
+    until = gir_min_i64(until, last ? list[last - 1].launch_time : INT64_MIN);
+  }
+  gir_pair_map_free(&last_work);
+  return until;
+}
+
 /* The profiler leaves an almost empty step at its end, and loses the kernels that run after that.
  */
 static void find_whole_steps(gir_recording *recording, const census *steps, double *scratch) {
-  size_t count = recording->spans.count, worked = 0, last_worked = 0;
+  size_t count = recording->spans.count, worked = 0;
+  int64_t horizon = complete_until(recording->trace);
   for (size_t i = 0; i < count; i++) {
     if (steps[i].work > 0)
-      scratch[worked++] = (double)steps[last_worked = i].work;
+      scratch[worked++] = (double)steps[i].work;
   }
   gir_sort_doubles(scratch, worked);
   for (size_t i = 0; i < count && worked > 0; i++) {
     gir_step_span *span = &recording->spans.items[i];
-    bool has_lost = steps[i].lost_launches * 50 > steps[i].launches ||
-                    (recording->trace->is_cut_off && i == last_worked);
+    bool has_lost = steps[i].lost_launches * 50 > steps[i].launches || span->host_end > horizon;
     span->is_whole = !has_lost && (double)steps[i].work * 4 >= scratch[worked / 2];
     /* Kernels that are missing must not count as time in which the GPU was idle. */
     if (has_lost && steps[i].work > 0)

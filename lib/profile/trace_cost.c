@@ -116,7 +116,9 @@ static void note_omissions(gir_trace_cost *cost) {
   const gir_recording *recording = &cost->recording;
   const gir_step_tally *tally = &cost->tally;
   gir_assumed *list = &cost->assumed;
-  if (recording->is_host_only)
+  if (recording->is_host_only && recording->trace->is_cut_off)
+    gir_assume(list, "The file ends before any GPU event, so these are the host's times.");
+  else if (recording->is_host_only)
     gir_assume(list, "The trace has no GPU events, so these are the host's times; for a GPU, add "
                      "ProfilerActivity.CUDA.");
   if (recording->gpu_count > 1)

@@ -33,7 +33,9 @@ def write_long_run(path: Path, size: float) -> None:
     text = gzip.decompress((SHARED / "traces/public/v100_ddp_rank1.chrome.json.gz").read_bytes())
     start, end = text.index(b'"traceEvents": [') + len(b'"traceEvents": ['), text.rindex(b"]")
     pieces = re.split(b"(" + b"|".join(STRIDES) + rb")(\d+)", text[start:end])
-    numbers = [(int(number), STRIDES[key]) for key, number in zip(pieces[1::3], pieces[2::3])]
+    numbers = [
+        (int(number), STRIDES[key]) for key, number in zip(pieces[1::3], pieces[2::3], strict=True)
+    ]
     with path.open("wb") as file:
         file.write(text[:start])
         for copy in range(round(size / (end - start))):

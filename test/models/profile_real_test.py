@@ -2,12 +2,18 @@
 
 import gzip
 import json
+import tempfile
 import unittest
+from pathlib import Path
 
 import harness
 
 KERNELS = ("kernel", "Kernel")
 WORK = (*KERNELS, "gpu_memcpy", "Memcpy", "gpu_memset", "Memset")
+
+
+def start_of(event):
+    return event["ts"]
 
 
 def covered(events):
@@ -27,7 +33,9 @@ def work_of_step(events, number):
         if e.get("cat") in ("cuda_runtime", "cuda_driver", "Runtime")
         and mark["ts"] <= e["ts"] < mark["ts"] + mark["dur"]
     }
-    return mark, [e for e in events if e.get("cat") in WORK and e["args"]["correlation"] in launched]
+    return mark, [
+        e for e in events if e.get("cat") in WORK and e["args"]["correlation"] in launched
+    ]
 
 
 class RealTraces(unittest.TestCase):
@@ -75,6 +83,52 @@ class RealTraces(unittest.TestCase):
             for key in "step_us", "idle", "phases", "kernels":
                 self.assertEqual(joined["trace"][key], alone[key])
         self.assertIn("no times", harness.run("gcost", execution, status=1).stderr)
+
+
+class Planted(unittest.TestCase):
+    """Faults that are put into each step of a real trace."""
+
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        self.text = gzip.decompress(harness.shared("h100/traces/llama.chrome.json.gz").read_bytes())
+
+    def plant(self, file, op, category, delay_us):
+        """Lengthens what the op's first call in each step has of that category, and delays all
+        that comes later."""
+        trace = json.loads(self.text)
+        events = [e for e in trace["traceEvents"] if e["ph"] == "X" and "args" in e]
+        for step in "ProfilerStep#0", "ProfilerStep#1":
+            start = min(e["ts"] for e in events if e["name"] == step)
+            call = min((e for e in events if e["name"] == op and e["ts"] > start), key=start_of)
+            same = [
+                e for e in events if e["args"].get("External id") == call["args"]["External id"]
+            ]
+            victim = next(e for e in same if e["cat"] == category)
+            moment = victim["ts"] + 0.001
+            for e in events:
+                if e["ts"] > moment:
+                    e["ts"] += delay_us
+                elif e["ts"] + e["dur"] > moment and (e is victim or e["cat"] not in WORK):
+                    e["dur"] += delay_us
+        (self.folder / file).write_text(json.dumps(trace | {"traceEvents": events}))
+        return self.folder / file
+
+    def test_a_slow_kernel_is_named_first(self):
+        path = self.plant("slow.json", "aten::silu", "kernel", 6000)
+        self.assertEqual(harness.cost(path)["trace"]["ops"][0]["name"], "aten::silu")
+        self.assertIn("most to win is aten::silu", harness.run("gcost", path).stdout)
+
+    def test_a_stall_is_named_first_and_its_rank_is_the_straggler(self):
+        path = self.plant("rank1.json", "aten::rsqrt", "cpu_op", 30000)
+        wait = harness.cost(path)["trace"]["waits"][0]
+        self.assertEqual((wait["cause"], wait["place"]), ("host", "in aten::rsqrt"))
+        self.assertAlmostEqual(wait["idle_us"], 30000, delta=500)
+        for rank in 0, 2:
+            (self.folder / f"rank{rank}.json").write_bytes(self.text)
+        straggler = harness.cost(self.folder)["straggler"]
+        self.assertEqual((straggler["rank"], straggler["name"]), (1, "in aten::rsqrt"))
 
 
 if __name__ == "__main__":

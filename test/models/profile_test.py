@@ -264,13 +264,22 @@ class Steps(Case):
         self.assertIn("took at least", done.stdout)
         self.assertIn("no verdict", done.stderr)
 
+    def test_a_cut_that_takes_one_threads_kernels_leaves_no_whole_step(self):
+        p = training()
+        launches = [e for e in p.events if e["cat"] == "cuda_runtime" and e["tid"] != AUTOGRAD]
+        lost = {e["args"]["correlation"] for e in launches}
+        p.events = [e for e in p.events if e["args"].get("correlation") not in lost]
+        path = self.save(p)
+        path.write_text(path.read_text()[:-4])
+        self.assertFalse(any(step["whole"] for step in harness.cost(path)["trace"]["steps"]))
+
 
 def job(own_us, groups):
     """Ranks that compute for so long, and then meet in each of their groups in turn."""
     programs = [Program() for _ in own_us]
     for step in range(3):
         ranges = [p.range(f"ProfilerStep#{step}") for p in programs]
-        for p, mark, duration in zip(programs, ranges, own_us):
+        for p, mark, duration in zip(programs, ranges, own_us, strict=True):
             mark.__enter__()
             p.op("aten::mm", 2000)
             p.op("aten::gelu", duration)
@@ -278,7 +287,7 @@ def job(own_us, groups):
             last = max(programs[rank].gpu_done() for rank in members)
             for rank in members:
                 programs[rank].all_reduce(duration, last, str(name))
-        for p, mark in zip(programs, ranges):
+        for p, mark in zip(programs, ranges, strict=True):
             p.synchronize()
             mark.__exit__(None, None, None)
     return programs
@@ -320,6 +329,9 @@ class Ranks(Case):
 
 
 class Command(Case):
+    def test_a_slow_kernel_is_named_first(self):
+        self.assertEqual(self.cost(training(gelu_us=1400))["ops"][0]["name"], "aten::gelu")
+
     def test_a_diff_names_a_slow_kernel_first(self):
         before, after = self.save(training()), self.save(training(gelu_us=1400), "after.json")
         report = harness.cost(before, "--diff", after)
@@ -332,14 +344,18 @@ class Command(Case):
         path = self.save(training())
         harness.run("gcost", path, "--budget=time=6ms,kernels=10")
         for limit in "time=5ms", "kernels=9":
-            self.assertIn("over budget", harness.run("gcost", path, "--budget", limit, status=1).stderr)
+            self.assertIn(
+                "over budget", harness.run("gcost", path, "--budget", limit, status=1).stderr
+            )
 
     def test_the_csv_has_each_op_and_the_wait_before_it(self):
         p = training(loader_us=700)
         p.events = json.loads(json.dumps(p.events).replace("gelu_kernel", '=1,\\"2'))
         rows = list(csv.DictReader(io.StringIO(self.text(self.save(p), "--csv", "-"))))
         self.assertEqual(sum(float(row["measured_us"]) for row in rows), BUSY_US)
-        self.assertEqual((rows[0]["wait_cause"], rows[0]["module"]), ("data_loader", "MLP_0/Linear_0"))
+        self.assertEqual(
+            (rows[0]["wait_cause"], rows[0]["module"]), ("data_loader", "MLP_0/Linear_0")
+        )
         self.assertEqual(rows[1]["kernel"], "'=1,\"2")
 
     def test_a_pipe_and_a_packed_file(self):

@@ -112,7 +112,7 @@ LAYER = [
 
 
 def train_step(program, loader_us=0, gelu_us=200, pause_us=0, reads_loss=True):
-    """A step of a two-layer perceptron: 1,600 us and the GELU forward, 3,500 back, 200 to update."""
+    """A step of a perceptron: 1,600 us and the GELU forward, 3,500 back, 200 to update."""
     with program.range(LOADER):
         program.now += loader_us
     with program.module("MLP_0"):
