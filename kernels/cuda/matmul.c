@@ -62,7 +62,9 @@ gir_status gir_cuda_multiply(gir_cuda_job *job, const gir_product *product, bool
     return addend ? gir_cuda_copy(job, &c, addend) : gir_cuda_fill(job, &c, 0);
 
   size_t used = job->used;
-  gir_gemm gemm = {.batch = gir_tensor_extent(&c, 0, c.rank - 2), .dtype = c.dtype};
+  gir_gemm gemm = {.batch = gir_tensor_extent(&c, 0, c.rank - 2),
+                   .dtype = c.dtype,
+                   .has_fp8_factors = product->a.dtype == GIR_F8E4M3};
   GIR_TRY(stage_matrices(&gemm.a, job, &product->a));
   GIR_TRY(stage_matrices(&gemm.b, job, &product->b));
   bool is_in_place = as_matrices(&gemm.c, &c) && !gemm.c.is_transposed;
@@ -110,8 +112,20 @@ static gir_status multiply_operands(gir_cuda_job *job, const gir_tensor *result,
                                            : gir_cuda_multiply_integers(job, &product);
 }
 
+/* Whether cuBLASLt takes factors of e4m3 as they lie. */
+static bool suits_fp8(const gir_cuda_job *job) {
+  enum { FIRST_ARCHITECTURE = 89 };
+  gir_product p = gir_matmul_product(job->results, &job->operands[0], &job->operands[1], NULL);
+  gir_tensor turned = gir_tensor_move_axis(&p.b, p.b.rank - 2, p.b.rank - 1);
+  const int64_t *sides = p.b.dims + p.b.rank - 2;
+  return job->gpu->architecture >= FIRST_ARCHITECTURE && !gir_dtype_is_quantized(p.c.dtype) &&
+         gir_tensor_extent(&p.c, 0, p.c.rank - 2) == 1 && gir_cuda_is_plain(&p.c, p.c.dtype) &&
+         gir_cuda_is_plain(&p.a, GIR_F8E4M3) && gir_cuda_is_plain(&turned, GIR_F8E4M3) &&
+         (sides[0] | sides[1]) % GIR_CUDA_VECTOR_BYTES == 0;
+}
+
 gir_status gir_cuda_matmul(gir_cuda_job *job) {
-  if (!gir_dtype_is_quantized(job->results->dtype))
+  if (!gir_dtype_is_quantized(job->operands->dtype) || suits_fp8(job))
     return multiply_operands(job, job->results, job->operands);
   gir_cuda_fall_back(job, "its factors are widened first");
   gir_dtype lane = gir_dtype_is_float(job->results->dtype) ? GIR_F32 : GIR_I32;

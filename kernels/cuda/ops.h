@@ -42,7 +42,8 @@ gir_status gir_cuda_softmax_rows(gir_cuda_job *job, const gir_tensor *result, co
 gir_status gir_cuda_softmax_grad_rows(gir_cuda_job *job, const gir_tensor *result,
                                       const gir_tensor *dy, const gir_tensor *y, size_t axis);
 
-/* All the tensors have one float dtype, and the same batch axes. The addend, if it is c itself,
+/* All the tensors have the same batch axes, and one float dtype unless the factors are e4m3.
+ * The addend, if it is c itself,
  * must be said to be so, as addresses cannot be compared while preparing. */
 gir_status gir_cuda_multiply(gir_cuda_job *job, const gir_product *product, bool adds_to_c);
 gir_status gir_cuda_multiply_integers(gir_cuda_job *job, const gir_product *product);

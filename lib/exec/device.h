@@ -14,7 +14,8 @@ typedef struct gir_call {
   const gir_graph *graph;
   const gir_op *op;
   /* With their views applied. An operand of a join may already be just where
-   * the result wants it; otherwise no operand overlaps a result. */
+   * the result wants it; otherwise no operand overlaps a result. On a GPU, the factors of a
+   * matmul may be e4m3 whatever their types, as when a framework has cast them. */
   const gir_tensor *operands;
   const gir_tensor *results;
   /* A device may round as a framework does: the factors of f32 products to TF32, and activations to

@@ -192,6 +192,9 @@ static gir_status probe(double *rate, gir_meter *meter, gir_context *context, co
                         gir_dtype dtype, bool tf32, int64_t side, double amount, gir_diags *diags) {
   gir_builder b;
   gir_builder_init(&b, context, gir_text_of("probe"), diags);
+  gir_timing_request request = {.allows_tf32 = tf32,
+                                .has_fp8_factors = meter->is_gpu && dtype == GIR_F8E4M3};
+  dtype = request.has_fp8_factors ? GIR_BF16 : dtype;
   gir_value operands[2];
   for (size_t i = 0; i < def->operands.min; i++)
     operands[i] = gir_build_input(&b, NULL, gir_build_type(&b, dtype, GIR_DIMS(side, side)),
@@ -205,8 +208,8 @@ static gir_status probe(double *rate, gir_meter *meter, gir_context *context, co
   gir_status status = gir_layout_compute(&layout, graph, (gir_layout_options){0}, diags);
   double heavy_us = meter->is_gpu && def == &gir_op_matmul ? INFINITY : 0;
   if (status == GIR_OK)
-    status = measure_op(&time, meter, &layout, gir_graph_op(graph, 0),
-                        (gir_timing_request){.allows_tf32 = tf32}, heavy_us, NULL, diags);
+    status =
+        measure_op(&time, meter, &layout, gir_graph_op(graph, 0), request, heavy_us, NULL, diags);
   *rate = time.median_us > 0 ? amount / time.median_us : -1;
   gir_layout_free(&layout);
   gir_graph_free(graph);
@@ -242,6 +245,9 @@ static gir_status measure_under_roofline(gir_measurement *out, gir_meter *meter,
                                          gir_diags *diags) {
   gir_context *context = layout->graph->context;
   gir_dtype dtype = gir_op_result_type(layout->graph, op, 0)->dtype;
+  bool has_fp8_weight = meter->is_gpu && gir_op_is(op, &gir_op_quantized_matmul) &&
+                        gir_op_operand_type(layout->graph, op, 1)->dtype == GIR_F8E4M3;
+  dtype = request.has_fp8_factors || has_fp8_weight ? GIR_F8E4M3 : dtype;
   double bytes_per_us, flops_per_us = INFINITY;
   GIR_TRY(gir_meter_copy_rate(&bytes_per_us, meter, context, diags));
   if (work->counts.matmul_flops > 0 && gir_dtype_is_float(dtype))

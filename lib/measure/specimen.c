@@ -87,6 +87,14 @@ static gir_specimen_tensor placed_tensor(const gir_layout *layout, const gir_op 
   return tensor;
 }
 
+/* A cast leaves the elements that are summed side by side, as 8-bit tensor cores need them. */
+static gir_specimen_tensor cast_factor(const gir_tensor *factor, bool is_right) {
+  size_t last = factor->rank - 1, summed = is_right && last > 0 ? last - 1 : last;
+  gir_tensor shape = gir_tensor_move_axis(factor, summed, last);
+  gir_tensor cast = gir_tensor_dense(NULL, GIR_F8E4M3, gir_tensor_dims(&shape));
+  return (gir_specimen_tensor){gir_tensor_move_axis(&cast, last, summed)};
+}
+
 /* Tensors that share a storage share a buffer, so a join's operand that is in place stays so. */
 static bool lay_out(gir_specimen *specimen, const gir_layout *layout, const gir_op *op,
                     size_t operand_count) {
@@ -103,6 +111,8 @@ static bool lay_out(gir_specimen *specimen, const gir_layout *layout, const gir_
     gir_value value = is_operand ? op->operands[i] : gir_op_result(op, i - operand_count);
     gir_specimen_tensor *tensor = &specimen->tensors[i];
     *tensor = placed_tensor(layout, op, is_operand ? i : op->operand_count, value);
+    if (specimen->has_fp8_factors && i < 2)
+      *tensor = cast_factor(&tensor->shape, i == 1);
     stretch touched = stretch_of(tensor, layout->values[value].storage);
     while (tensor->buffer < specimen->buffer_count &&
            stretches[tensor->buffer].storage != touched.storage)
@@ -142,6 +152,7 @@ static bool write_key(gir_specimen *specimen) {
     gir_buffer_char(&key, '\n');
   }
   gir_buffer_string(&key, specimen->allows_tf32 ? GIR_TF32_COMMENT : "");
+  gir_buffer_string(&key, specimen->has_fp8_factors ? GIR_FP8_COMMENT : "");
   specimen->key =
       key.failed ? NULL : gir_arena_string(&specimen->arena, (gir_text){key.data, key.size});
   gir_buffer_free(&key);
@@ -150,7 +161,8 @@ static bool write_key(gir_specimen *specimen) {
 
 gir_status gir_specimen_take(gir_specimen *out, const gir_layout *layout, const gir_op *op,
                              gir_timing_request request, gir_diags *diags) {
-  *out = (gir_specimen){.allows_tf32 = request.allows_tf32};
+  *out = (gir_specimen){.allows_tf32 = request.allows_tf32,
+                        .has_fp8_factors = request.has_fp8_factors};
   size_t operands = (size_t)op->operand_count - request.omits_bias;
   GIR_TRY(isolate(out, layout->graph, op, operands, diags));
   return lay_out(out, layout, op, operands) && write_key(out) ? GIR_OK : gir_out_of_memory(diags);

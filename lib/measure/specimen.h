@@ -32,7 +32,7 @@ typedef struct gir_specimen {
   gir_specimen_buffer *buffers;
   size_t buffer_count;
   gir_int128 bytes; /* Of all the buffers. */
-  bool allows_tf32;
+  bool allows_tf32, has_fp8_factors;
   gir_arena arena;
 } gir_specimen;
 

@@ -135,11 +135,15 @@ class Measure(unittest.TestCase):
                 self.assertEqual(ours["unmeasured_ops"], 0)
                 self.assertTrue(0 < ours["measured_share"] < 1)
 
-    def test_narrowed_products_are_not_timed_in_16_bits(self):
-        report = self.report(json.dumps(LLAMA), "--matmul=fp8", "--own-kernels", "--dim=seq=16")
-        products = {op["scope"]: op["fwd"] for op in report["ops"] if op["op"] == "matmul"}
-        self.assertEqual(products["model.layers.0.mlp.up_proj"]["time_source"], "predicted")
-        self.assertEqual(products["lm_head"]["time_source"], "measured")
+    def test_narrowed_products_are_timed_in_fp8_and_their_casts_predicted(self):
+        report = self.report(json.dumps(LLAMA), "--matmul=fp8", "--train", "--dim=seq=16")
+        products = {op["scope"]: op for op in report["ops"] if op["op"] == "matmul"}
+        layer = products["model.layers.0.mlp.down_proj"]
+        self.assertEqual(layer["fwd"]["time_source"], "partly measured")
+        self.assertIn("measured", layer["bwd"]["time_source"])
+        self.assertEqual(products["lm_head"]["fwd"]["time_source"], "measured")
+        keys = self.sql("SELECT op FROM measurements WHERE op LIKE '%128]%matmul%'")
+        self.assertEqual({"; factors in e4m3" in key for (key,) in keys}, {True})
 
     def test_earlier_times_answer_as_they_did_and_are_not_reused(self):
         self.report(BLOCK, "--own-kernels")

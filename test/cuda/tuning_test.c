@@ -12,12 +12,13 @@ typedef struct pin {
   const char *kernel; /* Part of the source that is generated for it. */
   int registers[2];   /* At most, on sm_90 and sm_80. An SM hands them out in eights. */
   bool stores_vectors;
+  bool uses_tensor_cores; /* Then its vectors are copied straight to shared memory. */
 } pin;
 
 #define INPUTS                                                                                     \
   "%x: f16[16384,4096], %w: f16[4096], %s: f32[16384,1], %logits: bf16[2048,50257], "              \
   "%tokens: f16[98304,768], %t: f16[768], %image: f16[8,64,112,112], %c: f16[64], %scores: "       \
-  "f32[64,4099]"
+  "f32[64,4099], %experts: f16[8,4096,4096], %e: i64[16384]"
 
 static const pin pins[] = {
     {"%y = add %x, %w", "AlignedSite<N, R, W> site", {32, 32}, true},
@@ -47,6 +48,12 @@ static const pin pins[] = {
     {"%y = cumsum %x {dim = 1}", "cumsum<RowTile<f16, 256, 2, 0>", {40, 40}, true},
     {"%y, %at = top_k %x {k = 8}", "top_k<RowTile<f16, 64, 8, 0>, 8>", {48, 48}},
     {"%y, %at = top_k %scores {k = 8}", "top_k<RowTile<f32, 64, 8, 5>, 8>", {80, 128}},
+    {"%y = grouped_matmul %x, %experts, %e", "multiply_groups<f16, 0, 0,", {224, 232}, true, true},
+    {"%y = grouped_matmul_weight_grad %x, %x, %e {count = 8}",
+     "multiply_groups<f16, 1, 1,",
+     {224, 232},
+     true,
+     true},
     {"%y = pad %x {pads = [0, 8, 0, 8]}", "pad<u16, 2>", {32, 40}, true},
     {"%y = max_pool %image {kernel = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]}",
      "max_pool<f16, 3, 2, 1, 8>",
@@ -72,7 +79,9 @@ static void inspect(const char *source, const char *ptx, int registers) {
   if (registers > wanted->registers[emulator.ordinal])
     printf("%s takes %d registers on cuda:%d\n", wanted->kernel, registers, emulator.ordinal);
   CU_ASSERT(registers <= wanted->registers[emulator.ordinal]);
-  CU_ASSERT(moves_vectors(ptx, "ld.global"));
+  CU_ASSERT(wanted->uses_tensor_cores
+                ? strstr(ptx, "cp.async.cg") && strstr(ptx, emulator.ordinal ? "mma.sync" : "wgmma")
+                : moves_vectors(ptx, "ld.global"));
   CU_ASSERT(!wanted->stores_vectors || moves_vectors(ptx, "st.global"));
   CU_ASSERT(!strstr(ptx, ".local"));
 }
@@ -80,7 +89,7 @@ static void inspect(const char *source, const char *ptx, int registers) {
 /* Preparing reads no tensor, so any aligned address will do. */
 static void prepare(const char *device_name, const char *op_text) {
   static _Alignas(16) const char nowhere[16];
-  char text[512];
+  char text[1024];
   snprintf(text, sizeof text, "graph @g(%s) {\n%s\nret %%y\n}", INPUTS, op_text);
   gir_graph *graph = unit_parse(text);
   const gir_op *op = graph->ops.items;

@@ -2,6 +2,7 @@
 
 #include "cost/calls/kernels.h"
 #include "cost/model/model.h"
+#include "cost/model/served.h"
 #include "grammar/parse.h"
 #include "ir/bind.h"
 #include "ops/ops.h"
@@ -84,6 +85,11 @@ static gir_status describe_only_kernel(gir_kernel *out, gir_layout *layout, cons
       continue;
     kernels++;
     *out = gir_describe_kernel(layout, op, &work);
+    if (out->family == GIR_FAMILY_MATMUL && strstr(text, "\n" GIR_FP8_COMMENT)) {
+      gir_product p = out->matmul.product;
+      *out = gir_linear_kernel((gir_linear_shape){p.batch * p.m, p.n, p.k, GIR_PRECISION_FP8, true},
+                               out->dtype);
+    }
     /* The comments mark gir's own measurements, which rotate their buffers past the cache. */
     if (strstr(text, TENSOR_COMMENT))
       out->cold_bytes = gir_rotated_bytes(graph, op, out);

@@ -12,6 +12,8 @@ enum { GIR_MAX_SAMPLES = 10000 };
 
 /* It ends the text of an f32 product that ran on the tensor cores. */
 #define GIR_TF32_COMMENT "; tf32\n"
+/* It ends that of a matmul whose factors had been cast. */
+#define GIR_FP8_COMMENT "; factors in e4m3\n"
 
 typedef struct gir_sample {
   const char *op; /* A one-op graph, perhaps with a comment on each tensor's strides. */

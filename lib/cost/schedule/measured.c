@@ -67,6 +67,20 @@ gir_timed_part gir_choose_timed_part(const gir_pricer *pricer, const gir_fused_o
                           .in_loop_us = gir_predict_in_loop(&pricer->model, &first)};
 }
 
+gir_timed_part gir_narrow_timed_part(gir_timed_part wide, const gir_pricer *pricer,
+                                     const gir_layout *layout, const gir_op *op,
+                                     const gir_kernels *kernels) {
+  if (!wide.request.is_wanted || !gir_op_is(op, &gir_op_matmul))
+    return (gir_timed_part){0};
+  gir_kernel first = kernels->items[0];
+  if (first.family != GIR_FAMILY_MATMUL || first.matmul.weight_dtype != GIR_F8E4M3)
+    return (gir_timed_part){0};
+  first.cold_bytes = gir_rotated_bytes(layout->graph, op, &first) / 2;
+  wide.request.has_fp8_factors = true;
+  wide.in_loop_us = gir_predict_in_loop(&pricer->model, &first);
+  return wide;
+}
+
 void gir_scale_task(gir_task *task, const gir_target *target) {
   bool has_rate = target->copy_bytes_per_us > 0;
   task->time_us = has_rate ? (double)task->bytes_moved / target->copy_bytes_per_us : 0;

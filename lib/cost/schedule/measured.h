@@ -15,6 +15,10 @@ typedef struct gir_timed_part {
 gir_timed_part gir_choose_timed_part(const gir_pricer *pricer, const gir_fused_ops *fused,
                                      const gir_op *op, const gir_work *work,
                                      const gir_kernels *kernels);
+/* For an op whose kernels have since been narrowed. Only a plain product in fp8 is still timed. */
+gir_timed_part gir_narrow_timed_part(gir_timed_part wide, const gir_pricer *pricer,
+                                     const gir_layout *layout, const gir_op *op,
+                                     const gir_kernels *kernels);
 
 /* Puts measured times into tasks, which have their predictions if the target has a model; `parts`
  * is read only then. The arrays are by op. */

@@ -9,6 +9,7 @@ typedef struct gir_timing_request {
   bool is_wanted;
   bool omits_bias; /* The framework adds it by a kernel of its own. */
   bool allows_tf32;
+  bool has_fp8_factors; /* The framework has cast those of a matmul beforehand. */
 } gir_timing_request;
 
 typedef enum gir_outcome {

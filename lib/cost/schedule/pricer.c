@@ -166,15 +166,18 @@ static bool predict_ops(gir_task *tasks, gir_timed_part *parts, const gir_work *
       gir_dispatch_fused(&kernels, dispatcher, tasks[i].op, own.kernel);
     else
       pricer->scenario->framework->dispatch(&kernels, dispatcher, tasks[i].op, &work[i]);
-    if (narrowing->is_product && narrowing->is_product[i])
+    if (parts)
+      parts[i] = gir_choose_timed_part(pricer, fused, tasks[i].op, &work[i], &kernels);
+    if (narrowing->is_product && narrowing->is_product[i]) {
       gir_narrow_product(&kernels, narrowing, dispatcher->layout, tasks[i].op);
+      if (parts)
+        parts[i] = gir_narrow_timed_part(parts[i], pricer, fused->layout, tasks[i].op, &kernels);
+    }
     double host_us = gir_host_calls_us(&pricer->model, kernels.host);
     tasks[i].time_us = kernels.host.follows_sync ? host_us : 0;
     tasks[i].launch = (gir_launch_time){host_us, host_us - tasks[i].time_us};
     if (own.chunks && !own.kernel)
       gir_chunk_product(&kernels, (double)own.chunks);
-    if (parts && !(narrowing->is_product && narrowing->is_product[i]))
-      parts[i] = gir_choose_timed_part(pricer, fused, tasks[i].op, &work[i], &kernels);
     for (size_t k = 0; pricer->listener.hear && k < kernels.count; k++)
       pricer->listener.hear(pricer->listener.state, dispatcher->layout->graph, tasks[i].op,
                             &kernels.items[k]);
