@@ -68,7 +68,8 @@ static gir_status time_repeats(gir_run *run, const cli *command, size_t count) {
   double *times = calloc(count, sizeof *times);
   if (!times)
     return cli_out_of_memory(command);
-  gir_status status = GIR_OK;
+  /* A second run packs weights for the later ones, so it is not timed either. */
+  gir_status status = gir_run_execute(run, command->diags);
   for (size_t i = 0; status == GIR_OK && i < count; i++) {
     status = gir_run_execute(run, command->diags);
     times[i] = 1e3 * gir_run_seconds(run);

@@ -40,7 +40,7 @@ install_missing() {
 }
 
 if command -v apt-get >/dev/null; then
-  install_missing gcc libc6-dev make cmake flex bison zlib1g-dev libnanopb-dev libopenblas0 \
+  install_missing gcc libc6-dev make cmake flex bison zlib1g-dev libnanopb-dev \
     libsqlite3-dev libzstd-dev libcunit1-dev python3 zstd "$@"
 else
   echo "No apt-get here, so nothing is installed; docs/install.md lists what the build needs."

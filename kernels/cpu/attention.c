@@ -10,7 +10,6 @@ typedef struct attention {
   const gir_tensor *q, *k, *v, *result;
   /* Coalesced; of rank 0 if absent. A gradient has the log-sum-exp in place of the sinks. */
   gir_tensor mask, positions, statistics, sinks, log_sums;
-  const gir_blas *blas;
   double scale, softcap;
   bool is_causal, is_chunked, lacks_guard;
   int64_t window, bands;
@@ -75,7 +74,7 @@ static void weigh_row(const attention *a, double *row, double *mask, int64_t que
     row[i] = -INFINITY;
   double log_sum = -INFINITY;
   if (keeps_any(row, seen))
-    log_sum = gir_cpu_softmax_row(row, seen);
+    log_sum = gir_cpu_softmax_row(row, seen, a->q->dtype);
   else
     memset(row, 0, (size_t)seen * sizeof *row);
   if (a->sinks.rank || a->log_sums.rank)
@@ -106,7 +105,7 @@ static bool attend_band(const attention *a, gir_scratch *scratch, int64_t head, 
   gir_product scores = {gir_matrix(memory, lane, queries, keys),
                         rows_of_head(a->q, head, first, queries),
                         gir_transposed(rows_of_head(a->k, key_head, 0, keys))};
-  if (!gir_cpu_multiply(a->blas, scratch, &scores))
+  if (!gir_cpu_multiply(scratch, &scores))
     return false;
   gir_tensor flat = gir_tensor_coalesce(&scores.c);
   for (int64_t i = 0; i < queries; i++) {
@@ -118,7 +117,7 @@ static bool attend_band(const attention *a, gir_scratch *scratch, int64_t head, 
   }
   gir_product mixture = {rows_of_head(a->result, head, first, queries), scores.c,
                          rows_of_head(a->v, key_head, 0, keys)};
-  return gir_cpu_multiply(a->blas, scratch, &mixture);
+  return gir_cpu_multiply(scratch, &mixture);
 }
 
 static bool attend_bands(const void *state, gir_scratch *scratch, int64_t first, int64_t end) {
@@ -134,7 +133,6 @@ static attention attention_of(const gir_job *job, const gir_tensor *mask) {
                  &job->operands[1],
                  &job->operands[2],
                  job->results,
-                 .blas = job->blas,
                  .softcap = gir_op_float(job->op, "softcap"),
                  .is_causal = gir_op_bool(job->op, "causal"),
                  .is_chunked = gir_op_bool(job->op, "chunked"),
@@ -219,14 +217,13 @@ static bool differentiate_band(const attention_grad *g, gir_scratch *scratch, in
   gir_tensor k = rows_of_head(a->k, key_head, 0, keys), v = rows_of_head(a->v, key_head, 0, keys);
   gir_tensor dk = rows_of_head(&g->dk, key_head, 0, keys),
              dv = rows_of_head(&g->dv, key_head, 0, keys);
-  return p.data && d.data &&
-         gir_cpu_multiply(a->blas, scratch, &(gir_product){p, q, gir_transposed(k)}) &&
-         gir_cpu_multiply(a->blas, scratch, &(gir_product){d, dy, gir_transposed(v)}) &&
+  return p.data && d.data && gir_cpu_multiply(scratch, &(gir_product){p, q, gir_transposed(k)}) &&
+         gir_cpu_multiply(scratch, &(gir_product){d, dy, gir_transposed(v)}) &&
          weigh_band(g, scratch, &p, &d, head, first) &&
-         gir_cpu_multiply(a->blas, scratch,
+         gir_cpu_multiply(scratch,
                           &(gir_product){rows_of_head(a->result, head, first, queries), d, k}) &&
-         gir_cpu_multiply(a->blas, scratch, &(gir_product){dk, gir_transposed(d), q, dk}) &&
-         gir_cpu_multiply(a->blas, scratch, &(gir_product){dv, gir_transposed(p), dy, dv});
+         gir_cpu_multiply(scratch, &(gir_product){dk, gir_transposed(d), q, dk}) &&
+         gir_cpu_multiply(scratch, &(gir_product){dv, gir_transposed(p), dy, dv});
 }
 
 /* By key head, so that no two threads add to one sum. */

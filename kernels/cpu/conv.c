@@ -1,16 +1,15 @@
 /* Convolutions as matrix products. Unfolding lays out what each position's window sees as a column,
  * with a row for each channel and tap; folding adds such columns back into the planes. */
+#include "kernels/cpu/conv2d.h"
 #include "kernels/cpu/quantization.h"
 #include "kernels/cpu/simd.h"
-#include "kernels/cpu/window.h"
 
 enum {
   /* Columns are unfolded a tile at a time, so that they are still in the cache when multiplied. */
-  TILE_ELEMENTS = 128 << 10,
-  /* BLAS copies the weights for each tile, which a narrower one would not repay. */
-  NARROWEST_TILE = 256,
-  /* A tile is whole vectors. A coarser step would leave threads with unequal shares. */
-  TILE_STEP = 16,
+  TILE_ELEMENTS = 64 << 10,
+  /* The weights are read for each tile, which a narrower one would not repay. */
+  NARROWEST_TILE = 4 * GIR_GEMM_COLUMNS,
+  TILE_STEP = GIR_GEMM_COLUMNS,
   /* A thread takes at least this many. */
   FEWEST_FILTERS = 16,
   /* With more for each thread, uneven shares cost less than unfolding each tile twice. */
@@ -23,7 +22,6 @@ typedef struct convolution {
   gir_tensor planes, features, weights;
   const gir_tensor *bias;
   gir_window window;
-  const gir_blas *blas;
   gir_dtype lane;
   int64_t groups, channels, filters; /* The last two are per group. */
   /* Only for the forward direction. */
@@ -185,7 +183,7 @@ static bool convolve_tiles(const void *state, gir_scratch *scratch, int64_t item
     p.c = gir_tensor_narrow(&p.c, 1, first, width);
     if (c->bias)
       p.addend = bias_like(c, &p.c, part % c->groups * c->filters + filter);
-    if (!unfold(&p.b, c, scratch, &planes, first, width) || !c->multiply(c->blas, scratch, &p))
+    if (!unfold(&p.b, c, scratch, &planes, first, width) || !c->multiply(scratch, &p))
       return false;
   }
   return true;
@@ -214,8 +212,7 @@ static bool spread_channels(const void *state, gir_scratch *scratch, int64_t ite
          first += c->window.tile, scratch->used = used) {
       p.b = gir_tensor_narrow(&features, 1, first,
                               gir_min_i64(c->window.tile, c->window.positions - first));
-      if (!take_columns(&p.c, c, scratch, channels, p.b.dims[1]) ||
-          !gir_cpu_multiply(c->blas, scratch, &p))
+      if (!take_columns(&p.c, c, scratch, channels, p.b.dims[1]) || !gir_cpu_multiply(scratch, &p))
         return false;
       for_each_tap(c->lane == GIR_F32 ? fold_tap_f32 : fold_tap_f64, c, &planes, &p.c, first);
     }
@@ -243,7 +240,7 @@ static bool correlate_channels(const void *state, gir_scratch *scratch, int64_t 
         if (!unfold(&columns, c, scratch, &planes, first, p.a.dims[1]))
           return false;
         p.b = gir_transposed(columns);
-        if (!gir_cpu_multiply(c->blas, scratch, &p))
+        if (!gir_cpu_multiply(scratch, &p))
           return false;
       }
     }
@@ -264,7 +261,6 @@ static gir_status cut_into_tiles(convolution *c, const gir_job *job, int64_t par
 /* For when the three tensors are in place. */
 static void describe(convolution *c, const gir_job *job) {
   c->window = gir_window_of(job->op, &c->planes, &c->features, c->weights.dims + 2);
-  c->blas = job->blas;
   c->lane = c->planes.dtype;
   c->groups = gir_op_dim(job->op, "groups");
   c->channels = c->planes.dims[1] / c->groups;
@@ -272,7 +268,6 @@ static void describe(convolution *c, const gir_job *job) {
 }
 
 static gir_status convolve(convolution *c, const gir_job *job) {
-  describe(c, job);
   /* Each thread copies whichever side it does not share out, so the larger side is shared. */
   int64_t parts = c->planes.dims[0] * c->groups;
   int64_t cuts = gir_ceil_div(gir_pool_size(job->pool), parts);
@@ -285,13 +280,31 @@ static gir_status convolve(convolution *c, const gir_job *job) {
   return gir_job_share(job, convolve_tiles, c, parts * c->window.tiles * c->filter_parts, time);
 }
 
+static bool is_of_images(const convolution *c) {
+  for (size_t i = 0; i < c->window.rank; i++)
+    if (c->window.axes[i].pad_before < 0 || c->window.axes[i].pad_after < 0)
+      return false;
+  return c->window.rank == 2 && c->lane == GIR_F32 && c->window.size > 0;
+}
+
+static gir_status convolve_images(convolution *c, const gir_job *job) {
+  gir_tensor bias = {0};
+  if (c->bias)
+    GIR_TRY(gir_job_stage(&bias, job, c->bias, GIR_F32));
+  gir_conv2d conv = {&c->planes, &c->weights, &c->features, (const float *)bias.data, &c->window};
+  if (gir_winograd_suits(&conv))
+    return gir_winograd_convolve(&conv, job);
+  return gir_depthwise_suits(&conv) ? gir_depthwise_convolve(&conv, job) : convolve(c, job);
+}
+
 gir_status gir_cpu_conv(const gir_job *job) {
   gir_dtype lane = gir_cpu_lane(job->results->dtype);
-  convolution c = {.bias = gir_job_operand(job, 2), .multiply = gir_cpu_multiply_cached};
+  convolution c = {.bias = gir_job_operand(job, 2), .multiply = gir_cpu_multiply};
   GIR_TRY(gir_job_stage(&c.planes, job, &job->operands[0], lane));
   GIR_TRY(gir_job_stage(&c.weights, job, &job->operands[1], lane));
   GIR_TRY(gir_job_stand_in(&c.features, job, job->results, lane));
-  GIR_TRY(convolve(&c, job));
+  describe(&c, job);
+  GIR_TRY(is_of_images(&c) ? convolve_images(&c, job) : convolve(&c, job));
   gir_job_deliver(job, job->results, &c.features);
   return GIR_OK;
 }
@@ -301,6 +314,7 @@ gir_status gir_cpu_integer_conv(const gir_job *job) {
   GIR_TRY(gir_cpu_start_integer_product(&p, job));
   convolution c = {
       .planes = p.a, .features = p.c, .weights = p.b, .multiply = gir_cpu_multiply_bytes};
+  describe(&c, job);
   GIR_TRY(convolve(&c, job));
   gir_cpu_finish_integer_product(job, &c.features);
   return GIR_OK;

@@ -1,5 +1,7 @@
 #include "kernels/cpu/describe.h"
 
+#include "kernels/cpu/gemm.h"
+
 #include <stdio.h>
 #include <unistd.h>
 
@@ -28,29 +30,28 @@ static int64_t read_number(const char *path, const char *key) {
   return text ? strtoll(text, NULL, 10) : 0;
 }
 
+/* 0 if no container limits the memory. */
+static int64_t container_bytes(void) { return read_number("/sys/fs/cgroup/memory.max", ""); }
+
+int64_t gir_cpu_memory_bytes(void) {
+  int64_t physical = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  int64_t limit = container_bytes();
+  return limit > 0 ? gir_min_i64(physical, limit) : physical;
+}
+
 /* A container's limit counts, since the system ends a process that passes it. */
 static void describe_memory(gir_device_info *out) {
-  out->memory_bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  out->memory_bytes = gir_cpu_memory_bytes();
   int64_t available = read_number("/proc/meminfo", "MemAvailable") * 1024;
   out->free_bytes = available > 0 ? available : out->memory_bytes;
-  int64_t limit = read_number("/sys/fs/cgroup/memory.max", "");
+  int64_t limit = container_bytes();
   if (limit > 0) {
     int64_t taken = read_number("/sys/fs/cgroup/memory.stat", "anon ");
-    out->memory_bytes = gir_min_i64(out->memory_bytes, limit);
     out->free_bytes = gir_min_i64(out->free_bytes, gir_max_i64(limit - taken, 0));
   }
 }
 
-static void describe_libraries(gir_device_info *out, gir_blas *blas) {
-  char version[32];
-  if (!gir_blas_load(blas) && sscanf(blas->config(), "OpenBLAS %31s", version) == 1)
-    snprintf(out->libraries, sizeof out->libraries, "gir %s, OpenBLAS %s %s", gir_version(),
-             version, blas->core());
-  else
-    snprintf(out->libraries, sizeof out->libraries, "gir %s", gir_version());
-}
-
-void gir_cpu_describe(gir_device_info *out, int64_t threads, gir_blas *blas) {
+void gir_cpu_describe(gir_device_info *out, int64_t threads) {
   char line[LINE_SIZE];
   const char *model = read_field(line, "/proc/cpuinfo", "model name");
   /* A server's last cache is shared by many cores, and one program gets only a part of it. */
@@ -60,5 +61,6 @@ void gir_cpu_describe(gir_device_info *out, int64_t threads, gir_blas *blas) {
   snprintf(out->name, sizeof out->name, "%.96s, %d thread%s", model ? model : "CPU", (int)threads,
            threads == 1 ? "" : "s");
   describe_memory(out);
-  describe_libraries(out, blas);
+  snprintf(out->libraries, sizeof out->libraries, "gir %s, %s", gir_version(),
+           gir_cpu_gemm_instructions());
 }

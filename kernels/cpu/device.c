@@ -10,9 +10,14 @@
 typedef struct cpu {
   gir_device device;
   gir_pool *pool;
-  gir_blas blas;
   struct timespec mark;
+  int64_t spare_bytes; /* For ops to keep. */
 } cpu;
+
+struct gir_device_kernel {
+  gir_cpu_kernel *run;
+  gir_keeper keeper;
+};
 
 static cpu *cpu_of(gir_device *device) { return (cpu *)device; }
 
@@ -23,7 +28,7 @@ static void close_cpu(gir_device *device) {
 
 static gir_status describe(gir_device_info *out, gir_device *device, gir_diags *diags) {
   (void)diags;
-  gir_cpu_describe(out, gir_pool_size(cpu_of(device)->pool), &cpu_of(device)->blas);
+  gir_cpu_describe(out, gir_pool_size(cpu_of(device)->pool));
   return GIR_OK;
 }
 
@@ -64,8 +69,8 @@ static gir_job job_of(cpu *self, const gir_call *call, gir_diags *diags) {
                    .results = call->results,
                    .pool = self->pool,
                    .scratch = gir_pool_scratch(self->pool),
-                   .blas = &self->blas,
-                   .diags = diags};
+                   .diags = diags,
+                   .fixed_operands = call->fixed_operands};
 }
 
 static gir_status prepare(const gir_device_kernel **out, gir_device *device, const gir_call *call,
@@ -73,29 +78,28 @@ static gir_status prepare(const gir_device_kernel **out, gir_device *device, con
   cpu *self = cpu_of(device);
   gir_job job = job_of(self, call, diags);
   const gir_op *op = call->op;
-  *out = gir_cpu_find_kernel(op->def);
+  gir_cpu_kernel *run = gir_cpu_find_kernel(op->def);
   if (gir_op_is(op, &gir_op_opaque))
     return gir_error(diags, gir_op_location(call->graph, op),
                      "cannot run \"%s\": it is an opaque op, of which gir knows only the types",
                      op->details->opaque_name);
-  if (!*out)
+  if (!run)
     return gir_job_error(&job, "the CPU has no kernel for it");
   if (gir_op_needs_group(op))
     return gir_job_error(&job, "it needs %" PRId64 " devices, and a graph runs on one",
                          gir_op_dim(op, "devices"));
-
-  if ((*out)->uses_blas &&
-      (gir_dtype_is_float(call->results[0].dtype) || !gir_op_is(op, &gir_op_matmul))) {
-    const char *problem = gir_blas_load(&self->blas);
-    if (problem)
-      return gir_job_error(&job, "it needs OpenBLAS (the package libopenblas0): %s", problem);
-  }
+  gir_device_kernel *kernel = malloc(sizeof *kernel);
+  if (!kernel)
+    return gir_out_of_memory(diags);
+  *kernel = (gir_device_kernel){run, {.spare_bytes = &self->spare_bytes}};
+  *out = kernel;
   return GIR_OK;
 }
 
-/* The CPU's kernels are rows of a constant table. */
 static void discard(gir_device *device, const gir_device_kernel *kernel) {
-  (void)device, (void)kernel;
+  cpu_of(device)->spare_bytes += kernel->keeper.bytes;
+  free(kernel->keeper.kept.memory);
+  free((void *)kernel);
 }
 
 static gir_status launch(gir_device *device, const gir_device_kernel *kernel, const gir_call *call,
@@ -107,7 +111,10 @@ static gir_status launch(gir_device *device, const gir_device_kernel *kernel, co
     return GIR_OK;
   gir_job job = job_of(cpu_of(device), call, diags);
   job.scratch->used = 0;
-  return kernel->run(&job);
+  job.keeper = (gir_keeper *)&kernel->keeper;
+  GIR_TRY(kernel->run(&job));
+  job.keeper->kept.is_filled = job.keeper->kept.memory != NULL;
+  return GIR_OK;
 }
 
 static gir_status start_timer(gir_device *device, gir_diags *diags) {
@@ -146,7 +153,7 @@ gir_status gir_cpu_open(gir_device **out, size_t threads, gir_diags *diags) {
     free(self);
     return gir_out_of_memory(diags);
   }
-  *self = (cpu){.device = {&cpu_class}, .pool = pool};
+  *self = (cpu){.device = {&cpu_class}, .pool = pool, .spare_bytes = gir_cpu_memory_bytes() / 4};
   *out = &self->device;
   return GIR_OK;
 }

@@ -2,7 +2,10 @@
 
 #include "kernels/cpu/rows.h"
 
-static const gir_device_kernel kernels[] = {
+static const struct {
+  const gir_op_def *def;
+  gir_cpu_kernel *run;
+} kernels[] = {
     {&gir_op_const, gir_cpu_const},
     {&gir_op_iota, gir_cpu_iota},
     {&gir_op_cast, gir_cpu_elementwise},
@@ -34,18 +37,18 @@ static const gir_device_kernel kernels[] = {
     {&gir_op_arg_max, gir_cpu_arg_extreme},
     {&gir_op_cumsum, gir_cpu_cumsum},
     {&gir_op_top_k, gir_cpu_top_k},
-    {&gir_op_matmul, gir_cpu_matmul, .uses_blas = true},
-    {&gir_op_quantized_matmul, gir_cpu_quantized_matmul, .uses_blas = true},
-    {&gir_op_grouped_matmul, gir_cpu_grouped_matmul, .uses_blas = true},
-    {&gir_op_grouped_matmul_weight_grad, gir_cpu_grouped_matmul_weight_grad, .uses_blas = true},
-    {&gir_op_conv, gir_cpu_conv, .uses_blas = true},
-    {&gir_op_conv_transpose, gir_cpu_conv_transpose, .uses_blas = true},
+    {&gir_op_matmul, gir_cpu_matmul},
+    {&gir_op_quantized_matmul, gir_cpu_quantized_matmul},
+    {&gir_op_grouped_matmul, gir_cpu_grouped_matmul},
+    {&gir_op_grouped_matmul_weight_grad, gir_cpu_grouped_matmul_weight_grad},
+    {&gir_op_conv, gir_cpu_conv},
+    {&gir_op_conv_transpose, gir_cpu_conv_transpose},
     {&gir_op_quantize, gir_cpu_quantize},
     {&gir_op_dequantize, gir_cpu_dequantize},
     {&gir_op_dynamic_quantize, gir_cpu_dynamic_quantize},
-    {&gir_op_integer_matmul, gir_cpu_integer_matmul, .uses_blas = true},
-    {&gir_op_integer_conv, gir_cpu_integer_conv, .uses_blas = true},
-    {&gir_op_attention, gir_cpu_attention, .uses_blas = true},
+    {&gir_op_integer_matmul, gir_cpu_integer_matmul},
+    {&gir_op_integer_conv, gir_cpu_integer_conv},
+    {&gir_op_attention, gir_cpu_attention},
     {&gir_op_pick_keys, gir_cpu_pick_keys},
     {&gir_op_sparse_attention, gir_cpu_sparse_attention},
     {&gir_op_sparse_attention_grad, gir_cpu_sparse_attention},
@@ -59,7 +62,7 @@ static const gir_device_kernel kernels[] = {
     {&gir_op_avg_pool, gir_cpu_avg_pool},
     {&gir_op_detach, gir_cpu_identity},
     {&gir_op_hold, gir_cpu_identity},
-    {&gir_op_conv_weight_grad, gir_cpu_conv_weight_grad, .uses_blas = true},
+    {&gir_op_conv_weight_grad, gir_cpu_conv_weight_grad},
     {&gir_op_avg_pool_grad, gir_cpu_avg_pool_grad},
     {&gir_op_resize_grad, gir_cpu_resize_grad},
     {&gir_op_softmax, gir_cpu_softmax},
@@ -73,7 +76,7 @@ static const gir_device_kernel kernels[] = {
     {&gir_op_rms_norm_grad, gir_cpu_layer_norm_grad},
     {&gir_op_group_norm_grad, gir_cpu_group_norm_grad},
     {&gir_op_batch_norm_grad, gir_cpu_batch_norm_grad},
-    {&gir_op_attention_grad, gir_cpu_attention_grad, .uses_blas = true},
+    {&gir_op_attention_grad, gir_cpu_attention_grad},
     /* Within a group of one device, a collective has nothing to exchange. */
     {&gir_op_all_reduce, gir_cpu_identity},
     {&gir_op_all_gather, gir_cpu_identity},
@@ -88,12 +91,11 @@ static const gir_device_kernel kernels[] = {
     {&gir_op_local_combine, gir_cpu_identity},
 };
 
-const gir_device_kernel *gir_cpu_find_kernel(const gir_op_def *def) {
-  static const gir_device_kernel elementwise = {.run = gir_cpu_elementwise};
+gir_cpu_kernel *gir_cpu_find_kernel(const gir_op_def *def) {
   for (size_t i = 0; i < GIR_COUNT_OF(kernels); i++)
     if (kernels[i].def == def)
-      return &kernels[i];
-  return gir_row_op_find(def) ? &elementwise : NULL;
+      return kernels[i].run;
+  return gir_row_op_find(def) ? gir_cpu_elementwise : NULL;
 }
 
 void gir_job_report(const gir_job *job, const char *format, ...) {
@@ -112,6 +114,19 @@ gir_status gir_job_share(const gir_job *job, gir_task *task, const void *state, 
   if (!gir_pool_run(job->pool, task, state, count, nanoseconds))
     return gir_job_out_of_memory(job);
   return GIR_OK;
+}
+
+const gir_kept *gir_job_keep(const gir_job *job, size_t operand, int64_t bytes) {
+  gir_keeper *keeper = job->keeper;
+  if (!(job->fixed_operands >> operand & 1))
+    return NULL;
+  if (keeper->was_asked && !keeper->kept.memory && bytes <= *keeper->spare_bytes) {
+    keeper->kept.memory = gir_cpu_allocate((size_t)bytes);
+    keeper->bytes = keeper->kept.memory ? bytes : 0;
+    *keeper->spare_bytes -= keeper->bytes;
+  }
+  keeper->was_asked = true;
+  return keeper->kept.memory ? &keeper->kept : NULL;
 }
 
 gir_status gir_job_temporary(gir_tensor *out, const gir_job *job, gir_dtype dtype, gir_dims dims) {

@@ -4,9 +4,17 @@
 
 #include "exec/device.h"
 #include "kernels/common/constants.h"
-#include "kernels/cpu/blas.h"
 #include "kernels/cpu/elements.h"
+#include "kernels/cpu/multiply.h"
 #include "ops/ops.h"
+
+/* What one op keeps from launch to launch. */
+typedef struct gir_keeper {
+  gir_kept kept;
+  int64_t bytes;
+  int64_t *spare_bytes; /* How much more all ops may keep. */
+  bool was_asked;
+} gir_keeper;
 
 /* A call with at least one result that is not empty. */
 typedef struct gir_job {
@@ -15,20 +23,15 @@ typedef struct gir_job {
   const gir_tensor *operands, *results;
   gir_pool *pool;
   gir_scratch *scratch; /* The calling thread's. */
-  const gir_blas *blas;
   gir_diags *diags;
+  uint32_t fixed_operands; /* As in gir_call. */
+  gir_keeper *keeper;
 } gir_job;
 
 typedef gir_status gir_cpu_kernel(const gir_job *job);
 
-struct gir_device_kernel {
-  const gir_op_def *def;
-  gir_cpu_kernel *run;
-  bool uses_blas;
-};
-
 /* NULL if the CPU has no kernel for the op. */
-const gir_device_kernel *gir_cpu_find_kernel(const gir_op_def *def);
+gir_cpu_kernel *gir_cpu_find_kernel(const gir_op_def *def);
 
 /* Reports at the op, after its name. */
 void gir_job_report(const gir_job *job, const char *format, ...) GIR_PRINTF(2, 3);
@@ -47,6 +50,10 @@ static inline size_t gir_job_axis(const gir_job *job, const char *name, size_t r
   return gir_axis(gir_op_dim(job->op, name), rank);
 }
 
+/* Room to keep another form of an operand that never changes. It is NULL for any other operand, if
+ * memory is short, and at the first launch, which may be the only one. */
+const gir_kept *gir_job_keep(const gir_job *job, size_t operand, int64_t bytes);
+
 /* A row-major tensor in scratch memory. */
 gir_status gir_job_temporary(gir_tensor *out, const gir_job *job, gir_dtype dtype, gir_dims dims);
 /* The tensor if it is row-major and has that dtype, or else a temporary of its shape. */
@@ -61,8 +68,9 @@ void gir_job_deliver(const gir_job *job, const gir_tensor *result, const gir_ten
 /* An elementwise op of one operand, with its default attributes. The tensors may be the same. */
 gir_status gir_cpu_apply(const gir_job *job, const gir_op_def *def, const gir_tensor *result,
                          const gir_tensor *operand);
-/* Turns scores into probabilities, and gives the log of the sum of their exponentials. */
-double gir_cpu_softmax_row(double *row, int64_t length);
+/* Turns scores into probabilities, and gives the log of the sum of their exponentials. Those
+ * are only as exact as `dtype` needs. */
+double gir_cpu_softmax_row(double *row, int64_t length, gir_dtype dtype);
 /* Turns the gradient of the probabilities y into that of their scores. */
 void gir_cpu_softmax_grad_row(double *row, const double *y, int64_t length);
 

@@ -141,7 +141,13 @@ LIBM(atanh, 1, atanh(x))
 
 FLOATS(sigmoid, 1, SIGMOID(x))
 FLOATS(silu, 1, SIGMOID(x) * x)
-F32(gelu, 1, a == 0 ? x * normal_below_f32(x) : x * SIGMOID(GELU_ARGUMENT(x)))
+F32(exact_gelu, 1, normal_below_f32(x) * x)
+F32(approximate_gelu, 1, SIGMOID(GELU_ARGUMENT(x)) * x)
+/* A choice inside a vector loop would compute both. */
+static void gelu_f32(void *out, const void *const *operands, int64_t count,
+                     const gir_row_settings *settings) {
+  (settings->reals[0] == 0 ? exact_gelu_f32 : approximate_gelu_f32)(out, operands, count, settings);
+}
 LIBM_F64(gelu, 1, a == 0 ? x * normal_below_f64(x) : x * SIGMOID(GELU_ARGUMENT(x)))
 F32(softplus, 1, (x > 0 ? x : 0) + log_of_one_plus(gir_exp_f32(-fabs(x))))
 LIBM_F64(softplus, 1, (x > 0 ? x : 0) + log1p(exp(-fabs(x))))

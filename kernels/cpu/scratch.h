@@ -22,6 +22,12 @@ void *gir_scratch_take(gir_scratch *scratch, int64_t count, size_t size);
 
 void gir_scratch_free(gir_scratch *scratch);
 
+/* Memory that outlives a launch, for what a kernel makes of a weight. */
+typedef struct gir_kept {
+  char *memory;
+  bool is_filled; /* Or else the kernel must fill it. */
+} gir_kept;
+
 /* Aligned memory, for free(). NULL if it is short. */
 void *gir_cpu_allocate(size_t size);
 

@@ -19,6 +19,22 @@
 #define GIR_INLINE static inline __attribute__((always_inline))
 /* No step of the next loop reads what an earlier one wrote. */
 #define GIR_SIMD _Pragma("omp simd")
+/* A loop that is unrolled whole, so that the arrays that it indexes can live in registers. */
+#define GIR_UNROLLED(i, count) _Pragma("GCC unroll 16") for (int64_t i = 0; i < (count); i++)
+
+/* A vector at any float's address. */
+enum { GIR_LANES = 8 };
+typedef float gir_lanes
+    __attribute__((vector_size(GIR_LANES * sizeof(float)), aligned(sizeof(float)), may_alias));
+
+/* The listed elements of two vectors, which are numbered as one. */
+#ifdef __clang__
+#define GIR_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define GIR_PLACE_OF(a) __typeof__(_Generic((a)[0], float : (int32_t)0, double : (int64_t)0))
+#define GIR_SHUFFLE(a, b, ...)                                                                     \
+  __builtin_shuffle(a, b, (GIR_PLACE_OF(a) __attribute__((vector_size(sizeof(a))))){__VA_ARGS__})
+#endif
 
 #define GIR_BIT_CAST(name, To, From)                                                               \
   GIR_INLINE To name(From value) {                                                                 \

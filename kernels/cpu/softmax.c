@@ -1,4 +1,4 @@
-/* Softmax and its gradient. They compute in f64, whatever the dtype. */
+/* Softmax and its gradient. They sum in f64, whatever the dtype. */
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/simd.h"
 
@@ -12,13 +12,20 @@ GIR_CLONED static double greatest(const double *row, int64_t length) {
   return most;
 }
 
-GIR_CLONED double gir_cpu_softmax_row(double *row, int64_t length) {
+GIR_CLONED static void exponentiate_f64(double *row, int64_t length, double most) {
+  GIR_SIMD for (int64_t i = 0; i < length; i++) row[i] = gir_exp_f64(row[i] - most);
+}
+
+GIR_CLONED static void exponentiate_f32(double *row, int64_t length, double most) {
+  GIR_SIMD for (int64_t i = 0; i < length; i++) row[i] = gir_exp_f32((float)(row[i] - most));
+}
+
+GIR_CLONED double gir_cpu_softmax_row(double *row, int64_t length, gir_dtype dtype) {
   double most = greatest(row, length), sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int64_t i = 0; i < length; i++) {
-    row[i] = gir_exp_f64(row[i] - most);
+  (dtype == GIR_F64 ? exponentiate_f64 : exponentiate_f32)(row, length, most);
+#pragma omp simd reduction(+ : sum) simdlen(16)
+  for (int64_t i = 0; i < length; i++)
     sum += row[i];
-  }
   double inverse = 1 / sum;
   GIR_SIMD for (int64_t i = 0; i < length; i++) row[i] *= inverse;
   return most + log(sum);
@@ -55,7 +62,7 @@ static bool softmax_rows(const void *state, gir_scratch *scratch, int64_t first,
     if (s->is_logarithmic)
       log_softmax_row(values, s->length);
     else
-      gir_cpu_softmax_row(values, s->length);
+      gir_cpu_softmax_row(values, s->length, s->x.dtype);
     gir_cpu_write(&s->result, row * s->length, s->length, values, GIR_F64);
   }
   return true;

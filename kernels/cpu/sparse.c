@@ -163,7 +163,7 @@ static void weigh(double *weights, const attending *a, const query *q) {
                                 a->in[Q].dims[DIM]);
   weights[q->count] = a->at.sinks ? reals(&a->in[a->at.sinks])[q->head] : -INFINITY;
   if (q->count > 0)
-    gir_cpu_softmax_row(weights, q->count + 1);
+    gir_cpu_softmax_row(weights, q->count + 1, GIR_F64);
 }
 
 static void mix(const attending *a, const query *q, const double *weights) {

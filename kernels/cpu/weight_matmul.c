@@ -33,7 +33,7 @@ static bool multiply_bands(const void *state, gir_scratch *scratch, int64_t band
                      gir_transposed(part.result)};
     if (b->all.addend.rank)
       p.addend = gir_tensor_narrow(&b->all.addend, 1, first, rows);
-    if (!gir_cpu_multiply(b->job->blas, scratch, &p))
+    if (!gir_cpu_multiply(scratch, &p))
       return false;
   }
   return room != NULL;
@@ -93,7 +93,7 @@ static bool serve_experts(const void *state, gir_scratch *scratch, int64_t first
     if (expert < first || expert >= end)
       continue;
     gir_product p = g->product(g->job, gir_tensor_select(&g->matrices, expert, 2), row, next - row);
-    if (!gir_cpu_multiply(g->job->blas, scratch, &p))
+    if (!gir_cpu_multiply(scratch, &p))
       return false;
   }
   return true;

@@ -158,6 +158,7 @@ static gir_status set_up(gir_run *run, const gir_graph *graph, const gir_inputs 
     const gir_feed_entry *entry = &inputs->feed.entries.items[i];
     GIR_TRY(gir_feed_set(&run->feed, entry->name, &entry->array, diags));
   }
+  run->feed.draws_are_fixed = true;
   gir_run_request request = {bindings, &run->feed, inputs->has_seed ? &inputs->seed : NULL};
   GIR_TRY(prepare(run, &request, graph, diags));
   if (request.reads_inputs && bindings)

@@ -21,11 +21,12 @@ typedef struct gir_call {
   /* A device may round as a framework does: the factors of f32 products to TF32, and activations to
    * the 8-bit floats of the weight that they are multiplied by. */
   bool allows_tf32, allows_fp8;
+  uint32_t fixed_operands; /* A bit for each of the first 32 whose elements never change. */
 } gir_call;
 
 typedef struct gir_device_info {
   char name[128];      /* "NVIDIA H100 80GB HBM3"; for the CPU, its model and how many threads. */
-  char libraries[256]; /* All else that decides its speed: "OpenBLAS 0.3.21 SkylakeX". */
+  char libraries[256]; /* All else that decides its speed: "gir 0.1, AVX2". */
   int64_t memory_bytes, free_bytes;
   int64_t cache_bytes; /* A GPU's L2; a CPU's L3, up to 32 MiB. */
   char arch[16];       /* A GPU's: "sm_90". */

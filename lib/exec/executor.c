@@ -5,8 +5,8 @@
 
 typedef struct loaded_input {
   const char *address; /* On the device. */
-  void *copy;       /* Memory of the executor's own, if the elements could not be used in place. */
-  bool is_own_data; /* Which never changes. */
+  void *copy;    /* Memory of the executor's own, if the elements could not be used in place. */
+  bool is_fixed; /* Its elements never change. */
 } loaded_input;
 
 struct gir_executor {
@@ -36,6 +36,17 @@ static gir_tensor tensor_of(const gir_executor *executor, gir_value value) {
   return tensor;
 }
 
+static uint32_t fixed_operands(const gir_executor *executor, const gir_op *op) {
+  const gir_layout *layout = &executor->layout;
+  uint32_t fixed = 0;
+  for (uint32_t i = 0; i < op->operand_count && i < 32; i++) {
+    size_t storage = layout->values[op->operands[i]].storage;
+    if (layout->storages[storage].is_input && executor->inputs[storage].is_fixed)
+      fixed |= 1U << i;
+  }
+  return fixed;
+}
+
 static gir_call call_of(gir_executor *executor, const gir_op *op) {
   const gir_graph *graph = executor->graph;
   gir_tensor *operands = executor->tensors.items, *results = operands + op->operand_count;
@@ -46,7 +57,7 @@ static gir_call call_of(gir_executor *executor, const gir_op *op) {
   }
   for (uint32_t i = 0; i < op->result_count; i++)
     results[i] = tensor_of(executor, op->first_result + i);
-  return (gir_call){graph, op, operands, results};
+  return (gir_call){graph, op, operands, results, .fixed_operands = fixed_operands(executor, op)};
 }
 
 /* True for an alias, and for a join whose operands are all in place. */
@@ -92,12 +103,13 @@ static gir_status load_input(gir_executor *executor, size_t index, const gir_fee
   const gir_type *type = gir_value_type(executor->graph, input->value);
   const gir_device_class *class = executor->device->class;
   loaded_input *loaded = &executor->inputs[index];
-  bool is_own_data = !gir_feed_find(feed, gir_value_name(executor->graph, input->value));
-  if (is_own_data && loaded->is_own_data)
+  const gir_feed_entry *fed = gir_feed_find(feed, gir_value_name(executor->graph, input->value));
+  bool is_fixed = !fed || (fed->owned && feed->draws_are_fixed && input->role == GIR_ROLE_PARAM);
+  if (is_fixed && loaded->is_fixed)
     return GIR_OK;
   const void *elements;
   GIR_TRY(gir_feed_elements(&elements, feed, executor->graph, input, diags));
-  loaded->is_own_data = is_own_data;
+  loaded->is_fixed = is_fixed;
   bool is_packed = gir_dtype_is_packed(type->dtype);
   if (class->shares_host_memory && elements && !is_packed &&
       gir_is_aligned(elements, type->dtype)) {

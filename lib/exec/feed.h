@@ -15,6 +15,7 @@ typedef struct gir_feed_entry {
 typedef struct gir_feed {
   gir_interner names;
   GIR_VEC(gir_feed_entry) entries; /* By name id. */
+  bool draws_are_fixed;            /* Nothing will change the elements that were drawn. */
 } gir_feed;
 
 /* Borrows the elements. Replaces any array of that name. */

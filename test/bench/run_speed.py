@@ -1,8 +1,8 @@
-"""Times grun against onnxruntime on resnet50 and bert-base, on one thread and on two.
+"""Times grun against onnxruntime on four models, on one thread and on two.
 
 Both get the same file, with seeded weights, and the same inputs, and their outputs must agree.
 onnxruntime has all its optimisations on. The two take turns, in a new process each time. A run's
-time is the median after a first run; a process loads the model, runs it once and writes its
+time is the median after warming up; a process loads the model, runs it once and writes its
 outputs. Exits with 1 if a run misses the target. Arguments name other files in onnx/models.
 """
 
@@ -22,8 +22,10 @@ np, onnx = harness.peer("numpy"), harness.peer("onnx")
 harness.peer("onnxruntime")
 
 MODELS = ["resnet50.folded", "resnet50.dynamo", "bert-base.default", "bert-base.legacy"]
+# The kernels were not tuned on these.
+MODELS += ["gpt2.default", "vit-base.dynamo23"]
 DIMS = {"batch": 1, "seq": 128}
-TURNS, REPEATS, TARGET = 5, 7, 1.5
+TURNS, REPEATS, TARGET = 5, 7, 1.0
 PEER = """
 import pathlib, statistics, sys, timeit, numpy, onnxruntime
 folder, threads, repeats = pathlib.Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])

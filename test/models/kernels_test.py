@@ -218,6 +218,7 @@ class Kernels(unittest.TestCase):
             ((2, 1, 70, 9), (3, 9, 40)),
             ((5, 1, 8), (8, 6)),
             ((3, 530), (530, 520)),
+            *(((13, 277), (277, columns)) for columns in (4, 49, 61, 88, 101)),
         ]
         for dtype, (left, right) in itertools.product([*FLOATS, "i32", "u8"], shapes):
             a, b = g.draw(dtype, *left), g.draw(dtype, *right)
@@ -279,6 +280,8 @@ class Kernels(unittest.TestCase):
             (12, 24, 19, 3, 1, 12),
             (12, 12, 19, 5, 2, 12),
             (150, 100, 13, 1, 1, 1),
+            (16, 17, 8, 3, 1, 1),
+            (5, 5, 9, 7, 3, 5),
         ]
         for channels, filters, size, kernel, stride, groups in cases:
             x = g.draw("f32", 1, channels, size, size + 2)
@@ -287,6 +290,16 @@ class Kernels(unittest.TestCase):
             y, bias = conv(x, w, groups, **window), g.draw("f32", filters, 1, 1)
             g.expect("conv", "f32", [x, w], y, groups=groups, **window)
             g.expect("conv", "f32", [x, w, bias.ravel()], y + bias, groups=groups, **window)
+        g.check()
+
+    def test_winograd_and_depthwise_with_uneven_padding(self):
+        g = self.g
+        for dtype, groups, pads in itertools.product(
+            ["f32", "f16"], [1, 16], [[0, 0, 0, 0], [2, 0, 1, 3], [0, 1, 0, 0]]
+        ):
+            x, w = g.draw(dtype, 2, 16, 11, 21), g.draw(dtype, 32, 16 // groups, 3, 3)
+            window = {"strides": [1, 1], "pads": pads, "dilations": [1, 1 + (groups > 1)]}
+            g.expect("conv", dtype, [x, w], conv(x, w, groups, **window), groups=groups, **window)
         g.check()
 
     def test_pools(self):

@@ -91,7 +91,7 @@ class FromTheDeb(Elsewhere):
 
     def test_it_depends_on_what_it_loads(self):
         depends = self.call("dpkg-deb", "--field", self.deb, "Depends")
-        for package in ("libc6", "libopenblas0", "libsqlite3-0", "libzstd1", "libnanopb-dev"):
+        for package in ("libc6", "libsqlite3-0", "libzstd1", "libnanopb-dev"):
             self.assertIn(package, depends)
 
     def test_find_package(self):

@@ -156,27 +156,14 @@ static void a_pool_does_each_item_once(void) {
   }
 }
 
-static void loading_blas_leaves_the_environment_as_it_was(void) {
-  gir_blas blas = {0};
-  bool had_core = getenv("OPENBLAS_CORETYPE"), had_threads = getenv("OPENBLAS_NUM_THREADS");
-  CU_ASSERT_PTR_NULL(gir_blas_load(&blas));
-  CU_ASSERT_EQUAL(getenv("OPENBLAS_CORETYPE") != NULL, had_core);
-  CU_ASSERT_EQUAL(getenv("OPENBLAS_NUM_THREADS") != NULL, had_threads);
-}
-
-/* Left to itself, OpenBLAS takes a processor newer than it knows for a Prescott. */
 static void the_cpu_describes_itself(void) {
   gir_device *device;
   gir_device_info info;
   CU_ASSERT_FATAL(gir_device_open(&device, "cpu", 3, NULL) == GIR_OK);
   CU_ASSERT(device->class->describe(&info, device, NULL) == GIR_OK);
   ASSERT_CONTAINS(info.name, ", 3 threads");
-  ASSERT_CONTAINS(info.libraries, "OpenBLAS 0.");
+  ASSERT_CONTAINS(info.libraries, gir_cpu_gemm_instructions());
   CU_ASSERT(info.free_bytes > 0 && info.free_bytes <= info.memory_bytes && info.cache_bytes > 0);
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && !getenv("OPENBLAS_CORETYPE"))
-    CU_ASSERT_PTR_NULL(strstr(info.libraries, "Prescott"));
-#endif
   gir_device_close(device);
 }
 
@@ -187,7 +174,6 @@ CU_TestInfo unit_tests[] = {
     UNIT_TEST(functions_are_accurate_in_f32),
     UNIT_TEST(exp_is_accurate_in_f64),
     UNIT_TEST(a_pool_does_each_item_once),
-    UNIT_TEST(loading_blas_leaves_the_environment_as_it_was),
     UNIT_TEST(the_cpu_describes_itself),
     CU_TEST_INFO_NULL,
 };

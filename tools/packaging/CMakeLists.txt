@@ -59,7 +59,7 @@ if(gir_is_top_level)
   set(CPACK_DEBIAN_PACKAGE_SECTION science)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_DEPENDS
-      "libopenblas0, libnanopb-dev, libsqlite3-dev, libzstd-dev, zlib1g-dev")
+      "libnanopb-dev, libsqlite3-dev, libzstd-dev, zlib1g-dev")
   # Debian's grun, a run dialog, has a program of the same name.
   set(CPACK_DEBIAN_PACKAGE_CONFLICTS grun)
   set(CPACK_OUTPUT_CONFIG_FILE ${gir_BINARY_DIR}/CPackConfig.cmake)
