@@ -3,6 +3,7 @@
  * A synchronisation costs the host its lead over the GPU. So the short waits that follow one are
  * charged to it, up to the time for which it held the host. A long wait has a cause of its own. */
 #include "profile/step.h"
+#include "support/text.h"
 #include "trace/origin.h"
 
 enum {
@@ -102,17 +103,31 @@ static const char *keep_place(accountant *a) {
   return place ? place : "";
 }
 
-static const char *place_in(accountant *a, uint32_t event) {
-  uint32_t written = written_call(a, event);
-  gir_buffer_format(&a->text, "in %s", name_of(a, written));
-  if (written != event && a->events[event].kind == GIR_EVENT_RUNTIME)
-    gir_buffer_format(&a->text, " (%s)", name_of(a, event));
-  return keep_place(a);
-}
-
 static bool is_landmark(const accountant *a, const gir_event *event) {
   return event->kind != GIR_EVENT_RETURN && is_launcher(a, event) &&
          !gir_event_starts_with(a->trace, event, "ProfilerStep#");
+}
+
+/* Its name in "<built-in method item of Tensor object at 0x7f>", or else nothing. */
+static gir_text built_in_name(const char *frame) {
+  const char *name = gir_after_prefix(frame, "<built-in function ");
+  name = name ? name : gir_after_prefix(frame, "<built-in method ");
+  return name ? (gir_text){name, strcspn(name, " >")} : gir_text_of("");
+}
+
+/* A runtime call or a built-in function says little alone, so it comes with its caller. */
+static const char *place_in(accountant *a, uint32_t event) {
+  const gir_event *call = &a->events[event];
+  uint32_t outer = written_call(a, event);
+  gir_text inner = built_in_name(name_of(a, event));
+  if (inner.size > 0 && call->parent != GIR_NONE && is_landmark(a, &a->events[call->parent]))
+    outer = call->parent;
+  else if (call->kind == GIR_EVENT_RUNTIME)
+    inner = gir_text_of(name_of(a, event));
+  gir_buffer_format(&a->text, "in %s", name_of(a, outer));
+  if (outer != event && inner.size > 0)
+    gir_buffer_format(&a->text, " (%.*s)", GIR_TEXT_ARGS(inner));
+  return keep_place(a);
 }
 
 /* From `event` on, backwards or forwards. */

@@ -110,15 +110,17 @@ static void cut_at_marks(gir_recording *recording) {
 static void cut_at_updates(gir_recording *recording) {
   const gir_trace *trace = recording->trace;
   bool is_due = false;
+  int64_t start = INT64_MAX;
   for (size_t i = 0; i < trace->events.count; i++) {
     const gir_event *event = &trace->events.items[i];
+    start = event->kind == GIR_EVENT_FRAME ? start : gir_min_i64(start, event->time);
     is_due = is_due || gir_is_backward_call(trace, event);
     if (!gir_event_is_update(trace, event))
       continue;
     gir_step_span *last =
         recording->spans.count ? &recording->spans.items[recording->spans.count - 1] : NULL;
     if (is_due && (!last || event->time >= last->end))
-      add_span(recording, -1, last ? last->end : trace->events.items[0].time, gir_event_end(event));
+      add_span(recording, -1, last ? last->end : start, gir_event_end(event));
     else if (last)
       last->end = last->host_end = gir_max_i64(last->end, gir_event_end(event));
     is_due = false;
@@ -129,6 +131,9 @@ static void take_whole_trace(gir_recording *recording) {
   const gir_trace *trace = recording->trace;
   int64_t start = trace->activities->list.items[0].time, end = start;
   for (size_t i = 0; i < trace->events.count; i++) {
+    /* The outer frames of Python include the profiler's own start and end. */
+    if (trace->events.items[i].kind == GIR_EVENT_FRAME)
+      continue;
     start = gir_min_i64(start, trace->events.items[i].time);
     end = gir_max_i64(end, gir_event_end(&trace->events.items[i]));
   }

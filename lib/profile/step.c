@@ -31,7 +31,9 @@ static const setting outside = {"", GIR_NONE};
 
 static const setting *setting_of(const gatherer *g, uint32_t event) {
   bool is_inside = event >= g->step->first_event && event < g->step->end_event;
-  return is_inside ? &g->settings[event - g->step->first_event] : &outside;
+  const setting *found = is_inside ? &g->settings[event - g->step->first_event] : &outside;
+  assert(found->module && "a call comes after those around it");
+  return found;
 }
 
 static bool is_collective_range(const gir_trace *trace, const gir_event *event) {

@@ -5,9 +5,6 @@
 
 #include "trace/activity.h"
 
-/* A wait that is longer is a stall, and no matter of the cost of launches. */
-enum { GIR_LONG_WAIT_NS = 1000000 };
-
 typedef enum gir_step_marks {
   GIR_MARKS_PROFILER,  /* ProfilerStep ranges. */
   GIR_MARKS_OPTIMIZER, /* A step ends with the optimizer's update. */

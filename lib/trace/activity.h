@@ -5,6 +5,9 @@
 
 #include "trace/trace.h"
 
+/* A wait that is longer is a stall, and no matter of the cost of launches. */
+enum { GIR_LONG_WAIT_NS = 1000000 };
+
 typedef struct gir_recorded_gpu {
   int64_t index;
   const char *name;               /* "NVIDIA H100 80GB HBM3", or "" if not told. */

@@ -141,6 +141,8 @@ static void keep_for_time(reader *r) {
   const gir_chrome_event *f = &r->parser.event;
   if (f->category == GIR_CHROME_RUNTIME)
     add_call(r, GIR_EVENT_RUNTIME, f->name);
+  else if (f->category == GIR_CHROME_PYTHON && f->duration > GIR_LONG_WAIT_NS / 2)
+    add_call(r, GIR_EVENT_FRAME, f->name);
   else if (f->category >= GIR_CHROME_KERNEL)
     add_activity(r);
 }

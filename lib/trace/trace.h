@@ -30,6 +30,7 @@ typedef enum gir_event_kind {
   GIR_EVENT_MODULE,
   GIR_EVENT_OPTIMIZER,
   GIR_EVENT_RUNTIME, /* A call of the GPU's API, whose `record_id` is its correlation. */
+  GIR_EVENT_FRAME,   /* A call of Python that is long enough to explain a stall. */
   GIR_EVENT_RETURN,  /* The end of its parent, with that op's outputs. */
   GIR_EVENT_ALLOC,
   GIR_EVENT_FREE,

@@ -199,6 +199,19 @@ class Waits(Case):
         p.op("aten::relu", 100)
         self.assertEqual(self.cost(p)["waits"][0]["place"], "in Python after aten::mm")
 
+    def test_with_stacks_a_stall_names_its_function(self):
+        p = Program()
+        with p.call("train.py(3): main", "python_function"):
+            p.op("aten::mm", 100)
+            with (
+                p.call("train.py(9): report", "python_function"),
+                p.call("<built-in function sleep>", "python_function"),
+            ):
+                p.now += 5000
+            p.op("aten::relu", 100)
+        place = "in train.py(9): report (sleep)"
+        self.assertEqual(self.cost(p)["waits"][0]["place"], place)
+
     def test_a_synchronisation_is_charged_up_to_the_lead_that_it_cost(self):
         def program(held_us):
             p = Program()

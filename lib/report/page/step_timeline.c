@@ -29,6 +29,15 @@ typedef struct chart {
   bool lacks_lanes, is_short_of_memory;
 } chart;
 
+static bool absorb(bar *last, const bar *next, int64_t resolution) {
+  int64_t end = gir_max_i64(next->end, last->end);
+  if (end - last->start >= resolution)
+    return false;
+  last->end = end;
+  last->count++;
+  return true;
+}
+
 static void add_bar(chart *c, lane_kind kind, uint32_t id, bar new) {
   new.start = gir_max_i64(new.start, c->step->span.start);
   new.end = gir_min_i64(new.end, c->step->span.end);
@@ -43,17 +52,13 @@ static void add_bar(chart *c, lane_kind kind, uint32_t id, bar new) {
   }
   lane *l = &c->lanes[kind][at];
   if (at == c->lane_counts[kind]) {
-    *l = (lane){kind, id};
+    l->kind = kind;
+    l->id = id;
     c->lane_counts[kind]++;
   }
-  bar *last = l->bars.count ? &l->bars.items[l->bars.count - 1] : NULL;
-  if (last && gir_max_i64(new.end, last->end) - last->start < c->resolution) {
-    last->end = gir_max_i64(new.end, last->end);
-    last->count++;
-  } else {
-    new.count = 1;
+  new.count = 1;
+  if (l->bars.count == 0 || !absorb(&l->bars.items[l->bars.count - 1], &new, c->resolution))
     c->is_short_of_memory |= !GIR_VEC_PUSH(&l->bars, new);
-  }
 }
 
 static bool has_bar(const gir_trace *trace, const gir_event *event) {

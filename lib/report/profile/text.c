@@ -156,7 +156,7 @@ static void print_places(gir_buffer *out, const gir_step_tally *tally, gir_spent
   for (size_t i = 0, shown = 0; i < tally->waits.list.count && shown < TOP_WAITS; i++) {
     const gir_time_row *wait = &tally->waits.list.items[i];
     if (wait->part != part || wait->time <= tally->duration / LISTED_SHARE ||
-        (!*wait->name && part != GIR_SPENT_HOST))
+        (!*wait->name && part != GIR_SPENT_HOST && part != GIR_SPENT_BETWEEN_OPS))
       continue;
     gir_buffer_format(out, "%19s%s ", "", gir_show_nanoseconds(wait->time).text);
     if (*wait->name)
