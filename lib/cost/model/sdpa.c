@@ -118,6 +118,7 @@ typedef struct sdpa {
   gir_unit unit;
   bool is_f32;              /* Or wider. */
   double flop_us, cycle_us; /* On one SM. */
+  double exponential_us;    /* What one adds to that, where it has not kept pace with the rest. */
   double width;             /* The mean of the keys' and the values', as padded. */
 } sdpa;
 
@@ -139,14 +140,20 @@ static double tiles_of(const sdpa *a, double length) {
   return padded(length, HALF_TILE, ceil(length / TILE) * TILE, a->set[TILE_PADDING]) / TILE;
 }
 
+/* An SM's exponentials in a cycle. Blackwell has Hopper's, and its Ultra twice as many. */
+enum { EXPONENTIALS = 16, BLACKWELL_ULTRA = 103 };
+
 static void set_rates(sdpa *a, bool is_asynchronous) {
   const gir_sm *sm = &a->sm;
   double rate = a->unit.flops_per_us / sm->count;
   a->cycle_us = USUAL_ISSUE_WIDTH / sm->issue_width / sm->cycles_per_us;
-  if (is_asynchronous)
+  if (is_asynchronous) {
+    double unit_us = a->cycle_us / (sm->nvidia_version >= BLACKWELL_ULTRA ? 2 : 1);
     a->cycle_us /= pow(sm->tensor_flops / HOPPER_FLOPS, FEED_EXPONENT);
-  else if (a->unit.is_tensor_core)
+    a->exponential_us = (unit_us - a->cycle_us) / EXPONENTIALS;
+  } else if (a->unit.is_tensor_core) {
     rate = fmin(rate, SYNCHRONOUS_FLOPS * sm->cycles_per_us / (a->is_f32 ? 2 : 1));
+  }
   if (a->unit.is_tensor_core && sm->nvidia_version < GIR_AMPERE)
     rate *= OLDER_TENSOR_RATE;
   /* Three products in TF32 stand for one in f32. */
@@ -172,7 +179,7 @@ static double score_us(const sdpa *a) {
   double cycles = set[SCORE_CYCLES] + set[WIDTH_CYCLES] * a->width / USUAL_WIDTH +
                   extra * (1 + wideness * set[WIDE_EXTRA_COST]);
   cycles = cycles * (a->is_f32 ? set[F32_COST] : 1) + wideness * set[WIDE_COST];
-  return score_flops(a) * a->flop_us + cycles * a->cycle_us;
+  return score_flops(a) * a->flop_us + cycles * a->cycle_us + a->exponential_us;
 }
 
 static double block_cycles(const sdpa *a) {
