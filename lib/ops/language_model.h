@@ -23,6 +23,10 @@
 #define GIR_META_MODEL_TYPE "model_type"
 #define GIR_META_WIDENS_LOGITS "widens_logits" /* Present if its loss does, as a causal one's. */
 #define GIR_META_GENERATES "generates"         /* Present if its logits predict the next token. */
+/* How many tokens past the next it was trained to predict; and, if present, that one block does
+ * all. */
+#define GIR_META_MORE_TOKENS "more_tokens"
+#define GIR_META_MORE_TOKENS_SHARE "more_tokens_share_weights"
 #define GIR_META_MAX_POSITIONS "max_positions"
 /* How its checkpoint is quantized: a name for its encodings (ops/encoding.h) or, without those, a
  * value of --weights. */

@@ -66,8 +66,7 @@ def cost_row(row: Row, constants: Constants) -> Run | None:
     flags = row["flags"].split()
     with tempfile.NamedTemporaryFile("w", suffix=".json") as device:
         if constants:
-            # With memory to spare, gcost looks for no way to make a step fit.
-            gpu = {"base": row["gpu"], "mem_bytes": "4 TiB", "constants": {"step": constants}}
+            gpu = {"base": row["gpu"], "constants": {"step": constants}}
             json.dump(gpu, device)
             device.flush()
             flags[flags.index("--device") + 1] = device.name
@@ -136,8 +135,11 @@ def check_simumax(runs: list[Run]) -> list[bool]:
 
 def check_megatron_bridge(runs: list[Run]) -> list[bool]:
     """Some of its runs recompute or offload, which the table does not say."""
-    print(f"said not to fit: {sum(not run.fits for run in runs)}")
-    return [check_error(runs, "step_s", 12)]
+    said = [" ".join(run.cost["assumptions"]) for run in runs]
+    print(f"fit only with savings: {sum('as it does not fit without' in text for text in said)}")
+    print_groups(runs, "release")
+    misfits = sum(not run.fits for run in runs)
+    return [check_error(runs, "step_s", 12), report("said not to fit", misfits, at_most=0)]
 
 
 def check_nanotron(runs: list[Run]) -> list[bool]:

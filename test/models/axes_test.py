@@ -200,7 +200,9 @@ class Costs(Folder):
     def test_the_all_to_all_pays_for_the_network(self):
         """Four times a layer, half of the rows leave a node at 50 GB/s at the most."""
         rows = self.LENGTH * self.PICKS * self.WIDTH * 2
-        across, within = (self.cost(f"--mesh dp=16,ep={ep}") for ep in (16, 8))
+        across, within = (
+            self.cost(f"--mesh dp=16,ep={ep} --ep-exchange all-to-all") for ep in (16, 8)
+        )
         self.assertGreater(across["total"]["comm_us"], 4 * self.LAYERS * rows / 2 / 50e3)
         self.assertGreater(across["plan"]["ep_exposed_us"], 2 * within["plan"]["ep_exposed_us"])
         self.assertEqual(across["plan"]["across_network"], ["dp", "ep"])

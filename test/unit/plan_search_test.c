@@ -65,8 +65,9 @@ static double time_with(const problem *p, const char *flags) {
 }
 
 static double best_on_mesh(const problem *p, int64_t dp, int64_t tp, int64_t pp, int64_t cp) {
+  static const char *const recomputations[] = {"none", "attention", "full"};
   int64_t share = gir_ceil_div(p->batch, dp), chunk_choices = pp > 1 ? LAYERS / pp : 1;
-  int64_t choices = share * chunk_choices * 2 * GIR_RECOMPUTE_COUNT * GIR_ZERO_STAGE_COUNT;
+  int64_t choices = share * chunk_choices * 2 * 3 * GIR_ZERO_STAGE_COUNT;
   double best_us = INFINITY;
   for (int64_t i = 0; i < choices; i++) {
     int64_t zero = i % 4, recompute = i / 4 % 3, sequence = i / 12 % 2;
@@ -76,9 +77,8 @@ static double best_on_mesh(const problem *p, int64_t dp, int64_t tp, int64_t pp,
     char flags[192];
     snprintf(flags, sizeof flags,
              "--mesh dp=%" PRId64 ",tp=%" PRId64 ",pp=%" PRId64 ",cp=%" PRId64 " --zero %" PRId64
-             " --micro-batch %" PRId64 " --interleave %" PRId64 " --recompute %.*s%s",
-             dp, tp, pp, cp, zero, micro_batch, chunks,
-             GIR_TEXT_ARGS(gir_choice_name("recompute", (unsigned)recompute)),
+             " --micro-batch %" PRId64 " --interleave %" PRId64 " --recompute %s%s",
+             dp, tp, pp, cp, zero, micro_batch, chunks, recomputations[recompute],
              sequence ? " --sequence-parallel" : "");
     best_us = fmin(best_us, time_with(p, flags));
   }
@@ -203,7 +203,8 @@ static void add_plans(plan_list *all, gir_planner *planner, gir_strategy s, cons
 }
 
 static void add_piece(plan_list *all, gir_planner *planner, gir_degrees mesh, const problem *p) {
-  for (int i = gir_experts_split_tokens(&mesh) ? 2 : 0; i < (mesh.of[GIR_TP] > 1 ? 4 : 2); i++) {
+  for (int i = gir_splits_tokens(planner->scenario, &mesh) ? 2 : 0;
+       i < (mesh.of[GIR_TP] > 1 ? 4 : 2); i++) {
     gir_strategy s = {mesh, .recompute = i % 2 ? GIR_RECOMPUTE_FULL : GIR_RECOMPUTE_NONE,
                       .sequence_parallel = i / 2,
                       .context_method = gir_choose_context_method(planner, &mesh)};

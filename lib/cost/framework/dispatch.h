@@ -18,6 +18,13 @@ typedef struct gir_kernels {
   gir_host_calls host; /* A dispatch that has none leaves it as it is. */
 } gir_kernels;
 
+/* How tokens reach their experts in training. The first two are the values of the option. */
+typedef enum gir_expert_exchange {
+  GIR_BY_ALL_TO_ALL,
+  GIR_BY_DEEPEP,
+  GIR_BY_DEEPEP_ACROSS_NODES
+} gir_expert_exchange;
+
 typedef struct gir_dispatcher {
   const gir_layout *layout;
   double l2_bytes, storage_bytes;
@@ -28,12 +35,14 @@ typedef struct gir_dispatcher {
 
   /* For frameworks that fuse across ops. gir_dispatch reads none of these. */
   const bool *is_weight_gradient; /* By value: a trained weight's gradient, or a term of it. */
-  bool has_master_weights;
+  bool has_f32_gradients;
+  bool experts_have_bias;           /* As the last forward product of experts showed. */
   const struct gir_fused_op *fused; /* By op; may be NULL. */
   const gir_gpu *gpu;
   gir_library library;
-  bool has_fp8_blocks; /* As in gir_scenario. */
-  bool overlaps_tp;    /* As --tp-overlap on. */
+  bool has_fp8_blocks;           /* As in gir_scenario. */
+  bool overlaps_tp, overlaps_ep; /* As --tp-overlap and --ep-overlap. */
+  gir_expert_exchange expert_exchange;
 } gir_dispatcher;
 
 /* Its result holds the same numbers as its operands, or their sum. */

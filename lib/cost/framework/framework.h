@@ -89,6 +89,10 @@ typedef struct gir_framework {
   bool overlaps_sends;      /* In an interleaved pipeline, a stage goes on while it sends. */
   bool fuses_optimizer;     /* Whatever form of AdamW is asked for, it runs the fused one. */
   const gir_update_kernel *before_update; /* May be NULL. */
+  bool needs_split_tokens; /* It refuses to train a mixture on tp without sequence parallelism. */
+  /* It has --precision-aware, the --ep options and weights that are only in 8 bits. Its users turn
+   * such things on until a step fits; see query/economies.c. */
+  bool is_tuned;
 
   /* Its training loop. If one of these is not 0, the host waits for the device after each backward
    * pass or after the update, and then takes this long over other things. */

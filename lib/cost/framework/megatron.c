@@ -3,6 +3,7 @@
 #include "cost/framework/experts.h"
 #include "cost/framework/framework.h"
 #include "cost/framework/held.h"
+#include "cost/model/served.h"
 #include "cost/model/streams.h"
 #include "ops/ops.h"
 #include "passes/compile/compile.h"
@@ -33,7 +34,7 @@ static void accumulate_gradients(gir_kernels *out, const gir_dispatcher *d, cons
     if (!d->is_weight_gradient[op->first_result + i])
       continue;
     const gir_type *type = gir_op_result_type(graph, op, i);
-    int64_t width = gir_updated_width(type->dtype, d->has_master_weights);
+    int64_t width = gir_updated_width(type->dtype, d->has_f32_gradients);
     own += (double)gir_type_bytes(type);
     sums += 2 * (double)gir_type_elements(type) * (double)width;
   }
@@ -65,16 +66,50 @@ static void count_host_calls(gir_kernels *out, const gir_graph *graph, const gir
                                    gir_is_first_product_of_experts(graph, op)};
 }
 
-/* Rows arrive in the order of their senders. They are sorted by expert before the first product,
- * and back after the last. */
-static void sort_rows(gir_kernels *out, const gir_graph *graph, const gir_op *op) {
-  if (!gir_op_is(op, &gir_op_grouped_matmul) || gir_op_operand_type(graph, op, 1)->dims[0] == 1 ||
-      !is_routing(gir_value_producer(graph, op->operands[2])))
+/* The graph picks each row's bias just before the product. */
+static bool has_bias(const gir_graph *graph, const gir_op *op) {
+  enum { REACH = 8 };
+  for (const gir_op *near = op; near-- > graph->ops.items && op - near <= REACH;)
+    if (gir_op_is(near, &gir_op_gather) && gir_value_is_weight(graph, near->operands[0]) &&
+        gir_op_result_type(graph, near, 0) == gir_op_result_type(graph, op, 0))
+      return true;
+  return false;
+}
+
+/* The router's weights have scaled the activation, so they must scale the last bias too. Plain
+ * PyTorch does that expert by expert, in the router's f32, and joins the results. */
+static void add_last_bias(gir_kernels *out, gir_dispatcher *d, const gir_op *op) {
+  /* The bytes that each kernel moves for an element. Forwards: bias times weight, the sum, the
+   * join and the cast. Backwards: two casts, the join, and for the bias and for the weight a
+   * product and its sum. */
+  static const double forward[] = {4, 10, 8, 6, 0}, backward[] = {6, 6, 4, 8, 4, 8, 4, 0};
+  const gir_graph *graph = d->layout->graph;
+  if (!gir_op_is(op, &gir_op_grouped_matmul) || gir_is_first_product_of_experts(graph, op))
     return;
-  const gir_type *rows = gir_is_first_product_of_experts(graph, op)
-                             ? gir_op_operand_type(graph, op, 0)
-                             : gir_op_result_type(graph, op, 0);
-  out->items[out->count++] = gir_dense_kernel(rows, 2);
+  bool is_backward = op->tags->phase == GIR_PHASE_BACKWARD;
+  d->experts_have_bias = is_backward ? d->experts_have_bias : has_bias(graph, op);
+  const gir_type *rows = gir_outer_rows(graph, op);
+  for (const double *bytes = is_backward ? backward : forward; d->experts_have_bias && *bytes;
+       bytes++) {
+    gir_kernel pass = pass_over(rows, *bytes * (double)gir_type_elements(rows));
+    pass.stream.extra_launches = (double)gir_op_operand_type(graph, op, 1)->dims[0] - 1;
+    out->items[out->count++] = pass;
+  }
+}
+
+/* It keeps tensors with the sequence first, and the mixers' kernels take the batch first. So their
+ * projected input is copied, with its gate, and so is their result. */
+static void turn_mixer_tensors(gir_kernels *out, const gir_graph *graph, const gir_op *op) {
+  const gir_kernel *last = &out->items[out->count - 1];
+  const gir_recurrence *r = &last->recurrence.sizes;
+  if (last->family != GIR_FAMILY_RECURRENCE || r->batch == 1 || r->steps == 1)
+    return;
+  double bytes = 2 * (double)r->batch * (double)r->steps * (double)gir_dtype_size(last->dtype);
+  double values = (double)r->heads * (double)r->value_width;
+  double keys = 2 * (double)r->groups * (double)r->key_width;
+  const gir_type *type = gir_op_result_type(graph, op, 0);
+  out->items[out->count++] = pass_over(type, bytes * (2 * values + keys));
+  out->items[out->count++] = pass_over(type, bytes * values);
 }
 
 static void dispatch(gir_kernels *out, gir_dispatcher *d, const gir_op *op, const gir_work *work) {
@@ -85,9 +120,14 @@ static void dispatch(gir_kernels *out, gir_dispatcher *d, const gir_op *op, cons
         pass_over(gir_op_result_type(d->layout->graph, op, 0), (double)work->bytes_moved);
     out->count = 1;
   }
+  if (is_routing(op) && gir_op_result_type(d->layout->graph, op, 0)->rank > 1 &&
+      gir_uses_deepep(d->expert_exchange, d->gpu, gir_op_dim(op, "devices")))
+    out->items[0] = gir_exchange_kernel(gir_deepep_shape(d->gpu, d->layout->graph, op));
   count_host_calls(out, d->layout->graph, op);
   accumulate_gradients(out, d, op);
-  sort_rows(out, d->layout->graph, op);
+  turn_mixer_tensors(out, d->layout->graph, op);
+  gir_sort_rows(out, d->layout->graph, op, true);
+  add_last_bias(out, d, op);
 }
 
 static bool is_fused(const gir_graph *graph, const gir_op *op) {
@@ -205,6 +245,24 @@ static void overlap_in_pieces(double *head_start_us, const gir_layout *layout,
   }
 }
 
+/* One micro-batch's forward pass through a layer takes turns with another's backward pass, so that
+ * each exchange has its share of the other's work beside it. Full recomputation rules that out. */
+static void overlap_exchanges(double *head_start_us, const gir_graph *graph,
+                              const double *time_us) {
+  double work_us = 0, exchanges_us = 0;
+  GIR_FOR_EACH_OP (op, graph) {
+    if (is_routing(op) && op->tags->phase == GIR_PHASE_RECOMPUTE)
+      return;
+    if (is_routing(op))
+      exchanges_us += time_us[gir_op_index(graph, op)];
+    else if (!gir_op_has_trait(op, GIR_COLLECTIVE))
+      work_us += time_us[gir_op_index(graph, op)];
+  }
+  for (size_t i = 0; exchanges_us > 0 && i < graph->ops.count; i++)
+    if (is_routing(&graph->ops.items[i]))
+      head_start_us[i] = work_us * time_us[i] / exchanges_us;
+}
+
 static bool overlap(double *head_start_us, const gir_dispatcher *d, const double *time_us) {
   const gir_graph *graph = d->layout->graph;
   overlapper o = {graph, d->is_weight_gradient,
@@ -223,6 +281,8 @@ static bool overlap(double *head_start_us, const gir_dispatcher *d, const double
     overlap_gathers(head_start_us, &o);
     if (d->overlaps_tp)
       overlap_in_pieces(head_start_us, d->layout, time_us);
+    if (d->overlaps_ep)
+      overlap_exchanges(head_start_us, graph, time_us);
   }
   free(o.by_origin);
   free(o.cover_us);
@@ -242,7 +302,8 @@ static const gir_update_kernel before_update[] = {
 const gir_framework gir_framework_megatron = {
     .name = "megatron",
     .title = "Megatron-LM",
-    .launcher = {"Megatron-LM's pretrain_gpt.py", gir_megatron_flags},
+    .launcher = {"Megatron-LM's pretrain_gpt.py", gir_megatron_flags,
+                 "--cross-entropy-loss-fusion"},
     .optimizer = GIR_ADAMW_FUSED,
     .packs_sequences = true,
     .passes = fusions,
@@ -271,4 +332,6 @@ const gir_framework gir_framework_megatron = {
     .deals_layers_evenly = true,
     .fuses_optimizer = true,
     .before_update = before_update,
+    .needs_split_tokens = true,
+    .is_tuned = true,
 };

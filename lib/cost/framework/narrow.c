@@ -1,5 +1,6 @@
 #include "cost/framework/narrow.h"
 
+#include "cost/framework/experts.h"
 #include "cost/model/constants.h"
 #include "cost/model/precision.h"
 #include "cost/model/served.h"
@@ -146,7 +147,7 @@ void gir_narrow_product(gir_kernels *kernels, gir_narrowing *n, const gir_layout
   while (at < kernels->count && kernels->items[at].family != GIR_FAMILY_MATMUL)
     at++;
   if (at == kernels->count ||
-      kernels->count + 2 * ((size_t)n->recipe.searches + 1) > GIR_MAX_KERNELS_OF_OP)
+      kernels->count + 2 * ((size_t)n->recipe.searches + 1) >= GIR_MAX_KERNELS_OF_OP)
     return;
   gir_kernel *kernel = &kernels->items[at];
   gir_matmul_shape wide = kernel->matmul;
@@ -161,6 +162,9 @@ void gir_narrow_product(gir_kernels *kernels, gir_narrowing *n, const gir_layout
   } else if (more_bytes > 0) {
     kernel->linear.more_result_bytes = more_bytes;
   }
+  /* Each expert's rows are padded to whole blocks by a copy, and trimmed again by another. */
+  if (gir_op_is(op, &gir_op_grouped_matmul))
+    kernels->items[kernels->count++] = gir_dense_kernel(gir_outer_rows(layout->graph, op), 2);
   kernels->host.experts *= 2; /* Each has its own cast too. */
   cast_operand(kernels, n, layout, op->operands[0]);
   cast_operand(kernels, n, layout, op->operands[1]);

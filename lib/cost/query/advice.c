@@ -221,8 +221,8 @@ static bool choose(candidate *out, const advisor *a, const attempt *attempts, si
   return out->members;
 }
 
-static gir_status set_flag(gir_cost_options *options, gir_buffer *flags, const char *name,
-                           const char *value) {
+gir_status gir_set_flag(gir_cost_options *options, gir_buffer *flags, const char *name,
+                        const char *value) {
   gir_buffer_format(flags, "%s--%s%s%s", flags->size ? " " : "", name, value ? " " : "",
                     value ? value : "");
   return gir_cost_options_set(options, name, value, NULL);
@@ -232,7 +232,7 @@ static gir_status set_number(gir_cost_options *options, gir_buffer *flags, const
                              int64_t value) {
   char digits[sizeof "9223372036854775807"];
   snprintf(digits, sizeof digits, "%" PRId64, value);
-  return set_flag(options, flags, name, digits);
+  return gir_set_flag(options, flags, name, digits);
 }
 
 static gir_status set_flags(gir_cost_options *options, gir_buffer *flags, const advisor *a,
@@ -244,7 +244,7 @@ static gir_status set_flags(gir_cost_options *options, gir_buffer *flags, const 
     if (c->members >> i & 1 && changes[i].option)
       GIR_TRY(changes[i].apply == accumulate
                   ? set_number(options, flags, changes[i].option, c->micro_batch)
-                  : set_flag(options, flags, changes[i].option, changes[i].value));
+                  : gir_set_flag(options, flags, changes[i].option, changes[i].value));
   return GIR_OK;
 }
 

@@ -10,6 +10,9 @@
 #include "cost/query/candidates.h"
 
 #include "cost/devices/collectives.h"
+#include "cost/framework/experts.h"
+#include "cost/model/served.h"
+#include "cost/scenario/at_scale.h"
 #include "ops/ops.h"
 
 #include <math.h>
@@ -38,7 +41,7 @@ gir_evidence gir_gather_evidence(const gir_planner *planner, const gir_strategy 
       continue;
     found.exchanges++;
     found.exchanged_bytes += gir_collective_shape_of(profile->graph, task->op).bytes;
-    found.hidden_exchange_us += task->hidden_us;
+    found.deepep = gir_deepep_shape(planner->pricer->target->model, profile->graph, task->op);
   }
   return found;
 }
@@ -88,8 +91,8 @@ static double least_peak_bytes(const gir_strategy *strategy, double kept_bytes, 
 
 static int64_t alignment(int64_t size) { return size & -size; }
 
-/* Whether the third rule leads from one piece to another. Without ep a mixture sorts its rows,
- * unless cp splits them. */
+/* Whether the third rule leads from one piece to another. Without ep or cp a mixture's sort is in
+ * the graph, and so is priced otherwise. */
 static bool is_finer(const gir_strategy *other, const gir_strategy *known, gir_search_space space) {
   const int64_t *of = other->mesh.of, *own = known->mesh.of;
   bool sorts = space.experts > 0 && own[GIR_EP] == 1 && own[GIR_CP] == 1;
@@ -104,18 +107,33 @@ static double token_share(const gir_strategy *other, const gir_strategy *known) 
          (double)other->mesh.of[GIR_CP];
 }
 
-/* The experts' all-to-alls are priced anew, as the group and the bytes are known. */
+/* The mean of a dispatch and a combine. */
+static double deepep_us(const gir_pricer *pricer, gir_exchange_shape shape) {
+  double sum_us = 0;
+  for (int way = 0; way < 2; way++) {
+    shape.is_combine = way;
+    gir_kernel kernel = gir_exchange_kernel(shape);
+    sum_us += gir_predict_kernel(&pricer->model, &kernel).time_us;
+  }
+  return sum_us / 2;
+}
+
+/* The experts' exchanges are priced anew, as the group and the bytes are known. */
 static double least_exchange_us(const gir_strategy *other, const gir_evidence *known,
                                 gir_pricer *pricer) {
   int64_t tp = other->mesh.of[GIR_TP], ep = other->mesh.of[GIR_EP];
-  if (known->exchanges == 0 || tp % ep == 0)
+  if (known->exchanges == 0 || tp % ep == 0 ||
+      gir_hides_exchanges(pricer->scenario, pricer->target->model, other))
     return 0;
   double share = token_share(other, &known->strategy);
   gir_collective_shape each = {
       GIR_ALL_TO_ALL, share * known->exchanged_bytes / known->exchanges, {ep}, 1};
-  return fmax(known->exchanges * gir_price_collective(pricer, each).time_us -
-                  share * known->hidden_exchange_us,
-              0);
+  if (!gir_uses_deepep(gir_expert_exchange_of(pricer->scenario), pricer->target->model, ep))
+    return known->exchanges * gir_price_collective(pricer, each).time_us;
+  gir_exchange_shape shape = known->deepep;
+  shape.group = gir_collective_group(pricer->target->model, &each);
+  shape.tokens *= share;
+  return known->exchanges * deepep_us(pricer, shape);
 }
 
 static double least_finer_busy_us(const gir_strategy *other, const gir_evidence *known,

@@ -38,11 +38,13 @@ bool gir_allows_zero(const gir_options *options, const gir_strategy *strategy) {
 bool gir_allows_recompute(const gir_options *options, gir_recompute recompute) {
   if (options->given.recompute || options->checkpoint || !options->train)
     return recompute == options->recompute;
-  return recompute != GIR_RECOMPUTE_ATTENTION || options->attention == GIR_ATTENTION_EAGER;
+  return recompute == GIR_RECOMPUTE_ATTENTION ? options->attention == GIR_ATTENTION_EAGER
+                                              : recompute != GIR_RECOMPUTE_MODULES;
 }
 
 /* Devices that split several samples do the same work, and exchange less, if each takes some whole
- * ones. But a mixture without ep is spared its sort by some cp, so there the least is kept. */
+ * ones. But under cp the sort of a mixture without ep is priced apart from the graph, and may come
+ * out cheaper, so there the least cp is kept. */
 static bool is_needless(const lister *l, const gir_strategy *strategy) {
   const int64_t *given = l->options->mesh.of, *of = strategy->mesh.of;
   int64_t common = gir_gcd(of[GIR_CP], strategy->micro_batch);
@@ -67,12 +69,11 @@ static bool add_micro_batch(const lister *l, gir_strategy strategy, int64_t micr
       is_needless(l, &strategy) ||
       gir_check_batch(l->space.planner, &strategy, l->batch, NULL) != GIR_OK)
     return true;
-  if (!l->options->sequence_parallel && !gir_experts_split_tokens(&strategy.mesh) &&
-      !add_recomputations(l, strategy))
+  bool must_split = gir_splits_tokens(l->space.planner->scenario, &strategy.mesh);
+  if (!must_split && !add_recomputations(l, strategy))
     return false;
   /* A decode step has one token, and no sequence to split. */
-  bool is_of_no_use = l->options->step == GIR_STEP_DECODE && !l->options->sequence_parallel &&
-                      !gir_experts_split_tokens(&strategy.mesh);
+  bool is_of_no_use = l->options->step == GIR_STEP_DECODE && !must_split;
   strategy.sequence_parallel = true;
   return strategy.mesh.of[GIR_TP] == 1 || is_of_no_use || add_recomputations(l, strategy);
 }

@@ -44,7 +44,8 @@ typedef struct gir_evidence {
   gir_strategy strategy;
   gir_layer_sums sums;
   int64_t layers;
-  double exchanges, exchanged_bytes, hidden_exchange_us; /* Of the experts' rows. */
+  double exchanges, exchanged_bytes; /* Of the experts' rows. */
+  gir_exchange_shape deepep;         /* One of those, if DeepEP carried it. */
 } gir_evidence;
 
 gir_evidence gir_gather_evidence(const gir_planner *planner, const gir_strategy *strategy);

@@ -1,7 +1,9 @@
 /* The assumptions that only a costed step shows. The scenario has listed those of its defaults. */
 #include "cost/devices/collectives.h"
+#include "cost/framework/experts.h"
 #include "cost/model/rates.h"
 #include "cost/query/queries.h"
+#include "cost/scenario/at_scale.h"
 #include "ops/language_model.h"
 #include "ops/ops.h"
 #include "ops/provenance.h"
@@ -163,6 +165,10 @@ static void note_mesh(gir_cost *cost, const gir_job *job, gir_diags *diags) {
                GIR_TEXT_ARGS(gir_choice_name("context-parallel", strategy->context_method)));
   if (gir_experts_split_tokens(&strategy->mesh) && !cost->scenario.options.sequence_parallel)
     gir_assume(&cost->assumed, "As ep reaches beyond tp, tp splits the tokens too.");
+  else if (strategy->sequence_parallel && !cost->scenario.options.sequence_parallel &&
+           gir_splits_tokens(&cost->scenario, &strategy->mesh))
+    gir_assume(&cost->assumed, "tp splits the tokens too, as %s demands of a mixture.",
+               cost->scenario.framework->title);
   const gir_gpu *gpu = cost->target.model;
   bool assumes_network = gpu && !cost->scenario.options.given.network &&
                          gir_device_count(&strategy->mesh) > gpu->gpus_per_node;
@@ -176,6 +182,25 @@ static void note_mesh(gir_cost *cost, const gir_job *job, gir_diags *diags) {
                "The %s's links are not known, and were taken as PCIe at %g GB/s; a device file can "
                "give them.",
                gpu->name, gir_link_gb_per_s(gpu));
+}
+
+static void note_tuning(gir_cost *cost) {
+  const gir_scenario *scenario = &cost->scenario;
+  const gir_strategy *strategy = &cost->step.plan.strategy;
+  const gir_gpu *gpu = cost->target.model;
+  if (gir_has_only_narrow_weights(scenario, strategy->zero))
+    gir_assume(&cost->assumed, "Weights that are multiplied in 8 bits have no copy in 16, as under "
+                               "--fp8-param-gather in NVIDIA's recipes.");
+  if (!scenario->framework->is_tuned || !scenario->has_experts || strategy->mesh.of[GIR_EP] == 1)
+    return;
+  if (!scenario->options.given.ep_exchange || !scenario->options.given.ep_overlap)
+    gir_assume(&cost->assumed,
+               "Tokens reach their experts by %s (--ep-exchange), %s (--ep-overlap).",
+               gir_uses_deepep(gir_expert_exchange_of(scenario), gpu, strategy->mesh.of[GIR_EP])
+                   ? "DeepEP"
+                   : "all-to-all",
+               gir_hides_exchanges(scenario, gpu, strategy) ? "beside another micro-batch's pass"
+                                                            : "and nothing hides that");
 }
 
 static void note_measuring(gir_cost *cost) {
@@ -256,5 +281,6 @@ void gir_note_omissions(gir_cost *cost, const gir_job *job, gir_diags *diags) {
   note_kernels(cost);
   note_attention(cost);
   note_mesh(cost, job, diags);
+  note_tuning(cost);
   note_gaps(cost);
 }

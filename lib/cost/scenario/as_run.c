@@ -73,8 +73,10 @@ static gir_pass_options pass_options_of(const gir_scenario *scenario, gir_recomp
       .fuses_softmax = scenario->framework->fuses_softmax,
       .splits_layers = gir_splits_layers(scenario),
       .fuses_loss = scenario->fuses_loss,
-      .checkpoint = recompute == GIR_RECOMPUTE_FULL || recomputes_scores,
+      .more_tokens = o->mtp,
+      .checkpoint = recompute >= GIR_RECOMPUTE_MODULES || recomputes_scores,
       .checkpoint_attention = recomputes_scores,
+      .checkpoint_cheap = recompute == GIR_RECOMPUTE_MODULES,
       .rerun = scenario->framework->rerun,
   };
   return options;
@@ -121,6 +123,7 @@ static void build_forward(pipeline *p, const gir_scenario *scenario) {
   undo_export(p, o);
   bool needs_layers = p->options.training.checkpoint || o->is_distributed;
   run_if(p, needs_layers && !gir_has_numbered_layers(current(p)), &gir_pass_number_layers);
+  run_if(p, o->mtp > 0, &gir_pass_more_tokens);
   run_if(p, scenario->adaptation.converts_floats, &gir_pass_convert_floats);
   run_if(p, trains_mamba(p->source, o), &gir_pass_fuse_mamba);
   run_if(p, o->lora > 0, &gir_pass_lora);

@@ -81,7 +81,7 @@ static gir_status check_combinations(resolver *r) {
   bool names_loss = o->loss && strcmp(o->loss, "sum") != 0;
   bool changes_step = names_loss || o->given.freeze || o->given.dtype || o->mixed_precision ||
                       o->attention == GIR_ATTENTION_EAGER || o->checkpoint || o->optimizer ||
-                      o->lora || o->liger || o->weights || o->autocast;
+                      o->lora || o->liger || o->weights || o->autocast || o->mtp;
   if (r->is_whole_step && changes_step)
     return gir_error(r->diags, gir_context_location(r->graph->context, 0),
                      "the graph already has a backward pass; what-ifs need the forward graph");
@@ -254,6 +254,18 @@ static void resolve_mask(resolver *r) {
           : "The sequences are full, so attention has no mask; --mask padding adds one.");
 }
 
+/* transformers leaves these layers out, and Megatron-LM's recipes train them. */
+static void resolve_more_tokens(resolver *r) {
+  gir_options *o = r->options;
+  const char *depths = gir_graph_metadata(r->graph, GIR_META_MORE_TOKENS);
+  if (o->given.mtp || !depths || !r->scenario->framework->is_tuned || o->lora ||
+      !r->scenario->adds_cross_entropy)
+    return;
+  o->mtp = (unsigned)gir_min_i64(gir_max_i64(strtol(depths, NULL, 10), 0), GIR_MOST_MORE_TOKENS);
+  gir_assume(r->assumed, "The model's layers for predicting %u more token%s are trained (--mtp).",
+             o->mtp, o->mtp == 1 ? "" : "s");
+}
+
 static void resolve_training(resolver *r) {
   gir_options *o = r->options;
   if (r->is_whole_step) {
@@ -271,6 +283,7 @@ static void resolve_training(resolver *r) {
   resolve_optimizer(r);
   resolve_loss(r);
   resolve_mask(r);
+  resolve_more_tokens(r);
 }
 
 gir_status gir_resolve_scenario(gir_scenario *out, gir_assumed *assumed, const gir_options *options,
@@ -288,7 +301,7 @@ gir_status gir_resolve_scenario(gir_scenario *out, gir_assumed *assumed, const g
   GIR_TRY(check_combinations(&r));
   GIR_TRY(resolve_mesh(&r));
   GIR_TRY(resolve_weights(&r));
-  GIR_TRY(gir_resolve_training_at_scale(out, assumed, diags));
+  GIR_TRY(gir_resolve_training_at_scale(out, assumed, graph, diags));
   resolve_attention(&r);
   (r.options->train ? resolve_training : resolve_inference)(&r);
   resolve_launches(&r);
@@ -303,7 +316,7 @@ gir_strategy gir_given_strategy(const gir_scenario *scenario) {
                         o->interleave,
                         (gir_zero_stage)o->zero,
                         (gir_recompute)o->recompute,
-                        o->sequence_parallel || gir_experts_split_tokens(&o->mesh),
+                        gir_splits_tokens(scenario, &o->mesh),
                         (gir_context_method)o->context_parallel};
 }
 
@@ -328,6 +341,7 @@ void gir_describe_scenario(gir_buffer *out, const gir_scenario *scenario) {
   if (o->lora)
     gir_buffer_format(out, ", LoRA of rank %" PRId64, o->lora);
   gir_buffer_string(out, o->mask == GIR_MASK_PADDING ? ", padded" : "");
+  gir_buffer_string(out, o->mtp ? ", multi-token prediction" : "");
   gir_buffer_string(out, o->liger ? ", Liger" : "");
   if (scenario->adds_cross_entropy)
     gir_buffer_string(out, scenario->fuses_loss ? ", fused cross-entropy" : ", cross-entropy");
@@ -336,6 +350,7 @@ void gir_describe_scenario(gir_buffer *out, const gir_scenario *scenario) {
   if (o->train)
     gir_buffer_format(out, ", optimizer %.*s",
                       GIR_TEXT_ARGS(gir_choice_name("optimizer", o->optimizer)));
+  gir_buffer_string(out, o->precision_aware ? " with 16-bit gradients and moments" : "");
   gir_buffer_string(out, o->offload_optimizer ? " on the host" : "");
   gir_buffer_string(out, o->checkpoint && !o->is_distributed ? ", checkpointed" : "");
   gir_buffer_string(out, o->given.freeze ? ", partly frozen" : "");

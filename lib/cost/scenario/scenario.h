@@ -25,6 +25,8 @@ typedef struct gir_scenario {
   bool adds_cross_entropy;
   bool fuses_loss;             /* With the head, so that the logits are never whole. */
   bool assumes_full_sequences; /* Only because of --plan. */
+  bool may_overlap_ep;         /* The framework could, on this model and pipeline. */
+  bool has_experts;            /* Set only in training. */
   bool covers_decoding;        /* The step is a prefill, and the verdict is on decoding too. */
   gir_adaptation adaptation;
   const char *stored_weights; /* The name of the checkpoint's scheme, if the weights follow it. */
@@ -54,6 +56,12 @@ static inline gir_cluster_settings gir_cluster_of(const gir_options *options) {
 static inline bool gir_splits_layers(const gir_scenario *scenario) {
   const gir_options *o = &scenario->options;
   return o->plan || o->mesh.of[GIR_PP] > 1 || o->zero >= GIR_ZERO_2;
+}
+
+/* Whether tp splits the tokens on that mesh, because it was asked to or has no choice. */
+static inline bool gir_splits_tokens(const gir_scenario *scenario, const gir_degrees *mesh) {
+  return scenario->options.sequence_parallel || gir_experts_split_tokens(mesh) ||
+         (scenario->has_experts && scenario->framework->needs_split_tokens && mesh->of[GIR_TP] > 1);
 }
 
 /* Whether some kernels do the work of several ops of the graph. */

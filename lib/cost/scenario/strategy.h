@@ -45,11 +45,12 @@ static inline bool gir_experts_split_tokens(const gir_degrees *mesh) {
 /* "dp=4,tp=2,pp=1", and cp and ep if they are above 1. */
 void gir_print_degrees(gir_buffer *out, const gir_degrees *mesh);
 
-#define GIR_RECOMPUTE_NAMES "none|attention|full"
+#define GIR_RECOMPUTE_NAMES "none|attention|modules|full"
 
 typedef enum gir_recompute {
   GIR_RECOMPUTE_NONE,
   GIR_RECOMPUTE_ATTENTION,
+  GIR_RECOMPUTE_MODULES,
   GIR_RECOMPUTE_FULL,
   GIR_RECOMPUTE_COUNT
 } gir_recompute;

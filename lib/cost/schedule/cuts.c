@@ -65,12 +65,16 @@ bool gir_cut_layers(gir_cuts *out, const gir_profile *profile, size_t stages, si
 
 /* Those left over go to the pieces between the first and the last, which have the embedding and the
  * head, and then to the first. */
-bool gir_deal_layers(gir_cuts *out, const gir_profile *profile, size_t stages, size_t chunks) {
+bool gir_deal_layers(gir_cuts *out, const gir_profile *profile, size_t stages, size_t chunks,
+                     size_t last_places) {
   size_t pieces = stages * chunks, layers = profile->layering.count;
   assert(pieces >= 1 && pieces <= layers);
-  size_t spare = layers % pieces, first = spare + 1 < pieces;
+  while (last_places >= (layers + last_places) / pieces)
+    last_places--;
+  size_t places = layers + last_places, spare = places % pieces, first = spare + 1 < pieces;
   *out = (gir_cuts){stages, chunks, calloc(pieces + 1, sizeof *out->starts)};
   for (size_t i = 0; out->starts && i < pieces; i++)
-    out->starts[i + 1] = out->starts[i] + layers / pieces + (i >= first && i < first + spare);
+    out->starts[i + 1] = out->starts[i] + places / pieces + (i >= first && i < first + spare) -
+                         (i + 1 == pieces ? last_places : 0);
   return out->starts != NULL;
 }

@@ -13,8 +13,10 @@ typedef struct gir_cuts {
 /* The slowest piece is as fast as it can be, and the rest are as even as that allows. There are at
  * least as many layers as pieces. False if memory is short. */
 bool gir_cut_layers(gir_cuts *out, const gir_profile *profile, size_t stages, size_t chunks);
-/* The same, by the layers' number and not their times. */
-bool gir_deal_layers(gir_cuts *out, const gir_profile *profile, size_t stages, size_t chunks);
+/* The same, by the layers' number and not their times. As far as there is room, the last piece gets
+ * `last_places` fewer. */
+bool gir_deal_layers(gir_cuts *out, const gir_profile *profile, size_t stages, size_t chunks,
+                     size_t last_places);
 
 typedef struct gir_layer_span {
   size_t first, end;

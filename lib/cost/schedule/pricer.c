@@ -3,6 +3,7 @@
 #include "cost/devices/collectives.h"
 #include "cost/model/rates.h"
 #include "cost/model/step.h"
+#include "cost/scenario/at_scale.h"
 #include "cost/schedule/folding/folding.h"
 #include "cost/schedule/measured.h"
 #include "cost/simulator/clock.h"
@@ -62,6 +63,17 @@ static gir_step_part part_of_collective(const gir_mesh *mesh, const gir_op *op) 
   bool is_along_cp = mesh && axis < mesh->rank && mesh->sizes[axis] > 1 &&
                      gir_mesh_group(mesh, axis).stride == gir_op_dim(op, "stride");
   return is_along_cp ? GIR_PART_CONTEXT_PARALLEL : GIR_PART_TENSOR_PARALLEL;
+}
+
+/* Whether it has tp or cp. It may be NULL. */
+static bool splits_layers(const gir_mesh *mesh) {
+  static const char *const names[] = {GIR_TENSOR_AXIS, GIR_CONTEXT_AXIS};
+  for (size_t i = 0; mesh && i < GIR_COUNT_OF(names); i++) {
+    size_t axis = gir_mesh_find_axis(mesh, gir_text_of(names[i]));
+    if (axis < mesh->rank && mesh->sizes[axis] > 1)
+      return true;
+  }
+  return false;
 }
 
 static gir_task describe_op(const gir_graph *graph, const gir_op *op, const gir_work *work,
@@ -259,7 +271,10 @@ gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const g
   dispatcher.library = pricer->scenario->framework->library;
   dispatcher.is_weight_gradient = is_weight_gradient;
   dispatcher.overlaps_tp = options->tp_overlap == GIR_TP_OVERLAP_ON;
-  dispatcher.has_master_weights = options->mixed_precision;
+  dispatcher.overlaps_ep =
+      gir_overlaps_ep(pricer->scenario, target->model, splits_layers(layout->graph->mesh));
+  dispatcher.expert_exchange = gir_expert_exchange_of(pricer->scenario);
+  dispatcher.has_f32_gradients = options->mixed_precision && !options->precision_aware;
 
   gir_status status = GIR_OK;
   if (has_room && target->model)

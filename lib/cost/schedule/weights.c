@@ -7,8 +7,9 @@
 
 typedef struct weight_types {
   gir_dtype own;     /* As the graph computes with it. */
-  gir_dtype updated; /* Of the master weight, if there is one, and of the moments. */
-  gir_dtype summed;  /* Of its gradient, once that leaves the backward pass. */
+  gir_dtype updated; /* Of the master weight, if there is one. */
+  gir_dtype moments;
+  gir_dtype summed; /* Of its gradient, once that leaves the backward pass. */
 } weight_types;
 
 static weight_types types_of(const gir_stage *stage, const gir_weight *weight) {
@@ -16,8 +17,9 @@ static weight_types types_of(const gir_stage *stage, const gir_weight *weight) {
   bool widens =
       weight->is_trained &&
       gir_updated_width(own, stage->scenario->options.mixed_precision) > gir_dtype_size(own);
-  return (weight_types){own, widens ? GIR_F32 : own,
-                        widens && stage->replication->has_f32_gradients ? GIR_F32 : own};
+  gir_dtype state = widens && !stage->scenario->options.precision_aware ? GIR_F32 : own;
+  return (weight_types){own, widens ? GIR_F32 : own, state,
+                        stage->replication->has_f32_gradients ? state : own};
 }
 
 static int64_t elements_of(const gir_stage *stage, const gir_weight *weight, bool is_sharded) {
@@ -56,7 +58,7 @@ static gir_alloc moment_of(const gir_stage *stage, const gir_weight *weight, con
   bool is_quantized = optimizer->quantized_block && elements >= optimizer->least_quantized;
   gir_dtype dtype = is_quantized                 ? GIR_U8
                     : optimizer->quantized_block ? GIR_F32
-                                                 : types_of(stage, weight).updated;
+                                                 : types_of(stage, weight).moments;
   gir_alloc moment = companion(stage, weight, suffix, dtype, GIR_USE_OPTIMIZER_STATE, is_sharded);
   if (is_quantized)
     moment.bytes += gir_dtype_bytes(GIR_F32, gir_ceil_div(elements, optimizer->quantized_block));
@@ -161,7 +163,9 @@ static void store_weight(gir_stage *stage, const gir_weight *weight) {
     stored = gir_new_alloc(stage->e, companion(stage, weight, "",
                                                r->shards_are_masters ? types.updated : types.own,
                                                GIR_USE_PARAMETERS, true));
-  gir_emit_allocate(stage->e, stored);
+  if (!weight->is_narrowed ||
+      !gir_has_only_narrow_weights(stage->scenario, stage->terms->strategy->zero))
+    gir_emit_allocate(stage->e, stored);
   stage->stored.count += weight->is_param ? elements_of(stage, weight, r->shards_weights) : 0;
   stage->stored.bytes += weight->is_param || weight->is_encoded ? stored->bytes : 0;
   /* Sharded weights are quantized as they are gathered. */

@@ -213,6 +213,18 @@ static void enter_base(gir_tower *t, head_kind head) {
   gir_enter_module(owner, t->wrapper ? "language_model" : NULL);
 }
 
+/* The graph does not have those layers; a pass adds them, if the model has one residual stream. */
+static void note_more_tokens(gir_tower *t) {
+  int64_t depths =
+      gir_count_or(t, "num_nextn_predict_layers", gir_count(t, "mtp_num_hidden_layers"));
+  int64_t repeats = gir_count(t, "mtp_repeats");
+  if (depths == 0 || t->family->build_layers || t->family->build_layer)
+    return;
+  gir_model_note(t->model, GIR_META_MORE_TOKENS, "%" PRId64, repeats ? repeats : depths);
+  if (repeats)
+    gir_model_note(t->model, GIR_META_MORE_TOKENS_SHARE, "true");
+}
+
 void gir_build_language_model(gir_tower *t) {
   head_kind head = read_head(t);
   bool pools = gir_flag(t, "has_pooler") &&
@@ -232,6 +244,7 @@ void gir_build_language_model(gir_tower *t) {
     break;
   case CAUSAL_LM:
     gir_model_note(t->model, GIR_META_GENERATES, "true");
+    note_more_tokens(t);
     gir_module_output(t, GIR_LOGITS, gir_predict_next_words(t, x));
     break;
   case MASKED_LM:

@@ -25,6 +25,8 @@ size_t gir_class_axis(const gir_graph *graph, gir_value logits);
 extern const gir_pass_def gir_pass_cross_entropy;
 /* Whether the op computes that loss, or serves one that does. */
 bool gir_op_is_of_loss(const gir_op *op);
+/* Adds `more_tokens` depths of multi-token prediction, each with an output of logits. */
+extern const gir_pass_def gir_pass_more_tokens;
 /* One op for each norm and each gated activation. */
 extern const gir_pass_def gir_pass_liger;
 /* Mamba 2's gated norm, as a training step runs it. */

@@ -19,6 +19,7 @@ typedef struct checkpoint_state {
   bool *runs_again;    /* By op. */
   gir_value *copies;   /* By old value. */
   bool keeps_products; /* And scans: only what is cheap runs again. */
+  bool *is_cheap;      /* By op. NULL, or no others run again. */
 } checkpoint_state;
 
 gir_text gir_layer_scope(const char *scope) {
@@ -78,6 +79,62 @@ static bool find_mamba_mixers(checkpoint_state *state, const gir_graph *graph) {
   return true;
 }
 
+/* What reads a value, through views and the like. */
+enum { FEEDS_LINEAR = 1, FEEDS_EXPERTS = 2, FEEDS_LATENT_ATTENTION = 4 };
+
+static bool widens(const gir_graph *graph, const gir_op *op) {
+  const gir_type *weight = gir_op_operand_type(graph, op, 1);
+  return weight->rank == 2 && weight->dims[1] > weight->dims[0];
+}
+
+/* Whether the op is cheap, given what its result feeds. It passes that on to its operands. */
+static bool trace_feeds(uint8_t *feeds, const gir_graph *graph, const gir_op *op) {
+  uint8_t own = feeds[op->first_result];
+  if (GIR_OP_IS_ONE_OF(op, &gir_op_rms_norm, &gir_op_layer_norm))
+    return own & FEEDS_LINEAR;
+  if (gir_op_is(op, &gir_op_matmul)) {
+    feeds[op->operands[0]] |= FEEDS_LINEAR;
+    return own & FEEDS_LATENT_ATTENTION && widens(graph, op);
+  }
+  bool maps = gir_op_is(op, &gir_op_fused_elementwise) || gir_op_has_trait(op, GIR_ELEMENTWISE);
+  uint8_t passed = 0;
+  if (gir_op_is(op, &gir_op_grouped_matmul))
+    passed = FEEDS_EXPERTS;
+  else if (gir_op_is(op, &gir_op_attention) && gir_op_word_is(op, "cache", "latent"))
+    passed = FEEDS_LATENT_ATTENTION;
+  else if (op->def->alias)
+    passed = own;
+  else if (maps || gir_op_is(op, &gir_op_concat))
+    passed = own & FEEDS_LATENT_ATTENTION;
+  for (size_t i = 0; i < op->operand_count; i++)
+    feeds[op->operands[i]] |= passed;
+  return maps ? own & (FEEDS_EXPERTS | FEEDS_LATENT_ATTENTION)
+              : gir_op_is(op, &gir_op_concat) && passed;
+}
+
+/* Megatron-LM's modules layernorm, moe_act and mla_up_proj: a norm before a linear layer, the
+ * experts' activation, and all between latent attention's latents and its heads. So are the views
+ * and casts of those. False if memory is short. */
+static bool find_cheap_ops(gir_rewriter *rw) {
+  const gir_graph *graph = rw->old;
+  bool *is_cheap = GIR_ARENA_NEW(&rw->scratch, bool, graph->ops.count);
+  uint8_t *feeds = GIR_ARENA_NEW(&rw->scratch, uint8_t, graph->values.count);
+  if (!is_cheap || !feeds)
+    return false;
+  for (size_t i = graph->ops.count; i-- > 0;)
+    is_cheap[i] = graph->ops.items[i].tags->phase == GIR_PHASE_FORWARD &&
+                  trace_feeds(feeds, graph, &graph->ops.items[i]);
+  GIR_FOR_EACH_OP (op, graph) {
+    bool follows =
+        op->def->alias || (op->operand_count == 1 && feeds[op->first_result] &&
+                           GIR_OP_IS_ONE_OF(op, &gir_op_cast, &gir_op_fused_elementwise));
+    const gir_op *source = follows ? gir_value_producer(graph, op->operands[0]) : NULL;
+    is_cheap[gir_op_index(graph, op)] |= source && is_cheap[gir_op_index(graph, source)];
+  }
+  ((checkpoint_state *)rw->state)->is_cheap = is_cheap;
+  return true;
+}
+
 static void assign_layers(checkpoint_state *state, const gir_graph *graph) {
   for (uint32_t i = 0; i < state->layers.count; i++) {
     for (size_t op = state->layers.items[i].first; op < state->layers.items[i].end; op++) {
@@ -99,6 +156,8 @@ static const gir_op *producer_in_layer(const gir_rewriter *rw, const gir_op *rea
   const gir_op *producer = gir_value_producer(rw->old, reader->operands[operand]);
   uint32_t own = state->layer_of_op[gir_op_index(rw->old, reader)];
   bool same = own && producer && state->layer_of_op[gir_op_index(rw->old, producer)] == own;
+  if (same && state->is_cheap && !state->is_cheap[gir_op_index(rw->old, producer)])
+    return NULL;
   if (same && state->keeps_products &&
       GIR_OP_IS_ONE_OF(producer, &gir_op_matmul, &gir_op_quantized_matmul, &gir_op_selective_scan))
     return NULL;
@@ -114,7 +173,7 @@ static void mark_reruns(gir_rewriter *rw) {
     bool precedes_rerun = index + 1 < rw->old->ops.count && state->runs_again[index + 1] &&
                           state->layer_of_op[index + 1] == own;
     if (op->tags->phase == GIR_PHASE_FORWARD && own && !options->checkpoint_attention &&
-        !state->keeps_products)
+        !state->keeps_products && !state->is_cheap)
       state->runs_again[index] |= options->rerun == GIR_RERUN_WHOLE_LAYER ||
                                   (options->rerun == GIR_RERUN_TO_LAST_SAVED && precedes_rerun);
     if (op->tags->phase != GIR_PHASE_BACKWARD && !state->runs_again[index])
@@ -138,6 +197,8 @@ static gir_status prepare(gir_rewriter *rw) {
   if (!state->layer_of_op || !state->layer_of_name || !state->runs_again || !state->copies ||
       !(state->keeps_products ? find_mamba_mixers(state, old)
                               : find_layers(state, old, attention_only)))
+    return gir_out_of_memory(rw->diags);
+  if (rw->options->training.checkpoint_cheap && !state->keeps_products && !find_cheap_ops(rw))
     return gir_out_of_memory(rw->diags);
   if (state->layers.count == 0 && !attention_only && !state->keeps_products)
     gir_warning(

@@ -20,6 +20,8 @@ typedef enum gir_rerun {
   GIR_RERUN_WHOLE_LAYER
 } gir_rerun;
 
+enum { GIR_MOST_MORE_TOKENS = 3 };
+
 /* All strings are borrowed. */
 typedef struct gir_training_options {
   /* The output whose sum is the loss; NULL sums every float output. */
@@ -43,9 +45,12 @@ typedef struct gir_training_options {
   bool masks_all;     /* Even an attention that needs no mask gets one. */
   bool splits_layers; /* Each layer is compiled by itself. */
   bool fuses_loss;    /* The head and the loss are left to a kernel of their own. */
+  size_t more_tokens; /* The depths of multi-token prediction. */
   bool checkpoint;
   /* With `checkpoint` and `eager_attention`: only the attention scores are computed again. */
   bool checkpoint_attention;
+  /* With `checkpoint`: only what is cheap for its size is, as in Megatron-LM's selective mode. */
+  bool checkpoint_cheap;
   gir_rerun rerun;
 } gir_training_options;
 

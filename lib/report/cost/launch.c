@@ -1,7 +1,9 @@
 /* The flags that have a framework's training script run a plan. */
 #include "report/cost/plan.h"
 
+#include "cost/framework/experts.h"
 #include "cost/scenario/at_scale.h"
+#include "ops/ops.h"
 
 typedef struct plan_facts {
   int64_t of[GIR_FACT_COUNT];
@@ -20,6 +22,38 @@ static bool needs_layout(const gir_step_cost *step) {
   for (size_t piece = 1; is_plain && piece < step->cuts.stages; piece++)
     is_plain = layers_of_piece(&step->cuts, piece) == layers_of_piece(&step->cuts, 0);
   return !is_plain && step->profile->layering.is_numbered;
+}
+
+static bool recomputes_products(const gir_graph *graph) {
+  GIR_FOR_EACH_OP (op, graph)
+    if (op->tags->phase == GIR_PHASE_RECOMPUTE && gir_op_is(op, &gir_op_matmul))
+      return true;
+  return false;
+}
+
+static void add_tuning(int64_t *of, const gir_cost *cost) {
+  const gir_scenario *scenario = &cost->scenario;
+  const gir_strategy *s = &cost->step.plan.strategy;
+  bool is_narrow = gir_has_only_narrow_weights(scenario, s->zero);
+  bool modules = s->recompute == GIR_RECOMPUTE_MODULES;
+  of[GIR_FACT_MODULES_RECOMPUTE] = modules;
+  of[GIR_FACT_MORE_TOKENS] = scenario->options.mtp;
+  of[GIR_FACT_ACTIVATION_RECOMPUTE] = modules && scenario->has_experts;
+  of[GIR_FACT_LATENT_RECOMPUTE] = modules && recomputes_products(gir_cost_graph(cost));
+  of[GIR_FACT_EXPERTS] = scenario->has_experts;
+  of[GIR_FACT_EP_BY_DEEPEP] =
+      gir_uses_deepep(gir_expert_exchange_of(scenario), cost->target.model, s->mesh.of[GIR_EP]);
+  of[GIR_FACT_EP_BY_ALL_TO_ALL] = scenario->has_experts && !of[GIR_FACT_EP_BY_DEEPEP];
+  of[GIR_FACT_EP_OVERLAP] = gir_hides_exchanges(scenario, cost->target.model, s);
+  of[GIR_FACT_ONLY_FP8] = is_narrow && of[GIR_FACT_FP8];
+  of[GIR_FACT_ONLY_MXFP8] = is_narrow && of[GIR_FACT_MXFP8];
+  of[GIR_FACT_PRECISION_AWARE] = scenario->options.precision_aware;
+  /* The distributed optimizer does all of these, even for one replica. */
+  if (scenario->framework->is_tuned && s->zero <= GIR_ZERO_1 &&
+      (is_narrow || of[GIR_FACT_PRECISION_AWARE] || of[GIR_FACT_OFFLOAD])) {
+    of[GIR_FACT_ZERO_0] = 0;
+    of[GIR_FACT_ZERO_1] = s->mesh.of[GIR_DP];
+  }
 }
 
 static plan_facts facts_of(const gir_cost *cost) {
@@ -43,6 +77,7 @@ static plan_facts facts_of(const gir_cost *cost) {
       [GIR_FACT_OFFLOAD] = o->offload_optimizer,
       [GIR_FACT_FULL_RECOMPUTE] = s->recompute == GIR_RECOMPUTE_FULL,
       [GIR_FACT_ATTENTION_RECOMPUTE] = s->recompute == GIR_RECOMPUTE_ATTENTION,
+      [GIR_FACT_EAGER_ATTENTION] = o->attention == GIR_ATTENTION_EAGER,
       [GIR_FACT_EXPERT_TP] = ep ? gir_replicas_of(&s->mesh, true).stride / ep : 0,
       [GIR_FACT_SEQUENCE_PARALLEL] = s->sequence_parallel,
       [GIR_FACT_INTERLEAVED] = s->interleave > 1,
@@ -61,11 +96,15 @@ static plan_facts facts_of(const gir_cost *cost) {
   facts.of[GIR_FACT_SHARD_GROUPS] = s->zero != GIR_ZERO_OFF && groups > 1 ? groups : 0;
   if (replicas > 1)
     facts.of[stages[s->zero]] = s->mesh.of[GIR_DP];
+  add_tuning(facts.of, cost);
   return facts;
 }
 
-/* "Et*3|(t*4|)*6,t*5,L": the embedding, each piece's layers, and the loss. */
-static void append_layout(gir_buffer *out, const gir_cuts *cuts, const gir_layering *layering) {
+/* "Et*3|(t*4|)*6,t*5,L": the embedding, each piece's layers, and the loss. An m is a
+ * depth of multi-token prediction. */
+static void append_layout(gir_buffer *out, const gir_cost *cost) {
+  const gir_cuts *cuts = &cost->step.cuts;
+  const gir_layering *layering = &cost->step.profile->layering;
   size_t last = cuts->stages * cuts->chunks - 1;
   gir_buffer_format(out, "Et*%zu|", layers_of_piece(cuts, 0) - layering->has_start_apart);
   for (size_t piece = 1, end; piece < last; piece = end) {
@@ -77,16 +116,17 @@ static void append_layout(gir_buffer *out, const gir_cuts *cuts, const gir_layer
     else
       gir_buffer_format(out, "t*%zu|", layers);
   }
-  gir_buffer_format(out, "t*%zu,L", layers_of_piece(cuts, last) - layering->has_end_apart);
+  gir_buffer_format(out, "t*%zu,%.*sL", layers_of_piece(cuts, last) - layering->has_end_apart,
+                    (int)cost->scenario.options.mtp, "mmm");
 }
 
 static void append_flag(gir_buffer *out, const gir_launch_flag *flag, int64_t number,
-                        const gir_step_cost *step) {
+                        const gir_cost *cost) {
   for (const char *at = flag->text; *at; at++) {
     if (*at != '#')
       gir_buffer_char(out, *at);
     else if (flag->fact == GIR_FACT_LAYOUT)
-      append_layout(out, &step->cuts, &step->profile->layering);
+      append_layout(out, cost);
     else
       gir_buffer_format(out, "%" PRId64, number);
   }
@@ -107,7 +147,7 @@ bool gir_append_launch_flags(gir_buffer *out, const gir_cost *cost) {
     if (!facts.of[flag->fact])
       continue;
     gir_buffer_string(out, space);
-    append_flag(out, flag, facts.of[flag->fact], &cost->step);
+    append_flag(out, flag, facts.of[flag->fact], cost);
     space = " ";
   }
   if (launcher->more)
@@ -125,7 +165,15 @@ static void print_missing_flags(gir_buffer *out, const gir_cost *cost) {
       [GIR_FACT_ZERO_1] = "ZeRO 1",
       [GIR_FACT_ZERO_2] = "ZeRO 2",
       [GIR_FACT_ZERO_3] = "ZeRO 3",
+      [GIR_FACT_SHARD_GROUPS] = "hybrid sharding",
+      [GIR_FACT_FP8] = "fp8",
+      [GIR_FACT_MXFP8] = "mxfp8",
+      [GIR_FACT_NVFP4] = "nvfp4",
+      [GIR_FACT_TP_OVERLAP] = "overlapping tp",
+      [GIR_FACT_OFFLOAD] = "offloading",
+      [GIR_FACT_MORE_TOKENS] = "multi-token prediction",
       [GIR_FACT_FULL_RECOMPUTE] = "recomputation",
+      [GIR_FACT_MODULES_RECOMPUTE] = "recomputing modules",
       [GIR_FACT_ATTENTION_RECOMPUTE] = "recomputing attention"};
   plan_facts facts = facts_of(cost);
   for (const gir_launch_flag *flag = launcher_of(cost)->flags; flag->text; flag++)

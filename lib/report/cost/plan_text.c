@@ -22,12 +22,18 @@ void gir_append_plan_flags(gir_buffer *out, const gir_cost *cost, const gir_plan
     gir_buffer_format(out, " --interleave %" PRId64, strategy->interleave);
   if (strategy->sequence_parallel)
     gir_buffer_string(out, " --sequence-parallel");
-  if (strategy->recompute != GIR_RECOMPUTE_NONE)
+  if (cost->economies)
+    gir_buffer_format(out, " %s", cost->economies);
+  else if (strategy->recompute != GIR_RECOMPUTE_NONE)
     gir_buffer_format(out, " --recompute %.*s",
                       GIR_TEXT_ARGS(gir_choice_name("recompute", strategy->recompute)));
   const gir_model_facts *model = &cost->model;
   if (cost->scenario.assumes_full_sequences)
     gir_buffer_string(out, " --mask none");
+  const gir_options *o = &cost->scenario.options;
+  if (cost->scenario.framework->is_tuned && strategy->mesh.of[GIR_EP] > 1 &&
+      strategy->interleave > 1 && !o->given.interleave)
+    gir_buffer_string(out, " --ep-overlap off"); /* The search has costed it without. */
   if (model->assumes_batch && model->batch_name)
     gir_buffer_format(out, " --dim %s=%" PRId64, model->batch_name, plan->batch);
   else if (model->assumes_batch)

@@ -236,7 +236,7 @@ const gir_family gir_hybrid_families[] = {
      "shared_expert_intermediate_size|moe_shared_expert_intermediate_size=7688 "
      "moe_shared_expert_overlap= scoring_func:sigmoid router_dtype:f32 correction:buffer "
      "mixes_in_f32:true n_group=1 topk_group=1 norm_topk_prob=true routed_scaling_factor=1 "
-     "num_nextn_predict_layers= mtp_layers_block_type= mtp_hybrid_override_pattern=",
+     "num_nextn_predict_layers= mtp_layers_block_type= mtp_hybrid_override_pattern= mtp_repeats:2",
      MAMBA_MODULES, nemotron_layer, GIR_LINEAR_ATTENTION " mlp moe",
      .ignored_keys = "mamba_proj_bias norm_eps tie_word_embeddings",
      .adjust = adjust_nemotron, .plan = plan_nemotron},

@@ -47,8 +47,7 @@ extern const gir_sublayer gir_clip_layer[];
 #define GIR_LATENT_ATTENTION                                                                       \
   " q_lora_rank=1536 kv_lora_rank=512 qk_nope_head_dim=128 qk_rope_head_dim=64 v_head_dim=128 "    \
   "qk_head_dim= head_dim=64 attention_bias=false latent_norm_eps:1e-6 "
-/* Also V3's, with the keys that only DeepSeek's own code reads. Predicting more tokens is not
- * built. */
+/* Also V3's, with the keys that only DeepSeek's own code reads. */
 #define GIR_DEEPSEEK_ROUTER                                                                        \
   " scoring_func:sigmoid router_dtype:f32 correction:buffer mixes_in_f32:true "                    \
   "norm_topk_prob=true "                                                                           \
