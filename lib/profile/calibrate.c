@@ -14,21 +14,20 @@
 
 #include <math.h>
 
-enum { MOST_CALLS = 2000 }; /* The file keeps those that took longest. */
-enum { FEWEST_LAUNCHES = 10 };
+enum { MOST_CALLS = 2000, FEWEST_LAUNCHES = 10 };
 
 typedef GIR_VEC(double) times;
 
 typedef struct measured_call {
   const char *text; /* As a device file has it. */
   double count, time_us;
+  int64_t step;
 } measured_call;
 
 typedef struct calibrator {
   gir_traced_device *out;
   const char *recorded_name; /* Of the first trace's GPU. */
-  gir_interner texts;
-  GIR_VEC(measured_call) calls; /* By the id of their text. */
+  GIR_VEC(measured_call) calls;
   times overheads, launches[2]; /* The second are of libraries. */
 } calibrator;
 
@@ -50,12 +49,8 @@ static bool keep_calls(calibrator *c, const gir_step_calls *calls) {
       continue;
     text.size = 0;
     gir_call_write(&(gir_json_writer){&text}, NULL, &call->call);
-    const char *known = text.failed ? NULL : gir_intern(&c->texts, text.data, text.size);
-    has_room = known && GIR_VEC_EXTEND(&c->calls, (size_t)gir_intern_id(known) + 1);
-    if (has_room) {
-      measured_call *sum = &c->calls.items[gir_intern_id(known)];
-      *sum = (measured_call){known, sum->count + call->count, sum->time_us + call->measured_us};
-    }
+    const char *kept = text.failed ? NULL : gir_arena_string(&c->out->arena, (gir_text){text.data, text.size});
+    has_room = kept && GIR_VEC_PUSH(&c->calls, (measured_call){kept, call->count, call->measured_us, (int64_t)c->out->traces});
   }
   gir_buffer_free(&text);
   return has_room;
@@ -192,12 +187,19 @@ static int by_time(const void *first, const void *second) {
   return strcmp(a->text, b->text);
 }
 
+static int by_step(const void *first, const void *second) {
+  const measured_call *a = first, *b = second;
+  return a->step != b->step ? (a->step < b->step ? -1 : 1) : by_time(first, second);
+}
+
+/* If there are too many, the file keeps those that took longest. */
 static gir_status make_samples(calibrator *c, gir_diags *diags) {
   gir_arena *arena = &c->out->arena;
   size_t count = c->calls.count < MOST_CALLS ? c->calls.count : MOST_CALLS;
   if (count == 0)
     return gir_error(diags, GIR_NOWHERE, "the traces have no op that gir can price");
   qsort(c->calls.items, c->calls.count, sizeof(measured_call), by_time);
+  qsort(c->calls.items, count, sizeof(measured_call), by_step);
   gir_sample *samples = GIR_ARENA_NEW(arena, gir_sample, count);
   gir_op_call *calls = GIR_ARENA_NEW(arena, gir_op_call, count);
   if (!samples || !calls)
@@ -210,7 +212,7 @@ static gir_status make_samples(calibrator *c, gir_diags *diags) {
     if (!gir_call_read(&calls[i], arena, root))
       return gir_out_of_memory(diags);
     double time_us = fmax(round(1e3 * measured->time_us / measured->count), 1) / 1e3;
-    samples[i] = (gir_sample){"", time_us, &calls[i]};
+    samples[i] = (gir_sample){"", time_us, &calls[i], measured->step, (int64_t)measured->count};
   }
   c->out->samples = (gir_samples){samples, count};
   return GIR_OK;
@@ -273,7 +275,6 @@ gir_status gir_calibrate_from_traces(gir_traced_device *out, const char *const *
   calibrator c = {out};
   gir_status status = calibrate(&c, paths, count, device, diags);
   gir_apply_cluster_settings(&out->gpu, cluster);
-  gir_interner_free(&c.texts);
   GIR_VEC_FREE(&c.calls);
   GIR_VEC_FREE(&c.overheads);
   GIR_VEC_FREE(&c.launches[0]);

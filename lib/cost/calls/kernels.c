@@ -10,7 +10,7 @@ gir_kernel *gir_add_kernel(gir_described *d, const char *op_name, gir_dtype dtyp
                          .bytes = fmax(bytes, 1),
                          .cold_bytes = d->call->cold_share * fmax(bytes - written_bytes, 0),
                          .allows_tf32 = d->call->uses_tf32,
-                         .op_name = op_name,
+                         .op_name = op_name ? op_name : d->call->name,
                          .stream = {.only_writes = bytes <= written_bytes + sizeof(double)}};
   return kernel;
 }

@@ -206,7 +206,7 @@ void gir_describe_multi_tensor_call(gir_described *d) {
   if (call->list.tensors < 1 || call->list.elements < 1 || (!found.names && lists == 0))
     return;
   double each = call->list.elements * (double)gir_dtype_size(call->list_dtype);
-  gir_kernel *kernel = gir_add_kernel(d, NULL, call->list_dtype, found.tensors * each, 0);
+  gir_kernel *kernel = gir_add_kernel(d, "", call->list_dtype, found.tensors * each, 0);
   kernel->flops = found.flops * call->list.elements;
   kernel->stream.list = call->list;
 }
@@ -266,7 +266,7 @@ void gir_describe_generated_call(gir_described *d) {
     return;
   if (elements > 0 && updates_in_place(d, elements))
     bytes += elements * gir_size_of(gir_tensor_at(d, 0, 1));
-  gir_kernel *kernel = gir_add_kernel(d, NULL, GIR_F32, bytes, fmin(largest, bytes / 2));
+  gir_kernel *kernel = gir_add_kernel(d, "triton", GIR_F32, bytes, fmin(largest, bytes / 2));
   kernel->library = GIR_LIBRARY_TRITON;
   kernel->is_unlike_measurements = true;
   kernel->flops = elements = fmax(elements, 0);

@@ -36,7 +36,7 @@ void gir_describe_pointwise_call(gir_described *d), gir_describe_reducing_call(g
     gir_describe_generated_call(gir_described *d), gir_describe_multi_tensor_call(gir_described *d);
 
 /* A plain pass over memory, for the rule to make more of. `op_name` is that of the graph's op that
- * runs the same kernel, so that a calibration on one serves the other. */
+ * runs the same kernel, so that a calibration on one serves the other; NULL if there is none. */
 gir_kernel *gir_add_kernel(gir_described *d, const char *op_name, gir_dtype dtype, double bytes,
                            double written_bytes);
 

@@ -280,6 +280,15 @@ static void pick_targets(gir_described *d) {
   kernel->is_unlike_measurements = true;
 }
 
+/* Its own kernel reads the logits twice, and overwrites them with their gradient. */
+static void chunked_loss(gir_described *d) {
+  const gir_given *x = gir_tensor_at(d, 0, 2), *weight = gir_tensor_at(d, 1, 2);
+  if (!x || !weight)
+    return;
+  double logits = gir_bytes_of(x) / gir_extent_of(x, -1) * gir_extent_of(weight, 0);
+  gir_add_kernel(d, NULL, x->dtype, 3 * logits, logits)->is_unlike_measurements = true;
+}
+
 /* It has the packed weight first, and the weight's shape at `at`. */
 static void dequantize(gir_described *d) {
   const gir_given *shape = gir_call_at(d->call, (size_t)d->rule->at);
@@ -362,6 +371,7 @@ const gir_call_rule gir_stream_call_rules[] = {
     {"_local_scalar_dense _amp_update_scale _assert_async batch_norm_gather_stats_with_counts "
      "linspace _fill_mem_eff_dropout_mask bitsandbytes::dequantize_blockwise",
      small},
+    {"LigerFusedLinearCrossEntropyFunction", chunked_loss},
     {"bitsandbytes::dequantize_4bit", dequantize, 4},
     {"bitsandbytes::gemm_4bit", dequantize, 2},
     {"bitsandbytes::optimizer_update_8bit_blockwise", quantized_update,

@@ -9,6 +9,7 @@
 #include "cost/devices/collectives.h"
 #include "cost/model/model.h"
 #include "cost/model/rates.h"
+#include "cost/model/step.h"
 #include "support/quantile.h"
 
 #include <math.h>
@@ -21,7 +22,12 @@ enum { FOLDS = 5, REWEIGHTINGS = 8, SWEEPS = 100, FEWEST_TO_JUDGE = 10 };
 #define FIXED_US 2.0
 #define OUTLIER 0.05 /* A larger relative error counts by its size, not by its square. */
 #define PULL 0.03    /* The variance of a measurement over that of a weight. */
+#define STEP_PULL 0.5 /* That in a step, where neighbours and caches move a kernel's time. */
 #define RANGE_TAIL 0.075
+/* A step has hundreds of short kernels, which say little of long ones. One of this length has half
+ * a say. */
+#define SHORT_US 40.0
+#define USUAL_ERROR 0.08 /* Of the model, on a few kernels. */
 
 typedef struct kernel_class {
   gir_family_id family;
@@ -39,6 +45,7 @@ typedef struct gir_correction {
 typedef struct observation {
   kernel_class class;
   double terms[TERM_COUNT], time_us;
+  double say, step_us; /* The second is its time in all its calls, or 0 if it ran alone. */
 } observation;
 
 typedef struct fitter {
@@ -49,6 +56,7 @@ typedef struct fitter {
   size_t correction_count;
   const observation **members; /* Of the class being fitted. */
   double *scratch;
+  bool is_of_steps;
 } fitter;
 
 static observation observe(const gir_gpu *gpu, const gir_kernel *kernel, bool tf32,
@@ -109,16 +117,29 @@ static void descend(double *weights, double a[TERM_COUNT][TERM_COUNT], const dou
   }
 }
 
+/* The typical error of the wider class's weights, as far as the measurements bear it out. */
+static double typical_scale(const fitter *f, size_t count, const double *wider) {
+  double evidence = 0, most = 0;
+  size_t kept = 0;
+  for (size_t i = 0; i < count; i++)
+    most = fmax(most, f->members[i]->say);
+  for (size_t i = 0; i < count; i++) {
+    if (f->members[i]->say < most / 2)
+      continue;
+    f->scratch[kept++] = f->members[i]->time_us / time_of(wider, f->members[i]);
+    evidence += f->members[i]->say * f->members[i]->say;
+  }
+  gir_sort_doubles(f->scratch, kept);
+  return pow(gir_quantile(f->scratch, kept, 0.5), evidence / (evidence + 0.5));
+}
+
 /* Scales the wider class's weights by the typical error, and then lets each weight move. */
 static void fit_weights(double *weights, const fitter *f, size_t count, const double *wider) {
-  for (size_t i = 0; i < count; i++)
-    f->scratch[i] = f->members[i]->time_us / time_of(wider, f->members[i]);
-  gir_sort_doubles(f->scratch, count);
-  double scale = pow(gir_quantile(f->scratch, count, 0.5), (double)count / ((double)count + 0.5));
+  double scale = typical_scale(f, count, wider);
   double prior[TERM_COUNT];
   for (int i = 0; i < TERM_COUNT; i++)
     weights[i] = prior[i] = scale * wider[i];
-  double pull = PULL / pow(fmax(prior[MODEL] + prior[COMPUTE] + prior[MEMORY], 1e-3), 2);
+  double pull = (f->is_of_steps ? STEP_PULL : PULL) / pow(fmax(prior[MODEL] + prior[COMPUTE] + prior[MEMORY], 1e-3), 2);
 
   for (int round = 0; round < REWEIGHTINGS; round++) {
     double a[TERM_COUNT][TERM_COUNT] = {{0}}, b[TERM_COUNT];
@@ -131,7 +152,7 @@ static void fit_weights(double *weights, const fitter *f, size_t count, const do
       double predicted = time_of(weights, o);
       /* Errors are relative to the larger time, so that too slow and too fast weigh alike. */
       double unit = fmax(predicted, o->time_us), error = fabs(predicted - o->time_us) / unit;
-      double say = OUTLIER / fmax(error, OUTLIER) / (unit * unit);
+      double say = o->say * OUTLIER / fmax(error, OUTLIER) / (unit * unit);
       for (int i = 0; i < TERM_COUNT; i++) {
         b[i] += say * o->terms[i] * o->time_us;
         for (int j = 0; j < TERM_COUNT; j++)
@@ -178,13 +199,26 @@ static size_t gather(const fitter *f, gir_family_id family, const double *predic
 static double error_of(double measured, double predicted) { return fabs(predicted / measured - 1); }
 static double ratio_of(double measured, double predicted) { return measured / predicted; }
 
+static double typical_error(const fitter *f, gir_family_id family, const double *predicted_us) {
+  if (!f->is_of_steps)
+    return gir_quantile(f->scratch, gather(f, family, predicted_us, error_of), 0.5);
+  double error_us = 0, sum_us = 0;
+  for (const observation *o = f->observations; o < f->observations + f->count; o++) {
+    if (family != GIR_FAMILY_COUNT && o->class.family != family)
+      continue;
+    error_us += o->step_us * error_of(o->time_us, predicted_us[o - f->observations]);
+    sum_us += o->step_us;
+  }
+  return sum_us > 0 ? error_us / sum_us : 0;
+}
+
 static gir_calibration_score score(const fitter *f, gir_family_id family, const double *before_us,
                                    const double *after_us) {
   gir_calibration_score s = {gather(f, family, before_us, error_of)};
   if (s.samples == 0)
     return s;
-  s.before = gir_quantile(f->scratch, s.samples, 0.5);
-  s.after = gir_quantile(f->scratch, gather(f, family, after_us, error_of), 0.5);
+  s.before = typical_error(f, family, before_us);
+  s.after = typical_error(f, family, after_us);
   gather(f, family, after_us, ratio_of);
   s.range = (gir_error_range){fmin(gir_quantile(f->scratch, s.samples, RANGE_TAIL), 1),
                               fmax(gir_quantile(f->scratch, s.samples, 1 - RANGE_TAIL), 1)};
@@ -195,7 +229,8 @@ static gir_calibration_score score(const fitter *f, gir_family_id family, const 
 static gir_calibration_score judge(const fitter *f, gir_family_id family, const double *before_us,
                                    double *after_us) {
   gir_calibration_score s = score(f, family, before_us, after_us);
-  if (gir_gpu_is_cpu(f->gpu) || s.samples < FEWEST_TO_JUDGE || s.after < s.before)
+  bool is_clear = s.samples >= FEWEST_TO_JUDGE || (f->is_of_steps && s.before < USUAL_ERROR);
+  if (gir_gpu_is_cpu(f->gpu) || !is_clear || s.after < s.before)
     return s;
   for (size_t i = 0; i < f->count; i++)
     if (f->observations[i].class.family == family)
@@ -203,6 +238,31 @@ static gir_calibration_score judge(const fitter *f, gir_family_id family, const 
   s = score(f, family, before_us, after_us);
   s.keeps_model = true;
   return s;
+}
+
+/* The kernels of one step follow each other, and share a clock. False if memory is short. */
+static bool predict_measured(double *out, gir_arena *arena, const gir_gpu *gpu, gir_timed_kernels measured) {
+  gir_kernel *kernels = GIR_ARENA_NEW(arena, gir_kernel, measured.count);
+  gir_prediction *predictions = GIR_ARENA_NEW(arena, gir_prediction, measured.count);
+  double *counts = GIR_ARENA_NEW(arena, double, measured.count);
+  if (!kernels || !predictions || !counts)
+    return false;
+  gir_time_model model;
+  gir_time_model_init(&model, gpu, (gir_time_settings){0});
+  for (size_t first = 0, end = 0; first < measured.count; first = end) {
+    const gir_timed_kernel *all = measured.items;
+    for (; end < measured.count && all[end].count > 0 && all[end].step == all[first].step; end++) {
+      kernels[end] = all[end].kernel;
+      counts[end] = (double)all[end].count;
+    }
+    if (end > first)
+      gir_predict_busy_times(predictions + first, &model, kernels + first, counts + first, end - first);
+    else
+      predictions[end++] = gir_predict_kernel(&model, &all[first].kernel);
+  }
+  for (size_t i = 0; i < measured.count; i++)
+    out[i] = predictions[i].time_us;
+  return true;
 }
 
 const gir_calibration *gir_calibration_fit(gir_arena *arena, const gir_gpu *gpu,
@@ -218,15 +278,18 @@ const gir_calibration *gir_calibration_fit(gir_arena *arena, const gir_gpu *gpu,
   double *after_us = GIR_ARENA_NEW(arena, double, count);
   gir_calibration *fitted = GIR_ARENA_NEW(arena, gir_calibration, 1);
   if (!f.observations || !f.corrections || !f.members || !f.scratch || !before_us || !after_us ||
-      !fitted)
+      !fitted || !predict_measured(before_us, arena, gpu, measured))
     return NULL;
 
   for (size_t i = 0; i < count; i++) {
-    const gir_kernel *kernel = &measured.items[i].kernel;
-    f.observations[i] =
-        observe(gpu, kernel, kernel->allows_tf32, gir_predict_lone_kernel(gpu, kernel).time_us);
-    f.observations[i].time_us = measured.items[i].time_us;
-    before_us[i] = time_of(weights_of(NULL, gpu), &f.observations[i]);
+    const gir_timed_kernel *timed = &measured.items[i];
+    observation *o = &f.observations[i];
+    *o = observe(gpu, &timed->kernel, timed->kernel.allows_tf32, before_us[i]);
+    o->time_us = timed->time_us;
+    o->step_us = timed->time_us * (double)timed->count;
+    o->say = timed->count > 0 ? o->time_us / (o->time_us + SHORT_US) : 1;
+    f.is_of_steps |= timed->count > 0;
+    before_us[i] = time_of(weights_of(NULL, gpu), o);
   }
   for (size_t fold = 0; fold < FOLDS; fold++) {
     fit_without(&f, fold);
@@ -237,7 +300,7 @@ const gir_calibration *gir_calibration_fit(gir_arena *arena, const gir_gpu *gpu,
     }
   }
   fit_without(&f, FOLDS);
-  *fitted = (gir_calibration){f.corrections, f.correction_count};
+  *fitted = (gir_calibration){f.corrections, f.correction_count, .is_of_steps = f.is_of_steps};
   for (gir_family_id family = 0; family < GIR_FAMILY_COUNT; family++)
     fitted->by_family[family] = judge(&f, family, before_us, after_us);
   fitted->overall = score(&f, GIR_FAMILY_COUNT, before_us, after_us);

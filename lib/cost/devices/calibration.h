@@ -21,6 +21,9 @@ typedef struct gir_calibration {
   const struct gir_correction *corrections;
   size_t correction_count;
   gir_calibration_score by_family[GIR_FAMILY_COUNT], overall;
+  /* Its kernels ran in steps. It then corrects the times at a step's clock, and its errors are
+   * means, by each kernel's share of the time. */
+  bool is_of_steps;
 } gir_calibration;
 
 /* The GPU has no calibration yet, and there is at least one kernel. NULL if memory is short. */

@@ -366,6 +366,9 @@ static gir_status read_measurements(const reader *r) {
     if (recorded->count > 0 && !(call && gir_call_read(call, r->arena, recorded)))
       return gir_out_of_memory(r->diags);
     sample->call = call;
+    gir_json_as_integer(&sample->step, gir_json_member(&list->items[i], "step"));
+    gir_json_as_integer(&sample->count, gir_json_member(&list->items[i], "count"));
+    sample->count = gir_max_i64(sample->count, 1);
     if (!as_number(&sample->time_us, gir_json_member(&list->items[i], "time_us"), no_units) ||
         (!*sample->op && !call) || !gir_is_plausible_time(sample->time_us))
       return gir_error(
@@ -433,10 +436,13 @@ void gir_device_file_write(gir_json_writer *json, const gir_gpu *gpu, const char
     for (size_t i = 0; i < samples.count; i++) {
       gir_json_begin_object(json, NULL);
       gir_json_write_real(json, "time_us", samples.items[i].time_us);
-      if (samples.items[i].call)
+      if (samples.items[i].call) {
+        gir_json_write_integer(json, "step", samples.items[i].step);
+        gir_json_write_integer(json, "count", samples.items[i].count);
         gir_call_write(json, "call", samples.items[i].call);
-      else
+      } else {
         gir_json_write_string(json, "op", samples.items[i].op);
+      }
       gir_json_end_object(json);
     }
     gir_json_end_array(json);

@@ -125,13 +125,11 @@ static size_t describe_call(gir_timed_kernel *out, const gir_sample *sample, gir
   size_t count = gir_describe_call(kernels, sample->call);
   double sum_us = 0;
   for (size_t i = 0; i < count; i++) {
-    out[i] = (gir_timed_kernel){
-        kernels[i],
-        count > 1 ? gir_predict_lone_kernel(gir_gpu_default(), &kernels[i]).time_us : 1};
+    out[i].time_us = count > 1 ? gir_predict_lone_kernel(gir_gpu_default(), &kernels[i]).time_us : 1;
     sum_us += out[i].time_us;
   }
   for (size_t i = 0; i < count; i++)
-    out[i].time_us *= sample->time_us / sum_us;
+    out[i] = (gir_timed_kernel){kernels[i], sample->time_us * out[i].time_us / sum_us, sample->step, sample->count};
   if (count == 0)
     gir_report(diags, GIR_SEVERITY_ERROR, GIR_NOWHERE, "gir cannot price this call");
   return count;
@@ -147,7 +145,7 @@ gir_status gir_describe_samples(gir_timed_kernels *out, gir_arena *arena, gir_sa
   size_t count = 0, bad = 0, first_bad = 0;
   for (size_t i = 0; i < samples.count; i++) {
     const gir_sample *sample = &samples.items[i];
-    kernels[count].time_us = sample->time_us;
+    kernels[count] = (gir_timed_kernel){.time_us = sample->time_us};
     size_t added = sample->call
                        ? describe_call(&kernels[count], sample, &problems)
                        : describe_sample(&kernels[count].kernel, sample->op, &problems) == GIR_OK;

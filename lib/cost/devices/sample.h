@@ -18,7 +18,9 @@ enum { GIR_MAX_SAMPLES = 10000 };
 typedef struct gir_sample {
   const char *op; /* A one-op graph, perhaps with a comment on each tensor's strides. */
   double time_us;
-  const gir_op_call *call; /* From a profile, in place of `op`. */
+  /* From a profile, in place of `op`: a call, and how often which of the steps made it. */
+  const gir_op_call *call;
+  int64_t step, count;
 } gir_sample;
 
 static inline bool gir_is_plausible_time(double time_us) {
@@ -33,6 +35,7 @@ typedef struct gir_samples {
 typedef struct gir_timed_kernel {
   gir_kernel kernel;
   double time_us;
+  int64_t step, count; /* Both are 0 for a kernel that was timed alone. */
 } gir_timed_kernel;
 
 typedef struct gir_timed_kernels {

@@ -2,6 +2,7 @@
  * clock follows the power of the whole step, since the limit acts over tens of milliseconds. */
 #include "cost/model/step.h"
 
+#include "cost/devices/calibration.h"
 #include "cost/model/power.h"
 
 #include <math.h>
@@ -178,8 +179,9 @@ void gir_predict_repeated(gir_prediction *out, const gir_time_model *model,
   load sum = {0};
   for (size_t i = 0; i < count; i++)
     add_load(&sum, model, &kernels[i], &out[i], counts ? counts[i] : 1);
-  /* A lone product's formula has the limit. A calibration corrects the times of such formulas. */
-  if (sum.products < 2 || model->gpu->calibration || gir_gpu_is_cpu(model->gpu)) {
+  /* A lone product's formula has the limit, and a calibration on lone ops corrects such formulas. */
+  bool is_lone = model->gpu->calibration && !model->gpu->calibration->is_of_steps;
+  if (sum.products < 2 || is_lone || gir_gpu_is_cpu(model->gpu)) {
     predict_each(out, model, model->gpu, kernels, count);
   } else {
     gir_throttle throttle = throttle_for(model, GIR_BF16, false);

@@ -85,5 +85,6 @@ void gir_dispatch_fused(gir_kernels *out, gir_dispatcher *dispatcher, const gir_
                                .bytes = bytes,
                                .cold_bytes = cold,
                                .stream = kernel->shape,
-                               .library = GIR_LIBRARY_TRITON};
+                               .library = GIR_LIBRARY_TRITON,
+.op_name = "triton"};
 }
