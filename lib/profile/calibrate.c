@@ -49,8 +49,10 @@ static bool keep_calls(calibrator *c, const gir_step_calls *calls) {
       continue;
     text.size = 0;
     gir_call_write(&(gir_json_writer){&text}, NULL, &call->call);
-    const char *kept = text.failed ? NULL : gir_arena_string(&c->out->arena, (gir_text){text.data, text.size});
-    has_room = kept && GIR_VEC_PUSH(&c->calls, (measured_call){kept, call->count, call->measured_us, (int64_t)c->out->traces});
+    const char *kept =
+        text.failed ? NULL : gir_arena_string(&c->out->arena, (gir_text){text.data, text.size});
+    has_room = kept && GIR_VEC_PUSH(&c->calls, (measured_call){kept, call->count, call->measured_us,
+                                                               (int64_t)c->out->traces});
   }
   gir_buffer_free(&text);
   return has_room;

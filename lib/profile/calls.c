@@ -33,7 +33,7 @@ typedef struct finder {
 
 /* All that tells two calls apart. */
 typedef struct call_key {
-  uint64_t name, inputs, kernel, is_update, amount, result;
+  uint64_t name, inputs, range_inputs, kernel_inputs, kernel, is_update, amount, result;
 } call_key;
 
 static bool check(finder *f, bool succeeded) {
@@ -239,16 +239,19 @@ static void restate(finder *f, gir_op_call *call, const char *name, gir_dtype dt
 }
 
 static const char *collective_named(const char *name) {
-  static const char *const kinds[][4] = {
-      {"nccl:all_reduce", "allreduce", "all_reduce", "allreduce"},
-      {"nccl:all_gather", "allgather", "all_gather", "allgather"},
-      {"nccl:reduce_scatter", "reducescatter", "reduce_scatter", "reducescatter"},
-      {"nccl:all_to_all", "alltoall", "all_to_all", "alltoall"},
-      {"nccl:send", "send", "recv", "broadcast"}};
+  /* A broadcast through a ring takes about as long as one send. */
+  static const char *const kinds[][2] = {{"allreduce", "nccl:all_reduce"},
+                                         {"all_reduce", "nccl:all_reduce"},
+                                         {"gather", "nccl:all_gather"},
+                                         {"scatter", "nccl:reduce_scatter"},
+                                         {"toall", "nccl:all_to_all"},
+                                         {"to_all", "nccl:all_to_all"},
+                                         {"send", "nccl:send"},
+                                         {"recv", "nccl:send"},
+                                         {"broadcast", "nccl:send"}};
   for (size_t i = 0; i < GIR_COUNT_OF(kinds); i++)
-    for (size_t j = 1; j < GIR_COUNT_OF(kinds[i]); j++)
-      if (strcasestr(name, kinds[i][j]))
-        return kinds[i][0];
+    if (strcasestr(name, kinds[i][0]))
+      return kinds[i][1];
   return NULL;
 }
 
@@ -306,7 +309,6 @@ static survey survey_work(const finder *f, const gir_recorded_op *op) {
     s.bytes += is_kernel(ran) ? 0 : (double)ran->bytes;
     s.chunks += is_kernel(ran) && strstr(name, "multi_tensor_apply") ? (double)ran->blocks : 0;
     s.has_tf32 |= gir_names_tf32_kernel(name);
-    /* Equal calls must agree, so an op with a kernel of its own is not known by its helpers. */
     bool is_longer =
         s.main && is_kernel(ran) == is_kernel(s.main) && ran->duration > s.main->duration;
     if (!s.main || is_kernel(ran) > is_kernel(s.main) || is_longer)
@@ -361,15 +363,16 @@ static gir_step_call *find_call(finder *f, size_t index) {
   survey s = survey_work(f, op);
   gir_dims result = find_result(f, index);
   const gir_event *events = f->trace->events.items;
-  uint32_t caller = s.main && s.main->kind == GIR_ACTIVITY_COLLECTIVE ? s.main->caller : op->event;
-  bool has_inputs = caller != GIR_NONE && events[caller].kind == GIR_EVENT_OP;
-  call_key key = {gir_intern_id(op->name),
-                  (has_inputs ? events[caller].inputs : 0) |
-                      (s.main ? (uint64_t)s.main->inputs << 32 : 0),
-                  s.main ? s.main->name : 0,
-                  gir_enclosing_call(f->trace, op->event, "Optimizer.step#") != GIR_NONE,
-                  (uint64_t)fmin(s.chunks + s.bytes, 0x1p62),
-                  result.count ? gir_hash_bytes(result.items, result.count * sizeof(gir_dim)) : 0};
+  bool has_caller = s.main && s.main->caller != GIR_NONE;
+  call_key key = {
+      gir_intern_id(op->name),
+      op->event != GIR_NONE ? events[op->event].inputs : 0,
+      has_caller && events[s.main->caller].kind == GIR_EVENT_OP ? events[s.main->caller].inputs : 0,
+      s.main ? s.main->inputs : 0,
+      s.main ? s.main->name : 0,
+      gir_enclosing_call(f->trace, op->event, "Optimizer.step#") != GIR_NONE,
+      (uint64_t)fmin(s.chunks + s.bytes, 0x1p62),
+      result.count ? gir_hash_bytes(result.items, result.count * sizeof(gir_dim)) : 0};
   const void *known = gir_intern(&f->keys, &key, sizeof key);
   if (!check(f, known))
     return NULL;

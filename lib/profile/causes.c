@@ -166,6 +166,21 @@ static gir_dtype read_sdpa(detective *d, gir_attention_shape *s, gir_dtype dtype
   return gir_call_at(&call, 0)->kind == GIR_GIVEN_TENSOR ? call.arguments->dtype : dtype;
 }
 
+/* That of most FLOPs. A fallback may compute in f32 in a model of 16 bits. */
+static gir_dtype main_dtype(const detective *d) {
+  double flops[GIR_DTYPE_COUNT] = {0};
+  gir_dtype found = GIR_F32;
+  for (size_t i = 0; i < d->calls->calls.count; i++) {
+    const gir_kernel *kernel = kernel_of(d, &d->calls->calls.items[i]);
+    if (kernel->family != GIR_FAMILY_MATMUL)
+      continue;
+    gir_dtype dtype = gir_dtype_size(kernel->dtype) < 2 ? GIR_BF16 : kernel->dtype;
+    flops[dtype] += kernel->flops * d->calls->calls.items[i].count;
+    found = flops[dtype] > flops[found] ? dtype : found;
+  }
+  return found;
+}
+
 static gir_library best_attention(const gir_gpu *gpu, gir_dtype dtype) {
   gir_sdpa_level level = gir_sdpa_level_of(gpu);
   if (!is_half(dtype) || level == GIR_SDPA_BEFORE_AMPERE)
@@ -198,7 +213,7 @@ static void fuse_attention(detective *d, size_t op, scores s) {
                                s.keys,
                                .key_width = product.matmul.product.k,
                                .value_width = product.matmul.product.k};
-  gir_dtype dtype = read_sdpa(d, &shape, product.dtype, op);
+  gir_dtype dtype = read_sdpa(d, &shape, main_dtype(d), op);
   gir_kernel kernels[2];
   double repeats[2] = {0};
   for (size_t pass = 0; pass < 2; pass++) {
@@ -260,10 +275,15 @@ static void examine_optimizer(detective *d) {
   for (const gir_step_call *call = first; call < end; call++) {
     gir_text name = gir_call_base_name(&call->call);
     uint32_t event = step->ops.items[call->first_op].event;
-    bool is_sgd =
-        call->is_update && gir_enclosing_call(step->trace, event, "Optimizer.step#SGD") != GIR_NONE;
-    if (!call->is_update || call->kernel_count == 0 ||
-        !gir_is_among(name, is_sgd ? "mul _foreach_mul" : "addcdiv _foreach_addcdiv"))
+    uint32_t update = gir_enclosing_call(step->trace, event, "Optimizer.step#");
+    if (update == GIR_NONE || call->kernel_count == 0)
+      continue;
+    const char *optimizer = gir_trace_name(step->trace, step->trace->events.items[update].name);
+    bool is_sgd = strstr(optimizer, "#SGD."),
+         is_adam = strstr(optimizer, "Adam.") || strstr(optimizer, "AdamW.");
+    if (!gir_is_among(name, is_sgd    ? "mul _foreach_mul"
+                            : is_adam ? "addcdiv _foreach_addcdiv"
+                                      : ""))
       continue;
     fused.name = is_sgd ? "aten::_fused_sgd_" : "aten::_fused_adamw_";
     fused.list_dtype = kernel_of(d, call)->dtype;

@@ -108,7 +108,7 @@ static verdict judge_op(const pricer *p, size_t index, double exposed_share) {
   uint32_t number = p->remedies.of_call[p->calls.call_of_op[index]];
   const gir_remedy *remedy = number ? &p->remedies.list.items[number - 1] : NULL;
   double saved_us = remedy ? measured_us * saved_share(p, remedy) : 0;
-  if (saved_us > 0 && excess_us < predicted_us)
+  if (remedy && saved_us > 0 && excess_us < predicted_us)
     v.gains_us[remedy->cause] += saved_us;
   else
     v.gains_us[GIR_CAUSE_NONE] += fmax(excess_us, saved_us);
@@ -251,6 +251,9 @@ static bool replay_on(pricer *p, gir_replay *replay, double *scales, const gir_g
 typedef GIR_VEC(const gir_gpu *) gpu_list;
 
 static bool replay_on_all(pricer *p, const gpu_list *targets) {
+  if (!p->out->is_replayed)
+    return GIR_VEC_PUSH(&p->out->replays, (gir_replayed_step){p->gpu.name, p->out->step_us,
+                                                              p->out->total.measured_us});
   gir_replay replay;
   double *scales = GIR_ARENA_NEW(&p->calls.arena, double, p->step->work.count + 1);
   bool has_room = gir_replay_init(&replay, p->step) && scales;

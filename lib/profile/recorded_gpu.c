@@ -1,9 +1,10 @@
 #include "profile/recorded_gpu.h"
 
 #include "cost/devices/collectives.h"
-#include "cost/model/constants.h"
+#include "cost/model/rates.h"
 
 #include <math.h>
+#include <stdio.h>
 
 /* The architecture matters most. AMD's devices report gfx942 as 9.4. */
 static double unlikeness(const gir_gpu *gpu, const gir_recorded_gpu *recorded) {
@@ -16,17 +17,31 @@ static double unlikeness(const gir_gpu *gpu, const gir_recorded_gpu *recorded) {
       recorded->multiprocessors > 0 ? (double)recorded->multiprocessors / (double)gpu->sms : 1;
   double bytes =
       recorded->bytes > 0 ? (double)recorded->bytes / (double)gir_gpu_memory_bytes(gpu) : 1;
-  return 10 * apart + fabs(log(sms)) + fabs(log(bytes)) / 2;
+  bool is_held_back = gir_product_unit(gpu, GIR_F16, false).duty < 0.5; /* As an H20 is. */
+  return 10 * apart + is_held_back + fabs(log(sms)) + fabs(log(bytes)) / 2;
+}
+
+/* The name of a MIG slice or a laptop's GPU begins with that of its chip. */
+static const gir_gpu *closest_gpu(const gir_recorded_gpu *recorded) {
+  char name[128];
+  snprintf(name, sizeof name, "%s", recorded->name);
+  for (char *space; (space = strrchr(name, ' '));) {
+    *space = '\0';
+    if (strpbrk(name, "0123456789") && gir_gpu_look_up(name))
+      return gir_gpu_look_up(name);
+  }
+  const gir_gpu *closest = gir_gpu_default();
+  for (size_t i = 0; recorded->compute_major > 0 && gir_gpu_at(i); i++)
+    if (unlikeness(gir_gpu_at(i), recorded) < unlikeness(closest, recorded))
+      closest = gir_gpu_at(i);
+  return closest;
 }
 
 bool gir_model_recorded_gpu(gir_gpu *out, const gir_recorded_gpu *recorded) {
   enum { MOST_SMS = 2048 };
   const gir_gpu *known =
       *recorded->name ? gir_gpu_recognise(recorded->name, recorded->bytes) : NULL;
-  const gir_gpu *base = known ? known : gir_gpu_default();
-  for (size_t i = 0; !known && recorded->compute_major > 0 && gir_gpu_at(i); i++)
-    if (unlikeness(gir_gpu_at(i), recorded) < unlikeness(base, recorded))
-      base = gir_gpu_at(i);
+  const gir_gpu *base = known ? known : closest_gpu(recorded);
   *out = *base;
   out->base = base->name;
   if (known)

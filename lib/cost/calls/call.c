@@ -225,8 +225,8 @@ void gir_call_write(gir_json_writer *json, const char *key, const gir_op_call *c
   if (call->list_dtype != GIR_BOOL)
     gir_json_write_string(json, "list_dtype", gir_dtype_name(call->list_dtype));
   if (call->list.tensors > 0) {
-    gir_json_write_integer(json, "tensors", (int64_t)call->list.tensors);
-    gir_json_write_integer(json, "elements", (int64_t)call->list.elements);
+    gir_json_write_integer(json, "tensors", llround(fmin(call->list.tensors, MOST_ELEMENTS)));
+    gir_json_write_integer(json, "elements", llround(fmin(call->list.elements, MOST_ELEMENTS)));
   }
   if (call->result.count > 0)
     write_integers(json, "result", call->result.items, call->result.count);
@@ -270,16 +270,22 @@ static void print_tensor(gir_buffer *out, gir_dtype dtype, gir_dims dims) {
 }
 
 void gir_call_print_shapes(gir_buffer *out, const gir_op_call *call) {
-  enum { MOST_SHOWN = 3 };
+  enum { MOST_BYTES = 44 };
+  size_t start = out->size;
   if (call->list.tensors > 0)
     gir_buffer_format(out, "%.0f elements of %s", call->list.elements,
                       gir_dtype_name(call->list_dtype));
-  for (size_t i = 0, shown = 0; i < call->count && shown < MOST_SHOWN; i++) {
+  for (size_t i = 0; i < call->count; i++) {
     const gir_given *given = &call->arguments[i];
     const gir_given *tensor = given->count > 0 ? given->items : given;
     if (tensor->kind != GIR_GIVEN_TENSOR || tensor->dims.count == 0)
       continue;
-    gir_buffer_string(out, shown++ ? ", " : "");
+    size_t before = out->size;
+    gir_buffer_string(out, before > start ? ", " : "");
     print_tensor(out, given->count > 0 ? call->list_dtype : tensor->dtype, tensor->dims);
+    if (before > start && out->size - start > MOST_BYTES) {
+      out->size = before;
+      return;
+    }
   }
 }

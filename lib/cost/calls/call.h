@@ -60,7 +60,7 @@ bool gir_recorded_dtype(gir_dtype *out, const char *name);
 /* As a device file keeps it. */
 void gir_call_write(gir_json_writer *json, const char *key, const gir_op_call *call);
 bool gir_call_read(gir_op_call *out, gir_arena *arena, const gir_json *object);
-/* Its first tensors, for a reader: "bf16[8192,768], bf16[768,30522]". */
+/* As many of its tensors as a table has room for: "bf16[8192,768], bf16[768,30522]". */
 void gir_call_print_shapes(gir_buffer *out, const gir_op_call *call);
 
 /* Nothing, past the last. */

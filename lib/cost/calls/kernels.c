@@ -81,6 +81,8 @@ size_t gir_describe_call(gir_kernel out[GIR_MAX_KERNELS_OF_CALL], const gir_op_c
     gir_describe_multi_tensor_call(&d);
   else if (rule)
     rule->describe(&d);
+  else if (gir_after_prefix(call->name, "triton_tem_"))
+    gir_describe_template_call(&d);
   else if (gir_after_prefix(call->name, "triton_"))
     gir_describe_generated_call(&d);
   else if (strstr(call->kernel, "elementwise_"))

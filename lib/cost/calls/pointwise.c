@@ -122,11 +122,12 @@ void gir_describe_pointwise_call(gir_described *d) {
   gir_strides order = walking_order(&m);
   gir_walk w = {gir_shape_dims(&m.shape), order.steps, elements, bytes / elements};
   bool is_vectorized = true;
-  for (size_t i = 0; i <= m.count; i++) {
-    const gir_given *tensor = i < m.count ? m.operands[i] : m.destination;
-    if (tensor)
-      is_vectorized &= gir_walk_operand(s, &w, tensor->dims, tensor->steps, tensor->dtype);
-  }
+  if (m.destination)
+    is_vectorized = gir_walk_operand(s, &w, m.destination->dims, m.destination->steps, result);
+  w.distinct = m.count > 0 ? 0 : elements; /* Of what it reads. */
+  for (size_t i = 0; i < m.count; i++)
+    is_vectorized &=
+        gir_walk_operand(s, &w, m.operands[i]->dims, m.operands[i]->steps, m.operands[i]->dtype);
   if (!is_vectorized)
     gir_walk_by_index(s, &w, m.count, result);
   if (mixes_dtypes(&m, result, form))

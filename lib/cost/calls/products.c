@@ -45,10 +45,25 @@ static void product(gir_described *d) {
                    .n = b->dims.count > 1 ? gir_extent_of(b, -1) : 1,
                    .k = gir_extent_of(a, -1)};
   p.batch = gir_elements_of(a) / (p.m * p.k);
-  gir_kernel *kernel = add_product(d, p, a, b, d->rule->passes ? d->rule->passes : gir_size_of(a));
+  gir_kernel *kernel =
+      add_product(d, p, a, b, d->rule->passes > 0 ? d->rule->passes : gir_size_of(a));
   const gir_given *bias = at > 0 ? gir_tensor_at(d, 0, 0) : NULL;
   kernel->matmul.has_bias = bias != NULL;
   kernel->bytes += gir_number_at(d, at + 2, 1) != 0 ? gir_bytes_of(bias) : 0;
+}
+
+/* Inductor's template for a product has its two matrices side by side, after any bias. */
+void gir_describe_template_call(gir_described *d) {
+  for (int at = 0; at < 2 && d->count == 0 && gir_call_mentions(d, "mm"); at++) {
+    const gir_given *a = gir_tensor_at(d, (size_t)at, 2), *b = gir_tensor_at(d, (size_t)at + 1, 2);
+    if (!a || !b || gir_extent_of(a, -1) != gir_extent_of(b, -2))
+      continue;
+    gir_product p = {gir_elements_of(b) / gir_extent_of(b, -1) / gir_extent_of(b, -2),
+                     .n = gir_extent_of(b, -1), .k = gir_extent_of(a, -1)};
+    p.m = ceil(gir_elements_of(a) / p.k / p.batch);
+    add_product(d, p, a, b, fmax(gir_size_of(a), GIR_ACTIVATION_BYTES))->is_unlike_measurements =
+        true;
+  }
 }
 
 /* cuBLAS takes one scale for a tensor, a row or a column. Any more are the scales of blocks. */

@@ -33,7 +33,8 @@ extern const gir_call_rule gir_pointwise_call_rules[], gir_stream_call_rules[],
 
 /* For calls that no table lists, by what their kernels are. */
 void gir_describe_pointwise_call(gir_described *d), gir_describe_reducing_call(gir_described *d),
-    gir_describe_generated_call(gir_described *d), gir_describe_multi_tensor_call(gir_described *d);
+    gir_describe_generated_call(gir_described *d), gir_describe_template_call(gir_described *d),
+    gir_describe_multi_tensor_call(gir_described *d);
 
 /* A plain pass over memory, for the rule to make more of. `op_name` is that of the graph's op that
  * runs the same kernel, so that a calibration on one serves the other; NULL if there is none. */

@@ -239,13 +239,14 @@ static void add_scatter(gir_described *d, gir_dtype dtype, double elements, bool
 static void scatter(gir_described *d) {
   const gir_given *x = gir_tensor_at(d, 0, 1), *indices = gir_tensor_at(d, 2, 1);
   if (x && indices)
-    add_scatter(d, x->dtype, gir_elements_of(indices), picked_row(indices) == 0, d->rule->form);
+    add_scatter(d, x->dtype, gir_elements_of(indices), picked_row(indices) == 0,
+                (scatter_form)d->rule->form);
 }
 
 /* `at` is the place of the updates. */
 static void update_rows(gir_described *d) {
   const gir_given *updates = gir_tensor_at(d, (size_t)d->rule->at, 0);
-  scatter_form form = d->rule->form;
+  scatter_form form = (scatter_form)d->rule->form;
   if (gir_call_mentions(d, "index_put") && gir_number_at(d, 3, 0) != 0)
     form = SORTS_AND_ADDS;
   if (updates)
@@ -348,7 +349,7 @@ const gir_call_rule gir_stream_call_rules[] = {
     {"nll_loss_backward nll_loss2d_backward", pick_targets, 2},
     {"arange", arange},
     {"roll flip tril triu reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d "
-     "replication_pad2d replication_pad3d channel_shuffle grid_sampler_2d "
+     "replication_pad2d replication_pad3d channel_shuffle grid_sampler_2d cudnn_grid_sampler "
      "_transform_bias_rescale_qkv "
      "_masked_softmax unfold_backward",
      pass, 0, 1, 1},

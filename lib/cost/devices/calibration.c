@@ -20,8 +20,8 @@ typedef enum class_level { EVERY_KERNEL, FAMILY_AND_WIDTH, OP_AND_DTYPE, LEVEL_C
 enum { FOLDS = 5, REWEIGHTINGS = 8, SWEEPS = 100, FEWEST_TO_JUDGE = 10 };
 
 #define FIXED_US 2.0
-#define OUTLIER 0.05 /* A larger relative error counts by its size, not by its square. */
-#define PULL 0.03    /* The variance of a measurement over that of a weight. */
+#define OUTLIER 0.05  /* A larger relative error counts by its size, not by its square. */
+#define PULL 0.03     /* The variance of a measurement over that of a weight. */
 #define STEP_PULL 0.5 /* That in a step, where neighbours and caches move a kernel's time. */
 #define RANGE_TAIL 0.075
 /* A step has hundreds of short kernels, which say little of long ones. One of this length has half
@@ -139,7 +139,8 @@ static void fit_weights(double *weights, const fitter *f, size_t count, const do
   double prior[TERM_COUNT];
   for (int i = 0; i < TERM_COUNT; i++)
     weights[i] = prior[i] = scale * wider[i];
-  double pull = (f->is_of_steps ? STEP_PULL : PULL) / pow(fmax(prior[MODEL] + prior[COMPUTE] + prior[MEMORY], 1e-3), 2);
+  double pull = (f->is_of_steps ? STEP_PULL : PULL) /
+                pow(fmax(prior[MODEL] + prior[COMPUTE] + prior[MEMORY], 1e-3), 2);
 
   for (int round = 0; round < REWEIGHTINGS; round++) {
     double a[TERM_COUNT][TERM_COUNT] = {{0}}, b[TERM_COUNT];
@@ -241,7 +242,8 @@ static gir_calibration_score judge(const fitter *f, gir_family_id family, const 
 }
 
 /* The kernels of one step follow each other, and share a clock. False if memory is short. */
-static bool predict_measured(double *out, gir_arena *arena, const gir_gpu *gpu, gir_timed_kernels measured) {
+static bool predict_measured(double *out, gir_arena *arena, const gir_gpu *gpu,
+                             gir_timed_kernels measured) {
   gir_kernel *kernels = GIR_ARENA_NEW(arena, gir_kernel, measured.count);
   gir_prediction *predictions = GIR_ARENA_NEW(arena, gir_prediction, measured.count);
   double *counts = GIR_ARENA_NEW(arena, double, measured.count);
@@ -256,7 +258,8 @@ static bool predict_measured(double *out, gir_arena *arena, const gir_gpu *gpu, 
       counts[end] = (double)all[end].count;
     }
     if (end > first)
-      gir_predict_busy_times(predictions + first, &model, kernels + first, counts + first, end - first);
+      gir_predict_busy_times(predictions + first, &model, kernels + first, counts + first,
+                             end - first);
     else
       predictions[end++] = gir_predict_kernel(&model, &all[first].kernel);
   }

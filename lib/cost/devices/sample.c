@@ -125,11 +125,13 @@ static size_t describe_call(gir_timed_kernel *out, const gir_sample *sample, gir
   size_t count = gir_describe_call(kernels, sample->call);
   double sum_us = 0;
   for (size_t i = 0; i < count; i++) {
-    out[i].time_us = count > 1 ? gir_predict_lone_kernel(gir_gpu_default(), &kernels[i]).time_us : 1;
+    out[i].time_us =
+        count > 1 ? gir_predict_lone_kernel(gir_gpu_default(), &kernels[i]).time_us : 1;
     sum_us += out[i].time_us;
   }
   for (size_t i = 0; i < count; i++)
-    out[i] = (gir_timed_kernel){kernels[i], sample->time_us * out[i].time_us / sum_us, sample->step, sample->count};
+    out[i] = (gir_timed_kernel){kernels[i], sample->time_us * out[i].time_us / sum_us, sample->step,
+                                sample->count};
   if (count == 0)
     gir_report(diags, GIR_SEVERITY_ERROR, GIR_NOWHERE, "gir cannot price this call");
   return count;

@@ -175,11 +175,13 @@ void gir_predict_step(gir_prediction *out, const gir_time_model *model, const gi
 void gir_predict_repeated(gir_prediction *out, const gir_time_model *model,
                           const gir_kernel *kernels, const double *counts, size_t count) {
   gir_gpu clocked = gir_gpu_at_fixed_clock(model->gpu, 1);
+  clocked.calibration = NULL; /* It was fitted at the clock that the model alone gives. */
   predict_each(out, model, &clocked, kernels, count);
   load sum = {0};
   for (size_t i = 0; i < count; i++)
     add_load(&sum, model, &kernels[i], &out[i], counts ? counts[i] : 1);
-  /* A lone product's formula has the limit, and a calibration on lone ops corrects such formulas. */
+  /* A lone product's formula has the limit, and a calibration on lone ops corrects such formulas.
+   */
   bool is_lone = model->gpu->calibration && !model->gpu->calibration->is_of_steps;
   if (sum.products < 2 || is_lone || gir_gpu_is_cpu(model->gpu)) {
     predict_each(out, model, model->gpu, kernels, count);

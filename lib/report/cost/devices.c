@@ -100,7 +100,8 @@ void gir_report_calibration(gir_buffer *out, const gir_gpu *gpu) {
   gir_buffer_printable(out, gir_text_of(gpu->name));
   if (gpu->base)
     gir_buffer_format(out, ", starting from %s", gpu->base);
-  gir_buffer_format(out, ".\n%s, on measurements that the fit left out:\n", calibration->is_of_steps ? "Mean error by time" : "Median error");
+  gir_buffer_format(out, ".\n%s, on measurements that the fit left out:\n",
+                    calibration->is_of_steps ? "Mean error by time" : "Median error");
   gir_text_table table = {.alignment = "lrrr"};
   GIR_TABLE_ROW(&table, "kernels", "measured", "before", "after");
   for (gir_family_id family = 0; family < GIR_FAMILY_COUNT; family++)

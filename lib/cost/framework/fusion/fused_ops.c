@@ -86,5 +86,5 @@ void gir_dispatch_fused(gir_kernels *out, gir_dispatcher *dispatcher, const gir_
                                .cold_bytes = cold,
                                .stream = kernel->shape,
                                .library = GIR_LIBRARY_TRITON,
-.op_name = "triton"};
+                               .op_name = "triton"};
 }
