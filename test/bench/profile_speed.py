@@ -1,7 +1,7 @@
 """Times gcost on a 1 GB Chrome trace against Holistic Trace Analysis's temporal breakdown.
 
 Its argument is a Python that has the package HolisticTraceAnalysis. It needs 1 GB in the temporary
-folder and 10 GB of memory. Times are CPU time, of whole processes.
+folder and 6 GB of memory. Times are CPU time, of whole processes.
 """
 
 import gzip
