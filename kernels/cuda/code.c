@@ -131,8 +131,11 @@ static gir_status make_cubin(gir_buffer *cubin, gir_cuda *gpu, const char *sourc
                              gir_diags *diags) {
   GIR_TRY(load_nvrtc(gpu, diags));
   gir_buffer text = {0};
-  gir_buffer_format(&text, "/* gir %s, NVRTC %d, sm_%d */\n%s\n%s", gir_version(),
-                    gir_nvrtc_version(gpu), gpu->architecture, gir_cuda_prelude, source);
+  gir_buffer_format(&text, "/* gir %s, NVRTC %d, sm_%d */\n", gir_version(), gir_nvrtc_version(gpu),
+                    gpu->architecture);
+  gir_buffer_string(&text, gir_cuda_prelude);
+  gir_buffer_char(&text, '\n');
+  gir_buffer_string(&text, source);
   gir_status status = text.failed ? gir_out_of_memory(diags) : GIR_OK;
   const char *key = gir_buffer_c_string(&text);
   if (status == GIR_OK && !gir_code_cache_read(cubin, key)) {

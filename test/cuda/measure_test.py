@@ -81,7 +81,7 @@ class Measure(unittest.TestCase):
         self.sql("UPDATE measurements SET median_us = 3")
         where = {"tool": "gcost", "device": "h100"}
         text = self.text(BLOCK, **where)
-        self.assertRegex(text, r"Partly measured time .*\n  measured .*%: 2 ops.*\n  predicted .*%")
+        self.assertRegex(text, r"Partly measured time .*\nMeasured .*%: 2 ops.*\nPredicted .*%")
         self.assertRegex(text, r"% +measured .* matmul")
         self.assertRegex(text, r"% +predicted .* softmax")
         rows = csv.DictReader(self.text(BLOCK, "--train", "--csv=-", **where).splitlines())

@@ -57,13 +57,13 @@ void gir_report_sources(gir_buffer *out, const gir_cost *cost) {
   if (!gir_mixes_sources(cost))
     return;
   double rest_us = totals->time_us - totals->measured_us;
-  gir_buffer_format(out, "  measured      %s, %s: %zu op%s, %zu from the cache\n",
+  gir_buffer_format(out, "Measured        %s, %s: %zu op%s, %zu from the cache\n",
                     gir_show_time(totals->measured_us).text,
                     gir_show_share(totals->measured_us, totals->time_us).text, measured->ops,
                     measured->ops == 1 ? "" : "s", measured->cached_ops);
   if (rest_us <= 1e-9 * totals->time_us)
     return;
-  gir_buffer_format(out, "  predicted     %s, %s", gir_show_time(rest_us).text,
+  gir_buffer_format(out, "Predicted       %s, %s", gir_show_time(rest_us).text,
                     gir_show_share(rest_us, totals->time_us).text);
   if (measured->predicted_ops > 0) {
     gir_buffer_format(out, ": %zu op%s", measured->predicted_ops,

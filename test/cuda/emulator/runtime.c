@@ -84,7 +84,7 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device) {
                                   .maxThreadsPerMultiProcessor = 2048,
                                   .sharedMemPerBlockOptin = (device ? 163 : 227) << 10,
                                   .totalGlobalMem = MEMORY_BYTES,
-                                  .l2CacheSize = CACHE_BYTES};
+                                  .l2CacheSize = emulator.is_dry ? 1 : CACHE_BYTES};
   if (getenv("GIR_EMULATOR_NAME"))
     snprintf(prop->name, sizeof prop->name, "%s", getenv("GIR_EMULATOR_NAME"));
   return cudaSuccess;
