@@ -7,6 +7,8 @@
 
 #define APPLICATION_ID "1734963789" /* "girM" */
 #define FORMAT_VERSION "1"
+/* An op that met the power limit has a second row, whose text ends so. */
+#define AT_POWER_LIMIT "; at the power limit\n"
 enum { BUSY_TIMEOUT_MS = 60000 };
 
 /* Each row is its own transaction, in SQLite's rollback journal: a kill loses at most the op being
@@ -178,6 +180,7 @@ gir_status gir_cache_list_samples(gir_samples *out, gir_arena *arena, gir_cache 
   sqlite3_stmt *query = prepare(cache,
                                 "SELECT * FROM (SELECT op, median_us FROM measurements"
                                 " WHERE device = ? AND libraries = ? AND " IS_PLAUSIBLE
+                                " AND NOT instr(op, '" AT_POWER_LIMIT "')"
                                 " ORDER BY rowid DESC LIMIT ?) ORDER BY op",
                                 (const char *[]){device->name, device->libraries}, 2);
   if (query)
@@ -197,14 +200,15 @@ gir_status gir_cache_list_samples(gir_samples *out, gir_arena *arena, gir_cache 
   return status;
 }
 
-gir_status gir_cache_get(bool *found, gir_measurement *out, gir_cache *cache,
-                         const gir_device_info *device, const char *key, gir_diags *diags) {
+static gir_status get_row(bool *found, gir_measurement *out, gir_cache *cache,
+                          const gir_device_info *device, const char *key, const char *suffix,
+                          gir_diags *diags) {
   sqlite3_stmt *query =
       prepare(cache,
               "SELECT median_us, spread_us, peak_bytes, held_bytes FROM measurements"
-              " WHERE device = ? AND libraries = ? AND op = ?"
+              " WHERE device = ? AND libraries = ? AND op = ? || ?"
               " AND median_us BETWEEN 0 AND 1e15 AND spread_us BETWEEN 0 AND 1e15",
-              (const char *[]){device->name, device->libraries, key}, 3);
+              (const char *[]){device->name, device->libraries, key, suffix}, 4);
   gir_status status = next_row(found, cache, query, diags);
   if (*found)
     *out = (gir_measurement){.outcome = GIR_MEASURED,
@@ -216,18 +220,30 @@ gir_status gir_cache_get(bool *found, gir_measurement *out, gir_cache *cache,
   return status;
 }
 
-void gir_cache_put(gir_cache *cache, const gir_device_info *device, bool is_gpu, const char *key,
-                   const gir_measurement *measurement, gir_diags *diags) {
+gir_status gir_cache_get(bool *found, gir_measurement *out, gir_cache *cache,
+                         const gir_device_info *device, const char *key, gir_diags *diags) {
+  GIR_TRY(get_row(found, out, cache, device, key, "", diags));
+  double full_clock_us = out->median_us;
+  bool met_limit = false;
+  if (*found)
+    GIR_TRY(get_row(&met_limit, out, cache, device, key, AT_POWER_LIMIT, diags));
+  if (met_limit)
+    out->full_clock_us = full_clock_us;
+  return GIR_OK;
+}
+
+static void put_row(gir_cache *cache, const gir_device_info *device, bool is_gpu, const char *key,
+                    const char *suffix, const gir_measurement *measurement, gir_diags *diags) {
   sqlite3_stmt *insert =
-      prepare(cache, "INSERT OR REPLACE INTO measurements VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-              (const char *[]){device->name, device->libraries, key}, 3);
+      prepare(cache, "INSERT OR REPLACE INTO measurements VALUES (?, ?, ? || ?, ?, ?, ?, ?, ?, ?)",
+              (const char *[]){device->name, device->libraries, key, suffix}, 4);
   if (insert) {
-    sqlite3_bind_int(insert, 4, is_gpu);
-    sqlite3_bind_int64(insert, 5, device->memory_bytes);
-    sqlite3_bind_double(insert, 6, measurement->median_us);
-    sqlite3_bind_double(insert, 7, measurement->spread_us);
-    sqlite3_bind_int64(insert, 8, measurement->peak_bytes);
-    sqlite3_bind_int64(insert, 9, measurement->held_bytes);
+    sqlite3_bind_int(insert, 5, is_gpu);
+    sqlite3_bind_int64(insert, 6, device->memory_bytes);
+    sqlite3_bind_double(insert, 7, measurement->median_us);
+    sqlite3_bind_double(insert, 8, measurement->spread_us);
+    sqlite3_bind_int64(insert, 9, measurement->peak_bytes);
+    sqlite3_bind_int64(insert, 10, measurement->held_bytes);
   }
   if ((!insert || sqlite3_step(insert) != SQLITE_DONE) && !cache->has_warned) {
     gir_warning(diags, GIR_IN_FILE(cache->path), "new measurements are not being kept: %s",
@@ -235,4 +251,14 @@ void gir_cache_put(gir_cache *cache, const gir_device_info *device, bool is_gpu,
     cache->has_warned = true;
   }
   sqlite3_finalize(insert);
+}
+
+void gir_cache_put(gir_cache *cache, const gir_device_info *device, bool is_gpu, const char *key,
+                   const gir_measurement *measurement, gir_diags *diags) {
+  gir_measurement at_first = *measurement;
+  if (measurement->full_clock_us > 0) {
+    put_row(cache, device, is_gpu, key, AT_POWER_LIMIT, measurement, diags);
+    at_first.median_us = measurement->full_clock_us;
+  }
+  put_row(cache, device, is_gpu, key, "", &at_first, diags);
 }

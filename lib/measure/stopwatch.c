@@ -17,9 +17,9 @@ typedef struct pace {
   double sample_seconds, budget_seconds;
 } pace;
 
-static const pace brief = {200e-6, 0.06}, sustained = {5e-3, 0.06};
+static const pace usual = {200e-6, 0.06}, brief = {200e-6, 5e-3}, sustained = {5e-3, 0.06};
 #define SETTLING_SECONDS 0.2 /* In which a GPU at its power limit finds its clock. */
-#define MOST_SLOWDOWN 1.4    /* By that limit. */
+#define MOST_SLOWDOWN 1.4    /* Beyond this, a short kernel is taken to wait for the host. */
 #define LONGEST_SECONDS 1.0  /* An op that has taken this long gets no more samples. */
 #define LAUNCH_SECONDS 60e-6 /* The host launches any op in less. */
 
@@ -163,22 +163,25 @@ static gir_status take_samples(gir_measurement *out, bench *b, pace p, double se
   return GIR_OK;
 }
 
-static gir_status time_warm(gir_measurement *out, bench *b, gir_diags *diags) {
+static gir_status time_warm(gir_measurement *out, bench *b, double heavy_us, gir_diags *diags) {
   double seconds;
   GIR_TRY(time_launches(&seconds, b, b->set_count, diags));
   b->launch_seconds = seconds < LAUNCH_SECONDS ? seconds : 0;
-  return take_samples(out, b, brief, seconds, diags);
+  return take_samples(out, b, seconds * 1e6 < heavy_us ? brief : usual, seconds, diags);
 }
 
 /* Keeps the device busy until its clock has fallen. An op that the host cannot launch as fast as
  * it runs keeps the time that it has. */
 static gir_status time_at_power_limit(gir_measurement *out, bench *b, gir_diags *diags) {
   double seconds = out->median_us * 1e-6, settled;
+  bool may_wait = b->launch_seconds > 0;
   b->launch_seconds = 0;
   size_t count = launches_in(SETTLING_SECONDS, seconds, SIZE_MAX >> 1);
   GIR_TRY(time_launches(&settled, b, count, diags));
-  return settled < MOST_SLOWDOWN * seconds ? take_samples(out, b, sustained, settled, diags)
-                                           : GIR_OK;
+  if (may_wait && settled > MOST_SLOWDOWN * seconds)
+    return GIR_OK;
+  out->full_clock_us = out->median_us;
+  return take_samples(out, b, sustained, settled, diags);
 }
 
 static gir_status run(gir_measurement *out, bench *b, const gir_device_info *info, double heavy_us,
@@ -209,7 +212,7 @@ static gir_status run(gir_measurement *out, bench *b, const gir_device_info *inf
   out->peak_bytes = device->peak_bytes - held_before;
   out->held_bytes = device->held_bytes - held_before;
   GIR_TRY(add_sets(b, info, diags));
-  GIR_TRY(time_warm(out, b, diags));
+  GIR_TRY(time_warm(out, b, heavy_us, diags));
   return out->median_us < heavy_us ? time_at_power_limit(out, b, diags) : GIR_OK;
 }
 

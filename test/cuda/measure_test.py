@@ -101,6 +101,32 @@ class Measure(unittest.TestCase):
         self.assertEqual((eager["bound"], graph["bound_time_us"]["launch"]), ("launch", 0))
         self.assertGreater(eager["time_us"], 2 * graph["time_us"])
 
+    def test_a_product_in_a_step_lies_between_its_two_measured_times(self):
+        graph = """graph @g(%x: bf16[64,64], %w: bf16[64,64]) {
+          %a = matmul %x, %w
+          %b = softmax %a
+          %c = matmul %b, %w
+          ret %c
+        }"""
+        self.report(graph)
+        self.sql("UPDATE measurements SET op = replace(op, '64', '8192'), median_us = 1400")
+        self.sql(
+            "INSERT INTO measurements SELECT device, libraries, op || '; at the power limit'"
+            " || char(10), 1, memory_bytes, 1700, 0, 0, 0 FROM measurements"
+        )
+        graph = graph.replace(",64]", ",8192]").replace("[64", "[8192")
+        busy = times(self.stored(graph))["a"]
+        idler = times(self.stored(graph.replace("ret %c", "%d = cumsum %c {dim = 0}\nret %d")))["a"]
+        self.assertTrue(1400 <= round(idler) < busy < 1700, (idler, busy))
+        self.assertEqual(times(self.stored(graph, "--own-kernels"))["a"], 1700)
+
+    def test_masked_attention_and_experts_are_predicted(self):
+        self.assertEqual(sources(self.report(ATTENTION))["y"], "measured")
+        config = json.dumps(LLAMA | {"model_type": "mixtral", "num_key_value_heads": 2})
+        report = self.report(config, "--train", "--mask=padding", "--dim=seq=16")
+        kinds = {op["op"] for op in report["ops"] if op["total"].get("time_source") == "predicted"}
+        self.assertLessEqual({"attention", "grouped_matmul"}, kinds)
+
     def test_a_convolution_has_tf32_and_leaves_its_bias_to_the_framework(self):
         self.assertEqual(sources(self.report(CONV))["y"], "partly measured")
         self.report(CONV, "--no-tf32")

@@ -161,6 +161,7 @@ static double time_on_queue(double *spent_us, double kernel_us, double heavy_us)
   gir_layout_free(&layout);
   gir_graph_free(graph);
   *spent_us = q.host_us;
+  CU_ASSERT(found.full_clock_us == 0 || fabs(found.full_clock_us - kernel_us) < 1e-6);
   return found.median_us;
 }
 

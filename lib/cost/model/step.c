@@ -199,14 +199,17 @@ void gir_predict_busy_times(gir_prediction *out, const gir_time_model *model,
     out[i].time_us -= has_gaps(model, &kernels[i]) ? launches_in(&out[i]) * gir_gap_us(model) : 0;
 }
 
-double gir_predict_in_loop(const gir_time_model *model, const gir_kernel *kernel) {
+gir_loop_times gir_predict_in_loop(const gir_time_model *model, const gir_kernel *kernel) {
   const double launches = 1e6;
   gir_time_model queued = *model;
   queued.settings.launch = GIR_LAUNCH_GRAPH;
-  gir_prediction p;
-  gir_predict_repeated(&p, &queued, kernel, &launches, 1);
+  gir_gpu unlimited = gir_gpu_at_fixed_clock(model->gpu, 1);
+  gir_prediction first, later;
+  predict_each(&first, &queued, &unlimited, kernel, 1);
+  gir_predict_repeated(&later, &queued, kernel, &launches, 1);
   const double *c = constants_of(model);
-  return p.time_us + launches_in(&p) * (c[GAP_US] - c[GRAPH_GAP_US]);
+  double gaps_us = launches_in(&first) * (c[GAP_US] - c[GRAPH_GAP_US]);
+  return (gir_loop_times){first.time_us + gaps_us, later.time_us + gaps_us};
 }
 
 extern const gir_fitted_row gir_step_fitted[];

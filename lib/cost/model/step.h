@@ -20,7 +20,10 @@ double gir_autograd_slowdown(const gir_time_model *model);
 /* One more kernel among many, which draws too little power to matter. */
 gir_prediction gir_predict_in_step(const gir_time_model *model, const gir_kernel *kernel);
 /* A kernel that is launched again and again from a full queue. */
-double gir_predict_in_loop(const gir_time_model *model, const gir_kernel *kernel);
+typedef struct gir_loop_times {
+  double full_clock_us, limited_us; /* At first, and once the power limit has set in. */
+} gir_loop_times;
+gir_loop_times gir_predict_in_loop(const gir_time_model *model, const gir_kernel *kernel);
 
 /* The share of its kernels' errors that a step keeps, if the longest has this share of its time.
  * Those that come from a kernel's shape cancel among many kernels, and the GPU's own do not. */

@@ -23,12 +23,15 @@ static bool device_has_kernel(const gir_gpu *gpu, const gir_op *op, const gir_ke
   of_cudnn.library = GIR_LIBRARY_CUDNN;
   switch (kernel->family) {
   case GIR_FAMILY_MATMUL:
+    return kernel->library == GIR_LIBRARY_DEFAULT && !kernel->matmul.is_grouped;
   case GIR_FAMILY_COLLECTIVE:
     return kernel->library == GIR_LIBRARY_DEFAULT;
   case GIR_FAMILY_CONV:
     return kernel->library == GIR_LIBRARY_CUDNN;
   case GIR_FAMILY_ATTENTION:
-    return gir_formula_of(kernel, gpu, false) == gir_formula_of(&of_cudnn, gpu, false);
+    /* The device draws no dropout here, and under a mask it takes another pass. */
+    return !kernel->attention.has_dropout && !kernel->attention.has_mask &&
+           gir_formula_of(kernel, gpu, false) == gir_formula_of(&of_cudnn, gpu, false);
   case GIR_FAMILY_ELEMENTWISE:
     return kernel->library == GIR_LIBRARY_DEFAULT && streams_vectors(op, kernel);
   default:
@@ -64,7 +67,7 @@ gir_timed_part gir_choose_timed_part(const gir_pricer *pricer, const gir_fused_o
     return (gir_timed_part){0};
   first.cold_bytes = gir_rotated_bytes(fused->layout->graph, op, &first);
   return (gir_timed_part){{true, adds_bias_apart(op, kernels), tf32},
-                          .in_loop_us = gir_predict_in_loop(&pricer->model, &first)};
+                          .in_loop = gir_predict_in_loop(&pricer->model, &first)};
 }
 
 gir_timed_part gir_narrow_timed_part(gir_timed_part wide, const gir_pricer *pricer,
@@ -77,7 +80,7 @@ gir_timed_part gir_narrow_timed_part(gir_timed_part wide, const gir_pricer *pric
     return (gir_timed_part){0};
   first.cold_bytes = gir_rotated_bytes(layout->graph, op, &first) / 2;
   wide.request.has_fp8_factors = true;
-  wide.in_loop_us = gir_predict_in_loop(&pricer->model, &first);
+  wide.in_loop = gir_predict_in_loop(&pricer->model, &first);
   return wide;
 }
 
@@ -88,13 +91,23 @@ void gir_scale_task(gir_task *task, const gir_target *target) {
   task->source = has_rate ? GIR_TIME_SCALED : GIR_TIME_LEFT_OUT;
 }
 
-/* In a step the kernel has the step's clock, and may find its operands in L2. */
+/* In a step the kernel shares the power limit with others, and may find its operands in L2. The
+ * model tells how far the step's clock lies from the full one towards that of the kernel's own
+ * loop, and the device has told what each of those two is. */
+static double carry_to_step(const gir_measurement *measured, const gir_timed_part *part) {
+  double in_step = part->in_step_us / part->in_loop.full_clock_us;
+  if (measured->full_clock_us == 0)
+    return measured->median_us * in_step;
+  double limited = part->in_loop.limited_us / part->in_loop.full_clock_us;
+  double share = in_step <= 1 ? 0 : in_step >= limited ? 1 : (in_step - 1) / (limited - 1);
+  return measured->full_clock_us * (in_step - share * limited) + share * measured->median_us;
+}
+
 static void take_time(gir_task *task, const gir_measurement *measured, const gir_timed_part *part,
                       bool is_lone) {
-  bool is_carried = part->in_loop_us > 0 && !gir_op_has_trait(task->op, GIR_COLLECTIVE);
+  bool is_carried = part->in_loop.full_clock_us > 0 && !gir_op_has_trait(task->op, GIR_COLLECTIVE);
   double others_us = is_carried ? task->time_us - part->in_step_us : 0;
-  task->measured_us =
-      measured->median_us * (is_carried && !is_lone ? part->in_step_us / part->in_loop_us : 1);
+  task->measured_us = is_carried && !is_lone ? carry_to_step(measured, part) : measured->median_us;
   task->time_us = task->measured_us + others_us;
   if (!is_carried)
     task->bound = gir_op_has_trait(task->op, GIR_COLLECTIVE) ? GIR_BOUND_LINK

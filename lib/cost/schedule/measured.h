@@ -8,7 +8,9 @@
 /* An op that is to be timed stands for the first of the framework's kernels for it. */
 typedef struct gir_timed_part {
   gir_timing_request request;
-  double in_step_us, in_loop_us; /* As predicted. They are 0 if it stands for all the kernels. */
+  /* As predicted. The second is zeros if it stands for all the kernels. */
+  double in_step_us;
+  gir_loop_times in_loop;
 } gir_timed_part;
 
 /* `kernels` are the framework's for the op. The caller fills in `in_step_us`. */

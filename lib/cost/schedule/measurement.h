@@ -33,7 +33,8 @@ typedef struct gir_measurement {
   gir_outcome outcome;
   bool is_from_cache; /* An earlier run measured it. */
   double median_us;
-  double spread_us; /* From the first quartile of the samples to the third. */
+  double full_clock_us; /* If that is at the power limit, the median before it set in; else 0. */
+  double spread_us;     /* From the first quartile of the samples to the third. */
   /* The least time that the device's own best matmul rate and copy bandwidth allow, or 0. */
   double roofline_us;
   bool is_compute_bound;
