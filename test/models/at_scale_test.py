@@ -22,6 +22,7 @@ ROOT = 2 * VOCABULARY * HIDDEN
 PARAMS = LAYERS * LINEAR + ROOT
 FSDP = ["--mesh=dp=8", "--zero=3"]
 MEGATRON = ["--framework=megatron"]
+NANOTRON = "--framework=nanotron"
 
 
 def cost(*flags, config=LLAMA, batch=8, seq=SEQ):
@@ -58,9 +59,76 @@ class Fsdp(Case):
         self.assertGreater(hybrid["total"]["comm_us"], 2 * group["total"]["comm_us"])
         self.assertLess(hybrid["total"]["comm_us"], 0.4 * full["total"]["comm_us"])
 
+    def test_more_gpus_lose_what_torchtitans_do(self):
+        """Its three runs of Llama 3.1 8B are 1.8%, 2.3% and 2.8% slower on 128 H100s than on 8."""
+        llama = json.loads((harness.ROOT / "docs/examples/llama3-8b.json").read_text())
+        few, many = (
+            cost(f"--mesh=dp={n}", "--zero=3", config=llama, batch=2 * n, seq=8192)["plan"]
+            for n in (8, 128)
+        )
+        self.assert_near(many["time_us"] / few["time_us"], 1.023)
+
     def test_a_shard_group_must_make_sense(self):
         self.assertIn("does not divide the 8 replicas", refusal(*FSDP, "--shard-group=3"))
         self.assertIn("add --zero", refusal("--mesh=dp=8", "--shard-group=2"))
+
+
+class AttentionKernels(Case):
+    def attention_us(self, *flags):
+        ops = cost(*flags, batch=1, seq=16384)["ops"]
+        return sum(op["total"]["time_us"] for op in ops if op["op"] == "attention")
+
+    def test_they_are_as_fast_as_flash_attention_2s_paper_found(self):
+        """It reaches 50% to 73% of an A100's peak, and Triton's takes 1.3 to 2.5 times as long."""
+        flash, triton = (
+            self.attention_us("--device=a100", f"--attention={it}") for it in ("flash", "triton")
+        )
+        flops = LAYERS * 3.5 * 4 * 16384**2 * HIDDEN / 2
+        self.assertTrue(0.5 < flops / flash / 312e6 < 0.73)
+        self.assertTrue(1.3 < triton / flash < 2.5)
+
+    def test_sdpa_is_flash_on_ampere_and_faster_on_hopper(self):
+        for gpu, least, most in ("a100", 1, 1), ("h100", 1.3, 2):
+            sdpa, flash = (
+                self.attention_us(f"--device={gpu}", f"--attention={it}")
+                for it in ("sdpa", "flash_attention_2")
+            )
+            self.assertTrue(least <= flash / sdpa <= most, gpu)
+
+
+class Nanotron(Case):
+    def test_its_gradients_are_in_f32_in_bf16_and_in_ddps_buckets(self):
+        for flags, size in (["--mesh=dp=2", "--zero=1"], 6), (["--mesh=dp=2"], 8):
+            report = cost(NANOTRON, *flags, "--micro-batch=1", seq=128)
+            self.assert_near(report["peak"]["gradients"], size * PARAMS)
+
+    def test_its_loss_holds_two_copies_of_the_logits_in_f32(self):
+        small, large = (
+            cost(NANOTRON, config={**LLAMA, "vocab_size": size})["peak"]
+            for size in (4 * VOCABULARY, 8 * VOCABULARY)
+        )
+        grown = sum(large[use] - small[use] for use in ("activations", "temporaries"))
+        self.assert_near(grown, 8 * 8 * SEQ * 4 * VOCABULARY)
+
+    def test_a_layer_saves_the_gates_activation_too(self):
+        """Each norm's input and result, q, k, v, attention's result, and four in the MLP."""
+        few, many = (
+            cost(NANOTRON, config={**LLAMA, "num_hidden_layers": n})["total"] for n in (2, 3)
+        )
+        saved = many["saved_bytes"] - few["saved_bytes"]
+        self.assert_near(saved, 2 * 8 * SEQ * (8 * HIDDEN + 4 * FFN))
+
+    def test_a_stage_takes_layers_until_it_has_passed_its_share(self):
+        """The head is 0.78 of a layer, so with 16 layers the shares end at 4.2, 8.4 and 12.6."""
+        for layers, stages, dealt in (16, 4, [5, 4, 4, 3]), (6, 2, [4, 2]), (4, 4, [1, 1, 1, 1]):
+            config = {**LLAMA, "num_hidden_layers": layers}
+            plan = cost(NANOTRON, f"--mesh=pp={stages}", config=config)["plan"]
+            self.assertEqual([stage["layers"] for stage in plan["stages"]], dealt)
+
+    def test_it_shards_only_the_optimizers_state(self):
+        self.assertIn("nanotron has no --zero 3", refusal(NANOTRON, *FSDP))
+        plans = cost(NANOTRON, "--plan=8")["search"]["plans"]
+        self.assertLessEqual(max(plan["zero"] for plan in plans), 1)
 
 
 class Offloading(Case):

@@ -189,6 +189,9 @@ static gir_library attention_library(const gir_dispatcher *d, const gir_op *op) 
                                           [GIR_BACKEND_EFFICIENT] = GIR_LIBRARY_EFFICIENT,
                                           /* The graph is costed as it is written. */
                                           [GIR_BACKEND_MATH] = GIR_LIBRARY_EFFICIENT};
+  /* No FlashAttention takes f32. */
+  if (d->attention && gir_width_of(gir_op_operand_type(d->layout->graph, op, 0)->dtype) == GIR_HALF)
+    return d->attention;
   return libraries[gir_sdpa_backend_of(d->layout->graph, op, d->sdpa)];
 }
 

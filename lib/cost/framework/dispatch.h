@@ -29,9 +29,10 @@ typedef struct gir_dispatcher {
   const gir_layout *layout;
   double l2_bytes, storage_bytes;
   gir_sdpa_level sdpa;
-  double traffic;     /* The bytes moved so far. */
-  double *last_touch; /* By storage: the traffic when it was last used, or 0. */
-  bool *is_copied;    /* By value: a matmul has made a copy, which its gradient reuses. */
+  gir_library attention; /* The default leaves the choice to SDPA. */
+  double traffic;        /* The bytes moved so far. */
+  double *last_touch;    /* By storage: the traffic when it was last used, or 0. */
+  bool *is_copied;       /* By value: a matmul has made a copy, which its gradient reuses. */
 
   /* For frameworks that fuse across ops. gir_dispatch reads none of these. */
   const bool *is_weight_gradient; /* By value: a trained weight's gradient, or a term of it. */

@@ -12,7 +12,8 @@
 
 /* Each NAME has a file that defines gir_framework_NAME. The first is the default. */
 #define GIR_FRAMEWORKS(FIRST, NEXT)                                                                \
-  FIRST(pytorch) NEXT(trainer) NEXT(compile) NEXT(megatron) NEXT(vllm) NEXT(sglang) NEXT(trtllm)
+  FIRST(pytorch)                                                                                   \
+  NEXT(trainer) NEXT(compile) NEXT(megatron) NEXT(nanotron) NEXT(vllm) NEXT(sglang) NEXT(trtllm)
 
 typedef enum gir_zero_stage {
   GIR_ZERO_OFF,
@@ -39,6 +40,13 @@ typedef struct gir_replication {
   bool shards_are_masters; /* The shards are in f32, and the optimizer has no copy of them. */
 } gir_replication;
 
+/* How a pipeline's chunks get their layers, where those are numbered. */
+typedef enum gir_dealing {
+  GIR_DEAL_BY_TIME,
+  GIR_DEAL_BY_NUMBER, /* Whatever time the head takes. */
+  GIR_DEAL_BY_WEIGHTS /* Each takes layers until it has passed its share of the matrices. */
+} gir_dealing;
+
 typedef struct gir_server gir_server;
 
 typedef struct gir_framework {
@@ -49,6 +57,7 @@ typedef struct gir_framework {
   /* Its defaults. */
   gir_launch launch;
   gir_optimizer_id optimizer;
+  bool calls_flash_attention;
   bool packs_sequences; /* So a batch has no padding to mask. */
 
   /* The graph as it runs it. */
@@ -83,11 +92,13 @@ typedef struct gir_framework {
   bool accumulates_in_place;
   /* Autograd is then handed a 16-bit stand-in for each, so that its hooks run. */
   bool has_dummy_gradients;
+  /* Or the buffer is there throughout, but autograd first makes all of a pass's gradients. */
+  bool accumulates_after_pass;
   /* Each device of a tensor group sends a part of what all hold, and the receivers gather it. */
   bool scatters_sends;
-  bool deals_layers_evenly; /* To a pipeline's chunks, whatever time the head takes. */
-  bool overlaps_sends;      /* In an interleaved pipeline, a stage goes on while it sends. */
-  bool fuses_optimizer;     /* Whatever form of AdamW is asked for, it runs the fused one. */
+  gir_dealing dealing;
+  bool overlaps_sends;  /* In an interleaved pipeline, a stage goes on while it sends. */
+  bool fuses_optimizer; /* Whatever form of AdamW is asked for, it runs the fused one. */
   const gir_update_kernel *before_update; /* May be NULL. */
   bool needs_split_tokens; /* It refuses to train a mixture on tp without sequence parallelism. */
   /* It has --precision-aware, the --ep options and weights that are only in 8 bits. Its users turn
@@ -103,6 +114,10 @@ typedef struct gir_framework {
   gir_library library;      /* Whose kernels `dispatch` names, where it has a choice. */
   const gir_server *server; /* NULL unless it is one. */
 } gir_framework;
+
+static inline bool gir_has_zero_stage(const gir_framework *framework, gir_zero_stage stage) {
+  return stage == GIR_ZERO_OFF || framework->replication[stage].shards_state;
+}
 
 #define GIR_DECLARE_FRAMEWORK(name) extern const gir_framework gir_framework_##name;
 GIR_FRAMEWORKS(GIR_DECLARE_FRAMEWORK, GIR_DECLARE_FRAMEWORK)

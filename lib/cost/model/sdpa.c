@@ -107,6 +107,9 @@ enum { MASK_ALIGNMENT = 8, TF32_PRODUCTS = 3, LEAD_US = 30, TRAIL_US = 10 };
 #define FEED_EXPONENT 0.8      /* Later designs hide more, by this power of their rate. */
 #define USUAL_ISSUE_WIDTH 128
 #define GDDR_COST 0.1
+/* The first FlashAttention, in Triton, against the second. The second's paper (arXiv 2307.08691)
+ * found 1.3 to 2.5, and this is their geometric mean. */
+#define TRITON_COST 1.8
 static const gir_power tensor_power = {1.5, 0.6, 1000}, lane_power = {7, 0.6, 1000};
 
 typedef struct sdpa {
@@ -179,7 +182,8 @@ static double score_us(const sdpa *a) {
   double cycles = set[SCORE_CYCLES] + set[WIDTH_CYCLES] * a->width / USUAL_WIDTH +
                   extra * (1 + wideness * set[WIDE_EXTRA_COST]);
   cycles = cycles * (a->is_f32 ? set[F32_COST] : 1) + wideness * set[WIDE_COST];
-  return score_flops(a) * a->flop_us + cycles * a->cycle_us + a->exponential_us;
+  double time_us = score_flops(a) * a->flop_us + cycles * a->cycle_us + a->exponential_us;
+  return a->kernel->library == GIR_LIBRARY_TRITON ? TRITON_COST * time_us : time_us;
 }
 
 static double block_cycles(const sdpa *a) {

@@ -58,7 +58,8 @@ static bool shard(sketch *s, const advisor *a) {
   s->gradients /= replicas;
   s->state /= a->options->zero ? 1 : replicas;
   s->update /= a->options->zero ? 1 : replicas;
-  return replicas > 1 && a->options->zero < GIR_ZERO_3;
+  return replicas > 1 && a->options->zero < GIR_ZERO_3 &&
+         gir_has_zero_stage(a->cost->scenario.framework, GIR_ZERO_3);
 }
 
 static bool accumulate(sketch *s, const advisor *a) {

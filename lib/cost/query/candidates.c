@@ -29,10 +29,13 @@ bool gir_allows_degree(gir_search_space space, gir_parallel_axis axis, int64_t d
   }
 }
 
-bool gir_allows_zero(const gir_options *options, const gir_strategy *strategy) {
+bool gir_allows_zero(const gir_scenario *scenario, const gir_strategy *strategy) {
+  const gir_options *options = &scenario->options;
   if (options->given.zero || !options->train)
     return strategy->zero == options->zero;
-  return strategy->zero == GIR_ZERO_OFF || gir_replicas_of(&strategy->mesh, false).devices > 1;
+  return strategy->zero == GIR_ZERO_OFF ||
+         (gir_replicas_of(&strategy->mesh, false).devices > 1 &&
+          gir_has_zero_stage(scenario->framework, strategy->zero));
 }
 
 bool gir_allows_recompute(const gir_options *options, gir_recompute recompute) {

@@ -28,7 +28,7 @@ static inline const gir_target *gir_space_target(gir_search_space space) {
 /* Whether the options and the model allow that degree of an axis, among so many devices. */
 bool gir_allows_degree(gir_search_space space, gir_parallel_axis axis, int64_t degree,
                        int64_t devices);
-bool gir_allows_zero(const gir_options *options, const gir_strategy *strategy);
+bool gir_allows_zero(const gir_scenario *scenario, const gir_strategy *strategy);
 bool gir_allows_recompute(const gir_options *options, gir_recompute recompute);
 
 /* bounds.c */

@@ -236,14 +236,9 @@ gir_status gir_planner_cut(gir_planner *planner, const gir_strategy *strategy, i
   GIR_TRY(gir_planner_profile(NULL, planner, strategy, diags));
   GIR_TRY(check_pipeline(&planner->profile->layering, strategy,
                          planner->scenario->options.given.interleave, diags));
-  bool deals =
-      planner->scenario->framework->deals_layers_evenly && planner->profile->layering.is_numbered;
-  size_t stages = (size_t)strategy->mesh.of[GIR_PP], chunks = (size_t)strategy->interleave;
-  /* A depth of multi-token prediction has a layer and a head. */
-  size_t last_places = 2 * (size_t)planner->scenario->options.mtp;
   if (planner->cuts.starts ||
-      (deals ? gir_deal_layers(&planner->cuts, planner->profile, stages, chunks, last_places)
-             : gir_cut_layers(&planner->cuts, planner->profile, stages, chunks)))
+      gir_cut_layers(&planner->cuts, planner->profile, planner->scenario,
+                     (size_t)strategy->mesh.of[GIR_PP], (size_t)strategy->interleave))
     return GIR_OK;
   forget_cuts(planner);
   return gir_out_of_memory(diags);

@@ -114,7 +114,7 @@ static void try_candidate(searcher *s, const gir_candidate *c, int64_t layers) {
     bool may_win = gir_least_time_as_cut_us(s->planner, &strategy, s->batch) <
                    time_to_beat_us(s->ranking, &strategy);
     for (strategy.zero = 0; strategy.zero < GIR_ZERO_STAGE_COUNT; strategy.zero++) {
-      if (!gir_allows_zero(s->options, &strategy))
+      if (!gir_allows_zero(s->planner->scenario, &strategy))
         continue;
       gir_usage peak = may_win ? try_plan(s, &strategy) : (gir_usage){0};
       least = least.bytes < 0 || peak.bytes < least.bytes ? peak : least;
@@ -195,7 +195,7 @@ gir_status gir_rank_plans(gir_ranking *out, gir_search_space space, int64_t devi
 
 bool gir_plan_fits(gir_plan *out, gir_search_space space, const gir_strategy *strategy,
                    int64_t batch, const gir_cutoffs *cutoffs) {
-  return gir_allows_zero(gir_space_options(space), strategy) &&
+  return gir_allows_zero(space.planner->scenario, strategy) &&
          gir_planner_evaluate(out, space.planner, strategy, batch, cutoffs, GIR_WEIGH_VERDICT,
                               NULL) == GIR_OK &&
          gir_memory_fits(&out->memory, gir_space_target(space));

@@ -100,7 +100,7 @@ static void undo_export(pipeline *p, const gir_options *o) {
   if (!gir_graph_is_exported(p->source))
     return;
   bool is_spelled_out = !gir_graph_is_as_run(p->source);
-  bool fuses_attention = o->given.attention && o->attention == GIR_ATTENTION_FUSED;
+  bool fuses_attention = o->given.attention && o->attention != GIR_ATTENTION_EAGER;
   run_if(p, is_spelled_out ? o->train || o->given.attention : fuses_attention,
          &gir_pass_recognize_exported);
   run_if(p, is_spelled_out && o->train, &gir_pass_fuse_bias);

@@ -109,6 +109,8 @@ gir_status gir_resolve_training_at_scale(gir_scenario *scenario, gir_assumed *as
   if (o->lacks_model && (o->matmul || o->offload_optimizer))
     return gir_usage_error(diags, "--%s is for predictions, and gir has no model of this device",
                            o->matmul ? "matmul" : "offload-optimizer");
+  if (!gir_has_zero_stage(scenario->framework, o->zero))
+    return gir_usage_error(diags, "%s has no --zero %u", scenario->framework->title, o->zero);
   if (o->matmul)
     gir_assume(assumed, "Linear layers and experts are quantized as Transformer Engine does it. "
                         "The head, routers and attention are not (--matmul).");

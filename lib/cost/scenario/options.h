@@ -9,7 +9,12 @@
 #include <gir/cost.h>
 
 /* What the fields of the choices hold, where no other header has the enum. */
-typedef enum gir_attention { GIR_ATTENTION_FUSED, GIR_ATTENTION_EAGER } gir_attention;
+typedef enum gir_attention {
+  GIR_ATTENTION_FUSED,
+  GIR_ATTENTION_EAGER,
+  GIR_ATTENTION_FLASH,
+  GIR_ATTENTION_TRITON
+} gir_attention;
 typedef enum gir_model_step {
   GIR_STEP_FORWARD,
   GIR_STEP_PREFILL,

@@ -25,7 +25,7 @@ OPTION(framework, choice, "framework", GIR_FRAMEWORK_NAMES, "Who runs it (pytorc
 OPTION(dtype, choice, "dtype", "f16|bf16|f32|f64", "Compute in this type.")
 OPTION(autocast, flag, "autocast", NULL, "As torch.autocast in bf16, over params in --dtype.")
 OPTION(channels_last, flag, "channels-last", NULL, "Keep images and filters in torch.channels_last.")
-OPTION(attention, choice, "attention", "fused|eager", "One kernel (the default in training), or its parts.")
+OPTION(attention, choice, "attention", "fused|eager|flash|triton", "SDPA (the default in training), its parts, or a FlashAttention.")
 OPTION(liger, flag, "liger", NULL, "Use Liger's norms, rotary embedding, gated activations and loss.")
 OPTION(weights, choice, "weights", "float|int8|int4|fp8|nf4|nf4-double|nvfp4|mxfp4", "Quantize the linear layers, or with float do not.")
 OPTION(kv_cache, choice, "kv-cache", "float|fp8|int8|nvfp4", "Store the KV cache in this type.")

@@ -173,6 +173,8 @@ static gir_status resolve_weights(resolver *r) {
 static void resolve_attention(resolver *r) {
   gir_options *o = r->options;
   const char *asked = gir_graph_metadata(r->graph, GIR_META_ATTENTION);
+  if (!o->given.attention && r->scenario->framework->calls_flash_attention)
+    o->attention = GIR_ATTENTION_FLASH;
   if (o->given.attention || r->is_whole_step || !r->scenario->framework->uses_sdpa || !asked ||
       strcmp(asked, "eager") != 0)
     return;
@@ -246,7 +248,10 @@ static void resolve_mask(resolver *r) {
       !gir_input_type(r->graph, GIR_INPUT_IDS))
     return;
   r->scenario->assumes_full_sequences = o->plan && !r->scenario->framework->packs_sequences;
-  o->mask = o->plan || r->scenario->framework->packs_sequences ? GIR_MASK_NONE : GIR_MASK_PADDING;
+  /* FlashAttention takes the sequences' lengths, and no mask. */
+  bool has_none = o->plan || r->scenario->framework->packs_sequences ||
+                  o->attention == GIR_ATTENTION_FLASH || o->attention == GIR_ATTENTION_TRITON;
+  o->mask = has_none ? GIR_MASK_NONE : GIR_MASK_PADDING;
   gir_assume(
       r->assumed, "%s",
       o->mask == GIR_MASK_PADDING

@@ -44,37 +44,75 @@ static void spread(size_t *starts, size_t pieces, const double *before_us, doubl
   }
 }
 
-bool gir_cut_layers(gir_cuts *out, const gir_profile *profile, size_t stages, size_t chunks) {
-  size_t pieces = stages * chunks, layers = profile->layering.count;
-  assert(pieces >= 1 && pieces <= layers);
-  *out = (gir_cuts){stages, chunks, calloc(pieces + 1, sizeof *out->starts)};
+/* The slowest piece is as fast as it can be, and the rest are as even as that allows. False if
+ * memory is short. */
+static bool deal_by_time(size_t *starts, size_t pieces, const gir_profile *profile) {
+  size_t layers = profile->layering.count;
   double *before_us = calloc(layers + 1, sizeof *before_us);
-  bool has_room = out->starts && before_us;
+  if (!before_us)
+    return false;
   /* The nanosecond lets layers that take no time be dealt by their number. */
-  for (size_t i = 0; has_room && i < layers; i++)
+  for (size_t i = 0; i < layers; i++)
     before_us[i + 1] = before_us[i] + gir_layer_pace_us(&profile->layers[i]) + 1e-3;
-  if (has_room) {
-    double limit_us = least_limit_us(out->starts, pieces, before_us, layers);
-    find_reach(out->starts, pieces, before_us, layers, limit_us);
-    out->starts[pieces] = layers;
-    spread(out->starts, pieces, before_us, limit_us);
-  }
+  double limit_us = least_limit_us(starts, pieces, before_us, layers);
+  find_reach(starts, pieces, before_us, layers, limit_us);
+  starts[pieces] = layers;
+  spread(starts, pieces, before_us, limit_us);
   free(before_us);
-  return has_room;
+  return true;
 }
 
 /* Those left over go to the pieces between the first and the last, which have the embedding and the
- * head, and then to the first. */
-bool gir_deal_layers(gir_cuts *out, const gir_profile *profile, size_t stages, size_t chunks,
-                     size_t last_places) {
-  size_t pieces = stages * chunks, layers = profile->layering.count;
-  assert(pieces >= 1 && pieces <= layers);
+ * head, and then to the first. As far as there is room, the last gets `last_places` fewer. */
+static void deal_by_number(size_t *starts, size_t pieces, size_t layers, size_t last_places) {
   while (last_places >= (layers + last_places) / pieces)
     last_places--;
   size_t places = layers + last_places, spare = places % pieces, first = spare + 1 < pieces;
+  for (size_t i = 0; i < pieces; i++)
+    starts[i + 1] = starts[i] + places / pieces + (i >= first && i < first + spare) -
+                    (i + 1 == pieces ? last_places : 0);
+}
+
+/* An embedding is left out, even if the head multiplies by it. */
+static double matrix_elements(const gir_profile *profile, size_t index) {
+  const gir_layer *layer = &profile->layers[index];
+  double elements = 0;
+  for (size_t i = 0; i < layer->weights.count; i++) {
+    const gir_weight *weight = &profile->weights[layer->weights.items[i]];
+    if (weight->is_multiplied && (weight->is_in_layer || index > 0))
+      elements += (double)weight->elements;
+  }
+  return elements;
+}
+
+/* A piece ends with the layer that takes the sum past its share, but leaves one for each later. */
+static void deal_by_weights(size_t *starts, size_t pieces, const gir_profile *profile) {
+  size_t layers = profile->layering.count;
+  double all = 0, dealt = 0;
+  for (size_t i = 0; i < layers; i++)
+    all += matrix_elements(profile, i);
+  for (size_t piece = 1, end = 0; piece < pieces; piece++) {
+    do
+      dealt += matrix_elements(profile, end++);
+    while (dealt * (double)pieces <= all * (double)piece && layers - end > pieces - piece);
+    starts[piece] = end;
+  }
+  starts[pieces] = layers;
+}
+
+bool gir_cut_layers(gir_cuts *out, const gir_profile *profile, const gir_scenario *scenario,
+                    size_t stages, size_t chunks) {
+  size_t pieces = stages * chunks, layers = profile->layering.count;
+  assert(pieces >= 1 && pieces <= layers);
   *out = (gir_cuts){stages, chunks, calloc(pieces + 1, sizeof *out->starts)};
-  for (size_t i = 0; out->starts && i < pieces; i++)
-    out->starts[i + 1] = out->starts[i] + places / pieces + (i >= first && i < first + spare) -
-                         (i + 1 == pieces ? last_places : 0);
-  return out->starts != NULL;
+  if (!out->starts)
+    return false;
+  gir_dealing dealing = scenario->framework->dealing;
+  if (dealing == GIR_DEAL_BY_TIME || !profile->layering.is_numbered)
+    return deal_by_time(out->starts, pieces, profile);
+  if (dealing == GIR_DEAL_BY_NUMBER) /* A depth of multi-token prediction has a layer and a head. */
+    deal_by_number(out->starts, pieces, layers, 2 * (size_t)scenario->options.mtp);
+  else
+    deal_by_weights(out->starts, pieces, profile);
+  return true;
 }

@@ -10,13 +10,9 @@ typedef struct gir_cuts {
   size_t *starts; /* The first layer of each piece, and then the number of layers. For free(). */
 } gir_cuts;
 
-/* The slowest piece is as fast as it can be, and the rest are as even as that allows. There are at
- * least as many layers as pieces. False if memory is short. */
-bool gir_cut_layers(gir_cuts *out, const gir_profile *profile, size_t stages, size_t chunks);
-/* The same, by the layers' number and not their times. As far as there is room, the last piece gets
- * `last_places` fewer. */
-bool gir_deal_layers(gir_cuts *out, const gir_profile *profile, size_t stages, size_t chunks,
-                     size_t last_places);
+/* There are at least as many layers as pieces. False if memory is short. */
+bool gir_cut_layers(gir_cuts *out, const gir_profile *profile, const gir_scenario *scenario,
+                    size_t stages, size_t chunks);
 
 typedef struct gir_layer_span {
   size_t first, end;

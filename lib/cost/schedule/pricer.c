@@ -268,6 +268,9 @@ gir_status gir_price_ops(gir_task *tasks, gir_measurement *measurements, const g
   dispatcher.fused = fused->ops;
   dispatcher.has_fp8_blocks = pricer->scenario->has_fp8_blocks;
   dispatcher.gpu = target->model;
+  dispatcher.attention = options->attention == GIR_ATTENTION_FLASH    ? GIR_LIBRARY_FLASH
+                         : options->attention == GIR_ATTENTION_TRITON ? GIR_LIBRARY_TRITON
+                                                                      : GIR_LIBRARY_DEFAULT;
   dispatcher.library = pricer->scenario->framework->library;
   dispatcher.is_weight_gradient = is_weight_gradient;
   dispatcher.overlaps_tp = options->tp_overlap == GIR_TP_OVERLAP_ON;

@@ -1,11 +1,16 @@
 /* As in PyTorch's DistributedDataParallel and fully_shard, and Megatron-LM's own. */
 #include "cost/schedule/replicas.h"
 
+#include <math.h>
+
 /* DistributedDataParallel's default: gradients wait until there are this many bytes of them. */
 enum { BUCKET_BYTES = 25 << 20 };
 /* _chunk_cat, which copies FSDP's gradients, moves an element at a time. On an H100 that takes this
  * much longer than its bytes would. */
 #define CHUNK_CAT_COST 1.5
+/* The standard deviation of a layer's time among GPUs, as a share of it. It follows from what
+ * torchtitan's FSDP loses between 8 and 128 GPUs. */
+#define PACE_SPREAD 0.03
 
 typedef gir_chunk_pass pass;
 
@@ -113,6 +118,36 @@ static void reshard(const pass *p, const gir_layer_traffic *t) {
   gir_emit_free(p->stage->e, t->unsharded ? t->unsharded : t->gathered);
 }
 
+/* The mean of the largest of so many standard normal values: Blom's quantile, by Tukey's formula.
+ */
+static double expected_largest(double count) {
+  double share = (count - 0.375) / (count + 0.25);
+  return 4.91 * (pow(share, 0.14) - pow(1 - share, 0.14));
+}
+
+/* Devices that share out weights meet at every layer, so each layer takes as long as on the slowest
+ * of them. Replicas that meet once a step have that long to even out. */
+static void run_with_peers(const pass *p, const gir_routine *layer) {
+  const gir_stage *stage = p->stage;
+  gir_emit_call(stage->e, layer, 1);
+  if (!stage->replication->shards_weights || stage->shards[false] < 2 ||
+      !stage->terms->pricer->target->model)
+    return;
+  double time_us = PACE_SPREAD * expected_largest((double)stage->shards[false]) *
+                   layer->work.by_part[GIR_PART_COMPUTE];
+  gir_task wait = {NULL,
+                   "wait_for_peers",
+                   "",
+                   .time_us = time_us,
+                   .range = {time_us / 2, time_us * 2},
+                   .phase = p->phase,
+                   .part = GIR_PART_DATA_PARALLEL,
+                   .bound = GIR_BOUND_LATENCY,
+                   .launches = true};
+  if (time_us > 0)
+    gir_emit_task(stage->e, gir_new_task(stage->e, wait), GIR_MAIN_STREAM);
+}
+
 /* Gradients. */
 
 static bool is_gradient_of_root(const pass *p, const gir_alloc *gradient) {
@@ -167,7 +202,7 @@ static void accumulate_gradients(pass *p, size_t layer) {
   const gir_replication *r = p->stage->replication;
   const gir_layer_traffic *t = &p->stage->traffic[layer];
   const gir_allocs *gradients = &gir_layer_at(p, layer)->gradients;
-  if (!p->turn.is_first) {
+  if (!p->turn.is_first && !p->stage->scenario->framework->accumulates_after_pass) {
     gir_wide bytes = 0;
     for (size_t i = 0; i < gradients->count; i++)
       bytes += gradients->items[i]->bytes;
@@ -191,6 +226,15 @@ static void accumulate_gradients(pass *p, size_t layer) {
   }
   p->bucket_bytes = (gir_replicated){0};
   p->bucket_tensors = 0;
+}
+
+static void accumulate_after_pass(const pass *p) {
+  for (size_t layer = p->layers.first; layer < p->layers.end; layer++) {
+    const gir_layer_traffic *t = &p->stage->traffic[layer];
+    const gir_allocs *gradients = &gir_layer_at(p, layer)->gradients;
+    gir_wide bytes = free_gradients(p, gradients->items, gradients->count, false);
+    stream_through(p, "add", bytes + 2 * t->gradient_bytes.all, t->trained_tensors);
+  }
 }
 
 /* The passes. */
@@ -217,14 +261,14 @@ void gir_replicas_run_layer(pass *p, size_t layer) {
     prefetch(p, next);
   p->allocates_late = false;
   if (p->phase == GIR_PHASE_FORWARD) {
-    gir_emit_call(p->stage->e, own->forward, 1);
+    run_with_peers(p, own->forward);
     if (!stays_gathered(p, layer))
       reshard(p, t);
     return;
   }
   if (p->stage->scenario->framework->accumulates_in_place)
     gir_emit_allocate(p->stage->e, t->reduced);
-  gir_emit_call(p->stage->e, own->backward, 1);
+  run_with_peers(p, own->backward);
   if (has_loss && gathers(p, next))
     gir_emit_allocate(p->stage->e, p->stage->traffic[next].gathered);
   if (p->turn.is_last || !is_gathered_once(p))
@@ -237,6 +281,8 @@ void gir_replicas_run_layer(pass *p, size_t layer) {
 
 void gir_replicas_end(pass *p) {
   const gir_stage *stage = p->stage;
+  if (stage->scenario->framework->accumulates_after_pass && !stage->replication->shards_gradients)
+    accumulate_after_pass(p);
   if (p->phase == GIR_PHASE_BACKWARD && stage->root) {
     reshard(p, stage->root);
     scatter_gradients(p, stage->root, stage->root_gradients, stage->root_gradient_count);

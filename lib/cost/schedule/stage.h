@@ -15,7 +15,8 @@ typedef struct gir_replicated {
 /* A layer's part in what replicas exchange. Of a tied weight's gradient, a stage counts one. */
 typedef struct gir_layer_traffic {
   gir_replicated weight_bytes;
-  gir_replicated gradient_bytes; /* In the type in which they are summed. */
+  gir_replicated trained_bytes;  /* Of the gradients as autograd makes them, */
+  gir_replicated gradient_bytes; /* and in the type in which they are summed. */
   gir_wide shard_bytes;          /* One replica's share of those. */
   int64_t trained_tensors;
   /* Each is NULL unless the replication has such a buffer. */

@@ -94,6 +94,7 @@ static void take_weight(gir_stage *stage, gir_layer_traffic *traffic, holders *h
   gir_dtype summed = types_of(stage, weight).summed;
   add_bytes(&traffic->gradient_bytes, weight, bytes_of(stage, weight, summed, false));
   traffic->shard_bytes += bytes_of(stage, weight, summed, true);
+  add_bytes(&traffic->trained_bytes, weight, bytes_of(stage, weight, weight->tensor->dtype, false));
   traffic->trained_tensors++;
   if (is_of_root)
     stage->root_gradients[stage->root_gradient_count++] = weight->gradient;
@@ -181,6 +182,7 @@ static void store_weight(gir_stage *stage, const gir_weight *weight) {
 
   /* A tied weight's gradient is finished on another stage, so this one needs room for its terms. */
   if (stage->scenario->framework->accumulates_in_place ||
+      stage->scenario->framework->accumulates_after_pass ||
       (!r->shards_gradients && !runs_layer(stage, weight->gradient_layer)))
     allocate(stage, companion(stage, weight, ".grad", types.summed, GIR_USE_GRADIENTS,
                               r->shards_gradients));
@@ -204,7 +206,7 @@ static void describe_buffers(const gir_stage *stage, gir_layer_traffic *t, const
   const gir_replication *r = stage->replication;
   if (r->has_buckets && gir_replica_count(stage) > 1)
     gir_emit_allocate(stage->e,
-                      buffer(stage, name, ".bucket", gir_shared_bytes(stage, t->gradient_bytes),
+                      buffer(stage, name, ".bucket", gir_shared_bytes(stage, t->trained_bytes),
                              GIR_USE_GRADIENTS, GIR_MAIN_STREAM));
   if (r->shards_weights)
     t->gathered = buffer(stage, name, ".gathered", t->weight_bytes.all, GIR_USE_PARAMETERS,
