@@ -22,6 +22,7 @@ __asm__(".pushsection .rodata\n"
         DEVICE_TEXT("tile.cuh")
         DEVICE_TEXT("tiled_norm.cuh")
         DEVICE_TEXT("tiled_reduce.cuh")
+        DEVICE_TEXT("tiled_columns.cuh")
         DEVICE_TEXT("tiled_planes.cuh")
         DEVICE_TEXT("tiled_picks.cuh")
         DEVICE_TEXT("tiled_conv.cuh")

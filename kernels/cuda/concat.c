@@ -101,7 +101,14 @@ static gir_status lay_side_by_side(gir_cuda_job *job, size_t axis) {
   return flush(&s, job);
 }
 
-gir_status gir_cuda_reshape(gir_cuda_job *job) { return lay_side_by_side(job, 0); }
+gir_status gir_cuda_reshape(gir_cuda_job *job) {
+  const gir_tensor *x = job->operands, *result = job->results;
+  gir_tensor to = gir_tensor_dense(result->data, result->dtype, gir_tensor_dims(x));
+  bool is_done = false;
+  if (gir_tensor_is_dense(result))
+    GIR_TRY(gir_cuda_turn(&is_done, job, &to, x));
+  return is_done ? GIR_OK : lay_side_by_side(job, 0);
+}
 
 gir_status gir_cuda_concat(gir_cuda_job *job) { return lay_side_by_side(job, gir_cuda_dim(job)); }
 

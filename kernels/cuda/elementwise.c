@@ -1,6 +1,7 @@
 /* Launches generated kernels, and the ops that need nothing else. */
 #include "kernels/common/constants.h"
 #include "kernels/cuda/ops.h"
+#include "kernels/cuda/tiled/launch.h"
 #include "support/random.h"
 
 #include <math.h>
@@ -180,8 +181,60 @@ gir_tensor gir_cuda_as_bits(const gir_tensor *tensor) {
   return bits;
 }
 
+/* False unless the map copies lines of whole, aligned vectors to lines along another axis. */
+static bool plan_transpose(gir_cuda_transpose_params *p, const gir_cuda_map *map) {
+  enum { FROM, TO, MOST_NEIGHBOURS = 8 };
+  const gir_tensor *from = map->operands.items, *to = map->results.items;
+  walk w = walk_of(map);
+  int64_t width = per_vector(to), dims[GIR_CUDA_COMMON_RANK] = {1, 1, 1, 1};
+  int64_t steps[2][GIR_CUDA_COMMON_RANK] = {0};
+  size_t across = 1;
+  while (across < w.rank && step_of(map, FROM, w.axes[across]) != 1)
+    across++;
+  bool fits = across < w.rank && w.rank <= GIR_CUDA_COMMON_RANK && gir_dtype_size(to->dtype) > 1 &&
+              has_short_indices(gir_tensor_elements(to), 1) && gir_cuda_is_aligned(from->data) &&
+              has_aligned_chunks(map, TO, &w, width) && step_of(map, FROM, w.axes[0]) != 0;
+  for (size_t a = 0; fits && a < w.rank; a++) {
+    size_t own = a == 1 ? across : a == across ? 1 : a;
+    int64_t unit = a < 2 ? width : 1;
+    dims[a] = w.dims[own] / unit;
+    for (size_t i = FROM; i <= TO; i++)
+      steps[i][a] = step_of(map, i, w.axes[own]) * unit;
+    fits = w.dims[own] % unit == 0 && (a == 1 || step_of(map, FROM, w.axes[own]) % width == 0);
+  }
+  if (!fits)
+    return false;
+  int64_t few = gir_min_i64(dims[0], MOST_NEIGHBOURS), sets = gir_ceil_div(dims[0], few);
+  const int64_t *x = steps[FROM], *y = steps[TO];
+  *p = (gir_cuda_transpose_params){from->data,
+                                   to->data,
+                                   {gir_cuda_divisor_of(few), gir_cuda_divisor_of(dims[1]),
+                                    gir_cuda_divisor_of(sets), gir_cuda_divisor_of(dims[2])},
+                                   {x[0], x[1], x[0] * few, x[2], x[3]},
+                                   {y[0], y[1], y[0] * few, y[2], y[3]},
+                                   (unsigned)(few * sets * dims[1] * dims[2] * dims[3]),
+                                   (unsigned)dims[0]};
+  return true;
+}
+
+gir_status gir_cuda_turn(bool *is_done, gir_cuda_job *job, const gir_tensor *to,
+                         const gir_tensor *from) {
+  gir_cuda_map map = {GIR_TENSORS(gir_cuda_as_bits(to)), GIR_TENSORS(*from)};
+  gir_cuda_transpose_params params;
+  *is_done = plan_transpose(&params, &map);
+  if (!*is_done)
+    return GIR_OK;
+  return gir_tiled_launch(job,
+                          GIR_TILED(gir_cuda_transpose_params, &params, params.threads, ANY_BLOCKS),
+                          "tiled_transpose<%s>", type_of(map.results.items));
+}
+
 gir_status gir_cuda_copy(gir_cuda_job *job, const gir_tensor *to, const gir_tensor *from) {
-  bool converts = to->dtype != from->dtype || !from->data;
+  bool converts = to->dtype != from->dtype || !from->data, is_done = false;
+  if (!converts)
+    GIR_TRY(gir_cuda_turn(&is_done, job, to, from));
+  if (is_done)
+    return GIR_OK;
   return gir_cuda_compute(job, GIR_TENSORS(converts ? *to : gir_cuda_as_bits(to)),
                           GIR_TENSORS(converts ? *from : gir_cuda_as_bits(from)),
                           (gir_cuda_formula){{"x0"}});

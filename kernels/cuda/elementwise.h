@@ -9,6 +9,9 @@ gir_status gir_cuda_compute(gir_cuda_job *job, gir_tensors results, gir_tensors 
                             gir_cuda_formula formula);
 /* Broadcasts and converts. */
 gir_status gir_cuda_copy(gir_cuda_job *job, const gir_tensor *to, const gir_tensor *from);
+/* A copy within one dtype, if the two lie along different axes and in whole, aligned vectors. */
+gir_status gir_cuda_turn(bool *is_done, gir_cuda_job *job, const gir_tensor *to,
+                         const gir_tensor *from);
 /* With the low bytes of `bits`. */
 gir_status gir_cuda_fill(gir_cuda_job *job, const gir_tensor *to, int64_t bits);
 

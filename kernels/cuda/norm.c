@@ -141,15 +141,18 @@ static gir_cuda_norm_params params_of(const gir_row_op *rows, const layout *l) {
                                 .is_centred = rows->is_centred};
 }
 
-static gir_status run_rows(gir_cuda_job *job, const char *partials_kernel, const char *kernel,
-                           const gir_row_op *rows, gir_cuda_norm_params *params) {
-  gir_tensor partials[2];
-  bool is_done = false;
-  params->has_own_statistics = has_own_statistics(job->op);
-  if (params->has_own_statistics)
-    GIR_TRY(gir_tiled_rows(&is_done, job, rows));
-  if (is_done)
+static gir_status run_tiles(bool *is_done, gir_cuda_job *job, const gir_row_op *rows) {
+  *is_done = false;
+  if (!has_own_statistics(job->op))
     return GIR_OK;
+  GIR_TRY(gir_tiled_rows(is_done, job, rows));
+  return *is_done ? GIR_OK : gir_tiled_channel_norm(is_done, job, rows);
+}
+
+static gir_status run_rows(gir_cuda_job *job, const char *partials_kernel, const char *kernel,
+                           gir_cuda_norm_params *params) {
+  gir_tensor partials[2];
+  params->has_own_statistics = has_own_statistics(job->op);
   params->teams = gir_cuda_teams_for(job, &params->x, MOST_PARTS);
   if (params->teams.parts > 1 && params->has_own_statistics)
     GIR_TRY(sum_parts(partials, job, partials_kernel, params));
@@ -178,26 +181,25 @@ gir_status gir_cuda_norm(gir_cuda_job *job) {
   rows.mean = rows.is_centred ? gir_cuda_result(job, 1) : NULL;
   rows.rstd = gir_cuda_result(job, rows.is_centred ? 2 : 1);
   rows.eps = (float)gir_op_float(job->op, "eps");
+  bool is_done;
+  GIR_TRY(run_tiles(&is_done, job, &rows));
+  if (is_done)
+    return GIR_OK;
   gir_cuda_norm_params params = params_of(&rows, &l);
   params.given_mean = statistics_of(&l, gir_cuda_operand(job, MEAN));
   params.given_variance = statistics_of(&l, gir_cuda_operand(job, VARIANCE));
-  return run_rows(job, "gir_norm_partials", "gir_norm", &rows, &params);
+  return run_rows(job, "gir_norm_partials", "gir_norm", &params);
 }
 
 static gir_status sum_weight_gradients(gir_cuda_job *job, layout l, gir_row_op rows) {
   gir_tensor partials[2];
-  bool is_done;
   rows.scale = NULL;
-  GIR_TRY(gir_tiled_weight_partials(&is_done, partials, job, &rows));
-  if (!is_done) {
-    l.columns = ~l.weight_axes; /* Each weight has a row. */
-    gir_cuda_norm_params params = params_of(&rows, &l);
-    params.teams = gir_cuda_teams_for(job, &params.x, MOST_WEIGHT_PARTS);
-    GIR_TRY(sum_parts(partials, job, "gir_norm_grad_partials", &params));
-  }
-  GIR_TRY(gir_cuda_sum(job, &job->results[1], &partials[1], gir_only_axis(0)));
-  const gir_tensor *dbias = gir_cuda_result(job, 2);
-  return dbias ? gir_cuda_sum(job, dbias, &partials[0], gir_only_axis(0)) : GIR_OK;
+  l.columns = ~l.weight_axes; /* Each weight has a row. */
+  gir_cuda_norm_params params = params_of(&rows, &l);
+  params.teams = gir_cuda_teams_for(job, &params.x, MOST_WEIGHT_PARTS);
+  GIR_TRY(sum_parts(partials, job, "gir_norm_grad_partials", &params));
+  GIR_TRY(gir_cuda_sum(job, rows.dscale, &partials[1], gir_only_axis(0)));
+  return rows.dbias ? gir_cuda_sum(job, rows.dbias, &partials[0], gir_only_axis(0)) : GIR_OK;
 }
 
 gir_status gir_cuda_norm_grad(gir_cuda_job *job) {
@@ -210,7 +212,13 @@ gir_status gir_cuda_norm_grad(gir_cuda_job *job) {
   rows.mean = rows.is_centred ? &job->operands[2] : NULL;
   rows.rstd = &job->operands[rstd];
   rows.scale = gir_cuda_operand(job, rstd + 1);
+  rows.dscale = gir_cuda_result(job, 1);
+  rows.dbias = gir_cuda_result(job, 2);
+  bool is_done;
+  GIR_TRY(run_tiles(&is_done, job, &rows));
+  if (is_done)
+    return GIR_OK;
   gir_cuda_norm_params params = params_of(&rows, &l);
-  GIR_TRY(run_rows(job, "gir_norm_grad_partials", "gir_norm_grad", &rows, &params));
-  return job->op->result_count > 1 ? sum_weight_gradients(job, l, rows) : GIR_OK;
+  GIR_TRY(run_rows(job, "gir_norm_grad_partials", "gir_norm_grad", &params));
+  return rows.dscale ? sum_weight_gradients(job, l, rows) : GIR_OK;
 }

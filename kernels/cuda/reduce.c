@@ -9,6 +9,7 @@ enum {
   /* A GPU is taken to be busy enough with this share of the threads that it can hold. */
   BUSY_SHARE = 16,
   MOST_PARTS = 1024,
+  FEWEST_SAMPLES = 16,
   MOST_ROUNDS = 8 /* For more of a row's elements than this, it is sorted. */
 };
 
@@ -52,6 +53,20 @@ static gir_status sum_tiles(bool *is_done, gir_cuda_job *job, const gir_tensor *
   return *is_done ? GIR_OK : gir_tiled_column_sums(is_done, job, result, x, columns, divisor);
 }
 
+/* For a sum such as the gradient of a convolution's bias, over the first axis and the last ones. If
+ * it can, it makes x the far smaller sums over the first. */
+static gir_status sum_samples(gir_tensor *x, gir_cuda_job *job, gir_axes columns) {
+  if (!(columns & gir_only_axis(0)) || x->rank < 3 || x->dims[0] < FEWEST_SAMPLES ||
+      !gir_dtype_is_float(x->dtype) || !gir_cuda_is_plain(x, x->dtype))
+    return GIR_OK;
+  gir_tensor first = gir_tensor_narrow(x, 0, 0, 1), sums;
+  bool is_done;
+  GIR_TRY(gir_cuda_temporary(&sums, job, GIR_F32, gir_tensor_dims(&first)));
+  GIR_TRY(gir_tiled_column_sums(&is_done, job, &sums, x, gir_only_axis(0), 1));
+  *x = is_done ? sums : *x;
+  return GIR_OK;
+}
+
 /* Rows that are cut into parts take a second launch, over the parts' totals. */
 static gir_status fold_rows(gir_cuda_job *job, const gir_tensor *result, const gir_tensor *x,
                             gir_axes columns, gir_cuda_fold fold, bool is_mean) {
@@ -71,6 +86,12 @@ static gir_status fold_rows(gir_cuda_job *job, const gir_tensor *result, const g
     GIR_TRY(sum_tiles(&is_done, job, result, x, columns, divisor));
   if (is_done)
     return GIR_OK;
+  if (fold == GIR_CUDA_ADD) {
+    gir_tensor rest = *x;
+    GIR_TRY(sum_samples(&rest, job, columns));
+    params.x = gir_cuda_matrix_of(&rest, columns);
+    teams = params.teams = gir_cuda_teams_for(job, &params.x, MOST_PARTS);
+  }
   if (teams.parts > 1) {
     gir_tensor totals;
     GIR_TRY(gir_cuda_temporary(&totals, job, is_float ? GIR_F32 : GIR_I64,
@@ -121,6 +142,7 @@ gir_status gir_cuda_cumsum(gir_cuda_job *job) {
                            &(gir_row_op){GIR_ROW_CUMSUM, columns, job->results, job->operands}));
   if (is_done)
     return GIR_OK;
+  gir_cuda_fall_back(job, "its dtype, its direction or its strides have no tuned kernel");
   params.teams = gir_cuda_teams_for(job, &params.x, 1);
   bool is_float = gir_dtype_is_float(job->operands->dtype);
   return gir_cuda_launch(job, is_float ? "gir_scan_floats" : "gir_scan_integers",

@@ -42,21 +42,26 @@ static gir_status launch_window(gir_cuda_job *job, const char *kernel,
   return gir_cuda_launch(job, kernel, gir_tensor_elements(result), params);
 }
 
+static gir_status pool(gir_cuda_job *job, const char *kernel, gir_cuda_window_params *params) {
+  bool is_done;
+  GIR_TRY(gir_tiled_pool(&is_done, job, params->axes));
+  if (is_done)
+    return GIR_OK;
+  gir_cuda_fall_back(job, "its window or its strides have no tuned kernel");
+  return launch_window(job, kernel, params);
+}
+
 gir_status gir_cuda_max_pool(gir_cuda_job *job) {
   gir_cuda_window_params params;
   gir_dtype dtype = job->results->dtype;
   GIR_TRY(describe_window(&params, job, job->operands, job->results,
                           gir_op_dims(job->op, "kernel").items));
-  bool is_done;
-  GIR_TRY(gir_tiled_max_pool(&is_done, job, params.axes));
-  if (is_done)
-    return GIR_OK;
   params.indices = gir_cuda_matrix_of(gir_cuda_result(job, 1), gir_axes_from(GIR_LEADING_AXES));
   if (gir_dtype_is_float(dtype))
     gir_store_float(dtype, &params.lowest_bits, 0, -INFINITY);
   else
     params.lowest_bits = gir_saturate(-INFINITY, dtype);
-  return launch_window(job, "gir_max_pool", &params);
+  return pool(job, "gir_max_pool", &params);
 }
 
 static gir_status average(gir_cuda_job *job, const char *kernel, const gir_tensor *planes,
@@ -64,7 +69,7 @@ static gir_status average(gir_cuda_job *job, const char *kernel, const gir_tenso
   gir_cuda_window_params params;
   GIR_TRY(describe_window(&params, job, planes, pooled, gir_op_dims(job->op, "kernel").items));
   params.counts_pads = gir_op_bool(job->op, "count_pads");
-  return launch_window(job, kernel, &params);
+  return pool(job, kernel, &params);
 }
 
 gir_status gir_cuda_avg_pool(gir_cuda_job *job) {

@@ -4,7 +4,6 @@
  * op runs on the CPU's own operands, once for each arrangement of its tensors in memory. --far adds
  * the one that takes tens of gigabytes. A warning is a failure, unless --quiet. A product
  * may round its activations to e4m3, so a case gives it those that are exact in that type. */
-#include "analysis/layout.h"
 #include "exec/executor.h"
 #include "kernels/open.h"
 #include "ops/ops.h"
@@ -77,17 +76,11 @@ static gir_value value_at(const gir_op *op, size_t i) {
   return i < op->operand_count ? op->operands[i] : gir_op_result(op, i - op->operand_count);
 }
 
-static gir_tensor laid_out(const subject *s, gir_value value) {
-  gir_tensor tensor = gir_tensor_of_type(NULL, gir_value_type(s->graph, value));
-  memcpy(tensor.steps, gir_layout_strides(&s->layout, value).steps, tensor.rank * sizeof(int64_t));
-  return tensor;
-}
-
 /* A view runs no kernel, and dense tensors have an arrangement of their own. */
 static bool has_own_layout(const subject *s, const gir_op *op) {
   bool is_dense = true;
   for (size_t i = 0; i < op->operand_count + op->result_count; i++) {
-    gir_tensor tensor = laid_out(s, value_at(op, i));
+    gir_tensor tensor = laid_out(NULL, &s->layout, value_at(op, i));
     is_dense &= gir_tensor_is_dense(&tensor);
   }
   return !is_dense && !s->layout.values[op->first_result].is_alias;
@@ -111,7 +104,7 @@ static gir_status place_tensors(placement *places, gir_tensor *tensors, subject 
     bool is_operand = i < op->operand_count;
     gir_value value = value_at(op, i);
     const gir_type *type = gir_value_type(s->graph, value);
-    gir_tensor shape = laid_out(s, value);
+    gir_tensor shape = laid_out(NULL, &s->layout, value);
     GIR_TRY(place(&places[i], s->session->gpu, &shape, is_operand ? unpacked(s, value) : NULL, how,
                   s->session->comparisons * 64 + i, s->diags));
     tensors[i] = places[i].tensor;

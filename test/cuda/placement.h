@@ -2,6 +2,7 @@
 #ifndef GIR_TEST_CUDA_PLACEMENT_H
 #define GIR_TEST_CUDA_PLACEMENT_H
 
+#include "analysis/layout.h"
 #include "exec/device.h"
 
 typedef enum arrangement {
@@ -12,6 +13,12 @@ typedef enum arrangement {
   FAR,        /* One axis spans more than 2^32 elements. */
   ARRANGEMENT_COUNT
 } arrangement;
+
+static inline gir_tensor laid_out(const void *data, const gir_layout *layout, gir_value value) {
+  gir_tensor tensor = gir_tensor_of_type(data, gir_value_type(layout->graph, value));
+  memcpy(tensor.steps, gir_layout_strides(layout, value).steps, tensor.rank * sizeof(int64_t));
+  return tensor;
+}
 
 typedef struct placement {
   gir_device *device;

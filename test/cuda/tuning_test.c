@@ -3,87 +3,145 @@
 #include "emulator/emulator.h"
 #include "exec/executor.h"
 #include "kernels/open.h"
+#include "placement.h"
 #include "support/unit.h"
 
 #include <stdio.h>
 
 typedef struct pin {
-  const char *op;
-  const char *kernel; /* Part of the source that is generated for it. */
-  int registers[2];   /* At most, on sm_90 and sm_80. An SM hands them out in eights. */
-  bool stores_vectors;
-  bool uses_tensor_cores; /* Then its vectors are copied straight to shared memory. */
+  const char *op;              /* After any views. NULL for another kernel of the op before. */
+  const char *kernel;          /* Part of the source that is generated for it. */
+  int registers[2];            /* At most, on sm_90 and sm_80. An SM hands them out in eights. */
+  int load_bytes, store_bytes; /* Of the widest, or 0 if that does not matter. */
+  bool uses_tensor_cores;      /* Then its vectors are copied straight to shared memory. */
 } pin;
 
 #define INPUTS                                                                                     \
   "%x: f16[16384,4096], %w: f16[4096], %s: f32[16384,1], %logits: bf16[2048,50257], "              \
   "%tokens: f16[98304,768], %t: f16[768], %image: f16[8,64,112,112], %c: f16[64], %scores: "       \
-  "f32[64,4099], %experts: f16[8,4096,4096], %e: i64[16384]"
+  "f32[64,4099], %router: f16[4096,128], %runs: f16[4096,8,2048], %filter: f16[2048,1,4], "        \
+  "%pixels: f16[8,112,112,64], %m: f32[64], %e: i64[16384], %experts: f16[8,4096,4096]"
+#define LAST "%last = transpose %pixels {perm = [0, 3, 1, 2]}\n"
 
 static const pin pins[] = {
-    {"%y = add %x, %w", "AlignedSite<N, R, W> site", {32, 32}, true},
-    {"%y = gelu %x", "AlignedSite<N, R, W> site", {32, 32}, true},
-    {"%y = softmax %x", "softmax<RowTile<f16, 256, 2, 0>", {32, 40}, true},
-    {"%y = log_softmax %logits", "softmax<RowTile<bf16, 256, 5, 6>", {64, 80}, true},
-    {"%y = softmax_grad %x, %x {dim = 1}", "softmax_grad<RowTile<f16, 256, 2, 0>", {48, 48}, true},
-    {"%y = layer_norm %x, %w, %w", "norm<RowTile<f16, 256, 2, 0>", {40, 40}, true},
-    {"%y = rms_norm %tokens, %t", "norm<RowTile<f16, 32, 3, 0>", {32, 32}, true},
+    {"%y = add %x, %w", "AlignedSite<N, R, W> site", {32, 32}, 16, 16},
+    {"%y = gelu %x", "AlignedSite<N, R, W> site", {32, 32}, 16, 16},
+    {"%y = softmax %x", "softmax<RowTile<f16, 256, 2, 0>", {32, 40}, 16, 16},
+    {"%y = log_softmax %logits", "softmax<RowTile<bf16, 256, 5, 6>", {64, 80}, 16, 16},
+    {"%y = softmax_grad %x, %x {dim = 1}",
+     "softmax_grad<RowTile<f16, 256, 2, 0>",
+     {48, 48},
+     16,
+     16},
+    {"%y = layer_norm %x, %w, %w", "norm<RowTile<f16, 256, 2, 0>", {40, 40}, 16, 16},
+    {"%y = rms_norm %tokens, %t", "norm<RowTile<f16, 32, 3, 0>", {32, 32}, 16, 16},
     {"%y = layer_norm_grad %x, %x, %s, %s, %w",
      "norm_grad<RowTile<f16, 256, 2, 0>",
      {48, 48},
-     true},
+     16,
+     16},
     {"%y, %dw, %db = layer_norm_grad %x, %x, %s, %s, %w {weights = true}",
-     "sum_columns<f16, f32, 2, 16>",
-     {64, 64}},
+     "norm_grads<RowTile<f16, 256, 2, 0>",
+     {96, 96},
+     16,
+     16},
     {"%y = group_norm %image, %c, %c {groups = 32}",
      "norm<RowTile<f16, 256, 8, 18>",
      {64, 64},
-     true},
+     16,
+     16},
     {"%y = batch_norm %image, %c, %c, %c, %c {training = true}",
      "norm<RowTile<f16, 256, 8, 10>",
      {64, 48},
-     true},
-    {"%y = reduce_sum %x {dims = [1]}", "sum<RowTile<f16, 256, 2, 0>", {24, 24}},
-    {"%y = reduce_sum %x {dims = [0]}", "sum_columns<f16, f32, 1, 16>", {56, 56}},
-    {"%y = cumsum %x {dim = 1}", "cumsum<RowTile<f16, 256, 2, 0>", {40, 40}, true},
-    {"%y, %at = top_k %x {k = 8}", "top_k<RowTile<f16, 64, 8, 0>, 8>", {48, 48}},
-    {"%y, %at = top_k %scores {k = 8}", "top_k<RowTile<f32, 64, 8, 5>, 8>", {80, 128}},
-    {"%y = grouped_matmul %x, %experts, %e", "multiply_groups<f16, 0, 0,", {224, 232}, true, true},
+     16,
+     16},
+    {"%y = reduce_sum %x {dims = [1]}", "sum<RowTile<f16, 256, 2, 0>", {24, 24}, 16},
+    {"%y = reduce_sum %x {dims = [0]}", "sum_columns<Strip<f16, 8, 16, 8>, f32, 0>", {64, 64}, 16},
+    {"%y = cumsum %x {dim = 1}", "cumsum<RowTile<f16, 256, 2, 0>", {40, 40}, 16, 16},
+    {"%y, %at = top_k %x {k = 8}", "top_k<RowTile<f16, 64, 8, 0>, 8>", {48, 48}, 16},
+    {"%y, %at = top_k %scores {k = 8}", "top_k<RowTile<f32, 64, 8, 5>, 8>", {80, 128}, 16},
+    {"%y = pad %x {pads = [0, 8, 0, 8]}", "pad<u16, 2>", {32, 40}, 16, 16},
+    {"%y = grouped_matmul %x, %experts, %e", "multiply_groups<f16, 0, 0,", {224, 232}, 0, 16, true},
     {"%y = grouped_matmul_weight_grad %x, %x, %e {count = 8}",
      "multiply_groups<f16, 1, 1,",
      {224, 232},
-     true,
+     0,
+     16,
      true},
-    {"%y = pad %x {pads = [0, 8, 0, 8]}", "pad<u16, 2>", {32, 40}, true},
     {"%y = max_pool %image {kernel = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]}",
      "max_pool<f16, 3, 2, 1, 8>",
-     {32, 32}}};
+     {32, 32},
+     16},
+    {"%y, %at = top_k %router {k = 8}", "top_few<RowTile<f16, 4, 4, 0>, 8>", {32, 32}, 16, 16},
+    {"%y = reduce_sum %runs {dims = [1]}", "sum_whole_columns<f16, f16, 8, 8>", {64, 64}, 16, 16},
+    {LAST "%y = batch_norm %last, %c, %c, %c, %c {training = true}",
+     "sum_columns<Strip<f16, 8, 8, 4>, f32, 2>",
+     {64, 64},
+     16},
+    {NULL, "map_columns<Strip<f16, 8, 8, 4>, 0>", {64, 56}, 16, 16},
+    {LAST "%y = batch_norm_grad %last, %last, %m, %m, %c {training = true}",
+     "sum_columns<Strip<f16, 8, 8, 2>, f32, 4>",
+     {56, 64},
+     16},
+    {NULL, "map_columns<Strip<f16, 8, 8, 2>, 1>", {64, 64}, 16, 16},
+    {LAST "%y, %at = max_pool %last {kernel = [3, 3], strides = [2, 2], indices = true}",
+     "pool_maxima<Pixel<f16, 4, 3, 3, 2, 2>, 1>",
+     {32, 32},
+     8,
+     8},
+    {LAST "%y = avg_pool %last {kernel = [2, 2], strides = [2, 2]}",
+     "pool_means<Pixel<f16, 8, 2, 2, 2, 2>, 0>",
+     {32, 32},
+     16,
+     16},
+    {LAST "%y = reshape %last {shape = [8, 802816]}", "transpose<u16>", {48, 48}, 16, 16},
+    {"%y = gather %x, %e", "gather<AlignedSite<3, 2, 8>", {16, 16}, 16, 16},
+    {"%i = reshape %e {shape = [16384, 1]}\n%j = expand %i {shape = [16384, 4096]}\n"
+     "%y = scatter_elements %x, %j, %x {dim = 0, reduce = add}",
+     "sum_lists<AlignedSite<4, 2, 8>",
+     {32, 32},
+     16,
+     16},
+    {"%y, %next = causal_conv %runs, %runs, %filter {silu = true}",
+     "conv<Slider<f16, f16, 8, 4, 1>, 4>",
+     {120, 120},
+     16,
+     16},
+    {"%y, %dx, %dw = causal_conv_grad %runs, %runs, %runs, %runs, %filter {silu = true}",
+     "conv_grad<Slider<f16, f16, 4, 4, 1>, 4>",
+     {128, 120},
+     8,
+     8}};
 
-static const pin *wanted;
-static size_t matches;
+/* The pins of the op that is being prepared. */
+static const pin *first, *end;
+static size_t matches[GIR_COUNT_OF(pins)];
 
-/* Such as "ld.global.nc.v4.u32". */
-static bool moves_vectors(const char *ptx, const char *instruction) {
-  for (const char *at = ptx; (at = strstr(at, instruction)); at++) {
-    const char *type = at + strcspn(at, " \t") - strlen(".v4.u32");
-    if (strncmp(type, ".v4.", 4) == 0 && strncmp(type + 5, "32", 2) == 0)
+/* Such as "ld.global.nc.v4.u32", which moves 16. */
+static bool moves(const char *ptx, const char *instruction, int bytes) {
+  for (const char *at = ptx; bytes && (at = strstr(at, instruction)); at++) {
+    const char *vector = strstr(at, ".v");
+    if (vector && vector < at + strcspn(at, " \t") &&
+        (vector[2] - '0') * strtol(vector + strlen(".v4.u"), NULL, 10) == 8L * bytes)
       return true;
   }
-  return false;
+  return bytes == 0;
 }
 
 static void inspect(const char *source, const char *ptx, int registers) {
-  if (!strstr(strstr(source, "KERNEL(gir_generated"), wanted->kernel))
-    return;
-  matches++;
-  if (registers > wanted->registers[emulator.ordinal])
-    printf("%s takes %d registers on cuda:%d\n", wanted->kernel, registers, emulator.ordinal);
-  CU_ASSERT(registers <= wanted->registers[emulator.ordinal]);
-  CU_ASSERT(wanted->uses_tensor_cores
-                ? strstr(ptx, "cp.async.cg") && strstr(ptx, emulator.ordinal ? "mma.sync" : "wgmma")
-                : moves_vectors(ptx, "ld.global"));
-  CU_ASSERT(!wanted->stores_vectors || moves_vectors(ptx, "st.global"));
-  CU_ASSERT(!strstr(ptx, ".local"));
+  for (const pin *p = first; p < end; p++) {
+    if (!strstr(strstr(source, "KERNEL(gir_generated"), p->kernel))
+      continue;
+    matches[p - pins]++;
+    bool holds = registers <= p->registers[emulator.ordinal] && !strstr(ptx, ".local") &&
+                 moves(ptx, "ld.global", p->load_bytes) && moves(ptx, "st.global", p->store_bytes);
+    if (p->uses_tensor_cores)
+      holds &= strstr(ptx, "cp.async.cg") && strstr(ptx, emulator.ordinal ? "mma.sync" : "wgmma");
+    if (!holds)
+      printf("%s has changed on cuda:%d, and takes %d registers\n", p->kernel, emulator.ordinal,
+             registers);
+    CU_ASSERT(holds);
+  }
 }
 
 /* Preparing reads no tensor, so any aligned address will do. */
@@ -92,12 +150,16 @@ static void prepare(const char *device_name, const char *op_text) {
   char text[1024];
   snprintf(text, sizeof text, "graph @g(%s) {\n%s\nret %%y\n}", INPUTS, op_text);
   gir_graph *graph = unit_parse(text);
-  const gir_op *op = graph->ops.items;
+  const gir_op *op = gir_graph_op(graph, graph->ops.count - 1);
+  gir_layout layout;
+  gir_layout_options options = {.images = GIR_IMAGES_AS_OPERANDS};
+  CU_ASSERT_FATAL(gir_layout_compute(&layout, graph, options, NULL) == GIR_OK);
   gir_tensor operands[5], results[3];
   for (size_t i = 0; i < op->operand_count; i++)
-    operands[i] = gir_tensor_of_type(nowhere, gir_op_operand_type(graph, op, i));
+    operands[i] = laid_out(nowhere, &layout, op->operands[i]);
   for (size_t i = 0; i < op->result_count; i++)
-    results[i] = gir_tensor_of_type(nowhere, gir_op_result_type(graph, op, i));
+    results[i] = laid_out(nowhere, &layout, gir_op_result(op, i));
+  gir_layout_free(&layout);
   gir_device *device;
   const gir_device_kernel *kernel;
   CU_ASSERT_FATAL(gir_device_open(&device, device_name, 1, NULL) == GIR_OK);
@@ -112,12 +174,16 @@ static void check_pins(const char *device_name) {
   /* No kernel can be kept there, so each is compiled. */
   CU_ASSERT_FATAL(setenv("XDG_CACHE_HOME", "/dev/null", 1) == 0);
   emulator.inspect = inspect;
-  for (wanted = pins; wanted < pins + GIR_COUNT_OF(pins); wanted++) {
-    matches = 0;
-    prepare(device_name, wanted->op);
-    if (matches != 1)
-      printf("%s does not run on %s\n", wanted->op, wanted->kernel);
-    CU_ASSERT_EQUAL(matches, 1);
+  memset(matches, 0, sizeof matches);
+  for (first = pins; first < pins + GIR_COUNT_OF(pins); first = end) {
+    for (end = first + 1; end < pins + GIR_COUNT_OF(pins) && !end->op;)
+      end++;
+    prepare(device_name, first->op);
+  }
+  for (size_t i = 0; i < GIR_COUNT_OF(pins); i++) {
+    if (matches[i] != 1)
+      printf("its op does not run on %s\n", pins[i].kernel);
+    CU_ASSERT_EQUAL(matches[i], 1);
   }
 }
 

@@ -60,6 +60,16 @@ template <class T, int W = per_vector<T>> struct alignas(Vector<T, W>) Packed {
   METHOD void store(T *to) const { *(Packed *)to = *this; }
 };
 
+/* In the widest vectors that divide N. Every item is found before any is stored. */
+template <int N, class T, class Item> DEVICE void store_items(T *to, Item item) {
+  constexpr int W = (N & -N) < per_vector<T> ? N & -N : per_vector<T>;
+  Vector<T, W> vectors[N / W];
+  EACH (i, N)
+    vectors[i / W].items[i % W] = item(i);
+  EACH (n, N / W)
+    store_vector((Vector<T, W> *)to + n, vectors[n]);
+}
+
 /* Each of TEAM neighbouring threads gets the same total. */
 template <int TEAM, bool IS_MAX, class Lane> DEVICE Lane team_total(Lane own) {
 #ifdef __CUDACC__

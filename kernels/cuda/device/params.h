@@ -207,18 +207,31 @@ typedef struct gir_cuda_tile_params {
   gir_index *positions;
   float *mean, *rstd;
   unsigned long long *slots; /* One for each block of a split row, with all bits set. */
+  void *dweights[2];         /* The gradients of the scale and the bias. */
+  float *partials[2];        /* Parts of the gradients of the bias and the scale. */
   float eps, divisor;
-  int rows, columns;
+  int rows, columns, blocks;
   gir_cuda_divisor tiles, plane, groups;
 } gir_cuda_tile_params;
 
-/* Each of the sums is [parts, columns]. */
+/* What is summed along a column. Slopes are dy, and dy times the normalised x. */
+typedef enum gir_cuda_column_sums {
+  GIR_CUDA_SUM,          /* Of dy. */
+  GIR_CUDA_TWO_SUMS,     /* Of dy, and of x. */
+  GIR_CUDA_MOMENTS,      /* The mean of dy, and its squared distances from that. */
+  GIR_CUDA_ROW_SLOPES,   /* With statistics for each row. */
+  GIR_CUDA_COLUMN_SLOPES /* With statistics for each span of columns. */
+} gir_cuda_column_sums;
+
+/* The tensors are [batches, rows, columns], and each of the sums is [batches, parts, columns]. */
 typedef struct gir_cuda_column_params {
-  const void *dy, *x;
-  const float *mean, *rstd;
-  void *sums[2];
-  float divisor;
-  int rows, columns, strips, parts;
+  const void *dy, *x, *scale, *bias;
+  void *result, *sums[2], *dweights[2];
+  float *mean, *rstd;
+  float *terms[3]; /* The result is the first, plus x and dy times the others. By channel. */
+  float divisor, eps;
+  int batches, rows, columns, strips, parts, chunk;
+  gir_cuda_divisor plane, span; /* The columns of a channel, and of a statistic. */
 } gir_cuda_column_params;
 
 typedef struct gir_cuda_pool_params {
@@ -227,6 +240,32 @@ typedef struct gir_cuda_pool_params {
   gir_cuda_divisor across, down; /* The threads in a line, and the result's lines in a plane. */
   unsigned threads, height;
 } gir_cuda_pool_params;
+
+typedef struct gir_cuda_pool_axis {
+  gir_cuda_divisor own; /* The result's extent. */
+  int size, positions, pad_before, pad_after;
+} gir_cuda_pool_axis;
+
+/* The tensors are [planes, height, width, channels], where a plane may be a sample or a channel. */
+typedef struct gir_cuda_pixel_params {
+  const void *x;
+  void *result;
+  gir_index *indices;
+  gir_cuda_pool_axis down, across;
+  gir_cuda_divisor vectors; /* In a pixel. */
+  unsigned threads;
+  int counts_pads;
+} gir_cuda_pixel_params;
+
+/* The digits of a thread's number are, from the lowest: its vector among a few along the result's
+ * lines, its vector along x's lines, which few those are, and two more axes. */
+typedef struct gir_cuda_transpose_params {
+  const void *x;
+  void *result;
+  gir_cuda_divisor digits[GIR_CUDA_COMMON_RANK];
+  gir_index x_steps[GIR_CUDA_COMMON_RANK + 1], result_steps[GIR_CUDA_COMMON_RANK + 1];
+  unsigned threads, vectors; /* The second along the result's lines. */
+} gir_cuda_transpose_params;
 
 typedef struct gir_cuda_pad_axis {
   gir_index step; /* Of x. */

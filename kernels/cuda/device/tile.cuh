@@ -32,10 +32,10 @@ template <class Element, int TEAM_SIZE, int VECTORS, int FLAGS> struct RowTile {
   i64 start;
   Packed<T> held[2][V];
 
-  METHOD explicit RowTile(const gir_cuda_tile_params &params)
+  METHOD explicit RowTile(const gir_cuda_tile_params &params, u32 block = blockIdx.x)
       : p(params), member(threadIdx.x % TEAM) {
     row = SPLITS ? divide(blockIdx.x, p.tiles)
-                 : blockIdx.x * (GIR_CUDA_THREADS / TEAM) + threadIdx.x / TEAM;
+                 : block * (GIR_CUDA_THREADS / TEAM) + threadIdx.x / TEAM;
     tile = SPLITS ? blockIdx.x - row * p.tiles.value : 0;
     columns = row < p.rows ? p.columns : 0;
     start = i64(row) * (IS_CHANNEL ? p.plane.value : p.columns);
@@ -52,9 +52,9 @@ template <class Element, int TEAM_SIZE, int VECTORS, int FLAGS> struct RowTile {
   METHOD bool has(int at, int i) const { return u32(at + IS_RAGGED * i) < u32(columns); }
   METHOD bool is_whole(int at) const { return has(at, 0) && has(at, W - 1); }
   METHOD bool leads() const { return member == 0 && columns > 0 && (!SPLITS || tile == 0); }
-  /* The elements of tile k, in a row that is not ragged. */
+  /* The elements of tile k. */
   METHOD f32 count_in(int k) const {
-    return fmax(0.f, fmin(f32(columns - k * LENGTH), f32(LENGTH)));
+    return fmax(0.f, fmin(f32(columns + skew - k * LENGTH), f32(LENGTH))) - (k == 0 ? skew : 0);
   }
 
   METHOD f32 x(int v, int i) const { return held[0][v][i]; }
@@ -90,10 +90,29 @@ template <class Element, int TEAM_SIZE, int VECTORS, int FLAGS> struct RowTile {
     } else if constexpr (IS_GROUP) {
       int first = (row - divide(row, p.groups) * p.groups.value) * divide(p.columns, p.plane);
       return Uniform{has(at, 0) ? convert<f32>(from[first + divide(at, p.plane)]) : 0};
+    } else if constexpr (IS_RAGGED) {
+      return masked(skewed(from, at), at, 0);
     } else {
-      static_assert(!IS_RAGGED, "the weights' vectors must line up with the row's");
-      return has(at, 0) ? Packed<Weight, W>::load_constant(from + at) : Packed<Weight, W>{};
+      return weight_vector(from, at);
     }
+  }
+  template <class Weight> METHOD auto weight_vector(const Weight *from, int at) const {
+    return has(at, 0) ? Packed<Weight, W>::load_constant(from + at) : Packed<Weight, W>{};
+  }
+  /* In a ragged row, the weights lie across two of their own vectors. */
+  METHOD Packed<T> skewed(const T *from, int at) const {
+    const u32 bytes = (-skew & (W - 1)) * sizeof(T);
+    Packed<T> low = weight_vector(from, at & -W), high = weight_vector(from, (at & -W) + W);
+    u32 words[8];
+    EACH (i, 8)
+      words[i] = i < 4 ? low.words[i % 4] : high.words[i % 4];
+    EACH (i, 6)
+      words[i] = bytes & 8 ? words[i + 2] : words[i];
+    EACH (i, 5)
+      words[i] = bytes & 4 ? words[i + 1] : words[i];
+    EACH (i, 4)
+      low.words[i] = u32((u64(words[i + 1]) << 32 | words[i]) >> bytes % 4 * 8);
+    return low;
   }
 
   METHOD void put(int v, Packed<T> y) const {
@@ -111,10 +130,10 @@ template <class Element, int TEAM_SIZE, int VECTORS, int FLAGS> struct RowTile {
   }
 
   /* For ops that make one pass. */
-  template <class Visitor> METHOD void for_each_tile(f32 fill, Visitor visit) {
+  template <int INPUTS = 1, class Visitor> METHOD void for_each_tile(f32 fill, Visitor visit) {
 #pragma unroll 1
     do {
-      read<1>(fill);
+      read<INPUTS>(fill);
       visit();
     } while (LOOPS && ++tile < int(p.tiles.value));
   }

@@ -48,7 +48,8 @@ DEVICE void tiled_norm(const gir_cuda_tile_params &p) {
     if (IS_CENTRED) {
       EACH_HELD (v, i)
         mean += t.x(v, i);
-      mean = team_sum<Tile::TEAM>(mean) * (Tile::SPLITS ? 1 / t.count_in(t.tile) : share);
+      mean =
+          team_sum<Tile::TEAM>(mean) * (Tile::SPLITS ? 1 / fmax(t.count_in(t.tile), 1.f) : share);
     }
     EACH_HELD (v, i)
       if (!IS_CENTRED || t.has(t.column(v), i))
@@ -74,9 +75,20 @@ DEVICE void tiled_norm(const gir_cuda_tile_params &p) {
   }
 }
 
-template <class Tile, bool IS_CENTRED, class Scale>
-DEVICE void tiled_norm_grad(const gir_cuda_tile_params &p) {
-  Tile t(p);
+/* The sums are those of dy, and of dy times the normalised x. */
+template <class Scale> DEVICE void store_weight_gradients(void *const to[2], int at, Pair sums) {
+  if constexpr (!is_same<Scale, absent>)
+    if (to[0]) {
+      ((Scale *)to[0])[at] = convert<Scale>(sums.second);
+      ((Scale *)to[1])[at] = convert<Scale>(sums.first);
+    }
+}
+
+/* Writes the gradient for x, and shows the visitor each element's dy and normalised x. A channel
+ * has one scale, so its sums are taken without that, and are the gradients of its weights. */
+template <bool IS_CENTRED, class Scale, class Tile, class Visitor>
+DEVICE void differentiate_row(Tile &t, Visitor visit) {
+  const gir_cuda_tile_params &p = t.p;
   const f32 mean = IS_CENTRED && t.columns ? p.mean[t.row] : 0;
   const f32 rstd = t.columns ? p.rstd[t.row] : 0;
   decltype(t.template weights<Scale>(p.scale, 0, 1)) scales[Tile::V];
@@ -85,15 +97,81 @@ DEVICE void tiled_norm_grad(const gir_cuda_tile_params &p) {
     EACH (v, Tile::V)
       scales[v] = t.template weights<Scale>(p.scale, v, 1);
     EACH_HELD (v, i) {
-      f32 scaled = t.dy(v, i) * scales[v][i];
+      f32 scaled = Tile::IS_CHANNEL ? t.dy(v, i) : t.dy(v, i) * scales[v][i];
       plain += scaled;
       weighted = fma(scaled, t.x(v, i) - mean, weighted);
     }
     return Pair{IS_CENTRED ? team_sum<Tile::TEAM>(plain) : 0, team_sum<Tile::TEAM>(weighted)};
   });
-  f32 factor = -rstd / p.columns, shift = IS_CENTRED ? t.across_tiles(sums.first) * factor : 0;
-  f32 slope = t.across_tiles(sums.second) * rstd * factor;
+  sums = {IS_CENTRED ? t.across_tiles(sums.first) : 0, t.across_tiles(sums.second) * rstd};
+  if (Tile::IS_CHANNEL && t.leads())
+    store_weight_gradients<Scale>(p.dweights, t.row, sums);
+  const f32 factor = -rstd / p.columns * (Tile::IS_CHANNEL ? scales[0][0] : 1);
+  const f32 shift = IS_CENTRED ? sums.first * factor : 0, slope = sums.second * factor;
   t.write([&](int v, int i) {
-    return fma(t.dy(v, i) * scales[v][i], rstd, fma((t.x(v, i) - mean) * rstd, slope, shift));
+    const f32 normalised = (t.x(v, i) - mean) * rstd;
+    visit(v, i, t.dy(v, i), normalised);
+    return fma(t.dy(v, i) * scales[v][i], rstd, fma(normalised, slope, shift));
   });
+}
+
+template <class Tile, bool IS_CENTRED, class Scale>
+DEVICE void tiled_norm_grad(const gir_cuda_tile_params &p) {
+  Tile t(p);
+  differentiate_row<IS_CENTRED, Scale>(t, [](int, int, f32, f32) {});
+}
+
+/* The same, but a team takes row after row, and keeps sums for the gradients of the weights. Each
+ * block leaves a row of partials. */
+template <class Tile, bool IS_CENTRED, class Scale>
+DEVICE void tiled_norm_grads(const gir_cuda_tile_params &p) {
+  constexpr int TEAMS = GIR_CUDA_THREADS / Tile::TEAM, W = Tile::W;
+  f32 sums[2][Tile::V][W] = {};
+#pragma unroll 1
+  for (int block = blockIdx.x; block * TEAMS < p.rows; block += p.blocks) {
+    Tile t(p, block);
+    differentiate_row<IS_CENTRED, Scale>(t, [&](int v, int i, f32 dy, f32 x) {
+      sums[0][v][i] += dy;
+      sums[1][v][i] = fma(dy, x, sums[1][v][i]);
+    });
+  }
+  const Tile t(p);
+  __shared__ f32 by_thread[W][GIR_CUDA_THREADS];
+  EACH (n, 2)
+    EACH (v, Tile::V) {
+      if (n == 0 && !IS_CENTRED)
+        continue;
+      if (TEAMS > 1) {
+        EACH (i, W)
+          by_thread[i][threadIdx.x] = sums[n][v][i];
+        __syncthreads();
+#pragma unroll 1
+        for (int team = 1; team < TEAMS && threadIdx.x < Tile::TEAM; team++)
+          EACH (i, W)
+            sums[n][v][i] += by_thread[i][team * Tile::TEAM + threadIdx.x];
+        __syncthreads();
+      }
+      if (threadIdx.x < Tile::TEAM && t.column(v) < p.columns)
+        Packed<f32, W>::of([&](int i) {
+          return sums[n][v][i];
+        }).store(p.partials[n] + i64(blockIdx.x) * p.columns + t.column(v));
+    }
+}
+
+/* For the gradients of a group norm's weights. A row is a plane, and `groups` counts the planes of
+ * one statistic. */
+template <class Tile> DEVICE void tiled_plane_slopes(const gir_cuda_tile_params &p) {
+  Tile t(p);
+  const int statistic = divide(t.row, p.groups);
+  const f32 mean = t.columns ? p.mean[statistic] : 0;
+  Pair sums = {};
+  t.template for_each_tile<2>(0, [&] {
+    EACH_HELD (v, i)
+      sums = {sums.first + t.dy(v, i), fma(t.dy(v, i), t.x(v, i) - mean, sums.second)};
+  });
+  sums = {team_sum<Tile::TEAM>(sums.first), team_sum<Tile::TEAM>(sums.second)};
+  if (t.leads()) {
+    p.partials[0][t.row] = sums.first;
+    p.partials[1][t.row] = sums.second * p.rstd[statistic];
+  }
 }

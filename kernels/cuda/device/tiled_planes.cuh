@@ -1,4 +1,4 @@
-/* Pools and pads of dense tensors. */
+/* Pools, pads and transposes of dense tensors. */
 
 /* A max pool with a window of K x K, a stride of S and a pad of P, where a line
  * of the result is 1 / S of the input's. A thread reads W elements and their halo from each of K
@@ -35,6 +35,140 @@ DEVICE void tiled_max_pool(const gir_cuda_pool_params &p) {
       most[i * S] = max_or_nan(most[i * S], most[i * S + k + 1]);
   auto pooled = Packed<T, W / S>::of([&](int i) { return most[i * S]; });
   pooled.store((T *)p.result + i64(thread) * (W / S));
+}
+
+/* A thread's W channels of one pixel of the result, under a window of KY x KX with strides SY and
+ * SX. */
+template <class Element, int WIDTH, int KY, int KX, int SY, int SX> struct Pixel {
+  typedef Element T;
+  typedef Packed<T, WIDTH> Line;
+  static constexpr int W = WIDTH;
+
+  const gir_cuda_pixel_params &p;
+  u32 thread, plane, vector;
+  int y, x;
+
+  METHOD explicit Pixel(const gir_cuda_pixel_params &params)
+      : p(params), thread(u32(thread_number())) {
+    const u32 pixel = divide(thread, p.vectors), line = divide(pixel, p.across.own);
+    plane = divide(line, p.down.own);
+    vector = thread - pixel * p.vectors.value;
+    x = pixel - line * p.across.own.value;
+    y = line - plane * p.down.own.value;
+  }
+
+  /* Gives each pixel of the operand in a rectangle, with its row and column, or else `fill`. */
+  template <int ROWS, int COLUMNS, class Visitor>
+  METHOD void for_each_in(int top, int left, int height, int width, f32 fill, Visitor visit) const {
+    constexpr int AT_ONCE = ROWS * COLUMNS <= 9 ? ROWS : 1;
+    const int step = p.vectors.value * W;
+    const T *origin = (const T *)p.x + i64(plane) * (height * width * step) + vector * W;
+#pragma unroll 1
+    for (int row = top; row < top + ROWS; row += AT_ONCE) {
+      Line lines[AT_ONCE][COLUMNS];
+      EACH (i, AT_ONCE)
+        EACH (j, COLUMNS)
+          lines[i][j] = u32(row + i) < u32(height) && u32(left + j) < u32(width)
+                            ? Line::load(origin + ((row + i) * width + left + j) * step)
+                            : Line::all(fill);
+      EACH (i, AT_ONCE)
+        EACH (j, COLUMNS)
+          visit(lines[i][j], row + i, left + j);
+    }
+  }
+  METHOD int top() const { return y * SY - p.down.pad_before; }
+  METHOD int left() const { return x * SX - p.across.pad_before; }
+  template <class Visitor> METHOD void for_each_tap(f32 fill, Visitor visit) const {
+    for_each_in<KY, KX>(top(), left(), p.down.size, p.across.size, fill, visit);
+  }
+  /* The windows that lie over this pixel. */
+  template <class Visitor> METHOD void for_each_window(Visitor visit) const {
+    constexpr int ROWS = (KY + SY - 1) / SY, COLUMNS = (KX + SX - 1) / SX;
+    const int down = y + p.down.pad_before, across = x + p.across.pad_before;
+    for_each_in<ROWS, COLUMNS>(u32(down) / SY - (ROWS - 1), u32(across) / SX - (COLUMNS - 1),
+                               p.down.positions, p.across.positions, 0,
+                               [&](Line line, int row, int column) {
+                                 if (down - row * SY < KY && across - column * SX < KX)
+                                   visit(line, row, column);
+                               });
+  }
+
+  /* Taps beyond the pads, which `ceil` adds, never count. */
+  METHOD int taps(const gir_cuda_pool_axis &axis, int first, int kernel) const {
+    const int limit = axis.size + (p.counts_pads ? axis.pad_after : 0);
+    const int count = (first + kernel < limit ? first + kernel : limit) -
+                      (first < 0 && !p.counts_pads ? 0 : first);
+    return count < 1 ? 1 : count;
+  }
+  METHOD f32 share(int row, int column) const {
+    return __fdividef(1, f32(taps(p.down, row * SY - p.down.pad_before, KY) *
+                             taps(p.across, column * SX - p.across.pad_before, KX)));
+  }
+  template <class Item> METHOD void write(Item item) const {
+    Line::of(item).store((T *)p.result + i64(thread) * W);
+  }
+};
+
+/* The first of equals wins, and NaN is highest. Every window has a tap inside. */
+template <class P, bool HAS_INDICES> DEVICE void pool_maxima(const gir_cuda_pixel_params &p) {
+  const P own(p);
+  if (own.thread >= p.threads)
+    return;
+  f32 most[P::W];
+  int places[P::W];
+  EACH (i, P::W) {
+    most[i] = -INFINITE;
+    places[i] = (own.top() < 0 ? 0 : own.top()) * p.across.size + (own.left() < 0 ? 0 : own.left());
+  }
+  own.for_each_tap(-INFINITE, [&](typename P::Line line, int row, int column) {
+    EACH (i, P::W) {
+      places[i] =
+          !(line[i] <= most[i]) && most[i] == most[i] ? row * p.across.size + column : places[i];
+      most[i] = max_or_nan(most[i], line[i]);
+    }
+  });
+  own.write([&](int i) { return most[i]; });
+  if (HAS_INDICES)
+    store_items<P::W>(p.indices + i64(own.thread) * P::W, [&](int i) { return places[i]; });
+}
+
+template <class P, bool IS_GRADIENT> DEVICE void pool_means(const gir_cuda_pixel_params &p) {
+  const P own(p);
+  if (own.thread >= p.threads)
+    return;
+  f32 sums[P::W] = {};
+  auto add = [&](typename P::Line line, int row, int column) {
+    const f32 share = IS_GRADIENT ? own.share(row, column) : 1;
+    EACH (i, P::W)
+      sums[i] = fma(line[i], share, sums[i]);
+  };
+  if constexpr (IS_GRADIENT)
+    own.for_each_window(add);
+  else
+    own.for_each_tap(0, add);
+  const f32 share = IS_GRADIENT ? 1 : own.share(own.y, own.x);
+  own.write([&](int i) { return sums[i] * share; });
+}
+
+/* A thread turns a square, a vector wide, in its registers. */
+template <class T> DEVICE void tiled_transpose(const gir_cuda_transpose_params &p) {
+  constexpr int W = per_vector<T>, R = GIR_CUDA_COMMON_RANK;
+  u32 at[R + 1] = {u32(thread_number())};
+  EACH (a, R) {
+    at[a + 1] = divide(at[a], p.digits[a]);
+    at[a] -= at[a + 1] * p.digits[a].value;
+  }
+  if (thread_number() >= p.threads || at[2] * p.digits[0].value + at[0] >= p.vectors)
+    return;
+  const T *from = (const T *)p.x;
+  T *to = (T *)p.result;
+  EACH (a, R + 1)
+    from += at[a] * p.x_steps[a], to += at[a] * p.result_steps[a];
+  Vector<T, W> lines[W];
+  EACH (i, W)
+    lines[i] = load_vector((const Vector<T, W> *)(from + i * (p.x_steps[0] / W)));
+  EACH (j, W)
+    store_items<W>(to + j * (p.result_steps[1] / W), [&](int i) { return lines[i].items[j]; });
 }
 
 /* Where the line of x starts that a line of the result has, or null if that is all padding. */

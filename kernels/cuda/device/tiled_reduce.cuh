@@ -1,4 +1,4 @@
-/* Sums, running sums and searches on dense rows, and sums of columns. Tile is a RowTile. */
+/* Sums, running sums and searches on dense rows. Tile is a RowTile. */
 
 template <class Tile> DEVICE void tiled_sum(const gir_cuda_tile_params &p) {
   typedef typename Tile::T T;
@@ -126,50 +126,67 @@ template <class Tile, int K> DEVICE void tiled_top_k(const gir_cuda_tile_params 
     ((T *)p.result)[place] = ((const T *)p.inputs[0])[t.start + at];
 }
 
-/* The sums of the columns of dy and, if there are two, of dy times the normalised x. A block takes
- * one part of a strip that is LANES vectors wide, and reads DEPTH rows at once, STEPS times over.
- */
-template <class T, class Sum, int SUMS, int LANES>
-DEVICE void sum_columns(const gir_cuda_column_params &p) {
-  constexpr int W = per_vector<T>, WIDTH = LANES * W;
-  constexpr int DEPTH = GIR_CUDA_THREADS / LANES, STEPS = SUMS == 2 ? 2 : 8;
-  const int part = blockIdx.x / p.strips, left = blockIdx.x % p.strips * WIDTH;
-  const int column = left + threadIdx.x % LANES * W;
-  f32 sums[2][W] = {};
-#pragma unroll 1
-  for (int top = part * DEPTH * STEPS + threadIdx.x / LANES; top < p.rows;
-       top += p.parts * DEPTH * STEPS) {
-    Packed<T> dy[STEPS] = {}, x[STEPS] = {};
-    f32 mean[STEPS] = {}, rstd[STEPS] = {};
-    EACH (step, STEPS) {
-      int row = top + step * DEPTH;
-      i64 at = i64(row) * p.columns + column;
-      if (row >= p.rows || column >= p.columns)
-        continue;
-      dy[step] = Packed<T>::load((const T *)p.dy + at);
-      if (SUMS == 2) {
-        x[step] = Packed<T>::load((const T *)p.x + at);
-        mean[step] = p.mean ? p.mean[row] : 0;
-        rstd[step] = p.rstd[row];
-      }
+/* Eight keys, from the highest. */
+struct Eight {
+  u32 keys[8];
+
+  METHOD void order(int a, int b) {
+    const u32 first = keys[a], second = keys[b];
+    keys[a] = first > second ? first : second;
+    keys[b] = first > second ? second : first;
+  }
+  /* Batcher's odd-even merge sort. */
+  METHOD void sort() {
+    EACH (i, 4)
+      order(2 * i, 2 * i + 1);
+    order(0, 2), order(1, 3), order(1, 2), order(4, 6), order(5, 7), order(5, 6);
+    EACH (i, 4)
+      order(i, i + 4);
+    order(2, 4), order(3, 5), order(1, 2), order(3, 4), order(5, 6);
+  }
+  /* Keeps the highest of both. Paired end to end, the winners fall and then rise, which three
+   * rounds sort. */
+  METHOD void merge(const Eight &other) {
+    EACH (i, 8)
+      keys[i] = keys[i] > other.keys[7 - i] ? keys[i] : other.keys[7 - i];
+    EACH (round, 3)
+      EACH (i, 8)
+        if (!(i & 4 >> round))
+          order(i, i + (4 >> round));
+  }
+};
+
+/* For short rows of halves, such as a router's scores, on which the totals of tiled_top_k cost more
+ * than the loads. A team is only a few threads, and each sorts its own elements. */
+template <class Tile, int K> DEVICE void tiled_top_few(const gir_cuda_tile_params &p) {
+  typedef typename Tile::T T;
+  constexpr u32 POSITIONS = 0xff;
+  static_assert(is_half<T> && Tile::LENGTH <= POSITIONS,
+                "as f32, a half has room for its position");
+  Tile t(p);
+  t.template read<1>(-INFINITE);
+  Eight best, some;
+  EACH (v, Tile::V) {
+    EACH (i, 8) {
+      const u32 bits = bits_of(max_or_nan(t.x(v, i) + 0.f, -INFINITE));
+      some.keys[i] = ((bits ^ (i32(bits) >> 31 | 1u << 31)) | POSITIONS) ^ (t.column(v) + i);
     }
-    EACH (step, STEPS)
-      EACH (i, W) {
-        sums[0][i] += dy[step][i];
-        sums[1][i] = fma(dy[step][i], (x[step][i] - mean[step]) * rstd[step], sums[1][i]);
-      }
+    some.sort();
+    if (v == 0)
+      best = some;
+    else
+      best.merge(some);
   }
-  __shared__ f32 by_depth[SUMS][DEPTH * WIDTH];
-  EACH (s, SUMS)
-    EACH (i, W)
-      by_depth[s][threadIdx.x * W + i] = sums[s][i];
-  __syncthreads();
-  if (threadIdx.x >= WIDTH || left + int(threadIdx.x) >= p.columns)
+#pragma unroll
+  for (int distance = 1; distance < Tile::TEAM; distance *= 2) {
+    EACH (i, 8)
+      some.keys[i] = __shfl_xor_sync(~0u, best.keys[i], distance);
+    best.merge(some);
+  }
+  if (!t.leads())
     return;
-  EACH (s, SUMS) {
-    f32 sum = 0;
-    EACH (depth, DEPTH)
-      sum += by_depth[s][depth * WIDTH + threadIdx.x];
-    ((Sum *)p.sums[s])[i64(part) * p.columns + left + threadIdx.x] = convert<Sum>(sum / p.divisor);
-  }
+  const T *row = (const T *)p.inputs[0] + t.start;
+  auto position = [&](int k) { return ~best.keys[k] & POSITIONS; };
+  store_items<K>(p.positions + i64(t.row) * K, position);
+  store_items<K>((T *)p.result + i64(t.row) * K, [&](int k) { return row[position(k)]; });
 }

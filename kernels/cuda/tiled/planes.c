@@ -2,24 +2,25 @@
 #include "kernels/cuda/tiled/launch.h"
 #include "ops/window.h"
 
-enum { WIDEST_POOL = 5 };
+enum { WIDEST_POOL = 5, WIDEST_WINDOW = 16, INDEXED_CHANNELS = 4 };
 
 static bool is_square_window(const gir_cuda_window_axis *down, const gir_cuda_window_axis *across) {
   return down->kernel == across->kernel && down->stride == across->stride &&
          down->pad_before == across->pad_before && down->dilation == 1 && across->dilation == 1;
 }
 
-gir_status gir_tiled_max_pool(bool *is_done, gir_cuda_job *job, const gir_cuda_window_axis *axes) {
+/* For a row-major max pool without indices. */
+static gir_status pool_lines(bool *is_done, gir_cuda_job *job, const gir_cuda_window_axis *axes) {
   const gir_tensor *x = job->operands, *result = job->results;
   const gir_cuda_window_axis *down = &axes[1], *across = &axes[2];
   int64_t width = across->size % per_vector(x) ? per_vector(x) / 2 : per_vector(x);
-  *is_done = job->op->result_count == 1 && x->rank == GIR_LEADING_AXES + 2 && is_plain_float(x) &&
-             is_plain_float(result) && is_square_window(down, across) && across->stride <= 2 &&
-             across->kernel <= WIDEST_POOL && across->pad_before >= 0 &&
-             across->pad_before < across->kernel && across->size % width == 0 &&
-             across->size == across->positions * across->stride &&
-             has_short_indices(down->size, across->size) &&
-             gir_tensor_elements(result) <= INT32_MAX / 2;
+  *is_done =
+      gir_op_is(job->op, &gir_op_max_pool) && job->op->result_count == 1 &&
+      x->rank == GIR_LEADING_AXES + 2 && is_plain_float(x) && is_plain_float(result) &&
+      is_square_window(down, across) && across->stride <= 2 && across->kernel <= WIDEST_POOL &&
+      across->pad_before >= 0 && across->pad_before < across->kernel && across->size % width == 0 &&
+      across->size == across->positions * across->stride &&
+      has_short_indices(down->size, across->size) && gir_tensor_elements(result) <= INT32_MAX / 2;
   if (!*is_done)
     return GIR_OK;
   int64_t threads = gir_tensor_elements(result) * across->stride / width;
@@ -32,6 +33,54 @@ gir_status gir_tiled_max_pool(bool *is_done, gir_cuda_job *job, const gir_cuda_w
   return gir_tiled_launch(job, GIR_TILED(gir_cuda_pool_params, &params, threads, ANY_BLOCKS),
                           "tiled_max_pool<%s, %d, %d, %d, %d>", type_of(x), (int)across->kernel,
                           (int)across->stride, (int)across->pad_before, (int)width);
+}
+
+/* Every window must have a tap inside. */
+static bool describe_axis(gir_cuda_pool_axis *out, const gir_cuda_window_axis *axis,
+                          bool is_gradient) {
+  if (axis->dilation != 1 || gir_max_i64(axis->kernel, axis->stride) > WIDEST_WINDOW ||
+      axis->pad_before < 0 || axis->pad_after < 0 ||
+      gir_max_i64(axis->pad_before, axis->pad_after) >= axis->kernel ||
+      !has_short_indices(axis->positions, axis->size) ||
+      (axis->positions - 1) * axis->stride >= axis->size + axis->pad_before)
+    return false;
+  *out = (gir_cuda_pool_axis){gir_cuda_divisor_of(is_gradient ? axis->size : axis->positions),
+                              (int)axis->size, (int)axis->positions, (int)axis->pad_before,
+                              (int)axis->pad_after};
+  return true;
+}
+
+static gir_status pool_pixels(bool *is_done, gir_cuda_job *job, const gir_cuda_window_axis *axes) {
+  const gir_tensor *x = job->operands, *result = job->results, *indices = gir_cuda_result(job, 1);
+  const gir_cuda_window_axis *down = &axes[1], *across = &axes[2];
+  bool is_max = gir_op_is(job->op, &gir_op_max_pool),
+       is_gradient = gir_op_is(job->op, &gir_op_avg_pool_grad);
+  bool is_last = lies_as(result, x->dtype, true) && lies_as(x, x->dtype, true);
+  int64_t channels = is_last ? x->dims[1] : 1, width = widest_chunk(x, channels);
+  width = indices ? gir_min_i64(width, INDEXED_CHANNELS) : width;
+  int64_t threads = gir_tensor_elements(result) / width;
+  gir_cuda_pixel_params params = {x->data, result->data, (gir_index *)data_of(indices),
+                                  .threads = (unsigned)threads,
+                                  .counts_pads = !is_max && gir_op_bool(job->op, "count_pads")};
+  *is_done =
+      x->rank <= GIR_LEADING_AXES + 2 && gir_dtype_is_float(x->dtype) &&
+      lies_as(x, x->dtype, is_last) && lies_as(result, x->dtype, is_last) &&
+      lies_as(indices, GIR_I64, is_last) &&
+      has_short_indices(threads, gir_tensor_extent(x, GIR_LEADING_AXES, x->rank) * channels) &&
+      describe_axis(&params.down, down, is_gradient) &&
+      describe_axis(&params.across, across, is_gradient);
+  if (!*is_done)
+    return GIR_OK;
+  params.vectors = gir_cuda_divisor_of(channels / width);
+  return gir_tiled_launch(job, GIR_TILED(gir_cuda_pixel_params, &params, threads, ANY_BLOCKS),
+                          "pool_%s<Pixel<%s, %d, %d, %d, %d, %d>, %d>", is_max ? "maxima" : "means",
+                          type_of(x), (int)width, (int)down->kernel, (int)across->kernel,
+                          (int)down->stride, (int)across->stride, indices || is_gradient);
+}
+
+gir_status gir_tiled_pool(bool *is_done, gir_cuda_job *job, const gir_cuda_window_axis *axes) {
+  GIR_TRY(pool_lines(is_done, job, axes));
+  return *is_done ? GIR_OK : pool_pixels(is_done, job, axes);
 }
 
 gir_status gir_tiled_pad(bool *is_done, gir_cuda_job *job) {

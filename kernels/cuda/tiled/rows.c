@@ -12,10 +12,12 @@ enum {
   SPLIT_GRADIENT_BLOCKS = 3,
   /* The blocks of a split row wait for each other, and an SM holds at least this many. */
   SURE_BLOCKS = 2,
+  /* Of top_few: the most results, the longest row, and what a thread holds. */
+  FEW_RESULTS = 8,
+  FEW_COLUMNS = 128,
+  FEW_VECTORS = 4,
   SHORT_KEY_POSITIONS = 1 << 16,
-  FEWEST_SUMMED_ROWS = 16,
-  MOST_ROWS_IN_ONE_PART = 1024,
-  FEW_ROWS = 64
+  MOST_SUMMED_VECTORS = 4 /* Of which a thread can also hold the sums for the weights. */
 };
 
 /* A dense tensor as a matrix. */
@@ -35,12 +37,17 @@ static bool find_extent(extent *out, const gir_tensor *x, gir_axes columns) {
   return true;
 }
 
+bool gir_has_plain_weights(const gir_row_op *norm) {
+  return is_plain_float(norm->scale) && is_plain_float(norm->bias) &&
+         is_plain_float(norm->dscale) && is_plain_float(norm->dbias) &&
+         is_absent_or_plain(norm->mean, GIR_F32) && is_absent_or_plain(norm->rstd, GIR_F32);
+}
+
 static bool has_plain_tensors(const gir_row_op *op) {
   gir_dtype dtype = op->x->dtype;
   return is_plain_float(op->x) && is_absent_or_plain(op->dy, dtype) &&
-         is_absent_or_plain(op->result, dtype) && is_plain_float(op->scale) &&
-         is_plain_float(op->bias) && is_absent_or_plain(op->mean, GIR_F32) &&
-         is_absent_or_plain(op->rstd, GIR_F32) && is_absent_or_plain(op->positions, GIR_I64);
+         is_absent_or_plain(op->result, dtype) && gir_has_plain_weights(op) &&
+         is_absent_or_plain(op->positions, GIR_I64);
 }
 
 typedef struct tiling {
@@ -48,6 +55,7 @@ typedef struct tiling {
   int64_t plane; /* The elements of one channel of one sample. */
   int64_t team, vectors, tiles;
   int flags, blocks;
+  bool is_top_few;
 } tiling;
 
 static bool find_rows(tiling *t, const gir_row_op *op) {
@@ -66,7 +74,8 @@ static bool find_rows(tiling *t, const gir_row_op *op) {
   if (!find_extent(&t->extent, x, op->columns) || t->extent.columns < width)
     return false;
   t->flags = t->extent.columns % width ? GIR_CUDA_RAGGED : 0;
-  return !t->flags || (op->kernel != GIR_ROW_NORM && op->kernel != GIR_ROW_NORM_GRAD);
+  return !t->flags ||
+         (is_absent_or_plain(op->scale, x->dtype) && is_absent_or_plain(op->bias, x->dtype));
 }
 
 /* A short row has one vector for each thread, and a longer one up to three, until the team is a
@@ -88,18 +97,20 @@ static int64_t rounded_up(int64_t row_vectors, int64_t vectors) {
 /* For a row that one team cannot hold. */
 static void cut_row(tiling *t, const gir_row_op *op, int64_t row_vectors) {
   enum { TOP_K_TEAM = GIR_CUDA_THREADS / 2 };
-  bool is_one_pass =
-      op->kernel == GIR_ROW_SUM || op->kernel == GIR_ROW_CUMSUM || op->kernel == GIR_ROW_TOP_K;
+  bool is_one_pass = op->kernel == GIR_ROW_SUM || op->kernel == GIR_ROW_CUMSUM ||
+                     op->kernel == GIR_ROW_TOP_K || op->kernel == GIR_ROW_PLANE_SLOPES;
   t->flags |= is_one_pass ? GIR_CUDA_LOOP : GIR_CUDA_SPLIT;
   t->vectors = STREAMED_VECTORS;
   if (op->kernel == GIR_ROW_TOP_K) {
     t->vectors = t->team < TOP_K_TEAM ? MOST_VECTORS : STREAMED_VECTORS;
     t->team = gir_min_i64(t->team, TOP_K_TEAM);
   } else if (is_one_pass) {
+    t->vectors /= op->dy ? 2 : 1;
     t->blocks = STREAMING_BLOCKS;
   } else if (op->dy) {
     bool has_wide_scale = op->scale && per_vector(op->scale) < per_vector(op->x);
-    t->blocks = has_wide_scale ? ANY_BLOCKS : SPLIT_GRADIENT_BLOCKS;
+    bool has_skewed_scale = op->scale && (t->flags & GIR_CUDA_RAGGED);
+    t->blocks = has_wide_scale || has_skewed_scale ? ANY_BLOCKS : SPLIT_GRADIENT_BLOCKS;
   } else if (op->is_by_channel || op->x->dtype == GIR_F32) {
     t->vectors = MOST_VECTORS;
   } else {
@@ -114,6 +125,14 @@ static bool choose_tiling(tiling *t, const gir_cuda *gpu, const gir_row_op *op) 
     return false;
   int64_t width = per_vector(op->x), most_skew = t->flags & GIR_CUDA_RAGGED ? width - 1 : 0;
   int64_t row_vectors = gir_ceil_div(t->extent.columns + most_skew, width);
+  t->is_top_few = op->k > 1 && op->k <= FEW_RESULTS && t->extent.columns <= FEW_COLUMNS &&
+                  !t->flags && op->x->dtype != GIR_F32;
+  if (t->is_top_few) {
+    for (t->team = t->tiles = 1; t->team * FEW_VECTORS < row_vectors;)
+      t->team *= 2;
+    t->vectors = gir_ceil_div(row_vectors, t->team);
+    return true;
+  }
   choose_team(t, op, row_vectors);
   if (t->vectors > (op->kernel == GIR_ROW_SOFTMAX_GRAD ? STREAMED_VECTORS : MOST_VECTORS))
     cut_row(t, op, row_vectors);
@@ -132,30 +151,33 @@ static bool choose_tiling(tiling *t, const gir_cuda *gpu, const gir_row_op *op) 
 }
 
 static void name_row_kernel(char *out, size_t size, const gir_row_op *op, const tiling *t) {
-  static const char *const names[] = {
-      [GIR_ROW_SOFTMAX] = "softmax", [GIR_ROW_SOFTMAX_GRAD] = "softmax_grad",
-      [GIR_ROW_NORM] = "norm",       [GIR_ROW_NORM_GRAD] = "norm_grad",
-      [GIR_ROW_SUM] = "sum",         [GIR_ROW_CUMSUM] = "cumsum",
-      [GIR_ROW_TOP_K] = "top_k"};
+  static const char *const names[] = {[GIR_ROW_SOFTMAX] = "softmax",
+                                      [GIR_ROW_SOFTMAX_GRAD] = "softmax_grad",
+                                      [GIR_ROW_NORM] = "norm",
+                                      [GIR_ROW_NORM_GRAD] = "norm_grad",
+                                      [GIR_ROW_SUM] = "sum",
+                                      [GIR_ROW_CUMSUM] = "cumsum",
+                                      [GIR_ROW_TOP_K] = "top_k",
+                                      [GIR_ROW_NORM_GRADS] = "norm_grads",
+                                      [GIR_ROW_PLANE_SLOPES] = "plane_slopes"};
   char rest[32] = "";
   if (op->kernel == GIR_ROW_SOFTMAX || op->kernel == GIR_ROW_SOFTMAX_GRAD)
     snprintf(rest, sizeof rest, ", %d", op->is_logarithmic);
   else if (op->kernel == GIR_ROW_NORM)
     snprintf(rest, sizeof rest, ", %d, %s, %s", op->is_centred, type_of(op->scale),
              type_of(op->bias));
-  else if (op->kernel == GIR_ROW_NORM_GRAD)
+  else if (op->kernel == GIR_ROW_NORM_GRAD || op->kernel == GIR_ROW_NORM_GRADS)
     snprintf(rest, sizeof rest, ", %d, %s", op->is_centred, type_of(op->scale));
   else if (op->kernel == GIR_ROW_TOP_K)
     snprintf(rest, sizeof rest, ", %d", (int)op->k);
-  snprintf(out, size, "tiled_%s<RowTile<%s, %d, %d, %d>%s>", names[op->kernel], type_of(op->x),
-           (int)t->team, (int)t->vectors, t->flags, rest);
+  snprintf(out, size, "tiled_%s<RowTile<%s, %d, %d, %d>%s>",
+           t->is_top_few ? "top_few" : names[op->kernel], type_of(op->x), (int)t->team,
+           (int)t->vectors, t->flags, rest);
 }
 
-gir_status gir_tiled_rows(bool *is_done, gir_cuda_job *job, const gir_row_op *op) {
-  tiling t;
-  *is_done = choose_tiling(&t, job->gpu, op);
-  if (!*is_done)
-    return GIR_OK;
+/* `partials` is NULL, or gets the two tensors that the kernel leaves. */
+static gir_status launch_rows(gir_cuda_job *job, const gir_row_op *op, tiling t,
+                              gir_tensor *partials) {
   gir_cuda_tile_params params = {.inputs = {op->x->data, data_of(op->dy)},
                                  .scale = data_of(op->scale),
                                  .bias = data_of(op->bias),
@@ -163,6 +185,7 @@ gir_status gir_tiled_rows(bool *is_done, gir_cuda_job *job, const gir_row_op *op
                                  .positions = (gir_index *)data_of(op->positions),
                                  .mean = (float *)data_of(op->mean),
                                  .rstd = (float *)data_of(op->rstd),
+                                 .dweights = {data_of(op->dscale), data_of(op->dbias)},
                                  .eps = op->eps,
                                  .divisor = (float)op->divisor,
                                  .rows = (int)t.extent.rows,
@@ -178,6 +201,17 @@ gir_status gir_tiled_rows(bool *is_done, gir_cuda_job *job, const gir_row_op *op
     GIR_TRY(gir_cuda_fill(job, &slots, -1));
     params.slots = (unsigned long long *)slots.data;
   }
+  if (op->kernel == GIR_ROW_NORM_GRADS) {
+    params.blocks = (int)gir_min_i64(gir_ceil_div(teams * t.team, GIR_CUDA_THREADS),
+                                     t.blocks * job->gpu->processors);
+    teams = params.blocks * (GIR_CUDA_THREADS / t.team);
+  }
+  for (size_t i = 0; partials && i < 2; i++) {
+    int64_t parts = params.blocks ? params.blocks : op->x->dims[0];
+    GIR_TRY(gir_cuda_temporary(&partials[i], job, GIR_F32,
+                               GIR_DIMS(parts, gir_tensor_elements(op->dscale))));
+    params.partials[i] = (float *)partials[i].data;
+  }
   char call[128];
   name_row_kernel(call, sizeof call, op, &t);
   int blocks = tight_bound(job->gpu, t.blocks);
@@ -185,76 +219,46 @@ gir_status gir_tiled_rows(bool *is_done, gir_cuda_job *job, const gir_row_op *op
                           "%s", call);
 }
 
-static bool has_summable_columns(extent e, const gir_tensor *dy) {
-  return has_short_indices(e.rows, e.columns) && e.rows >= FEWEST_SUMMED_ROWS &&
-         e.columns % per_vector(dy) == 0;
+/* A group norm's weights take a pass of their own, over the planes. */
+static gir_status sum_plane_slopes(gir_cuda_job *job, const gir_row_op *norm) {
+  gir_row_op planes = {GIR_ROW_PLANE_SLOPES,   gir_axes_from(GIR_LEADING_AXES),
+                       .x = norm->x,           .dy = norm->dy,
+                       .mean = norm->mean,     .rstd = norm->rstd,
+                       .dscale = norm->dscale, .groups = norm->x->dims[1] / norm->groups};
+  tiling t;
+  gir_tensor partials[2];
+  if (!choose_tiling(&t, job->gpu, &planes))
+    return gir_cuda_error(job, "it has too many planes for the GPU");
+  GIR_TRY(launch_rows(job, &planes, t, partials));
+  return gir_tiled_total_weights(job, norm, partials);
 }
 
-/* Gives how many vectors wide a strip is. The parts of all the strips fill the GPU once. */
-static int64_t cut_columns(gir_cuda_column_params *params, const gir_cuda *gpu, extent e,
-                           const gir_tensor *dy, bool is_one_part) {
-  int64_t vectors = e.columns / per_vector(dy), lanes = 1;
-  /* Narrow strips make more blocks, and a block reads more rows at once. */
-  int64_t widest = e.rows <= FEW_ROWS ? GIR_CUDA_WARP : GIR_CUDA_WARP / (is_one_part ? 4 : 2);
-  while (lanes < vectors && lanes < widest)
-    lanes *= 2;
-  int64_t strips = gir_ceil_div(vectors, lanes);
-  int64_t parts = gir_min_i64(STREAMING_BLOCKS * gpu->processors / strips,
-                              e.rows / (2 * (GIR_CUDA_THREADS / lanes)));
-  *params = (gir_cuda_column_params){.dy = dy->data,
-                                     .divisor = 1,
-                                     .rows = (int)e.rows,
-                                     .columns = (int)e.columns,
-                                     .strips = (int)strips,
-                                     .parts = is_one_part ? 1 : (int)gir_max_i64(parts, 1)};
-  return lanes;
-}
-
-static gir_status launch_columns(gir_cuda_job *job, gir_cuda_column_params *params, int64_t lanes,
-                                 const gir_tensor *dy, const gir_tensor *sums, int count) {
-  for (int i = 0; i < count; i++)
-    params->sums[i] = sums[i].data;
-  int64_t threads = (int64_t)params->strips * params->parts * GIR_CUDA_THREADS;
-  return gir_tiled_launch(job, GIR_TILED(gir_cuda_column_params, params, threads, STREAMING_BLOCKS),
-                          "sum_columns<%s, %s, %d, %d>", type_of(dy), type_of(sums), count,
-                          (int)lanes);
-}
-
-/* Many rows take a second launch, over the parts' sums. */
-gir_status gir_tiled_column_sums(bool *is_done, gir_cuda_job *job, const gir_tensor *result,
-                                 const gir_tensor *dy, gir_axes summed, int64_t divisor) {
-  extent e;
-  *is_done = is_plain_float(dy) && is_plain_float(result) && find_extent(&e, dy, ~summed) &&
-             has_summable_columns(e, dy);
-  if (!*is_done)
-    return GIR_OK;
-  gir_cuda_column_params params;
-  gir_tensor partials;
-  if (e.rows > MOST_ROWS_IN_ONE_PART) {
-    int64_t lanes = cut_columns(&params, job->gpu, e, dy, false);
-    e.rows = params.parts;
-    GIR_TRY(gir_cuda_temporary(&partials, job, GIR_F32, GIR_DIMS(e.rows, e.columns)));
-    GIR_TRY(launch_columns(job, &params, lanes, dy, &partials, 1));
-    dy = &partials;
+/* Finds the gradients of x and of the columns' weights in one pass. */
+static gir_status differentiate_all(gir_cuda_job *job, gir_row_op norm, tiling t) {
+  gir_tensor partials[2];
+  norm.kernel = GIR_ROW_NORM_GRADS;
+  if (norm.x->dtype != GIR_F32 && t.vectors == 3 && t.team < GIR_CUDA_THREADS) {
+    t.team *= 2;
+    t.vectors = 2;
   }
-  int64_t lanes = cut_columns(&params, job->gpu, e, dy, true);
-  params.divisor = (float)divisor;
-  return launch_columns(job, &params, lanes, dy, result, 1);
+  t.blocks = t.vectors == 1                                                ? 3
+             : t.vectors < MOST_SUMMED_VECTORS || norm.x->dtype == GIR_F32 ? 2
+                                                                           : 1;
+  GIR_TRY(launch_rows(job, &norm, t, partials));
+  if (!norm.dbias)
+    partials[0] = partials[1];
+  return gir_tiled_total_weights(job, &norm, partials);
 }
 
-gir_status gir_tiled_weight_partials(bool *is_done, gir_tensor partials[2], gir_cuda_job *job,
-                                     const gir_row_op *norm) {
-  extent e;
-  *is_done = has_plain_tensors(norm) && !norm->is_by_channel &&
-             find_extent(&e, norm->x, norm->columns) && has_summable_columns(e, norm->dy);
+gir_status gir_tiled_rows(bool *is_done, gir_cuda_job *job, const gir_row_op *op) {
+  tiling t;
+  *is_done = choose_tiling(&t, job->gpu, op);
   if (!*is_done)
     return GIR_OK;
-  gir_cuda_column_params params;
-  int64_t lanes = cut_columns(&params, job->gpu, e, norm->dy, false);
-  params.x = norm->x->data;
-  params.mean = (const float *)data_of(norm->mean);
-  params.rstd = (const float *)norm->rstd->data;
-  for (size_t i = 0; i < 2; i++)
-    GIR_TRY(gir_cuda_temporary(&partials[i], job, GIR_F32, GIR_DIMS(params.parts, e.columns)));
-  return launch_columns(job, &params, lanes, norm->dy, partials, 2);
+  if (op->dscale && !t.flags && t.vectors <= MOST_SUMMED_VECTORS)
+    return differentiate_all(job, *op, t);
+  GIR_TRY(launch_rows(job, op, t, NULL));
+  if (!op->dscale || (t.flags & GIR_CUDA_CHANNEL))
+    return GIR_OK;
+  return op->groups ? sum_plane_slopes(job, op) : gir_tiled_weight_gradients(job, op);
 }

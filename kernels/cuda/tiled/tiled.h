@@ -11,6 +11,8 @@ typedef enum gir_row_kernel {
   GIR_ROW_SOFTMAX_GRAD,
   GIR_ROW_NORM,
   GIR_ROW_NORM_GRAD,
+  GIR_ROW_NORM_GRADS, /* With those of the weights. Callers leave this choice to gir_tiled_rows, */
+  GIR_ROW_PLANE_SLOPES, /* and this one too. */
   GIR_ROW_SUM,
   GIR_ROW_CUMSUM,
   GIR_ROW_TOP_K
@@ -24,7 +26,7 @@ typedef struct gir_row_op {
 
   bool is_logarithmic;
 
-  const gir_tensor *scale, *bias, *mean, *rstd;
+  const gir_tensor *scale, *bias, *mean, *rstd, *dscale, *dbias;
   bool is_centred, is_by_channel; /* Whether a weight is a channel's, rather than a column's. */
   int64_t groups;                 /* 0 if a row is one channel of every sample. */
   float eps;
@@ -37,14 +39,15 @@ typedef struct gir_row_op {
 
 gir_status gir_tiled_rows(bool *is_done, gir_cuda_job *job, const gir_row_op *op);
 
-/* Sums over the first axes of dy, and divides. */
+/* A batch norm or a group norm, or a gradient of one, in two passes. It takes channels-last
+ * tensors. */
+gir_status gir_tiled_channel_norm(bool *is_done, gir_cuda_job *job, const gir_row_op *norm);
+/* Sums over axes that are not the innermost, and divides. */
 gir_status gir_tiled_column_sums(bool *is_done, gir_cuda_job *job, const gir_tensor *result,
-                                 const gir_tensor *dy, gir_axes summed, int64_t divisor);
-/* The gradients of a norm's bias and scale, as partial sums: two tensors of f32[parts, columns]. */
-gir_status gir_tiled_weight_partials(bool *is_done, gir_tensor partials[2], gir_cuda_job *job,
-                                     const gir_row_op *norm);
+                                 const gir_tensor *x, gir_axes summed, int64_t divisor);
 
-gir_status gir_tiled_max_pool(bool *is_done, gir_cuda_job *job, const gir_cuda_window_axis *axes);
+/* Any pool, or the gradient of an average. */
+gir_status gir_tiled_pool(bool *is_done, gir_cuda_job *job, const gir_cuda_window_axis *axes);
 /* With a constant, and in any dtype. */
 gir_status gir_tiled_pad(bool *is_done, gir_cuda_job *job);
 

@@ -16,6 +16,7 @@ class Kernel(NamedTuple):
     dtypes: dict[str, str] = {}  # noqa: RUF012
     # Statements on the inputs, which PyTorch runs once and which are not timed.
     prepare: str = ""
+    views: str = ""  # Ops before the one that is timed, which give its operands their strides.
 
 
 BIG, ROW = [16384, 4096], [4096]
@@ -124,6 +125,77 @@ def row_kernels(rows: int, columns: int) -> dict[str, Kernel]:
     }
 
 
+def image_kernels(is_last: bool) -> dict[str, Kernel]:
+    """The stem of ResNet 50. A share under 0.8 is that of a kernel with two passes."""
+    shape, perm = ([64, 112, 112, 64], [0, 3, 1, 2]) if is_last else (IMAGE, [0, 1, 2, 3])
+    inputs = {"p": shape, "q": shape, "w": [64], "s": [64]}
+    pool = "kernel = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]"
+    kernels = {
+        "batch_norm_grad": Kernel(
+            inputs,
+            "batch_norm_grad %z, %x, %s, %s, %s {training = true, weights = true}",
+            "aten.native_batch_norm_backward(z, x, s, None, None, s, s, True, 1e-5, [True] * 3)",
+            share=0.5 if is_last else 0.8,
+            results="%y, %dw, %db",
+        ),
+        "max_pool, indices": Kernel(
+            inputs,
+            f"max_pool %x {{{pool}, indices = true}}",
+            "F.max_pool2d(x, 3, 2, 1)",
+            results="%y, %at",
+        ),
+        "avg_pool": Kernel(
+            inputs, "avg_pool %x {kernel = [2, 2], strides = [2, 2]}", "F.avg_pool2d(x, 2)"
+        ),
+    }
+    if is_last:
+        kernels |= {
+            name: KERNELS[name]._replace(inputs=inputs, share=0.55)
+            for name in ("batch_norm", "group_norm")
+        }
+        kernels["copy"] = Kernel(inputs, "reshape %x {shape = [64, 802816]}", "x.contiguous()")
+    return {
+        name + ", NHWC" * is_last: kernel._replace(
+            dtypes={"s": "f32"},
+            views=f"%x = transpose %p {{perm = {perm}}}\n%z = transpose %q {{perm = {perm}}}",
+            prepare=f"x, z = p.permute({perm}), q.permute({perm})",
+        )
+        for name, kernel in kernels.items()
+    }
+
+
+MIXED = {"s": [4, 4, 8192], "x": [4, 4096, 8192], "w": [8192, 1, 4]}
+TABLE = {"x": [128256, 2048], "i": [32768]}
+TRAINING_KERNELS = {
+    "layer_norm_grad, weights": row_kernels(*BIG)["layer_norm_grad"]._replace(
+        op="layer_norm_grad %z, %x, %mean, %rstd, %w {weights = true}",
+        torch="aten.native_layer_norm_backward(z, x, w.shape, mean, rstd, w, w, [True] * 3)",
+        results="%y, %dw, %db",
+    ),
+    "causal_conv": Kernel(
+        MIXED,
+        "causal_conv %s, %x, %w {silu = true}",
+        "F.silu(F.conv1d(x.mT, w, padding=3, groups=len(w)))",
+        results="%y, %next",
+    ),
+    "causal_conv_grad": Kernel(
+        MIXED | {"z": MIXED["x"]},
+        "causal_conv_grad %z, %s, %s, %x, %w {silu = true}",
+        "",
+        results="%y, %dx, %dw",
+    ),
+    "embedding": Kernel(TABLE, "gather %x, %i", "F.embedding(i, x)", dtypes={"i": "i64 128256"}),
+    "embedding's gradient": Kernel(
+        {"zero": [], "i": [32768, 1], "z": [32768, 2048]},
+        "scatter_elements %x, %at, %z {dim = 0, reduce = add}",
+        "aten.embedding_dense_backward(z, i[:, 0], 128256, -1, False)",
+        dtypes={"i": "i64 128256"},
+        views="%x = expand %zero {shape = [128256, 2048]}\n%at = expand %i {shape = [32768, 2048]}",
+    ),
+    "sum of experts": Kernel({"x": [8192, 8, 2048]}, "reduce_sum %x {dims = [1]}", "x.sum(1)"),
+}
+
+
 def all_kernels() -> dict[str, Kernel]:
     found = {}
     for name in row_kernels(1, 1):
@@ -138,4 +210,5 @@ def all_kernels() -> dict[str, Kernel]:
     for name in "batch_norm", "max_pool":
         inputs = {"x": [256, 256, 28, 28]} | ({"w": [256]} if name == "batch_norm" else {})
         found[f"{name}, 28 x 28"] = KERNELS[name]._replace(inputs=inputs)
+    found |= image_kernels(is_last=False) | image_kernels(is_last=True) | TRAINING_KERNELS
     return found | KERNELS

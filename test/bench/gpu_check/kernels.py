@@ -33,7 +33,7 @@ def graph_of(kernels: list[Kernel]) -> str:
             inputs.append(
                 own(f"%{name}: {kernel.dtypes.get(name, kernel.dtype).split()[0]}{shape}")
             )
-        lines.append(own(f"{kernel.results} = {kernel.op}"))
+        lines.append(own(f"{kernel.views}\n{kernel.results} = {kernel.op}"))
         results.append(own(kernel.results))
     return "\n".join(
         [f"graph @g({', '.join(inputs)}) {{", *lines, f"ret {', '.join(results)}", "}"]
