@@ -127,6 +127,28 @@ class Measure(unittest.TestCase):
         kinds = {op["op"] for op in report["ops"] if op["total"].get("time_source") == "predicted"}
         self.assertLessEqual({"attention", "grouped_matmul"}, kinds)
 
+    def test_an_unknown_gpu_is_modelled_on_its_measured_rates(self):
+        probes = """graph @g(%a: f32[64,64], %b: f32[64,64], %c: bf16[64,64], %d: bf16[64,64]) {
+          %x = copy %a
+          %y = matmul %a, %b
+          %z = matmul %c, %d
+          ret %x, %y, %z
+        }"""
+        for flag in "--tf32", "--no-tf32":
+            self.report(probes, "--own-kernels", flag)
+        self.sql("UPDATE measurements SET op = replace(op, '64', '8192'), device = 'Example X9'")
+        self.sql("UPDATE measurements SET median_us = 10000")
+        graph = "graph @g(%x: bf16[65536,4096]) {\n%y = softmax %x\nret %y\n}"
+        found = []
+        for copy_us in 1000, 2000:
+            self.sql(f"UPDATE measurements SET median_us = {copy_us} WHERE op LIKE '%copy%'")
+            report = self.report(graph, tool="gcost", device="x9")
+            self.assertIn("rests on its measured rates", " ".join(report["assumptions"]))
+            self.assertEqual(sources(report), {"y": "predicted"})
+            found.append(times(report)["y"] / copy_us)
+        # The softmax moves twice the bytes of the copy.
+        self.assertTrue(all(1.8 < ratio < 3 for ratio in found), found)
+
     def test_a_convolution_has_tf32_and_leaves_its_bias_to_the_framework(self):
         self.assertEqual(sources(self.report(CONV))["y"], "partly measured")
         self.report(CONV, "--no-tf32")
