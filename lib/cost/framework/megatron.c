@@ -89,7 +89,7 @@ static void add_last_bias(gir_kernels *out, gir_dispatcher *d, const gir_op *op)
   bool is_backward = op->tags->phase == GIR_PHASE_BACKWARD;
   d->experts_have_bias = is_backward ? d->experts_have_bias : has_bias(graph, op);
   const gir_type *rows = gir_outer_rows(graph, op);
-  for (const double *bytes = is_backward ? backward : forward; d->experts_have_bias && *bytes;
+  for (const double *bytes = is_backward ? backward : forward; d->experts_have_bias && *bytes > 0;
        bytes++) {
     gir_kernel pass = pass_over(rows, *bytes * (double)gir_type_elements(rows));
     pass.stream.extra_launches = (double)gir_op_operand_type(graph, op, 1)->dims[0] - 1;
