@@ -71,7 +71,9 @@ class Run:
 
 def cost_row(row: Row, constants: Constants) -> Run | None:
     # A sweep of one value has the same figures, and spends no time on ways to make a step fit.
-    flags = row["flags"].replace("--dim batch=", "--sweep batch=").split()
+    # But it adds none either, as a single step does for Megatron Bridge's runs.
+    batch = "--dim batch=" if row["table"] == "megatron_bridge" else "--sweep batch="
+    flags = row["flags"].replace("--dim batch=", batch).split()
     with tempfile.NamedTemporaryFile("w", suffix=".json") as device:
         if constants:
             gpu = {"base": row["gpu"], "constants": {"step": constants}}
@@ -85,7 +87,7 @@ def cost_row(row: Row, constants: Constants) -> Run | None:
     if answer.stdout:
         # The megabytes of ops that follow would take as long to parse as to cost.
         total, _ = json.JSONDecoder().raw_decode(answer.stdout.partition('"total":')[2].lstrip())
-        return Run(row, {"total": total})
+        return Run(row, {"total": total, "saves": "as it does not fit without" in answer.stdout})
     print(f"  {label(row)} refused: {answer.stderr.partition('error: ')[2][:80].strip()}")
     return None
 
@@ -145,8 +147,7 @@ def check_simumax(runs: list[Run]) -> list[bool]:
 
 def check_megatron_bridge(runs: list[Run]) -> list[bool]:
     """Some of its runs recompute or offload, which the table does not say."""
-    said = [" ".join(run.cost["assumptions"]) for run in runs]
-    print(f"fit only with savings: {sum('as it does not fit without' in text for text in said)}")
+    print(f"fit only with savings: {sum(run.cost['saves'] for run in runs)}")
     print_groups(runs, "release")
     misfits = sum(not run.fits for run in runs)
     return [check_error(runs, "step_s", 12), report("said not to fit", misfits, at_most=0)]

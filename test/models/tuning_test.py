@@ -127,8 +127,15 @@ class Experts(Case):
     def test_an_interleaved_pipeline_hides_most_of_the_exchange_and_never_all(self):
         mesh = "--mesh dp=8,pp=2,ep=8 --interleave 2 "
         on, off = (cost(mesh + it)["plan"] for it in ("", "--ep-overlap off"))
-        self.assertTrue(24 / 132 < on["ep_exposed_us"] / off["ep_exposed_us"] < 0.5)
+        self.assertTrue(0.1 < on["ep_exposed_us"] / off["ep_exposed_us"] < 0.5)
         self.assertIn("--overlap-moe-expert-parallel-comm", on["launch_flags"])
+
+    def test_an_ep_group_waits_for_its_slowest_gpu(self):
+        """The largest of eight normal values is 1.42 deviations of 3% above their mean."""
+        report = cost("--mesh dp=8,ep=8 --launch graph", batch=8)
+        wire_us = 2 * (time_of(report, "dispatch") + time_of(report, "combine"))  # And back.
+        plan = report["plan"]
+        self.assert_near((plan["ep_exposed_us"] - wire_us) / plan["compute_us"], 0.03 * 1.42, 0.05)
 
     def test_what_megatron_cannot_overlap_is_not(self):
         for flags in "pp=2,ep=8", "pp=2,ep=8 --interleave 2 --recompute full":

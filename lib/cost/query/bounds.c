@@ -13,6 +13,7 @@
 #include "cost/framework/experts.h"
 #include "cost/model/served.h"
 #include "cost/scenario/at_scale.h"
+#include "cost/schedule/replicas.h"
 #include "ops/ops.h"
 
 #include <math.h>
@@ -51,11 +52,15 @@ double gir_least_time_as_cut_us(const gir_planner *planner, const gir_strategy *
                                 int64_t batch) {
   const gir_cuts *cuts = &planner->cuts;
   double count = (double)gir_micro_batch_count(strategy, batch), earlier_us = 0, least_us = 0;
+  double waits = gir_expert_wait_share(planner->pricer, strategy);
   for (size_t stage = 0; stage < cuts->stages; stage++) {
     double own_us = 0, before_us = earlier_us;
     GIR_FOR_EACH_LAYER_OF_STAGE (index, chunk, cuts, stage) {
       const gir_layer *layer = &planner->profile->layers[index];
-      double busy_us = layer->forward->work.busy_us + layer->backward->work.busy_us;
+      const gir_workload *forward = &layer->forward->work, *backward = &layer->backward->work;
+      double busy_us =
+          forward->busy_us + backward->busy_us +
+          waits * (forward->by_part[GIR_PART_COMPUTE] + backward->by_part[GIR_PART_COMPUTE]);
       own_us += busy_us;
       earlier_us += chunk == 0 ? busy_us : 0;
     }
@@ -140,7 +145,7 @@ static double least_finer_busy_us(const gir_strategy *other, const gir_evidence 
                                   gir_pricer *pricer) {
   const gir_strategy *own = &known->strategy;
   const double *parts = known->sums.by_part;
-  double busy_us = parts[GIR_PART_COMPUTE];
+  double busy_us = parts[GIR_PART_COMPUTE] * (1 + gir_expert_wait_share(pricer, other));
   if (other->sequence_parallel == own->sequence_parallel)
     busy_us += parts[GIR_PART_TENSOR_PARALLEL];
   if (other->mesh.of[GIR_CP] == own->mesh.of[GIR_CP] ||
@@ -167,8 +172,10 @@ void gir_bound_by_profile(gir_candidates all, const gir_evidence *known, gir_sea
     if (other->recompute < own->recompute ||
         (is_larger && alignment(other->micro_batch) < alignment(own->micro_batch)))
       continue;
-    double busy_us = shares_piece ? known->sums.busy_us
-                                  : least_finer_busy_us(other, known, space.planner->pricer);
+    gir_pricer *pricer = space.planner->pricer;
+    double busy_us = shares_piece ? known->sums.busy_us + gir_expert_wait_share(pricer, other) *
+                                                              known->sums.by_part[GIR_PART_COMPUTE]
+                                  : least_finer_busy_us(other, known, pricer);
     c->least_us = fmax(c->least_us, least_time_us(other, busy_us, known->layers, batch));
   }
 }

@@ -1,6 +1,8 @@
 /* As in PyTorch's DistributedDataParallel and fully_shard, and Megatron-LM's own. */
 #include "cost/schedule/replicas.h"
 
+#include "cost/scenario/at_scale.h"
+
 #include <math.h>
 
 /* DistributedDataParallel's default: gradients wait until there are this many bytes of them. */
@@ -125,27 +127,37 @@ static double expected_largest(double count) {
   return 4.91 * (pow(share, 0.14) - pow(1 - share, 0.14));
 }
 
-/* Devices that share out weights meet at every layer, so each layer takes as long as on the slowest
- * of them. Replicas that meet once a step have that long to even out. */
+static double wait_share(int64_t devices) {
+  return devices > 1 ? PACE_SPREAD * expected_largest((double)devices) : 0;
+}
+
+double gir_expert_wait_share(const gir_pricer *pricer, const gir_strategy *strategy) {
+  bool waits = pricer->scenario->options.train &&
+               !gir_hides_exchanges(pricer->scenario, pricer->target->model, strategy);
+  return waits ? wait_share(strategy->mesh.of[GIR_EP]) : 0;
+}
+
+/* Devices that share out weights or experts meet at every layer, so each layer takes as long as on
+ * the slowest of them. Replicas that meet once a step have that long to even out. */
 static void run_with_peers(const pass *p, const gir_routine *layer) {
   const gir_stage *stage = p->stage;
   gir_emit_call(stage->e, layer, 1);
-  if (!stage->replication->shards_weights || stage->shards[false] < 2 ||
-      !stage->terms->pricer->target->model)
+  double of_shards = stage->replication->shards_weights ? wait_share(stage->shards[false]) : 0;
+  double of_experts = gir_expert_wait_share(stage->terms->pricer, stage->terms->strategy);
+  double time_us = fmax(of_shards, of_experts) * layer->work.by_part[GIR_PART_COMPUTE];
+  if (time_us == 0 || !stage->terms->pricer->target->model)
     return;
-  double time_us = PACE_SPREAD * expected_largest((double)stage->shards[false]) *
-                   layer->work.by_part[GIR_PART_COMPUTE];
   gir_task wait = {NULL,
                    "wait_for_peers",
                    "",
                    .time_us = time_us,
                    .range = {time_us / 2, time_us * 2},
                    .phase = p->phase,
-                   .part = GIR_PART_DATA_PARALLEL,
+                   .part =
+                       of_experts > of_shards ? GIR_PART_EXPERT_PARALLEL : GIR_PART_DATA_PARALLEL,
                    .bound = GIR_BOUND_LATENCY,
                    .launches = true};
-  if (time_us > 0)
-    gir_emit_task(stage->e, gir_new_task(stage->e, wait), GIR_MAIN_STREAM);
+  gir_emit_task(stage->e, gir_new_task(stage->e, wait), GIR_MAIN_STREAM);
 }
 
 /* Gradients. */

@@ -32,6 +32,9 @@ void gir_replicas_begin(gir_chunk_pass *p);
 void gir_replicas_run_layer(gir_chunk_pass *p, size_t layer);
 void gir_replicas_end(gir_chunk_pass *p);
 
+/* How long a device waits for the slowest of its ep group, as a share of its kernels' time. */
+double gir_expert_wait_share(const gir_pricer *pricer, const gir_strategy *strategy);
+
 /* Before the update, and after it. */
 void gir_replicas_finish_gradients(const gir_stage *stage);
 void gir_replicas_share_update(const gir_stage *stage);
