@@ -279,9 +279,9 @@ static gir_attention attention_of(const gir_cuda_job *job, const gir_tensor *mas
 }
 
 /* A row with nothing kept has a log-sum-exp of -inf, which less itself is NaN. */
-static gir_status spoil_empty_rows(gir_cuda_job *job, const gir_attention *a) {
-  return gir_cuda_compute(job, GIR_TENSORS(*a->y),
-                          GIR_TENSORS(*a->y, gir_cuda_spread(a->log_sum, 0, a->y)),
+static gir_status spoil_empty_rows(gir_cuda_job *job, const gir_tensor *log_sum) {
+  const gir_tensor *y = job->results;
+  return gir_cuda_compute(job, GIR_TENSORS(*y), GIR_TENSORS(*y, gir_cuda_spread(log_sum, 0, y)),
                           (gir_cuda_formula){{"x1 == -INFINITE ? x1 - x1 : x0"}});
 }
 
@@ -300,7 +300,7 @@ gir_status gir_cuda_attention(gir_cuda_job *job) {
     a.log_sum = &log_sum;
   }
   GIR_TRY(attend(job, &a));
-  return lacks_guard ? spoil_empty_rows(job, &a) : GIR_OK;
+  return lacks_guard ? spoil_empty_rows(job, a.log_sum) : GIR_OK;
 }
 
 gir_status gir_cuda_attention_grad(gir_cuda_job *job) {

@@ -142,7 +142,8 @@ static const char *launch_alone(const char *text, gir_call call) {
   gir_graph *graph = unit_parse(text);
   gir_device *device;
   CU_ASSERT_FATAL(gir_device_open(&device, "cuda", 1, NULL) == GIR_OK);
-  char *memory = memset(allocate(device, MOST_TENSORS * BYTES), 0, MOST_TENSORS * BYTES);
+  size_t size = (size_t)MOST_TENSORS * BYTES;
+  char *memory = memset(allocate(device, size), 0, size);
   const gir_op *op = graph->ops.items;
   gir_tensor tensors[MOST_TENSORS];
   for (size_t i = 0, count = op->operand_count; i < count + op->result_count; i++)
@@ -156,7 +157,7 @@ static const char *launch_alone(const char *text, gir_call call) {
   CU_ASSERT(device->class->launch(device, kernel, &call, NULL) == GIR_OK);
   const char *cause = gir_device_fallback(device, kernel);
   device->class->discard(device, kernel);
-  gir_device_release(device, memory, MOST_TENSORS * BYTES);
+  gir_device_release(device, memory, size);
   gir_device_close(device);
   gir_graph_free(graph);
   return cause ? cause : "";

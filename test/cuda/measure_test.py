@@ -164,6 +164,14 @@ class Measure(unittest.TestCase):
         self.assertEqual(report["total"]["predicted_by_cause"]["fallback"], 1)
         self.assertEqual(self.sql("SELECT op FROM measurements WHERE op LIKE '%attention%'"), [])
 
+    def test_experts_are_timed_only_as_girs_own_kernel(self):
+        graph = """graph @g(%x: bf16[8,64], %w: param bf16[4,64,64], %e: i64[8]) {
+          %y = grouped_matmul %x, %w, %e
+          ret %y
+        }"""
+        self.assertEqual(sources(self.report(graph)), {"y": "predicted"})
+        self.assertEqual(sources(self.report(graph, "--own-kernels")), {"y": "measured"})
+
     def test_the_scenario_is_that_of_the_prediction(self):
         for flags in [
             "--train --framework=compile",

@@ -196,6 +196,55 @@ TRAINING_KERNELS = {
 }
 
 
+def expert_kernels(experts: int, rows: int, inputs: int, outputs: int) -> dict[str, Kernel]:
+    """PyTorch is given the rows sorted, which gir's kernel does not need."""
+    x, e = {"x": [rows, inputs]}, {"e": [rows]}
+    ends = f"ends = e.bincount(minlength={experts}).cumsum(0).int()"
+    common = Kernel({}, "", "", 0, dtype="bf16", dtypes={"e": f"i64 {experts}"}, prepare=ends)
+    return {
+        f"grouped_matmul, {experts} experts": common._replace(
+            inputs=x | {"w": [experts, outputs, inputs]} | e,
+            op="grouped_matmul %x, %w, %e",
+            torch="torch._grouped_mm(x, w.mT, ends)",
+        ),
+        f"grouped weight_grad, {experts} experts": common._replace(
+            inputs={"z": [rows, outputs]} | x | e,
+            op=f"grouped_matmul_weight_grad %z, %x, %e {{count = {experts}}}",
+            torch="torch._grouped_mm(z.mT, x, ends)",
+        ),
+    }
+
+
+def attention_kernel(depth: int, width: int, attributes: str = "") -> Kernel:
+    """SDPA has no window or soft cap."""
+    heads = [2, 16, 4096]
+    return Kernel(
+        {"q": [*heads, depth], "k": [*heads, depth], "v": [*heads, width]},
+        f"attention %q, %k, %v {{causal = true{attributes}}}",
+        "" if attributes else KERNELS["attention"].torch,
+        share=0,
+    )
+
+
+PRODUCTS = {
+    **expert_kernels(128, 65536, 2048, 1536),
+    **expert_kernels(8, 16384, 14336, 4096),
+    "attention, heads of 256": attention_kernel(256, 256),
+    "attention, 192 and 128": attention_kernel(192, 128),
+    "attention, soft cap": attention_kernel(256, 256, ", softcap = 50.0"),
+    "attention, window": attention_kernel(256, 256, ", window = 512"),
+    "fp8 product": Kernel(
+        {"x": BIG, "w": ROW + ROW, "s": [4096, 1]},
+        "quantized_matmul %x, %w, %s {method = narrow}",
+        "torch._scaled_mm((x / (a := x.abs().amax(1, True) / 448)).to(w.dtype), w.T, a.float(),"
+        " s.T, out_dtype=x.dtype, use_fast_accum=True)",
+        share=0,
+        dtype="bf16",
+        dtypes={"w": "f8e4m3", "s": "f32"},
+    ),
+}
+
+
 def all_kernels() -> dict[str, Kernel]:
     found = {}
     for name in row_kernels(1, 1):
@@ -211,4 +260,4 @@ def all_kernels() -> dict[str, Kernel]:
         inputs = {"x": [256, 256, 28, 28]} | ({"w": [256]} if name == "batch_norm" else {})
         found[f"{name}, 28 x 28"] = KERNELS[name]._replace(inputs=inputs)
     found |= image_kernels(is_last=False) | image_kernels(is_last=True) | TRAINING_KERNELS
-    return found | KERNELS
+    return found | KERNELS | PRODUCTS

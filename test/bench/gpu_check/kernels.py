@@ -59,6 +59,8 @@ def measure(session: Session, kernels: list[Kernel]) -> list[Any]:
 def draw(torch: Any, shape: list[int], dtype: str) -> Any:
     """As gcost does, since the numbers decide a product's power."""
     dtype, *bound = dtype.split()
+    if dtype == "f8e4m3":
+        return draw(torch, shape, "f32").to(torch.float8_e4m3fn)
     tensor = torch.empty(shape, device="cuda", dtype=getattr(torch, TORCH_DTYPES[dtype]))
     return tensor.random_(int(bound[0])) if bound else tensor.uniform_(-1, 1)
 

@@ -82,7 +82,7 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device) {
                                   .major = 9 - device,
                                   .multiProcessorCount = PROCESSORS,
                                   .maxThreadsPerMultiProcessor = 2048,
-                                  .sharedMemPerBlockOptin = (device ? 163 : 227) << 10,
+                                  .sharedMemPerBlockOptin = (device ? 163U : 227U) << 10,
                                   .totalGlobalMem = MEMORY_BYTES,
                                   .l2CacheSize = emulator.is_dry ? 1 : CACHE_BYTES};
   if (getenv("GIR_EMULATOR_NAME"))
