@@ -110,13 +110,13 @@ class Nanotron(Case):
         grown = sum(large[use] - small[use] for use in ("activations", "temporaries"))
         self.assert_near(grown, 8 * 8 * SEQ * 4 * VOCABULARY)
 
-    def test_a_layer_saves_the_gates_activation_too(self):
-        """Each norm's input and result, q, k, v, attention's result, and four in the MLP."""
+    def test_a_layer_saves_the_gates_activation_and_a_copy_of_attentions_result(self):
+        """Each norm's input and result, q, k, v, that result twice, and four in the MLP."""
         few, many = (
             cost(NANOTRON, config={**LLAMA, "num_hidden_layers": n})["total"] for n in (2, 3)
         )
         saved = many["saved_bytes"] - few["saved_bytes"]
-        self.assert_near(saved, 2 * 8 * SEQ * (8 * HIDDEN + 4 * FFN))
+        self.assert_near(saved, 2 * 8 * SEQ * (9 * HIDDEN + 4 * FFN))
 
     def test_a_stage_takes_layers_until_it_has_passed_its_share(self):
         """The head is 0.78 of a layer, so with 16 layers the shares end at 4.2, 8.4 and 12.6."""

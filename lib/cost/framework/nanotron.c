@@ -31,16 +31,28 @@ static bool fuse(gir_fused_ops *fused) {
 }
 
 /* Its model widens the logits before it returns, so the loss does not hold the narrow ones. */
+static void release_logits(gir_layout *layout, const gir_op *cast) {
+  gir_storage *logits = &layout->storages[layout->values[cast->operands[0]].storage];
+  if (gir_op_is(gir_value_producer(layout->graph, logits->owner), &gir_op_matmul))
+    logits->last = (uint32_t)gir_op_index(layout->graph, cast);
+}
+
+/* FlashAttention has the batch first, and the linear layers the sequence. So with several samples,
+ * the next layer saves a copy of the result that attention saves. */
+static void save_twice(gir_layout *layout, const gir_op *attention) {
+  gir_storage *result = &layout->storages[layout->values[attention->first_result].storage];
+  if (gir_op_result_type(layout->graph, attention, 0)->dims[0] > 1)
+    result->bytes *= 2;
+}
+
 static gir_status hold(gir_layout *layout, gir_diags *diags) {
-  const gir_graph *graph = layout->graph;
   GIR_TRY(gir_hold_as_python_does(layout, diags));
-  GIR_FOR_EACH_OP (op, graph) {
-    if (op->tags->phase != GIR_PHASE_FORWARD || !gir_op_is_of_loss(op) ||
-        !gir_op_is(op, &gir_op_cast))
-      continue;
-    gir_storage *logits = &layout->storages[layout->values[op->operands[0]].storage];
-    if (gir_op_is(gir_value_producer(graph, logits->owner), &gir_op_matmul))
-      logits->last = (uint32_t)gir_op_index(graph, op);
+  GIR_FOR_EACH_OP (op, layout->graph) {
+    if (gir_op_is(op, &gir_op_attention))
+      save_twice(layout, op);
+    else if (op->tags->phase == GIR_PHASE_FORWARD && gir_op_is_of_loss(op) &&
+             gir_op_is(op, &gir_op_cast))
+      release_logits(layout, op);
   }
   return GIR_OK;
 }
