@@ -12,7 +12,7 @@ set_source_files_properties(${BISON_parser_OUTPUT_SOURCE} ${FLEX_scanner_OUTPUTS
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(gir_grammar OBJECT ${sources} ${BISON_parser_OUTPUTS} ${FLEX_scanner_OUTPUTS})
-set_target_properties(gir_grammar PROPERTIES POSITION_INDEPENDENT_CODE ON)
+set_target_properties(gir_grammar PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(gir_grammar PRIVATE ${generated} ${gir_SOURCE_DIR} ${gir_SOURCE_DIR}/lib
                                                ${gir_SOURCE_DIR}/lib/include)
 target_sources(gir PRIVATE $<TARGET_OBJECTS:gir_grammar>)

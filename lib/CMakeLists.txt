@@ -9,7 +9,7 @@ find_library(NANOPB_LIBRARY NAMES libprotobuf-nanopb.a protobuf-nanopb REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(gir STATIC ${sources})
 add_library(gir::gir ALIAS gir)
-set_target_properties(gir PROPERTIES POSITION_INDEPENDENT_CODE ON)
+set_target_properties(gir PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_compile_options(gir PRIVATE -fno-semantic-interposition)
 target_compile_definitions(gir PRIVATE GIR_VERSION="${gir_VERSION}")
 target_include_directories(gir PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>

@@ -57,7 +57,7 @@ add_custom_command(OUTPUT ${fatbin} DEPENDS ${device_sources} COMMENT "Compiling
 
 # A target of its own, so that the rest of the library does not wait for nvcc.
 add_library(gir_cuda OBJECT ${host_sources} ${dnn_sources} ${fatbin})
-set_target_properties(gir_cuda PROPERTIES POSITION_INDEPENDENT_CODE ON)
+set_target_properties(gir_cuda PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(gir_cuda PRIVATE $<TARGET_PROPERTY:gir,INCLUDE_DIRECTORIES>)
 target_include_directories(gir_cuda SYSTEM PUBLIC ${include_folders})
 target_compile_definitions(gir_cuda PRIVATE GIR_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}"

@@ -11,6 +11,8 @@ void gir_diags_clear(gir_diags *diags) {
   if (!diags)
     return;
   gir_buffer_free(&diags->text);
+  gir_buffer_free(&diags->strings);
+  GIR_VEC_FREE(&diags->messages);
   *diags = (gir_diags){0};
 }
 
@@ -25,23 +27,59 @@ const char *gir_diags_text(const gir_diags *diags) {
   return diags->text.failed ? "error: out of memory\n" : gir_buffer_c_string(&diags->text);
 }
 
+size_t gir_diags_count(const gir_diags *diags) {
+  return !diags ? 0 : diags->text.failed ? 1 : diags->messages.count;
+}
+
+bool gir_diags_at(gir_diagnostic *out, const gir_diags *diags, size_t index) {
+  if (index >= gir_diags_count(diags))
+    return false;
+  if (diags->text.failed) {
+    *out = (gir_diagnostic){GIR_SEVERITY_ERROR, "out of memory", "", .detail = ""};
+    return true;
+  }
+  const gir_stored_message *m = &diags->messages.items[index];
+  const char *strings = diags->strings.data;
+  *out = (gir_diagnostic){m->severity, strings + m->message, strings + m->file, m->line,
+                          m->column,   strings + m->detail};
+  return true;
+}
+
 gir_text gir_diags_first_cause(const gir_diags *diags) {
-  return (gir_text){gir_buffer_c_string(&diags->text) + diags->first_cause_start,
-                    diags->first_cause_end - diags->first_cause_start};
+  for (size_t i = 0; !diags->text.failed && i < diags->messages.count; i++)
+    if (diags->messages.items[i].severity == GIR_SEVERITY_ERROR)
+      return gir_text_of(diags->strings.data + diags->messages.items[i].cause);
+  return gir_text_of(diags->text.failed ? "out of memory" : "");
 }
 
 void gir_diags_move(gir_diags *to, gir_diags *from) {
   if (to) {
-    size_t start = to->text.size;
-    gir_buffer_string(&to->text, gir_diags_text(from));
-    if (to->first_cause_end == 0 && from->first_cause_end > 0 && !to->text.failed &&
-        !from->text.failed) {
-      to->first_cause_start = start + from->first_cause_start;
-      to->first_cause_end = start + from->first_cause_end;
+    size_t shift = to->strings.size;
+    gir_buffer_append(&to->text, from->text.data, from->text.size);
+    gir_buffer_append(&to->strings, from->strings.data, from->strings.size);
+    to->text.failed |= from->text.failed || to->strings.failed;
+    for (size_t i = 0; i < from->messages.count; i++) {
+      gir_stored_message m = from->messages.items[i];
+      m.file += shift;
+      m.message += shift;
+      m.detail += shift;
+      m.cause += shift;
+      to->text.failed |= !GIR_VEC_PUSH(&to->messages, m);
     }
     to->error_count += from->error_count;
   }
   gir_diags_clear(from);
+}
+
+/* The last message's detail ends the strings, so it can grow in place. */
+void gir_diags_add_detail(gir_diags *diags, const gir_buffer *lines) {
+  if (!diags || diags->text.failed)
+    return;
+  gir_buffer_append(&diags->text, lines->data, lines->size);
+  diags->strings.size--;
+  gir_buffer_append(&diags->strings, lines->data, lines->size);
+  gir_buffer_char(&diags->strings, '\0');
+  diags->text.failed |= lines->failed || diags->strings.failed;
 }
 
 gir_position gir_source_add_place(gir_source *source, gir_text kind, gir_text name) {
@@ -106,40 +144,60 @@ GIR_PRINTF(2, 0) static void print_message(gir_buffer *out, const char *format, 
   gir_buffer message = {0};
   gir_buffer_vformat(&message, format, arguments);
   gir_buffer_printable(out, (gir_text){message.data, message.size});
-  gir_buffer_char(out, '\n');
   out->failed |= message.failed;
   gir_buffer_free(&message);
 }
 
+/* Ends a string, and gives the offset of the next. */
+static size_t end_string(gir_buffer *strings) {
+  gir_buffer_char(strings, '\0');
+  return strings->size;
+}
+
+static void print_diagnostic(gir_buffer *out, gir_diagnostic d) {
+  static const char *const labels[] = {"error", "warning", "remark"};
+  gir_buffer_printable(out, gir_text_of(d.file));
+  if (d.line)
+    gir_buffer_format(out, ":%zu:%zu", d.line, d.column);
+  gir_buffer_format(out, "%s%s: %s\n%s", *d.file || d.line ? ": " : "", labels[d.severity],
+                    d.message, d.detail);
+}
+
 void gir_vreport(gir_diags *diags, gir_severity severity, gir_location where, const char *format,
                  va_list arguments) {
-  static const char *const labels[] = {"error: ", "warning: ", "remark: "};
   if (!diags)
     return;
   diags->error_count += severity == GIR_SEVERITY_ERROR;
 
-  gir_buffer *out = &diags->text;
+  gir_buffer *strings = &diags->strings;
   gir_source *source = where.source;
   size_t index = (size_t)where.position - 1;
   bool in_text = source && source->text.data && index <= source->text.size;
   gir_line line = in_text ? find_line(source, index) : (gir_line){0};
-  if (source) {
-    gir_buffer_printable(out, gir_text_of(source->name));
-    if (in_text)
-      gir_buffer_format(out, ":%zu:%zu", line.index + 1, column_of(source->text, line, index));
-    gir_buffer_string(out, ": ");
-  }
-  gir_buffer_string(out, labels[severity]);
+  gir_stored_message m = {severity, in_text ? line.index + 1 : 0,
+                          in_text ? column_of(source->text, line, index) : 0, strings->size};
+  gir_buffer_string(strings, source ? source->name : "");
+  m.message = end_string(strings);
   if (source && index < source->places.count)
-    print_place(out, source->places.items[index]);
-  size_t cause_start = out->size;
-  print_message(out, format, arguments);
-  if (severity == GIR_SEVERITY_ERROR && diags->first_cause_end == 0 && !out->failed) {
-    diags->first_cause_start = cause_start;
-    diags->first_cause_end = out->size - 1;
-  }
+    print_place(strings, source->places.items[index]);
+  m.cause = strings->size;
+  print_message(strings, format, arguments);
+  m.detail = end_string(strings);
   if (in_text && severity != GIR_SEVERITY_REMARK)
-    print_excerpt(out, source->text, line, index);
+    print_excerpt(strings, source->text, line, index);
+  end_string(strings);
+
+  gir_diagnostic added;
+  diags->text.failed |= strings->failed || !GIR_VEC_PUSH(&diags->messages, m);
+  if (gir_diags_at(&added, diags, gir_diags_count(diags) - 1))
+    print_diagnostic(&diags->text, added);
+}
+
+void gir_diags_add(gir_diags *diags, gir_severity severity, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  gir_vreport(diags, severity, GIR_NOWHERE, format, arguments);
+  va_end(arguments);
 }
 
 void gir_report(gir_diags *diags, gir_severity severity, gir_location where, const char *format,

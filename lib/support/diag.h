@@ -37,23 +37,28 @@ typedef struct gir_location {
 /* The texts must outlive the source. Returns 0 if memory is short. */
 gir_position gir_source_add_place(gir_source *source, gir_text kind, gir_text name);
 
+/* The strings of a message are offsets into those of its gir_diags. */
+typedef struct gir_stored_message {
+  gir_severity severity;
+  size_t line, column;
+  size_t file, message, detail;
+  size_t cause; /* The end of the message, without the place in a binary file. */
+} gir_stored_message;
+
 /* A zeroed gir_diags is empty and ready; gir_diags_clear releases it. */
 struct gir_diags {
-  gir_buffer text;
+  gir_buffer text; /* It is marked as failed if memory ran short for any of these. */
+  gir_buffer strings;
+  GIR_VEC(gir_stored_message) messages;
   size_t error_count;
-  size_t first_cause_start, first_cause_end; /* In the text. */
 };
-
-typedef enum gir_severity {
-  GIR_SEVERITY_ERROR,
-  GIR_SEVERITY_WARNING,
-  GIR_SEVERITY_REMARK
-} gir_severity;
 
 void gir_report(gir_diags *diags, gir_severity severity, gir_location where, const char *format,
                 ...) GIR_PRINTF(4, 5);
 void gir_vreport(gir_diags *diags, gir_severity severity, gir_location where, const char *format,
                  va_list arguments) GIR_PRINTF(4, 0);
+/* Appends whole lines to the detail of the last message. */
+void gir_diags_add_detail(gir_diags *diags, const gir_buffer *lines);
 /* The words of the first error, without its place, for quoting in another message. */
 gir_text gir_diags_first_cause(const gir_diags *diags);
 /* Moves the messages of a trial that turned out to count. */

@@ -90,6 +90,31 @@ static void a_builder_keeps_its_first_error(void) {
   check_refused("fused_elementwise", 0, "(%p) { %q = neg", "unexpected end of file");
 }
 
-CU_TestInfo unit_tests[] = {UNIT_TEST(a_built_graph_prints), UNIT_TEST(a_graph_can_be_walked),
+static void diagnostics_can_be_iterated(void) {
+  static const char text[] = "graph @g(%x: f32[4]) {\n  %y = nope %x\n  ret %y\n}\n";
+  gir_diags *diags = gir_diags_new();
+  gir_graph *graph;
+  gir_diags_add(diags, GIR_SEVERITY_WARNING, "%d\033", 7);
+  CU_ASSERT_EQUAL(gir_graph_parse(&graph, text, strlen(text), "g.gir", diags), GIR_ERROR);
+  CU_ASSERT_EQUAL(gir_diags_count(diags), 2);
+
+  gir_diagnostic d;
+  CU_ASSERT_FATAL(gir_diags_at(&d, diags, 0));
+  CU_ASSERT(d.severity == GIR_SEVERITY_WARNING && d.line == 0 && !*d.file && !*d.detail);
+  ASSERT_TEXT(d.message, "7\\x1b");
+  CU_ASSERT_FATAL(gir_diags_at(&d, diags, 1));
+  CU_ASSERT(d.severity == GIR_SEVERITY_ERROR && d.line == 2 && d.column == 8);
+  ASSERT_TEXT(d.file, "g.gir");
+  ASSERT_TEXT(d.message, "unknown op 'nope'; put the name in quotes to keep it as an opaque op");
+  ASSERT_TEXT(d.detail, "  %y = nope %x\n       ^\n");
+  CU_ASSERT_FALSE(gir_diags_at(&d, diags, 2));
+  CU_ASSERT_FALSE(gir_diags_at(&d, NULL, 0));
+  gir_diags_free(diags);
+}
+
+CU_TestInfo unit_tests[] = {UNIT_TEST(diagnostics_can_be_iterated),
+                            UNIT_TEST(a_built_graph_prints),
+                            UNIT_TEST(a_graph_can_be_walked),
                             UNIT_TEST(a_bound_graph_outlives_its_source_and_takes_passes),
-                            UNIT_TEST(a_builder_keeps_its_first_error), CU_TEST_INFO_NULL};
+                            UNIT_TEST(a_builder_keeps_its_first_error),
+                            CU_TEST_INFO_NULL};

@@ -27,6 +27,10 @@ static void keeps_the_first_cause_of_moved_messages(void) {
   gir_report(&trial, GIR_SEVERITY_ERROR, GIR_NOWHERE, "second");
   gir_diags_move(&all, &trial);
   CU_ASSERT(gir_text_is(gir_diags_first_cause(&all), "first"));
+  gir_diagnostic moved;
+  CU_ASSERT_FATAL(gir_diags_at(&moved, &all, 1));
+  ASSERT_TEXT(moved.file, "a.gir");
+  ASSERT_TEXT(gir_diags_text(&all), "warning: earlier\na.gir: error: first\nerror: second\n");
   gir_diags_clear(&all);
 }
 

@@ -4,27 +4,11 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { HELP_COLUMN = 32, MOST_AXES = 32, SHORTEST_HINT = 3 };
-
-gir_status cli_usage_error(const cli *command, const char *format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  char *message, *shown = NULL;
-  if (vasprintf(&message, format, arguments) >= 0) {
-    gir_string_printable(&shown, message, NULL);
-    free(message);
-  }
-  va_end(arguments);
-  const char *tool = command->tool->name;
-  fprintf(stderr, "%s: error: %s\nSee '%s --help'.\n", tool, shown ? shown : "bad usage", tool);
-  gir_string_free(shown);
-  return GIR_ERROR_USAGE;
-}
 
 gir_status cli_out_of_memory(const cli *command) {
   fprintf(stderr, "%s: error: out of memory\n", command->tool->name);
@@ -44,21 +28,6 @@ gir_status cli_parse_integer(int64_t *out, const cli *command, const char *text,
   return cli_usage_error(command,
                          "--%s needs a whole number from %" PRId64 " to %" PRId64 ", not '%s'",
                          command->option, min, max, text);
-}
-
-gir_status cli_parse_choice(int *out, const cli *command, const char *text,
-                            const char *const *choices) {
-  char list[256] = "";
-  for (int i = 0; choices[i]; i++) {
-    if (strcmp(text, choices[i]) == 0) {
-      *out = i;
-      return GIR_OK;
-    }
-    size_t used = strlen(list);
-    const char *separator = i == 0 ? "" : choices[i + 1] ? ", " : " or ";
-    snprintf(list + used, sizeof list - used, "%s%s", separator, choices[i]);
-  }
-  return cli_usage_error(command, "--%s takes %s, not '%s'", command->option, list, text);
 }
 
 void cli_print_help_row(const char *dashes, const char *name, const char *argument,
@@ -349,6 +318,18 @@ static gir_status parse_arguments(cli *command, char **rest) {
   return status;
 }
 
+/* A mistake in the command line is in no file, so it is told under the tool's name. */
+static void print_diagnostics(const cli *command, gir_status status) {
+  const char *tool = command->tool->name;
+  gir_diagnostic first;
+  bool is_misuse = status == GIR_ERROR_USAGE && gir_diags_at(&first, command->diags, 0) &&
+                   first.severity == GIR_SEVERITY_ERROR && !*first.file;
+  if (is_misuse)
+    fprintf(stderr, "%s: %sSee '%s --help'.\n", tool, gir_diags_text(command->diags), tool);
+  else
+    fputs(gir_diags_text(command->diags), stderr);
+}
+
 int cli_main(const cli_tool *tool, void *settings, int argc, char **argv) {
   /* A file size limit then fails the write, and the temporary file is removed. */
   signal(SIGXFSZ, SIG_IGN);
@@ -362,7 +343,7 @@ int cli_main(const cli_tool *tool, void *settings, int argc, char **argv) {
     fprintf(stderr, "%s: error: cannot write the output: %s\n", tool->name, strerror(errno));
     status = GIR_ERROR;
   }
-  fputs(gir_diags_text(command.diags), stderr);
+  print_diagnostics(&command, status);
   gir_bindings_free(command.dims);
   gir_diags_free(command.diags);
   return (int)status;

@@ -55,16 +55,13 @@ struct cli {
 /* Parses the arguments, runs the tool, prints the diagnostics and gives the exit status. */
 int cli_main(const cli_tool *tool, void *settings, int argc, char **argv);
 
-/* Prints the message and a pointer to --help. Gives GIR_ERROR_USAGE. */
-gir_status cli_usage_error(const cli *command, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+/* Adds an error to the diagnostics, and gives GIR_ERROR_USAGE. */
+#define cli_usage_error(command, ...)                                                              \
+  (gir_diags_add((command)->diags, GIR_SEVERITY_ERROR, __VA_ARGS__), (gir_status)GIR_ERROR_USAGE)
 gir_status cli_out_of_memory(const cli *command);
 /* Reads an option's value as a whole number in [min, max]. */
 gir_status cli_parse_integer(int64_t *out, const cli *command, const char *text, int64_t min,
                              int64_t max);
-/* Reads it as one of `choices`, a list that ends with NULL. */
-gir_status cli_parse_choice(int *out, const cli *command, const char *text,
-                            const char *const *choices);
 /* One row of --help. */
 void cli_print_help_row(const char *dashes, const char *name, const char *argument,
                         const char *help);

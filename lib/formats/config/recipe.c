@@ -62,7 +62,7 @@ void gir_config_suggest_export(gir_diags *diags, const gir_json *config, gir_loc
     return;
   const char *inputs = example_inputs(config, class_name(config));
   bool has_decoder = gir_json_member(config, "is_encoder_decoder")->kind == GIR_JSON_TRUE;
-  gir_buffer *out = &diags->text;
+  gir_buffer lines = {0}, *out = &lines;
   gir_remark(diags, GIR_NOWHERE, "export the model instead, and give gir the .pt2 file:");
   gir_buffer_string(out, "import torch, transformers\n"
                          "config = transformers.AutoConfig.from_pretrained(");
@@ -79,4 +79,6 @@ void gir_config_suggest_export(gir_diags *diags, const gir_json *config, gir_loc
       "program = torch.export.export(model, (), inputs, dynamic_shapes=dims)\n"
       "torch.export.save(program, 'model.pt2')\n",
       inputs, has_decoder ? ", decoder_input_ids=" TOKENS : "");
+  gir_diags_add_detail(diags, &lines);
+  gir_buffer_free(&lines);
 }

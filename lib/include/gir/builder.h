@@ -7,9 +7,7 @@
 
 #include <gir/graph.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+GIR_BEGIN_DECLS
 
 typedef struct gir_builder gir_builder;
 
@@ -29,8 +27,6 @@ void gir_builder_add_output(gir_builder *builder, const char *name, gir_value va
 /* Hands the graph over. The builder can then only be freed. */
 gir_status gir_builder_finish(gir_graph **out, gir_builder *builder);
 
-#ifdef __cplusplus
-}
-#endif
+GIR_END_DECLS
 
 #endif

@@ -6,9 +6,7 @@
 #include <gir/graph.h>
 #include <gir/measure.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+GIR_BEGIN_DECLS
 
 /* A table of the GPUs that gir knows. Free it with gir_string_free. */
 gir_status gir_list_devices(char **out, gir_diags *diags);
@@ -89,8 +87,6 @@ const char *gir_cost_assumption(const gir_cost *cost, size_t index);
 gir_status gir_cost_print(char **out, const gir_cost *cost, gir_diags *diags);
 gir_status gir_cost_print_json(char **out, const gir_cost *cost, gir_diags *diags);
 
-#ifdef __cplusplus
-}
-#endif
+GIR_END_DECLS
 
 #endif

@@ -7,9 +7,7 @@
 
 #include <gir/cost.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+GIR_BEGIN_DECLS
 
 /* The name of a GPU that gir knows, or NULL past the last. */
 const char *gir_device_name(size_t index);
@@ -54,8 +52,6 @@ gir_status gir_move_cost(double *time_us, double *bytes, const char *dtype, cons
                          size_t rank, const gir_device_grid *from, const gir_device_grid *to,
                          const gir_cost_options *options, gir_diags *diags);
 
-#ifdef __cplusplus
-}
-#endif
+GIR_END_DECLS
 
 #endif

@@ -4,9 +4,7 @@
 
 #include <gir/core.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+GIR_BEGIN_DECLS
 
 typedef struct gir_graph gir_graph;
 typedef struct gir_op gir_op;
@@ -93,8 +91,6 @@ size_t gir_value_rank(const gir_graph *graph, gir_value value);
 /* -1 if the dim is symbolic. */
 int64_t gir_value_extent(const gir_graph *graph, gir_value value, size_t axis);
 
-#ifdef __cplusplus
-}
-#endif
+GIR_END_DECLS
 
 #endif

@@ -4,9 +4,7 @@
 
 #include <gir/graph.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+GIR_BEGIN_DECLS
 
 /* Times one op of a graph that has no symbolic dims, on random data, with the strides that it has
  * in that graph. A view takes no time. `device` is "cpu", "cuda" or "cuda:N"; NULL is the GPU if
@@ -17,8 +15,6 @@ gir_status gir_measure_op(double *median_us, double *spread_us, const gir_graph 
 /* Called before each op is measured, and once at the end with `done` equal to `total`. */
 typedef void (*gir_progress)(void *state, size_t done, size_t total);
 
-#ifdef __cplusplus
-}
-#endif
+GIR_END_DECLS
 
 #endif

@@ -4,9 +4,7 @@
 
 #include <gir/graph.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+GIR_BEGIN_DECLS
 
 /* The passes that gir has. Both return NULL past the last. */
 const char *gir_pass_name(size_t index);
@@ -54,8 +52,6 @@ gir_status gir_pipeline_write_onnx(const gir_pipeline *pipeline, const char *inp
                                    const gir_bindings *dims, const char *output, int64_t opset,
                                    gir_diags *diags);
 
-#ifdef __cplusplus
-}
-#endif
+GIR_END_DECLS
 
 #endif

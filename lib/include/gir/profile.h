@@ -5,9 +5,7 @@
 #include <gir/cost.h>
 #include <gir/trace.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+GIR_BEGIN_DECLS
 
 typedef struct gir_trace_cost gir_trace_cost;
 
@@ -41,8 +39,6 @@ gir_status gir_trace_cost_write_csv(const gir_trace_cost *cost, const char *path
 /* GIR_ERROR if the step is over a limit of its option "budget", or is too incomplete to tell. */
 gir_status gir_trace_cost_check_budget(const gir_trace_cost *cost, gir_diags *diags);
 
-#ifdef __cplusplus
-}
-#endif
+GIR_END_DECLS
 
 #endif

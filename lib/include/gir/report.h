@@ -7,9 +7,7 @@
 #include <gir/cost.h>
 #include <gir/trace.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+GIR_BEGIN_DECLS
 
 /* For Graphviz, whatever the path is called. */
 gir_status gir_graph_write_dot(const gir_graph *graph, const char *path, gir_diags *diags);
@@ -34,11 +32,6 @@ gir_status gir_cost_print_diff(char **out, const gir_cost *before, const gir_cos
 /* GIR_ERROR if the cost is over a limit of its option "budget", or is too incomplete to tell. */
 gir_status gir_cost_check_budget(const gir_cost *cost, gir_diags *diags);
 
-/* A name as the reports show it, fit for a terminal. Free it with gir_string_free. */
-gir_status gir_string_printable(char **out, const char *text, gir_diags *diags);
-
-#ifdef __cplusplus
-}
-#endif
+GIR_END_DECLS
 
 #endif

@@ -4,9 +4,7 @@
 
 #include <gir/graph.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+GIR_BEGIN_DECLS
 
 /* Arrays for a graph's inputs, by name. One given for a weight takes the place of its data. */
 typedef struct gir_inputs gir_inputs;
@@ -54,8 +52,6 @@ gir_status gir_run_summarize(char **out, const gir_run *run, gir_diags *diags);
 /* One NAME.npy for each output, with "_" for "/". Makes the folder if need be. */
 gir_status gir_run_write(const gir_run *run, const char *folder, gir_diags *diags);
 
-#ifdef __cplusplus
-}
-#endif
+GIR_END_DECLS
 
 #endif

@@ -7,9 +7,7 @@
 
 #include <gir/graph.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+GIR_BEGIN_DECLS
 
 enum gir_mesh_flag {
   /* Automatic tensor parallelism also splits the sequence between the layers. */
@@ -27,8 +25,6 @@ gir_status gir_graph_set_mesh(gir_graph **graph, const char *mesh, unsigned flag
 gir_status gir_graph_shard(gir_graph **graph, const char *pattern, const char *sharding,
                            gir_diags *diags);
 
-#ifdef __cplusplus
-}
-#endif
+GIR_END_DECLS
 
 #endif

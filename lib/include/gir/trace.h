@@ -4,9 +4,7 @@
 
 #include <gir/graph.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+GIR_BEGIN_DECLS
 
 typedef struct gir_trace gir_trace;
 
@@ -48,8 +46,6 @@ gir_status gir_trace_print_ranks(char **out, const char *folder, gir_id_rule rul
 gir_status gir_trace_to_graph(gir_graph **out, const gir_trace *trace, int64_t step,
                               gir_diags *diags);
 
-#ifdef __cplusplus
-}
-#endif
+GIR_END_DECLS
 
 #endif
