@@ -4,8 +4,10 @@
 #include "cost/devices/move.h"
 #include "measure/calibrate.h"
 #include "measure/measured_cost.h"
+#include "profile/trace_cost.h"
 #include "report/profile/price.h"
 #include "support/text.h"
+#include "support/words.h"
 
 #include <unistd.h>
 
@@ -99,13 +101,10 @@ gir_status gir_calibrate(char **device_file, char **report, const gir_graph *gra
   return status;
 }
 
-gir_status gir_calibrate_on_traces(char **device_file, char **report, const char *const *paths,
-                                   size_t count, const gir_cost_options *options,
-                                   gir_diags *diags) {
-  *device_file = NULL;
-  if (report)
-    *report = NULL;
-  const gir_options *values = &(options ? options : &default_options)->values;
+static gir_status calibrate_on_traces(char **device_file, char **report, const char *const *paths,
+                                      size_t count, const gir_cost_options *options,
+                                      gir_diags *diags) {
+  const gir_options *values = &options->values;
   gir_traced_device device = {0};
   gir_status status = gir_calibrate_from_traces(&device, paths, count, values->device,
                                                 gir_cluster_of(values), diags);
@@ -119,6 +118,39 @@ gir_status gir_calibrate_on_traces(char **device_file, char **report, const char
     gir_buffer_free(&host);
   }
   gir_arena_free(&device.arena);
+  return status;
+}
+
+/* An option that only a model would use, or NULL. */
+static const char *option_of_model(const gir_bindings *dims, const gir_cost_options *options) {
+  for (size_t i = 0; i < options->history.count; i++) {
+    const char *name = options->history.items[i].name;
+    if (!gir_is_among(gir_text_of(name), "device network gpus-per-node cache"))
+      return name;
+  }
+  return gir_bindings_are_empty(dims) ? NULL : "dim";
+}
+
+gir_status gir_calibrate_on_files(char **device_file, char **report, const char *const *paths,
+                                  size_t count, const gir_bindings *dims,
+                                  const gir_cost_options *options, gir_diags *diags) {
+  *device_file = NULL;
+  if (report)
+    *report = NULL;
+  options = options ? options : &default_options;
+  bool is_model = count > 0 && !gir_path_is_trace(paths[0]);
+  if (!is_model && option_of_model(dims, options))
+    return gir_usage_error(diags, "--%s would have no effect on --calibrate",
+                           option_of_model(dims, options));
+  if (!is_model && count > 0)
+    return calibrate_on_traces(device_file, report, paths, count, options, diags);
+  if (count > 1)
+    return gir_usage_error(diags, "one model at a time, not '%s' and '%s'", paths[0], paths[1]);
+  gir_graph *graph = NULL;
+  if (is_model)
+    GIR_TRY(gir_graph_read_for(&graph, paths[0], dims, diags));
+  gir_status status = gir_calibrate(device_file, report, graph, dims, options, diags);
+  gir_graph_free(graph);
   return status;
 }
 

@@ -108,6 +108,9 @@ gir_status gir_graph_cost(gir_cost **out, const gir_graph *graph, const gir_bind
   static const gir_cost_options defaults;
   gir_cost_request request = {graph, dims, options ? options : &defaults};
   *out = NULL;
+  if (request.options->values.has_trace_step)
+    return gir_usage_error(diags, "--step takes a number only for a trace; for a model it is "
+                                  "forward, prefill, decode or generate");
   if (!gir_onnx_needs_specializing(graph))
     return cost_lowered(out, &request, diags);
   size_t row = 0;

@@ -8,6 +8,8 @@
 #include "passes/partition/partition.h"
 #include "passes/specialize.h"
 
+#include <gir/sharding.h>
+
 #include <time.h>
 
 const char *gir_pass_name(size_t index) {
@@ -31,7 +33,8 @@ void gir_pipeline_free(gir_pipeline *pipeline) {
   if (!pipeline)
     return;
   GIR_VEC_FREE(&pipeline->passes);
-  free(pipeline->loss);
+  GIR_VEC_FREE(&pipeline->shards);
+  gir_arena_free(&pipeline->arena);
   free(pipeline);
 }
 
@@ -64,11 +67,10 @@ void gir_pipeline_set_verbose(gir_pipeline *pipeline, bool verbose) {
 }
 
 gir_status gir_pipeline_set_loss(gir_pipeline *pipeline, const char *output, gir_diags *diags) {
-  char *copy = output ? strdup(output) : NULL;
+  char *copy = output ? gir_arena_string(&pipeline->arena, gir_text_of(output)) : NULL;
   if (output && !copy)
     return gir_out_of_memory(diags);
-  free(pipeline->loss);
-  pipeline->options.training.loss = pipeline->loss = copy;
+  pipeline->options.training.loss = copy;
   return GIR_OK;
 }
 
@@ -155,7 +157,18 @@ static gir_status run_pass(gir_graph **graph, run *r, gir_pass_entry pass) {
   return status;
 }
 
+static gir_status annotate(gir_graph **graph, const gir_pipeline *pipeline, gir_diags *diags) {
+  if (pipeline->mesh || pipeline->mesh_flags)
+    GIR_TRY(gir_graph_set_mesh(graph, pipeline->mesh, pipeline->mesh_flags, diags));
+  for (size_t i = 0; i < pipeline->shards.count; i++) {
+    gir_shard_request shard = pipeline->shards.items[i];
+    GIR_TRY(gir_graph_shard(graph, shard.pattern, shard.sharding, diags));
+  }
+  return GIR_OK;
+}
+
 gir_status gir_pipeline_run(gir_graph **graph, const gir_pipeline *pipeline, gir_diags *diags) {
+  GIR_TRY(annotate(graph, pipeline, diags));
   run r = {pipeline, diags, .checker = {.seed = pipeline->seed, .diags = diags}};
   gir_status status = gir_pipeline_log_start(&r.log, pipeline, *graph, diags);
   if (status == GIR_OK)

@@ -158,8 +158,8 @@ gir_status gir_open_source(gir_context **out, const char *path, gir_diags *diags
   return status;
 }
 
-gir_status gir_load(gir_graph **out, const char *path, const gir_onnx_options *options,
-                    gir_diags *diags) {
+gir_status gir_read_path(gir_graph **out, const char *path, const gir_onnx_options *options,
+                         gir_diags *diags) {
   gir_context *context;
   *out = NULL;
   GIR_TRY(gir_open_source(&context, path, diags));
@@ -214,12 +214,12 @@ gir_status gir_read_bound(gir_graph **out, gir_context *context, const gir_bindi
 }
 
 gir_status gir_graph_read(gir_graph **out, const char *path, gir_diags *diags) {
-  return gir_load(out, path, NULL, diags);
+  return gir_read_path(out, path, NULL, diags);
 }
 
 gir_status gir_graph_read_for(gir_graph **out, const char *path, const gir_bindings *dims,
                               gir_diags *diags) {
-  return gir_load(out, path, &(gir_onnx_options){.dims = dims}, diags);
+  return gir_read_path(out, path, &(gir_onnx_options){.dims = dims}, diags);
 }
 
 gir_status gir_graph_read_bound(gir_graph **out, const char *path, const gir_bindings *dims,
@@ -241,16 +241,20 @@ gir_status gir_graph_load_checkpoint(gir_graph *graph, gir_diags *diags) {
   return is_config ? gir_checkpoint_load(graph, diags) : GIR_OK;
 }
 
-gir_status gir_graph_parse(gir_graph **out, const void *data, size_t size, const char *name,
-                           gir_diags *diags) {
+gir_status gir_read_memory(gir_graph **out, gir_text data, const char *name,
+                           const gir_onnx_options *options, gir_diags *diags) {
   *out = NULL;
   gir_context *context = gir_context_new(&gir_ops, name);
   if (!context)
     return gir_out_of_memory(diags);
-  gir_status status =
-      gir_file_from_memory(&context->source_file, (gir_text){data, size}, name, diags);
+  gir_status status = gir_file_from_memory(&context->source_file, data, name, diags);
   if (status == GIR_OK)
-    status = gir_read_source(out, context, NULL, diags);
+    status = gir_read_source(out, context, options, diags);
   gir_context_release(context);
   return status;
+}
+
+gir_status gir_graph_parse(gir_graph **out, const void *data, size_t size, const char *name,
+                           gir_diags *diags) {
+  return gir_read_memory(out, (gir_text){data, size}, name, NULL, diags);
 }

@@ -5,10 +5,14 @@
 #include "formats/onnx/import.h"
 
 /* gir_graph_read, with options for an ONNX file. They may be NULL. */
-gir_status gir_load(gir_graph **out, const char *path, const gir_onnx_options *options,
-                    gir_diags *diags);
+gir_status gir_read_path(gir_graph **out, const char *path, const gir_onnx_options *options,
+                         gir_diags *diags);
 
-/* Its two steps. Release the context once the graph has been read. */
+/* The same from memory, which is copied. `name` stands for the file in diagnostics. */
+gir_status gir_read_memory(gir_graph **out, gir_text data, const char *name,
+                           const gir_onnx_options *options, gir_diags *diags);
+
+/* The two steps of gir_read_path. Release the context once the graph has been read. */
 gir_status gir_open_source(gir_context **out, const char *path, gir_diags *diags);
 gir_status gir_read_source(gir_graph **out, gir_context *context, const gir_onnx_options *options,
                            gir_diags *diags);

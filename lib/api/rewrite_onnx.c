@@ -95,7 +95,7 @@ static gir_status compare_at(bool *has_run, rewrite *r, gir_checker *checker, co
       gir_checker_start_trial(checker, before, shapes, why_not) == GIR_OK) {
     gir_diags problem = {0};
     *has_run = true;
-    status = gir_load(&after, written, &options, &problem);
+    status = gir_read_path(&after, written, &options, &problem);
     if (status == GIR_OK)
       status = gir_checker_end_trial(checker, "the rewrite", before, after);
     else
@@ -184,7 +184,7 @@ gir_status gir_pipeline_write_onnx(const gir_pipeline *pipeline, const char *inp
                                    gir_diags *diags) {
   rewrite r = {pipeline, .diags = diags, .opset = opset};
   GIR_TRY(gir_open_source(&r.context, input, diags));
-  bool keeps_meaning = gir_source_is_onnx(r.context);
+  bool keeps_meaning = gir_source_is_onnx(r.context) && !gir_pipeline_annotates(pipeline);
   for (size_t i = 0; i < pipeline->passes.count; i++)
     keeps_meaning &= !gir_pass_sees_every_op(pipeline->passes.items[i]);
   gir_bindings *values = NULL;

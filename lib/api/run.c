@@ -206,7 +206,7 @@ static gir_status read_graph(gir_graph **out, const char *path, const gir_feed *
   if (status == GIR_OK)
     status = gir_feed_add_shapes(dims, feed, diags);
   if (status == GIR_OK)
-    status = gir_load(out, path, &(gir_onnx_options){.dims = dims, .binds = !bindings}, diags);
+    status = gir_read_path(out, path, &(gir_onnx_options){.dims = dims, .binds = !bindings}, diags);
   gir_bindings_free(dims);
   return status;
 }

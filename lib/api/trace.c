@@ -1,5 +1,5 @@
 #include "report/trace/report.h"
-#include "support/file.h"
+#include "support/path.h"
 #include "trace/analyse.h"
 #include "trace/read.h"
 
@@ -68,57 +68,4 @@ gir_status gir_trace_print_diff(char **out, const gir_trace *before, const gir_t
   gir_buffer text = {0};
   gir_report_trace_diff(&text, before, after, style, top);
   return gir_hand_over(out, &text, diags);
-}
-
-typedef struct rank_table {
-  gir_arena arena;
-  GIR_VEC(gir_rank_row) rows;
-} rank_table;
-
-/* One bad file does not hide the other ranks. False if memory is short. */
-static bool add_rank(rank_table *table, const char *path, gir_id_rule rule, gir_diags *diags) {
-  gir_diags own = {0};
-  gir_trace *trace;
-  gir_rank_row row;
-  bool has_memory = true;
-  if (gir_trace_read(&trace, path, NULL, rule, &own) != GIR_OK) {
-    gir_warning(diags, GIR_IN_FILE(path), "left out: %.*s",
-                GIR_TEXT_ARGS(gir_diags_first_cause(&own)));
-  } else {
-    gir_diags_move(diags, &own);
-    if (!gir_trace_has_clock(trace) || !gir_rank_row_of(&row, &table->arena, trace))
-      gir_warning(diags, GIR_IN_FILE(path), "left out: it has no memory events");
-    else
-      has_memory = row.file && row.memory.name && GIR_VEC_PUSH(&table->rows, row);
-  }
-  gir_diags_clear(&own);
-  gir_trace_free(trace);
-  return has_memory;
-}
-
-static gir_status read_ranks(rank_table *table, const char *folder, gir_id_rule rule,
-                             gir_diags *diags) {
-  const char **paths;
-  GIR_TRY(gir_list_files(&paths, &table->arena, folder, diags));
-  for (; *paths; paths++)
-    if (!add_rank(table, *paths, rule, diags))
-      return gir_out_of_memory(diags);
-  if (table->rows.count == 0)
-    return gir_error(diags, GIR_IN_FILE(folder), "this folder holds no trace with memory events");
-  return GIR_OK;
-}
-
-gir_status gir_trace_print_ranks(char **out, const char *folder, gir_id_rule rule,
-                                 gir_report_style style, gir_diags *diags) {
-  *out = NULL;
-  rank_table table = {0};
-  gir_status status = read_ranks(&table, folder, rule, diags);
-  if (status == GIR_OK) {
-    gir_buffer text = {0};
-    gir_report_ranks(&text, table.rows.items, table.rows.count, style);
-    status = gir_hand_over(out, &text, diags);
-  }
-  GIR_VEC_FREE(&table.rows);
-  gir_arena_free(&table.arena);
-  return status;
 }

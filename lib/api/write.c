@@ -1,4 +1,5 @@
 /* Writing a graph to a file, in the format that its name asks for. */
+#include "api/pipeline.h"
 #include "formats/onnx_export/export.h"
 #include "formats/safetensors.h"
 #include "ir/print.h"
@@ -6,6 +7,7 @@
 #include <gir/report.h>
 
 #include <strings.h>
+#include <sys/stat.h>
 
 static gir_status write_text(const gir_graph *graph, const char *path, gir_diags *diags) {
   gir_model_files files;
@@ -31,11 +33,54 @@ gir_status gir_graph_write_onnx(const gir_graph *graph, const char *path, int64_
   return status;
 }
 
+static bool has_extension(const char *path, const char *extension) {
+  const char *own = strrchr(path, '.');
+  return own && strcasecmp(own, extension) == 0;
+}
+
+static bool names_drawing(const char *path) {
+  return has_extension(path, ".dot") || has_extension(path, ".gv");
+}
+
 gir_status gir_graph_write(const gir_graph *graph, const char *path, gir_diags *diags) {
-  const char *extension = strrchr(path, '.');
-  if (extension && strcasecmp(extension, ".onnx") == 0)
+  if (has_extension(path, ".onnx"))
     return gir_graph_write_onnx(graph, path, 0, diags);
-  if (extension && (strcasecmp(extension, ".dot") == 0 || strcasecmp(extension, ".gv") == 0))
-    return gir_graph_write_dot(graph, path, diags);
-  return write_text(graph, path, diags);
+  return (names_drawing(path) ? gir_graph_write_dot : write_text)(graph, path, diags);
+}
+
+static bool is_stream(const char *path) {
+  struct stat info;
+  return strcmp(path, "-") == 0 || (stat(path, &info) == 0 && !S_ISREG(info.st_mode));
+}
+
+static gir_status check_usage(const gir_pipeline *pipeline, bool is_onnx, gir_diags *diags) {
+  bool has_grad = false;
+  for (size_t i = 0; i < pipeline->passes.count; i++)
+    has_grad |= strcmp(pipeline->passes.items[i].def->name, "grad") == 0;
+  if (pipeline->options.training.loss && !has_grad)
+    return gir_usage_error(diags, "--loss needs -grad");
+  if (pipeline->draws && is_onnx)
+    return gir_usage_error(diags, "--dot does not go with a name that ends in .onnx");
+  if (pipeline->opset && !is_onnx)
+    return gir_usage_error(diags, "--opset needs -o with a name that ends in .onnx");
+  return GIR_OK;
+}
+
+gir_status gir_pipeline_run_file(const gir_pipeline *pipeline, const char *input,
+                                 const gir_bindings *dims, const char *output, gir_diags *diags) {
+  bool is_onnx = has_extension(output, ".onnx"), draws = pipeline->draws || names_drawing(output);
+  GIR_TRY(check_usage(pipeline, is_onnx, diags));
+  if (is_onnx)
+    return gir_pipeline_write_onnx(pipeline, input, dims, output, pipeline->opset, diags);
+  gir_graph *graph = NULL;
+  gir_status status = gir_graph_read_bound(&graph, input, dims, diags);
+  /* A drawing has no weights, and text on a stream only refers to them. */
+  if (status == GIR_OK && !draws && !is_stream(output))
+    status = gir_graph_load_checkpoint(graph, diags);
+  if (status == GIR_OK)
+    status = gir_pipeline_run(&graph, pipeline, diags);
+  if (status == GIR_OK)
+    status = (draws ? gir_graph_write_dot : write_text)(graph, output, diags);
+  gir_graph_free(graph);
+  return status;
 }

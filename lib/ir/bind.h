@@ -36,6 +36,8 @@ struct gir_bindings {
 
 /* `bindings` may be NULL. Free *out even after a failure. */
 gir_status gir_bindings_copy(gir_bindings **out, const gir_bindings *bindings, gir_diags *diags);
+/* True for NULL too. */
+bool gir_bindings_are_empty(const gir_bindings *bindings);
 /* NULL if the symbol is unbound, or `bindings` is NULL. */
 const gir_named_binding *gir_bindings_find(const gir_bindings *bindings, const char *symbol);
 const gir_shape *gir_bindings_find_shape(const gir_bindings *bindings, gir_text input);

@@ -28,6 +28,11 @@ gir_status gir_bindings_copy(gir_bindings **out, const gir_bindings *bindings, g
   return status;
 }
 
+bool gir_bindings_are_empty(const gir_bindings *bindings) {
+  return !bindings || (bindings->list.count == 0 && bindings->shapes.count == 0 &&
+                       memcmp(&bindings->media, &(gir_media){0}, sizeof(gir_media)) == 0);
+}
+
 const gir_named_binding *gir_bindings_find(const gir_bindings *bindings, const char *symbol) {
   for (size_t i = 0; bindings && i < bindings->list.count; i++)
     if (strcmp(bindings->list.items[i].symbol, symbol) == 0)

@@ -36,7 +36,7 @@ static gir_status check_options(const gir_cost_options *options, gir_diags *diag
     size_t at = 0;
     while (at < GIR_COUNT_OF(usable) && strcmp(usable[at], name) != 0)
       at++;
-    if (at == GIR_COUNT_OF(usable))
+    if (at == GIR_COUNT_OF(usable) && !(options->values.has_trace_step && !strcmp(name, "step")))
       return gir_usage_error(
           diags,
           "--%s is for a model; a trace is of a run that has happened, and takes "
@@ -204,7 +204,8 @@ static gir_status read_cost(gir_trace_cost *cost, const char *path, const char *
 }
 
 gir_status gir_trace_cost_read(gir_trace_cost **out, const char *path, const char *joined_path,
-                               int64_t step, const gir_cost_options *options, gir_diags *diags) {
+                               const gir_cost_options *options, gir_diags *diags) {
+  int64_t step = options && options->values.has_trace_step ? options->values.trace_step : -1;
   *out = calloc(1, sizeof **out);
   gir_status status =
       *out ? gir_cost_options_copy(&(*out)->options, options, diags) : gir_out_of_memory(diags);

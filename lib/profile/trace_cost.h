@@ -8,15 +8,13 @@
 #include "profile/tally.h"
 #include "support/path.h"
 
-#include <gir/profile.h>
-
 /* Why one step is longer than another. */
 typedef struct gir_excess {
   gir_step_tally other; /* The step that is not the report's own. */
   gir_time_change main;
 } gir_excess;
 
-struct gir_trace_cost {
+typedef struct gir_trace_cost {
   gir_cost_options *options;
   gir_timed_ranks ranks; /* Empty unless it is of a folder. The rest is of the chosen rank. */
   gir_excess over_usual_rank;
@@ -30,6 +28,20 @@ struct gir_trace_cost {
   size_t whole_steps;
   double mean_step_us; /* Over the whole steps. */
   gir_assumed assumed;
-};
+} gir_trace_cost;
+
+/* Whether it is a trace, or a folder of them, rather than a model. "-" is standard input, of which
+ * this consumes nothing. */
+bool gir_path_is_trace(const char *path);
+
+/* Reads a Chrome trace, or a folder with one for each rank. `joined_path` is NULL, or the execution
+ * trace of the same run. `options` may be NULL, and one that is only for models is a usage error.
+ */
+gir_status gir_trace_cost_read(gir_trace_cost **out, const char *path, const char *joined_path,
+                               const gir_cost_options *options, gir_diags *diags);
+void gir_trace_cost_free(gir_trace_cost *cost);
+
+/* The step, on the device that the options name, or else as it was recorded. */
+double gir_trace_cost_time_us(const gir_trace_cost *cost);
 
 #endif

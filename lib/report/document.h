@@ -4,6 +4,7 @@
 
 #include "support/output.h"
 
+/* A zeroed document has no file, and keeps all its text. */
 typedef struct gir_document {
   gir_buffer text; /* What is not yet written. Mark it as failed if memory is short. */
   gir_output_file file;
@@ -17,7 +18,7 @@ static inline gir_status gir_document_open(gir_document *out, const char *path, 
 
 /* Call it after each item. False once a write has failed, so that a long loop can stop. */
 static inline bool gir_document_advance(gir_document *document) {
-  if (document->text.size >= 1 << 16)
+  if (document->file.name && document->text.size >= 1 << 16)
     gir_output_drain(&document->file, &document->text);
   return !document->file.error;
 }

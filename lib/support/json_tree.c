@@ -1,8 +1,11 @@
 #include "support/json_tree.h"
 
+#include "support/number.h"
+#include "support/text.h"
 #include "support/utf8.h"
 
 #include <errno.h>
+#include <math.h>
 
 typedef struct parser {
   gir_json_reader reader;
@@ -87,11 +90,58 @@ gir_status gir_json_parse(const gir_json **out, gir_arena *arena, gir_text text,
 
 static const gir_json null = {GIR_JSON_NULL, .key = ""};
 
+gir_json_type gir_json_type_of(const gir_json *value) {
+  switch (value->kind) {
+  case GIR_JSON_TRUE:
+  case GIR_JSON_FALSE:
+    return GIR_JSON_TYPE_BOOL;
+  case GIR_JSON_NUMBER:
+    return GIR_JSON_TYPE_NUMBER;
+  case GIR_JSON_STRING:
+    return GIR_JSON_TYPE_STRING;
+  case GIR_JSON_BEGIN_ARRAY:
+    return GIR_JSON_TYPE_ARRAY;
+  case GIR_JSON_BEGIN_OBJECT:
+    return GIR_JSON_TYPE_OBJECT;
+  default:
+    return GIR_JSON_TYPE_NULL;
+  }
+}
+
+size_t gir_json_count(const gir_json *parent) { return parent->count; }
+
+const char *gir_json_key(const gir_json *value) { return value->key; }
+
 const gir_json *gir_json_member(const gir_json *object, const char *key) {
   for (size_t i = 0; object->kind == GIR_JSON_BEGIN_OBJECT && i < object->count; i++)
     if (strcmp(object->items[i].key, key) == 0)
       return &object->items[i];
   return &null;
+}
+
+static const gir_json *follow(const gir_json *parent, gir_text part) {
+  if (parent->kind == GIR_JSON_BEGIN_ARRAY)
+    return gir_json_item(parent, (size_t)gir_text_to_count(part));
+  GIR_FOR_EACH_JSON (member, parent)
+    if (gir_text_is(part, member->key))
+      return member;
+  return &null;
+}
+
+const gir_json *gir_json_find(const gir_json *root, const char *path) {
+  while (*path)
+    root = follow(root, gir_take_dotted_part(&path));
+  return root;
+}
+
+bool gir_json_is_true(const gir_json *value) { return value->kind == GIR_JSON_TRUE; }
+
+double gir_json_number(const gir_json *value) {
+  return value->kind == GIR_JSON_NUMBER ? gir_parse_float(value->text) : NAN;
+}
+
+const char *gir_json_text(const gir_json *value) {
+  return value->kind == GIR_JSON_STRING ? value->text : "";
 }
 
 const gir_json *gir_json_item(const gir_json *parent, size_t index) {

@@ -6,9 +6,11 @@
 #include "support/diag.h"
 #include "support/json_reader.h"
 
+#include <gir/json.h>
+
 enum { GIR_MAX_JSON_VALUES = 1 << 23 };
 
-typedef struct gir_json {
+struct gir_json {
   gir_json_token kind; /* The token that the value begins with. */
   uint32_t count;      /* Of an array's or an object's items; 0 for any other value. */
   const char *key;     /* "" outside an object. */
@@ -16,7 +18,7 @@ typedef struct gir_json {
     const char *text; /* A string, or a number as written. */
     const struct gir_json *items;
   };
-} gir_json;
+};
 
 #define GIR_FOR_EACH_JSON(item, parent)                                                            \
   for (const gir_json *item = gir_json_item(parent, 0), *item##_end = item + (parent)->count;      \
@@ -27,16 +29,6 @@ typedef struct gir_json {
 gir_status gir_json_parse(const gir_json **out, gir_arena *arena, gir_text text, const char *what,
                           gir_diags *diags, gir_location where);
 
-/* What is absent, or is looked for in a value of another kind, is a null, so calls can be chained.
- */
-const gir_json *gir_json_member(const gir_json *object, const char *key);
-const gir_json *gir_json_item(const gir_json *parent, size_t index);
 static inline bool gir_json_is_null(const gir_json *value) { return value->kind == GIR_JSON_NULL; }
-/* "" for any other kind. */
-static inline const char *gir_json_text(const gir_json *value) {
-  return value->kind == GIR_JSON_STRING ? value->text : "";
-}
-/* False, with *out untouched, unless it is a whole number that fits. */
-bool gir_json_as_integer(int64_t *out, const gir_json *value);
 
 #endif

@@ -23,18 +23,17 @@ static void check_trace(const gir_trace *trace, gir_diags *diags) {
 
 static void check_time(const char *path, gir_diags *diags) {
   char *report = NULL;
-  gir_trace_cost *cost;
+  gir_subject subject = {path};
+  gir_result *result;
   gir_diags_clear(diags);
-  gir_path_is_trace(path);
-  if (!fuzz_succeeded(gir_trace_cost_read(&cost, path, NULL, GIR_TYPICAL_STEP, NULL, diags), diags))
+  if (!fuzz_succeeded(gir_analyze_cost(&result, &subject, NULL, NULL, NULL, diags), diags))
     return;
-  check_report(gir_trace_cost_print(&report, cost, GIR_REPORT_TEXT, diags), &report, diags);
-  check_report(gir_trace_cost_print(&report, cost, GIR_REPORT_JSON, diags), &report, diags);
-  check_report(gir_trace_cost_print_diff(&report, cost, cost, GIR_REPORT_TEXT, diags), &report,
-               diags);
-  fuzz_succeeded(gir_trace_cost_write_html(cost, "/dev/null", diags), diags);
-  fuzz_succeeded(gir_trace_cost_write_csv(cost, "/dev/null", diags), diags);
-  gir_trace_cost_free(cost);
+  for (gir_format format = GIR_FORMAT_TEXT; format <= GIR_FORMAT_CSV; format++)
+    check_report(gir_result_print(&report, result, format, diags), &report, diags);
+  gir_result_free(result);
+  if (fuzz_succeeded(gir_analyze_cost(&result, &subject, &subject, NULL, NULL, diags), diags))
+    check_report(gir_result_print(&report, result, GIR_FORMAT_TEXT, diags), &report, diags);
+  gir_result_free(result);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

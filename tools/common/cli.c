@@ -1,6 +1,5 @@
 #include "common/cli.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -8,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HELP_COLUMN = 32, MOST_AXES = 32, SHORTEST_HINT = 3 };
+enum { HELP_COLUMN = 32, SHORTEST_HINT = 3 };
 
 gir_status cli_out_of_memory(const cli *command) {
   fprintf(stderr, "%s: error: out of memory\n", command->tool->name);
@@ -45,113 +44,12 @@ static gir_status set_output(cli *command, const char *path) {
   return GIR_OK;
 }
 
-static bool start_bindings(cli *command) {
+static gir_status set_dims(cli *command, const char *value) {
   if (!command->dims)
     command->dims = gir_bindings_new();
-  return command->dims != NULL;
-}
-
-/* What stands before the last "=", for free(). NULL if memory is short. */
-static char *start_binding(cli *command, const char *binding, const char *equals) {
-  return start_bindings(command) ? strndup(binding, (size_t)(equals - binding)) : NULL;
-}
-
-static gir_status bind_dim(cli *command, const char *binding) {
-  const char *equals = strrchr(binding, '=');
-  if (!equals || equals == binding)
-    return cli_usage_error(command, "--dim takes NAME=VALUE, such as batch=8, not '%s'", binding);
-  int64_t value;
-  if (!gir_parse_count(&value, equals + 1, strlen(equals + 1)))
-    return cli_usage_error(
-        command, "--dim needs a whole number below 2^63, such as 4096 or 4k, not '%s'", equals + 1);
-  while (equals[-1] == ' ' && equals > binding + 1)
-    equals--;
-  char *symbol = start_binding(command, binding, equals);
-  gir_status status = symbol ? gir_bindings_set(command->dims, symbol, value, command->diags)
-                             : cli_out_of_memory(command);
-  free(symbol);
-  return status;
-}
-
-/* The comma after the first whole "NAME=123", or NULL. A name may have commas of its own. */
-static char *end_of_binding(char *list) {
-  for (char *equals = strchr(list, '='); equals; equals = strchr(equals + 1, '=')) {
-    char *end = equals + 1 + strcspn(equals + 1, ",");
-    int64_t value;
-    if (*end && gir_parse_count(&value, equals + 1, (size_t)(end - equals - 1)) && strchr(end, '='))
-      return end;
-  }
-  return NULL;
-}
-
-static gir_status bind_dims(cli *command, const char *text) {
-  char *list = strdup(text);
-  gir_status status = list ? GIR_OK : cli_out_of_memory(command);
-  for (char *binding = list; binding && status == GIR_OK;) {
-    char *comma = end_of_binding(binding);
-    if (comma)
-      *comma = '\0';
-    status = bind_dim(command, binding);
-    binding = comma ? comma + 1 + strspn(comma + 1, " ") : NULL;
-  }
-  free(list);
-  return status;
-}
-
-/* 8x128, or as Python prints it: 8,128 or [8, 128]. */
-static bool parse_shape(int64_t shape[MOST_AXES], size_t *rank, const char *text) {
-  text += strspn(text, "[(");
-  for (*rank = 0; *rank < MOST_AXES && isdigit((unsigned char)*text);) {
-    char *end;
-    errno = 0;
-    shape[(*rank)++] = strtoll(text, &end, 10);
-    text = end + (*end == 'x' && isdigit((unsigned char)end[1]) ? 1 : strspn(end, ", "));
-    if (errno)
-      return false;
-  }
-  return *rank > 0 && !text[strspn(text, "])")];
-}
-
-static gir_status bind_shape(cli *command, const char *binding) {
-  const char *equals = strrchr(binding, '=');
-  int64_t shape[MOST_AXES];
-  size_t rank;
-  if (!equals || equals == binding || !parse_shape(shape, &rank, equals + 1))
-    return cli_usage_error(command, "--shape takes INPUT=SHAPE, such as input_ids=8x128, not '%s'",
-                           binding);
-  char *input = start_binding(command, binding, equals);
-  gir_status status =
-      input ? gir_bindings_set_shape(command->dims, input, shape, rank, command->diags)
-            : cli_out_of_memory(command);
-  free(input);
-  return status;
-}
-
-static gir_status set_images(cli *command, const char *text) {
-  int64_t count;
-  if (!gir_parse_count(&count, text, strlen(text)))
-    return cli_usage_error(command, "--images takes the number in each sample, not '%s'", text);
-  return start_bindings(command) ? gir_bindings_set_images(command->dims, count, command->diags)
-                                 : cli_out_of_memory(command);
-}
-
-static gir_status set_audio(cli *command, const char *text) {
-  int64_t seconds;
-  if (!gir_parse_count(&seconds, text, strlen(text)))
-    return cli_usage_error(command, "--audio takes whole seconds, not '%s'", text);
-  return start_bindings(command) ? gir_bindings_set_audio(command->dims, seconds, command->diags)
-                                 : cli_out_of_memory(command);
-}
-
-static gir_status set_image_size(cli *command, const char *text) {
-  int64_t sides[MOST_AXES];
-  size_t count;
-  if (!parse_shape(sides, &count, text) || count > 2)
-    return cli_usage_error(command, "--image-size takes pixels, as 448 or 768x1024, not '%s'",
-                           text);
-  return start_bindings(command) ? gir_bindings_set_image_size(command->dims, sides[0],
-                                                               sides[count - 1], command->diags)
-                                 : cli_out_of_memory(command);
+  return command->dims
+             ? gir_bindings_set_option(command->dims, command->option, value, command->diags)
+             : cli_out_of_memory(command);
 }
 
 static gir_status print_version(cli *command, const char *unused) {
@@ -163,15 +61,6 @@ static gir_status print_version(cli *command, const char *unused) {
 
 static gir_status print_help(cli *command, const char *unused);
 
-static const cli_option dim_options[] = {
-    {"dim", "NAME=VALUE", "Give symbolic dims their values: batch=8,seq=4096.", bind_dims},
-    {"shape", "INPUT=SHAPE", "Bind the dims of an input: input_ids=8x128.", bind_shape},
-    {"images", "N", "Give each sample of a config's model N images; seq counts their tokens.",
-     set_images},
-    {"image-size", "HxW", "Their size in pixels (the model's own, or 896).", set_image_size},
-    {"audio", "SECONDS", "Give each sample a clip of sound too; seq counts its tokens.", set_audio},
-    {0},
-};
 static const cli_option common_options[] = {
     {"o", "FILE", NULL, set_output},
     {"help", NULL, "Show this text.", print_help},
@@ -180,15 +69,58 @@ static const cli_option common_options[] = {
     {0},
 };
 
-static bool is_heading(const cli_option *option) { return !option->apply; }
+static cli_option *add_table(cli_option *next, bool (*option_at)(gir_option *, size_t),
+                             gir_status (*apply)(cli *, const char *)) {
+  gir_option row;
+  for (size_t i = 0; option_at && option_at(&row, i); i++)
+    *next++ = (cli_option){row.name, row.argument, row.help, apply, row.section};
+  return next;
+}
 
-/* Gives the heading that ends the section, or the end of the list. */
-static const cli_option *print_section(const cli_option *option) {
-  for (; option->name && !is_heading(option); option++)
-    if (option->help)
+static cli_option *add_list(cli_option *next, const cli_option *list, bool with_section) {
+  for (; list->name; list++)
+    if (with_section == (list->section != NULL))
+      *next++ = *list;
+  return next;
+}
+
+static size_t table_size(bool (*option_at)(gir_option *, size_t)) {
+  size_t count = 0;
+  while (option_at && option_at(&(gir_option){0}, count))
+    count++;
+  return count;
+}
+
+/* All of a tool's options and a zeroed one, for free(). NULL if memory is short. */
+static cli_option *list_options(const cli_tool *tool) {
+  size_t count = table_size(gir_bindings_option_at) + table_size(tool->library_option_at);
+  for (const cli_option *own = tool->options; own->name; own++)
+    count++;
+  cli_option *options = calloc(1, count * sizeof *options + sizeof common_options), *next = options;
+  if (!options)
+    return NULL;
+  next = add_table(next, tool->takes_dims ? gir_bindings_option_at : NULL, set_dims);
+  next = add_list(next, tool->options, false);
+  next = add_table(next, tool->library_option_at, tool->apply_library_option);
+  next = add_list(next, tool->options, true);
+  add_list(next, common_options, false);
+  return options;
+}
+
+static bool is_in_section(const cli_option *option, const char *section) {
+  return section && option->section ? strcmp(option->section, section) == 0
+                                    : option->section == section;
+}
+
+static void print_section(const cli *command, const char *section) {
+  const cli_tool *tool = command->tool;
+  for (const cli_option *option = command->options; option->name; option++) {
+    if (option->apply == set_output && !section)
+      cli_print_help_row("-", "o", tool->writes_folder ? "DIR" : "FILE", tool->output_help);
+    else if (option->help && is_in_section(option, section))
       cli_print_help_row(option->name[1] ? "--" : "-", option->name, option->argument,
                          option->help);
-  return option;
+  }
 }
 
 static gir_status print_help(cli *command, const char *unused) {
@@ -196,13 +128,15 @@ static gir_status print_help(cli *command, const char *unused) {
   const cli_tool *tool = command->tool;
   printf("usage: %s %s\n\n%s\n\nOptions, with one dash or two:\n", tool->name, tool->usage,
          tool->summary);
-  if (tool->takes_dims)
-    print_section(dim_options);
-  const cli_option *heading = print_section(tool->options);
-  cli_print_help_row("-", "o", tool->writes_folder ? "DIR" : "FILE", tool->output_help);
-  print_section(common_options);
-  for (; heading->name; heading = print_section(heading + 1))
-    printf("\n%s:\n", heading->help);
+  print_section(command, NULL);
+  const char *section = NULL;
+  for (const cli_option *option = command->options; option->name; option++) {
+    if (option->apply != tool->apply_library_option || is_in_section(option, section))
+      continue;
+    section = option->section;
+    printf("\n%s:\n", section);
+    print_section(command, section);
+  }
   if (tool->print_more_help)
     tool->print_more_help();
   command->done = true;
@@ -224,14 +158,11 @@ static bool is_like_name(const char *name, const char *typed) {
          is_same_name(name, typed + 1);
 }
 
-static const cli_option *find_option(const cli_tool *tool, const char *typed,
+static const cli_option *find_option(const cli *command, const char *typed,
                                      bool (*matches)(const char *name, const char *typed)) {
-  const cli_option *const lists[] = {tool->options, common_options,
-                                     tool->takes_dims ? dim_options : NULL};
-  for (size_t i = 0; i < sizeof lists / sizeof *lists && lists[i]; i++)
-    for (const cli_option *option = lists[i]; option->name; option++)
-      if (!is_heading(option) && matches(option->name, typed))
-        return option;
+  for (const cli_option *option = command->options; option->name; option++)
+    if (matches(option->name, typed))
+      return option;
   return NULL;
 }
 
@@ -242,7 +173,7 @@ static bool is_number(const char *text) {
 /* `value` is what follows the option, or NULL. */
 static gir_status refuse_option(const cli *command, const char *argument, const char *name,
                                 const char *value) {
-  const cli_option *like = find_option(command->tool, name, is_like_name);
+  const cli_option *like = find_option(command, name, is_like_name);
   if (like && (like->argument || !is_number(value)))
     return cli_usage_error(command, "unknown option '%s'; did you mean --%s?", argument,
                            like->name);
@@ -255,7 +186,7 @@ static gir_status refuse_option(const cli *command, const char *argument, const 
 /* `*rest` points at the arguments after this one, and moves on if the option takes the next. */
 static gir_status apply_option(cli *command, const char *argument, const char *name,
                                const char *value, char ***rest) {
-  const cli_option *option = find_option(command->tool, name, is_same_name);
+  const cli_option *option = find_option(command, name, is_same_name);
   if (!option) {
     bool known = false;
     gir_status status = GIR_OK;
@@ -334,9 +265,14 @@ int cli_main(const cli_tool *tool, void *settings, int argc, char **argv) {
   /* A file size limit then fails the write, and the temporary file is removed. */
   signal(SIGXFSZ, SIG_IGN);
   gir_exit_if_mapped_file_shrinks();
-  cli command = {.tool = tool, .settings = settings, .output = "-", .diags = gir_diags_new()};
-  gir_status status =
-      command.diags ? parse_arguments(&command, argv + (argc > 0)) : cli_out_of_memory(&command);
+  cli command = {.tool = tool,
+                 .settings = settings,
+                 .output = "-",
+                 .diags = gir_diags_new(),
+                 .options = list_options(tool)};
+  gir_status status = command.diags && command.options
+                          ? parse_arguments(&command, argv + (argc > 0))
+                          : cli_out_of_memory(&command);
   if (status == GIR_OK && !command.done)
     status = tool->run(&command);
   if ((fflush(stdout) != 0 || ferror(stdout)) && status == GIR_OK) {
@@ -344,6 +280,7 @@ int cli_main(const cli_tool *tool, void *settings, int argc, char **argv) {
     status = GIR_ERROR;
   }
   print_diagnostics(&command, status);
+  free(command.options);
   gir_bindings_free(command.dims);
   gir_diags_free(command.diags);
   return (int)status;

@@ -13,11 +13,9 @@ typedef struct cli_option {
   const char *argument; /* What --help calls its value; NULL for a flag. */
   const char *help;
   gir_status (*apply)(cli *command, const char *value);
+  const char
+      *section; /* The heading of the library's options that it follows in --help, or NULL. */
 } cli_option;
-
-/* In a list of options, starts a section of --help. */
-#define CLI_HEADING(text)                                                                          \
-  { "", NULL, text, NULL }
 
 typedef struct cli_tool {
   const char *name;
@@ -25,6 +23,9 @@ typedef struct cli_tool {
   const char *summary; /* A paragraph for --help. */
   const char *output_help;
   const cli_option *options;
+  /* Optional: a table of the library's options, and what applies any of them. */
+  bool (*library_option_at)(gir_option *out, size_t index);
+  gir_status (*apply_library_option)(cli *command, const char *value);
   bool writes_folder; /* -o names a folder. */
   bool takes_dims;    /* Has --dim and --shape. */
   bool takes_two_inputs, takes_more_inputs;
@@ -39,7 +40,8 @@ enum { CLI_MOST_INPUTS = 1024 };
 
 struct cli {
   const cli_tool *tool;
-  void *settings; /* The tool's own. */
+  cli_option *options; /* The tool's, the library's and the common ones. */
+  void *settings;      /* The tool's own. */
   const char *input;
   const char *second_input;            /* NULL unless given. */
   const char *inputs[CLI_MOST_INPUTS]; /* Those two, and any more. */

@@ -91,7 +91,9 @@ typedef struct gir_options {
 #include "cost/scenario/options.inc"
   } given;
   bool is_distributed; /* The step is laid out on a mesh, even if that has one device. */
-  bool lacks_model;    /* The device gives every time that there is, and nothing is predicted. */
+  bool has_trace_step; /* --step was given a number, and not one of its choices. */
+  int64_t trace_step;
+  bool lacks_model; /* The device gives every time that there is, and nothing is predicted. */
 } gir_options;
 
 typedef struct gir_given_option {
@@ -105,10 +107,6 @@ struct gir_cost_options {
   gir_progress progress;
   void *progress_state;
 };
-
-/* `options` may be NULL. Free the copy with gir_cost_options_free, even after a failure. */
-gir_status gir_cost_options_copy(gir_cost_options **out, const gir_cost_options *options,
-                                 gir_diags *diags);
 
 /* The usual spelling of a value of the option with that name. */
 gir_text gir_choice_name(const char *option, unsigned choice);

@@ -5,23 +5,22 @@
  *
  * The argument of a choice lists its values, in the order of the enum that the field holds. */
 // clang-format off
-SECTION("")
 OPTION(max, text, "max", "DIM", "Find the largest value of a dim, or users, that fits the memory and --budget.")
 OPTION(sweep, sweep, "sweep", "DIM=A,B,...", "Print a row for each value of a dim.")
 
 SECTION("The GPU")
-OPTION(device, text, "device", "NAME", "A GPU (h100), a device file, or all; to measure, cpu or cuda[:N].")
-OPTION(launch, choice, "launch", "eager|graph", "In a CUDA graph the host takes no time (eager).")
+OPTION(device, text, "device", "NAME", "A GPU (h100), a device file, or all; to measure, cpu or cuda[:N].", .initial = "h100")
+OPTION(launch, choice, "launch", "eager|graph", "In a CUDA graph the host takes no time (eager).", .initial = "eager")
 OPTION(tf32, flag, "tf32", NULL, "Let f32 matmuls use the tensor cores, as convolutions do.")
 OPTION(no_tf32, flag, "no-tf32", NULL, "Keep f32 convolutions off the tensor cores too.")
 OPTION(expandable_segments, flag, "expandable-segments", NULL, "As PyTorch's expandable_segments:True.")
 OPTION(memory, size, "memory", "SIZE", "The most that the allocator may reserve: 23GiB.")
 OPTION(network, rate, "network", "GB/S", "The speed of each GPU's network card.")
-OPTION(gpus_per_node, number, "gpus-per-node", "N", "How many GPUs share fast links (8).", .most = 1 << 16)
+OPTION(gpus_per_node, number, "gpus-per-node", "N", "How many GPUs share fast links (8).", .most = 1 << 16, .initial = "8")
 OPTION(price, price, "price", "USD", "What one GPU costs for an hour.")
 
 SECTION("The model")
-OPTION(framework, choice, "framework", GIR_FRAMEWORK_NAMES, "Who runs it (pytorch).")
+OPTION(framework, choice, "framework", GIR_FRAMEWORK_NAMES, "Who runs it (pytorch).", .initial = "pytorch")
 OPTION(dtype, choice, "dtype", "f16|bf16|f32|f64", "Compute in this type.")
 OPTION(autocast, flag, "autocast", NULL, "As torch.autocast in bf16, over params in --dtype.")
 OPTION(channels_last, flag, "channels-last", NULL, "Keep images and filters in torch.channels_last.")
@@ -35,7 +34,7 @@ OPTION(mask, choice, "mask", "none|padding", "The attention mask (padding, when 
 
 SECTION("Training; the others here imply --train")
 OPTION(train, flag, "train", NULL, "Cost a training step.")
-OPTION(optimizer, choice, "optimizer", GIR_OPTIMIZER_NAMES, "Its state and its update (adamw).")
+OPTION(optimizer, choice, "optimizer", GIR_OPTIMIZER_NAMES, "Its state and its update (adamw).", .initial = "adamw")
 OPTION(loss, text, "loss", "NAME", "cross-entropy, fused-cross-entropy, sum, or an output to sum.", .trains = true)
 OPTION(mixed_precision, flag, "mixed-precision", NULL, "Keep f32 master weights, and compute in --dtype (bf16).", .trains = true)
 OPTION(matmul, choice, "matmul", GIR_RECIPE_NAMES, "The type in which linear layers and experts multiply.", .trains = true)
@@ -70,12 +69,12 @@ OPTION(output_tokens, number, "output-tokens", "N", "The mean length of each ans
 OPTION(users, number, "users", "N", "Keep N requests open (as many as fit, or as --budget allows).", .most = GIR_MOST_USERS)
 OPTION(rate, frequency, "rate", "N", "Send N requests a second instead, at random.")
 OPTION(requests, number, "requests", "N", "Measure the first N requests (20 for each user).", .most = 1 << 22)
-OPTION(output_spread, share, "output-spread", "SHARE", "How far an answer's length may be from the mean (0.1).")
+OPTION(output_spread, share, "output-spread", "SHARE", "How far an answer's length may be from the mean (0.1).", .initial = "0.1")
 OPTION(shared_prefix, number, "shared-prefix", "N", "All prompts begin with the same N tokens, which are cached.", .most = GIR_MOST_TOKENS)
 OPTION(draft_tokens, number, "draft-tokens", "N", "Decode speculatively, with drafts of N tokens.", .most = 64)
-OPTION(acceptance, share, "acceptance", "SHARE", "The chance that a drafted token is kept (0.7).")
-OPTION(step_tokens, number, "step-tokens", "N", "The most tokens in one step (8192).", .most = GIR_MOST_TOKENS)
-OPTION(memory_share, share, "memory-share", "SHARE", "The server's share of the GPU's memory (0.9).")
+OPTION(acceptance, share, "acceptance", "SHARE", "The chance that a drafted token is kept (0.7).", .initial = "0.7")
+OPTION(step_tokens, number, "step-tokens", "N", "The most tokens in one step (8192).", .most = GIR_MOST_TOKENS, .initial = "8192")
+OPTION(memory_share, share, "memory-share", "SHARE", "The server's share of the GPU's memory (0.9).", .initial = "0.9")
 OPTION(overheads, overheads, "overheads", "NAME=VALUE,...", "The server's own costs, such as step=1ms,request=20ms.")
 
 SECTION("Measuring")

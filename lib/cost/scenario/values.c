@@ -206,7 +206,7 @@ static gir_status refuse_axis(const gir_typed_value *typed, gir_text name) {
 }
 
 gir_status gir_read_mesh(void *field, const gir_typed_value *typed) {
-  gir_mesh_option *mesh = field;
+  gir_mesh_option *mesh = field, named = {0};
   for (const char *rest = typed->text; rest;) {
     gir_text name, value;
     int64_t size;
@@ -215,12 +215,12 @@ gir_status gir_read_mesh(void *field, const gir_typed_value *typed) {
     gir_parallel_axis axis = gir_find_parallel_axis(name);
     if (axis == GIR_PARALLEL_AXES)
       return refuse_axis(typed, name);
-    if (mesh->of[axis])
+    if (named.of[axis])
       return gir_usage_error(typed->diags, "--mesh gives %.*s twice", GIR_TEXT_ARGS(name));
     if (size < 1 || size > GIR_MAX_DEVICES)
       return gir_usage_error(typed->diags, "--mesh needs %.*s to be from 1 to %d, not %" PRId64,
                              GIR_TEXT_ARGS(name), GIR_MAX_DEVICES, size);
-    mesh->of[axis] = size;
+    mesh->of[axis] = named.of[axis] = size;
   }
   return GIR_OK;
 }
@@ -243,9 +243,9 @@ gir_status gir_read_sweep(void *field, const gir_typed_value *typed) {
   const char *equals = strrchr(typed->text, '=');
   if (!equals || equals == typed->text)
     return refuse(typed, expected);
-  if (sweep->dim)
-    return gir_usage_error(typed->diags, "--sweep can vary only one dim");
   gir_text dim = trim((gir_text){typed->text, (size_t)(equals - typed->text)});
+  if (sweep->dim && !gir_text_is(dim, sweep->dim))
+    return gir_usage_error(typed->diags, "--sweep can vary only one dim");
   int64_t *values = GIR_ARENA_NEW(typed->arena, int64_t, strlen(equals));
   *sweep = (gir_sweep_option){gir_arena_string(typed->arena, dim), values};
   if (!sweep->dim || !values)

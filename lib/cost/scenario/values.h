@@ -19,7 +19,8 @@ typedef gir_status gir_value_reader(void *field, const gir_typed_value *typed);
 struct gir_option_def {
   size_t offset, given_offset; /* In gir_options. */
   gir_value_reader *read;
-  const char *name, *argument, *help;
+  gir_option_type type;
+  const char *name, *argument, *help, *initial;
   int64_t most;             /* Of a number, whose least is 1. */
   bool trains, distributes; /* It implies --train, or a mesh. */
 };
@@ -28,6 +29,8 @@ gir_value_reader gir_read_flag, gir_read_number, gir_read_size, gir_read_rate, g
     gir_read_count, gir_read_choice, gir_read_text, gir_read_list, gir_read_mesh, gir_read_sweep,
     gir_read_budget, gir_read_frequency, gir_read_share, gir_read_overheads;
 
+/* Reads digits, and perhaps k for 1024 or M for 1024 k. */
+bool gir_parse_count(int64_t *out, const char *text, size_t size);
 /* `choices` have "|" between them. Past the last, the text is empty. */
 gir_text gir_nth_choice(const char *choices, unsigned index);
 /* Takes any case, "_" for "-", and the names that other tools have for the same thing. */

@@ -80,7 +80,7 @@ static bool are_equal(const gir_json *a, const gir_json *b) {
   if (a->kind != b->kind || a->count)
     return false;
   if (a->kind == GIR_JSON_NUMBER)
-    return gir_config_number_or_nan(a) == gir_config_number_or_nan(b);
+    return gir_json_number(a) == gir_json_number(b);
   return strcmp(gir_json_text(a), gir_json_text(b)) == 0;
 }
 
@@ -94,7 +94,7 @@ static bool repeats_setting(gir_tower *t, const gir_json *value) {
 
 /* A model that was converted from Qwen or Mistral keeps the keys of a window that it never used. */
 static bool is_of_idle_window(gir_tower *t, const gir_json *value) {
-  double window = gir_config_number_or_nan(gir_json_member(t->keys, "sliding_window"));
+  double window = gir_json_number(gir_json_member(t->keys, "sliding_window"));
   return matches_any(value->key, "sliding_window max_window_layers") &&
          (gir_json_member(t->keys, "use_sliding_window")->kind == GIR_JSON_FALSE ||
           window >= (double)gir_count(t, "max_position_embeddings"));
@@ -110,7 +110,7 @@ static bool is_neutral(gir_tower *t, const gir_json *value) {
   case GIR_JSON_TRUE:
     return !is_encoder && matches_any(key, "is_decoder is_causal causal");
   case GIR_JSON_NUMBER:
-    return gir_config_number_or_nan(value) ==
+    return gir_json_number(value) ==
            (matches_any(key, "*factor* *multiplier *scale *scaling") ? 1 : 0);
   case GIR_JSON_STRING:
     return !*value->text || (strcmp(key, "position_embedding_type") == 0 &&

@@ -64,12 +64,8 @@ static void expect(gir_model *m, const gir_json *value, const char *wanted) {
   gir_config_fail(m, "'%s' must be %s, not %s%.60s%s", value->key, wanted, quote, found, quote);
 }
 
-double gir_config_number_or_nan(const gir_json *value) {
-  return value->kind == GIR_JSON_NUMBER ? gir_parse_float(value->text) : NAN;
-}
-
 int64_t gir_config_count(gir_model *m, const gir_json *value, int64_t absent) {
-  double number = gir_config_number_or_nan(value);
+  double number = gir_json_number(value);
   if (number >= 0 && number <= MAX_COUNT && number == floor(number))
     return (int64_t)number;
   if (!gir_json_is_null(value))
@@ -78,7 +74,7 @@ int64_t gir_config_count(gir_model *m, const gir_json *value, int64_t absent) {
 }
 
 double gir_config_number(gir_model *m, const gir_json *value, double absent) {
-  double number = gir_config_number_or_nan(value);
+  double number = gir_json_number(value);
   if (number >= 0 && isfinite(number))
     return number;
   if (!gir_json_is_null(value))

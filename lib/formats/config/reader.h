@@ -38,7 +38,6 @@ const gir_json *gir_config_outer_or_inner(const gir_model *m, const char *key);
 /* The first of `architectures`, or "". */
 const char *gir_config_class(gir_model *m);
 
-double gir_config_number_or_nan(const gir_json *value);
 /* Each gives `absent` for a null, and fails for a value of another kind. */
 int64_t gir_config_count(gir_model *m, const gir_json *value, int64_t absent);
 double gir_config_number(gir_model *m, const gir_json *value, double absent);

@@ -3,8 +3,8 @@
 #ifndef GIR_COST_H
 #define GIR_COST_H
 
-#include <gir/graph.h>
 #include <gir/measure.h>
+#include <gir/option.h>
 
 GIR_BEGIN_DECLS
 
@@ -16,23 +16,21 @@ typedef struct gir_cost_options gir_cost_options;
 
 gir_cost_options *gir_cost_options_new(void);
 void gir_cost_options_free(gir_cost_options *options);
-/* Takes an option of gcost without its dashes, and its value as text: ("device", "h100"),
- * ("optimizer", "adam"). A flag such as "train" takes NULL. */
+/* Lists the options, and returns false past the last. */
+bool gir_cost_option_at(gir_option *out, size_t index);
+/* Takes an option of gcost without its dashes, and its value as text, as in ("device", "h100"). A
+ * flag such as "train" takes NULL. A value replaces the earlier one, unless the option is a list or
+ * takes pairs. A value that is refused changes nothing. */
 gir_status gir_cost_options_set(gir_cost_options *options, const char *name, const char *value,
                                 gir_diags *diags);
-
-typedef struct gir_cost_option {
-  const char *name;
-  const char *argument; /* What its value is called, or its choices, as in "eager|graph". NULL for a
-                           flag. */
-  const char *help;
-  const char *section; /* The heading above it in gcost --help, which may be "". */
-} gir_cost_option;
-
-/* Lists the options. False past the last. */
-bool gir_cost_option_at(gir_cost_option *out, size_t index);
-/* Reads a count as options and dims take it: digits, and perhaps k for 1024 or M for 1024 k. */
-bool gir_parse_count(int64_t *out, const char *text, size_t size);
+/* Takes back every setting of an option, and what it implied, as "lora" implies "train". */
+gir_status gir_cost_options_unset(gir_cost_options *options, const char *name, gir_diags *diags);
+/* Returns a value as it was given, which is "" for a flag, or NULL past the last. Only a list or an
+ * option of pairs has more than one. The text lasts until the options next change. */
+const char *gir_cost_options_get(const gir_cost_options *options, const char *name, size_t index);
+/* A copy of NULL has no option set. */
+gir_status gir_cost_options_copy(gir_cost_options **out, const gir_cost_options *options,
+                                 gir_diags *diags);
 
 /* Follows the ops as the option "measure" times them. */
 void gir_cost_options_set_progress(gir_cost_options *options, gir_progress progress, void *state);

@@ -25,11 +25,13 @@ gir_status gir_calibrate(char **device_file, char **report, const gir_graph *gra
                          const gir_bindings *dims, const gir_cost_options *options,
                          gir_diags *diags);
 
-/* The same from PyTorch profiles of one kind of GPU, with this host's cost of a launch. A path is a
- * Chrome trace, a folder of them, or the execution trace of the path before it. The option "device"
- * gives the figures to start from. */
-gir_status gir_calibrate_on_traces(char **device_file, char **report, const char *const *paths,
-                                   size_t count, const gir_cost_options *options, gir_diags *diags);
+/* Does what gcost --calibrate does. With no path it fits to the cache, and with a model it measures
+ * that first. With PyTorch profiles of one kind of GPU, it fits to their kernels and to their
+ * host's cost of a launch. Each path is then a Chrome trace, a folder of them, or the execution
+ * trace of the path before it, and the option "device" gives the figures to start from. */
+gir_status gir_calibrate_on_files(char **device_file, char **report, const char *const *paths,
+                                  size_t count, const gir_bindings *dims,
+                                  const gir_cost_options *options, gir_diags *diags);
 
 /* Where a tensor lies: on a grid of devices, which are numbered node by node. The device at
  * (i, j, ...) is start + i * strides[0] + j * strides[1] + ..., and none may occur twice. */

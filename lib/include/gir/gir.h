@@ -12,10 +12,12 @@
 #include <gir/cost.h>
 #include <gir/devices.h>
 #include <gir/graph.h>
+#include <gir/json.h>
 #include <gir/measure.h>
+#include <gir/option.h>
 #include <gir/pipeline.h>
-#include <gir/profile.h>
 #include <gir/report.h>
+#include <gir/result.h>
 #include <gir/run.h>
 #include <gir/sharding.h>
 #include <gir/trace.h>

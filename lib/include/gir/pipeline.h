@@ -2,7 +2,7 @@
 #ifndef GIR_PIPELINE_H
 #define GIR_PIPELINE_H
 
-#include <gir/graph.h>
+#include <gir/option.h>
 
 GIR_BEGIN_DECLS
 
@@ -30,6 +30,12 @@ gir_status gir_pipeline_set_loss(gir_pipeline *pipeline, const char *output, gir
  * several sizes of its symbolic dims. */
 void gir_pipeline_set_check(gir_pipeline *pipeline, bool check, uint64_t seed);
 
+/* Lists the options that gopt has beside its passes, and returns false past the last. */
+bool gir_pipeline_option_at(gir_option *out, size_t index);
+/* Sets one of those from text, as in ("opset", "20"). A flag such as "check" takes NULL. */
+gir_status gir_pipeline_set_option(gir_pipeline *pipeline, const char *name, const char *value,
+                                   gir_diags *diags);
+
 enum gir_log_topic {
   GIR_LOG_GRAPHS = 1 << 0, /* The graph after each pass. */
   GIR_LOG_TIMES = 1 << 1,  /* At the end, how long each pass took. */
@@ -51,6 +57,11 @@ gir_status gir_pipeline_run(gir_graph **graph, const gir_pipeline *pipeline, gir
 gir_status gir_pipeline_write_onnx(const gir_pipeline *pipeline, const char *input,
                                    const gir_bindings *dims, const char *output, int64_t opset,
                                    gir_diags *diags);
+
+/* Does what gopt does: reads a model, binds `dims`, which may be NULL, runs the passes, and writes
+ * the format that the output's name asks for, as gir_graph_write does. */
+gir_status gir_pipeline_run_file(const gir_pipeline *pipeline, const char *input,
+                                 const gir_bindings *dims, const char *output, gir_diags *diags);
 
 GIR_END_DECLS
 

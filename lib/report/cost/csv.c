@@ -48,7 +48,7 @@ static bool print_row(void *state, const gir_run_of_task *run) {
   return gir_document_advance(s->document);
 }
 
-static void print_csv(gir_document *document, const gir_cost *cost) {
+void gir_report_csv(gir_document *document, const gir_cost *cost) {
   sheet s = {document, cost};
   gir_buffer_string(
       &document->text,
@@ -57,12 +57,4 @@ static void print_csv(gir_document *document, const gir_cost *cost) {
   gir_replay_step(&document->text, cost, print_row, &s);
   document->text.failed |= s.scratch.failed;
   gir_buffer_free(&s.scratch);
-}
-
-gir_status gir_cost_write_csv(const gir_cost *cost, const char *path, gir_diags *diags) {
-  GIR_TRY(gir_write_picture(cost, "csv", path, print_csv, diags));
-  /* The format has no place for a note. */
-  if (gir_replay_caveat(cost))
-    gir_remark(diags, GIR_IN_FILE(path), "%s", gir_replay_caveat(cost));
-  return GIR_OK;
 }

@@ -271,6 +271,13 @@ static void write_op(gir_json_writer *json, const gir_cost *cost, const gir_op_c
   gir_json_end_object(json);
 }
 
+static void write_ops(gir_json_writer *json, const gir_cost *cost) {
+  gir_json_begin_array(json, "ops");
+  for (size_t i = 0; !cost->serving && i < cost->step.records.count; i++)
+    write_op(json, cost, &cost->step.records.ops[i]);
+  gir_json_end_array(json);
+}
+
 static void write_advice(gir_json_writer *json, const gir_cost *cost) {
   gir_json_begin_array(json, "advice");
   for (const gir_remedy *r = cost->advice; r < cost->advice + cost->advice_count; r++) {
@@ -303,7 +310,7 @@ void gir_json_write_cost_summary(gir_json_writer *json, const gir_cost *cost) {
     gir_report_plan_json(json, cost);
 }
 
-void gir_report_json(gir_buffer *out, const gir_cost *cost) {
+void gir_report_json(gir_buffer *out, const gir_cost *cost, bool has_ops) {
   gir_json_writer writer = {.out = out, .line_depth = 2}, *json = &writer;
   const gir_totals *totals = &cost->step.totals;
   gir_json_begin_object(json, NULL);
@@ -321,9 +328,7 @@ void gir_report_json(gir_buffer *out, const gir_cost *cost) {
   write_rows(json, cost, &cost->devices);
   if (cost->scenario.options.depth)
     write_modules(json, cost);
-  gir_json_begin_array(json, "ops");
-  for (size_t i = 0; !cost->serving && i < cost->step.records.count; i++)
-    write_op(json, cost, &cost->step.records.ops[i]);
-  gir_json_end_array(json);
+  if (has_ops)
+    write_ops(json, cost);
   gir_json_end_object(json);
 }

@@ -200,7 +200,7 @@ static bool draw(void *state, const gir_run_of_task *run) {
   return gir_document_advance(all->document);
 }
 
-static void print_timeline(gir_document *document, const gir_cost *cost) {
+void gir_report_perfetto(gir_document *document, const gir_cost *cost) {
   size_t count = cost->step.schedule.stage_count;
   gir_json_writer writer = {&document->text, .line_depth = 2}, *json = &writer;
   timelines all = {document, calloc(count, sizeof *all.by_stage)};
@@ -227,8 +227,4 @@ static void print_timeline(gir_document *document, const gir_cost *cost) {
   gir_json_end_array(json);
   gir_json_end_object(json);
   free(all.by_stage);
-}
-
-gir_status gir_cost_write_perfetto(const gir_cost *cost, const char *path, gir_diags *diags) {
-  return gir_write_picture(cost, "perfetto", path, print_timeline, diags);
 }

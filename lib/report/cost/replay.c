@@ -69,12 +69,3 @@ gir_status gir_require_one_step(const gir_cost *cost, const char *option, gir_di
                            cost->target.name);
   return GIR_OK;
 }
-
-gir_status gir_write_picture(const gir_cost *cost, const char *option, const char *path,
-                             void (*print)(gir_document *, const gir_cost *), gir_diags *diags) {
-  gir_document document;
-  GIR_TRY(gir_require_one_step(cost, option, diags));
-  GIR_TRY(gir_document_open(&document, path, diags));
-  print(&document, cost);
-  return gir_document_finish(&document, diags);
-}

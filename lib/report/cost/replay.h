@@ -29,7 +29,7 @@ void gir_print_alloc_type(gir_buffer *out, const gir_alloc *tensor);
 /* A usage error, which names `option`, unless the cost is of one step on one kind of device. */
 gir_status gir_require_one_step(const gir_cost *cost, const char *option, gir_diags *diags);
 
-gir_status gir_write_picture(const gir_cost *cost, const char *option, const char *path,
-                             void (*print)(gir_document *, const gir_cost *), gir_diags *diags);
+void gir_report_csv(gir_document *document, const gir_cost *cost);
+void gir_report_perfetto(gir_document *document, const gir_cost *cost);
 
 #endif

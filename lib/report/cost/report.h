@@ -7,7 +7,7 @@
 #include "support/json_writer.h"
 
 void gir_report_text(gir_buffer *out, const gir_cost *cost);
-void gir_report_json(gir_buffer *out, const gir_cost *cost);
+void gir_report_json(gir_buffer *out, const gir_cost *cost, bool has_ops);
 
 /* How the two begin: the lines of the verdict, and the members from "device" to "total". */
 void gir_report_headline(gir_buffer *out, const gir_cost *cost);

@@ -184,7 +184,7 @@ static void write_step(gir_json_writer *json, const gir_cost *cost) {
   gir_page_cost_tables(json, cost);
 }
 
-static void print_page(gir_document *document, const gir_cost *cost) {
+void gir_report_cost_page(gir_document *document, const gir_cost *cost) {
   gir_buffer data = {0}, text = {0};
   gir_json_writer json = gir_page_begin(&data, "gcost", gir_cost_graph(cost)->name);
   gir_json_write_string(&json, "time_kind", gir_time_kind(cost));
@@ -192,8 +192,4 @@ static void print_page(gir_document *document, const gir_cost *cost) {
   (cost->serving ? gir_page_serving : write_step)(&json, cost);
   gir_report_text(&text, cost);
   gir_page_finish(&document->text, &json, &text);
-}
-
-gir_status gir_cost_write_html(const gir_cost *cost, const char *path, gir_diags *diags) {
-  return gir_write_picture(cost, "html", path, print_page, diags);
 }

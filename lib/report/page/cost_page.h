@@ -12,4 +12,7 @@ void gir_page_cost_tables(gir_json_writer *json, const gir_cost *cost);
 /* A server's figures, and its throughput against its latency. */
 void gir_page_serving(gir_json_writer *json, const gir_cost *cost);
 
+/* The whole page. */
+void gir_report_cost_page(gir_document *document, const gir_cost *cost);
+
 #endif

@@ -168,7 +168,7 @@ static void write_ranks(gir_json_writer *json, const gir_timed_ranks *ranks) {
   gir_page_end_table(json);
 }
 
-static void print_page(gir_buffer *out, const gir_trace_cost *cost) {
+void gir_report_step_page(gir_buffer *out, const gir_trace_cost *cost) {
   const gir_step_tally *tally = &cost->tally;
   gir_buffer data = {0}, text = {0};
   gir_json_writer json =
@@ -199,12 +199,4 @@ static void print_page(gir_buffer *out, const gir_trace_cost *cost) {
   gir_json_end_array(&json);
   gir_report_step_text(&text, cost);
   gir_page_finish(out, &json, &text);
-}
-
-gir_status gir_trace_cost_write_html(const gir_trace_cost *cost, const char *path,
-                                     gir_diags *diags) {
-  gir_document document;
-  GIR_TRY(gir_document_open(&document, path, diags));
-  print_page(&document.text, cost);
-  return gir_document_finish(&document, diags);
 }

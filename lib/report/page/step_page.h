@@ -8,4 +8,7 @@
  * describes them. */
 void gir_page_step_timeline(gir_json_writer *json, const gir_recorded_step *step);
 
+/* The whole page. */
+void gir_report_step_page(gir_buffer *out, const gir_trace_cost *cost);
+
 #endif

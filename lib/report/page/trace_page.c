@@ -103,7 +103,7 @@ static void write_work(gir_json_writer *json, const gir_trace *trace) {
   gir_json_end_object(json);
 }
 
-static void print_page(gir_buffer *out, const gir_trace *trace) {
+void gir_report_trace_page(gir_buffer *out, const gir_trace *trace) {
   enum { TEXT_ROWS = 10 };
   const gir_device_memory *devices[GIR_MAX_TRACE_DEVICES] = {NULL};
   size_t count = trace->timeline->devices.count;
@@ -123,11 +123,4 @@ static void print_page(gir_buffer *out, const gir_trace *trace) {
   write_work(&json, trace);
   gir_report_trace_text(&text, trace, TEXT_ROWS);
   gir_page_finish(out, &json, &text);
-}
-
-gir_status gir_trace_write_html(const gir_trace *trace, const char *path, gir_diags *diags) {
-  gir_document document;
-  GIR_TRY(gir_document_open(&document, path, diags));
-  print_page(&document.text, trace);
-  return gir_document_finish(&document, diags);
 }

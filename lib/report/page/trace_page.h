@@ -13,4 +13,7 @@ void gir_page_trace_ops(gir_json_writer *json, const gir_trace *trace);
 /* Writes nothing, and is false, unless the trace has shapes and times for some matmul. */
 bool gir_page_trace_matmuls(gir_json_writer *json, const gir_trace *trace);
 
+/* The whole page. */
+void gir_report_trace_page(gir_buffer *out, const gir_trace *trace);
+
 #endif

@@ -28,7 +28,7 @@ static void print_row(gir_buffer *out, gir_buffer *scratch, const gir_trace_cost
   gir_buffer_format(out, ",%.3f,%s\r\n", priced->price.gain_us, gir_causes[priced->cause].name);
 }
 
-static void print_csv(gir_document *document, const gir_trace_cost *cost) {
+void gir_report_step_csv(gir_document *document, const gir_trace_cost *cost) {
   const gir_recorded_step *step = &cost->step;
   gir_buffer *out = &document->text, scratch = {0};
   int64_t(*waited)[GIR_SPENT_KINDS] = calloc(step->ops.count + 1, sizeof *waited);
@@ -45,12 +45,4 @@ static void print_csv(gir_document *document, const gir_trace_cost *cost) {
   out->failed |= !waited || scratch.failed;
   free(waited);
   gir_buffer_free(&scratch);
-}
-
-gir_status gir_trace_cost_write_csv(const gir_trace_cost *cost, const char *path,
-                                    gir_diags *diags) {
-  gir_document document;
-  GIR_TRY(gir_document_open(&document, path, diags));
-  print_csv(&document, cost);
-  return gir_document_finish(&document, diags);
 }

@@ -129,10 +129,3 @@ void gir_report_step_json(gir_buffer *out, const gir_trace_cost *cost) {
   gir_write_assumed(&json, &cost->assumed);
   gir_json_end_object(&json);
 }
-
-gir_status gir_trace_cost_print(char **out, const gir_trace_cost *cost, gir_report_style style,
-                                gir_diags *diags) {
-  gir_buffer text = {0};
-  (style == GIR_REPORT_JSON ? gir_report_step_json : gir_report_step_text)(&text, cost);
-  return gir_hand_over(out, &text, diags);
-}

@@ -3,13 +3,22 @@
 #define GIR_REPORT_PROFILE_REPORT_H
 
 #include "profile/trace_cost.h"
+#include "report/document.h"
 #include "report/units.h"
 #include "support/json_writer.h"
+
+#include <gir/trace.h>
 
 /* The answer on the first line, and what explains it on the next few. */
 void gir_report_step_headline(gir_buffer *out, const gir_trace_cost *cost);
 void gir_report_step_text(gir_buffer *out, const gir_trace_cost *cost);
 void gir_report_step_json(gir_buffer *out, const gir_trace_cost *cost);
+void gir_report_step_csv(gir_document *document, const gir_trace_cost *cost);
+gir_status gir_trace_cost_print_diff(char **out, const gir_trace_cost *before,
+                                     const gir_trace_cost *after, gir_report_style style,
+                                     gir_diags *diags);
+/* GIR_ERROR if the step is over a limit of its option "budget", or is too incomplete to tell. */
+gir_status gir_trace_cost_check_budget(const gir_trace_cost *cost, gir_diags *diags);
 /* The members that give a step's time and its parts. */
 void gir_write_step_parts(gir_json_writer *json, int64_t duration, const int64_t *parts);
 

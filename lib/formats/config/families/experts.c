@@ -39,8 +39,7 @@ static void plan_llama4(gir_tower *t) {
 static void adjust_llama4(gir_tower *t) {
   const gir_json *tuning = gir_setting(t, "attn_temperature_tuning");
   if (tuning->kind == GIR_JSON_NUMBER)
-    gir_define(t, "attn_temperature_tuning:%s",
-               gir_config_number_or_nan(tuning) > 0 ? "true" : "false");
+    gir_define(t, "attn_temperature_tuning:%s", gir_json_number(tuning) > 0 ? "true" : "false");
 }
 
 /* The published window leaves out the token itself. */

@@ -106,13 +106,13 @@ static gir_value forget_gate(gir_tower *t, heads h, gir_value x) {
       gir_decay_rates(t, gir_flag(t, "has_flat_decay_rates") ? GIR_DIMS(h.keys) : column);
   rates = gir_reshape(b, rates, column);
   const gir_json *bound = gir_setting(t, "linear_lower_bound");
-  if (!gir_json_is_null(bound) && !(gir_config_number_or_nan(bound) <= 0))
+  if (!gir_json_is_null(bound) && !(gir_json_number(bound) <= 0))
     gir_config_fail(t->model, "'%s' must be a number that is not positive", bound->key);
   if (gir_json_is_null(bound))
     x = gir_mul(b, rates, gir_unary(b, &gir_op_softplus, x));
   else
     x = gir_times(b, gir_unary(b, &gir_op_sigmoid, gir_mul(b, gir_unary(b, &gir_op_neg, rates), x)),
-                  gir_config_number_or_nan(bound));
+                  gir_json_number(bound));
   gir_leave_module(t, outer);
   return x;
 }

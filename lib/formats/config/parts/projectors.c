@@ -120,7 +120,7 @@ gir_image_tokens gir_project_gemma3(gir_tower *wrapper, const gir_vision *v, int
 }
 
 gir_image_tokens gir_project_internvl(gir_tower *wrapper, const gir_vision *v, int64_t width) {
-  bool takes_last = gir_config_number_or_nan(gir_setting(wrapper, "vision_feature_layer")) == -1;
+  bool takes_last = gir_json_number(gir_setting(wrapper, "vision_feature_layer")) == -1;
   gir_value x = gir_patch_tokens(v, takes_last ? v->last : select_features(wrapper, v));
   gir_extent grid = v->grid;
   x = merge_blocks(wrapper, x, &grid, block_for(wrapper, "downsample_ratio"));

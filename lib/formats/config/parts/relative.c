@@ -72,7 +72,7 @@ typedef struct distances {
 
 /* These settings are -1 when they are off. */
 static int64_t count_if_on(gir_tower *t, const char *name, int64_t otherwise) {
-  return gir_config_number_or_nan(gir_setting(t, name)) > 0 ? gir_size(t, name) : otherwise;
+  return gir_json_number(gir_setting(t, name)) > 0 ? gir_size(t, name) : otherwise;
 }
 
 static int64_t deberta_reach(gir_tower *t) {

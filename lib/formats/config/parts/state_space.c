@@ -82,7 +82,7 @@ static double step_limit(gir_tower *t, size_t end, double absent) {
     item = gir_json_member(item, "__float__");
   if (gir_json_is_null(item) || strcmp(gir_json_text(item), "Infinity") == 0)
     return absent;
-  double limit = gir_config_number_or_nan(item);
+  double limit = gir_json_number(item);
   if (!(limit >= 0))
     gir_config_fail(t->model, "'%s' must list two numbers that are not negative", limits->key);
   return limit;
