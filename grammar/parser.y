@@ -1,4 +1,4 @@
-/* The syntax of the text format. docs/ir.md describes it. */
+/* The syntax of the text format. docs/reference/ir.md describes it. */
 %require "3.6"
 %define api.pure full
 %define api.prefix {gir_yy}

@@ -4,7 +4,7 @@
     with gir_record.record("step.events.jsonl.gz"):
         train_step()
 
-It needs only PyTorch and Python 3.9. docs/traces.md defines the gir-events format that it writes.
+It needs only PyTorch and Python 3.9. docs/reference/traces.md defines the format that it writes.
 """
 
 from __future__ import annotations

@@ -1,4 +1,5 @@
-/* Measurements kept in an SQLite file, by device and op. docs/measure.md gives the schema. */
+/* Measurements kept in an SQLite file, by device and op. docs/reference/measure.md gives the
+ * schema. */
 #ifndef GIR_MEASURE_CACHE_H
 #define GIR_MEASURE_CACHE_H
 

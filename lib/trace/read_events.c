@@ -1,4 +1,4 @@
-/* The gir-events format, which docs/traces.md defines. */
+/* The gir-events format, which docs/reference/traces.md defines. */
 #include "support/pair_map.h"
 #include "trace/read.h"
 

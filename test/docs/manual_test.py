@@ -154,21 +154,21 @@ class Manual(unittest.TestCase):
         missing = [f"{tool} {name}" for tool in TOOLS for name in options_of(tool).keys() - named]
         self.assertEqual(missing, [])
 
-    def test_the_readme_lists_every_page(self):
-        linked = {
-            ROOT / file for file, _ in pages.links(PAGES[0].read_text().split("## Manual")[1])
-        }
+    def test_the_index_lists_every_page(self):
+        index = ROOT / "docs/README.md"
+        linked = {index, *(index.parent / file for file, _ in pages.links(index.read_text()))}
         self.assertEqual([page for page in PAGES[1:] if page not in linked], [])
 
     def test_the_page_on_configs_lists_every_family(self):
         refusal = run("gopt", "-", stdin='{"model_type": "none"}', status=1).stderr
         built = re.search(r"it builds (.*)", refusal)[1].split(", ")
-        table = (ROOT / "docs/configs.md").read_text().split("## Families")[1].split("\n\n")[1]
+        text = (ROOT / "docs/reference/configs.md").read_text()
+        table = text.split("## Families")[1].split("\n\n")[1]
         cells = "".join(row.split("|")[1] for row in table.splitlines()[2:])
         self.assertCountEqual(re.findall(r"`([^`]+)`", cells), built)
 
     def test_the_api_page_lists_every_header(self):
-        text = (ROOT / "docs/c-api.md").read_text()
+        text = (ROOT / "docs/reference/c-api.md").read_text()
         headers = sorted((ROOT / "lib/include/gir").glob("*.h"))
         self.assertEqual([h.name for h in headers if f"| `{h.name}` |" not in text], [])
 

@@ -98,7 +98,7 @@ class FullSize(pt2_peer.Case):
         def build():
             return torch.nn.Sequential(torch.nn.Embedding(50000, 4096), torch.nn.Linear(4096, 9))
 
-        for page in "README.md", "docs/pt2.md":
+        for page in "README.md", "docs/reference/pt2.md":
             lines = re.search(r"```python\n(.*?)```", (harness.ROOT / page).read_text(), re.DOTALL)[
                 1
             ]

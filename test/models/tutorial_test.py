@@ -23,7 +23,7 @@ def memory_of(path):
 
 class Tutorial(unittest.TestCase):
     def test_the_loop_leaks_an_output_each_step(self):
-        page = (harness.ROOT / "docs/tutorial.md").read_text()
+        page = (harness.ROOT / "docs/guide/tutorial.md").read_text()
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             exec(re.search(r"(?s)```python\n(.*?)```", page)[1], {})
             fresh = memory_of(TRACE)

@@ -1,4 +1,5 @@
-/* docs/ops.md ends with a table made from the descriptors. GIR_UPDATE_DOCS=1 writes it afresh. */
+/* docs/reference/ops.md ends with a table made from the descriptors. GIR_UPDATE_DOCS=1 writes it
+ * afresh. */
 #include "support/unit.h"
 
 #include "ops/ops.h"
@@ -60,7 +61,7 @@ static void rewrite(const char *path, gir_buffer *page) {
 }
 
 static void the_table_is_current(void) {
-  const char *path = GIR_SOURCE_DIR "/docs/ops.md";
+  const char *path = GIR_SOURCE_DIR "/docs/reference/ops.md";
   gir_buffer old = {0}, page = {0};
   gir_diags diags = {0};
   gir_file file = {0};

@@ -1,1 +1,1 @@
-"""Fits the constants of gir's time model to measured kernels. See docs/prediction.md."""
+"""Fits the constants of gir's time model to measured kernels. See docs/reference/prediction.md."""

@@ -42,7 +42,7 @@ def write_constants(
 ) -> Path:
     name = family.name
     lines = [
-        "/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has",
+        "/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has",
         " * its scope, its error ranges by width and length, and these constants:",
         _wrap(", ".join(family.names) + ". */", " * ", " * "),
         '#include "cost/model/constants.h"',

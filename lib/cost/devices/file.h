@@ -1,5 +1,5 @@
-/* Device files: a GPU's figures, and perhaps measurements of it, in JSON. docs/devices.md gives the
- * format. */
+/* Device files: a GPU's figures, and perhaps measurements of it, in JSON. docs/reference/devices.md
+ * gives the format. */
 #ifndef GIR_COST_DEVICES_FILE_H
 #define GIR_COST_DEVICES_FILE_H
 

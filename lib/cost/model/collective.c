@@ -1,5 +1,5 @@
 /* Collectives, as NCCL runs them: by the fastest of a few algorithms, each of which costs a start,
- * a latency for each hop, and its bytes over the slowest link. See docs/communication.md.
+ * a latency for each hop, and its bytes over the slowest link. See docs/reference/communication.md.
  *
  * A loss is the time that a link wastes for each unit that it works, so no fit can beat a link. */
 #include "cost/devices/collectives.h"

@@ -1,4 +1,4 @@
-/* Predicting how long a kernel takes on a GPU. docs/prediction.md explains the model. */
+/* Predicting how long a kernel takes on a GPU. docs/reference/prediction.md explains the model. */
 #ifndef GIR_COST_MODEL_MODEL_H
 #define GIR_COST_MODEL_MODEL_H
 

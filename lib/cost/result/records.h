@@ -5,7 +5,8 @@
 #include "cost/result/totals.h"
 #include "cost/schedule/profile.h"
 
-/* An op's forward pass, its backward pass or both. docs/training.md defines the memory figures. */
+/* An op's forward pass, its backward pass or both. docs/reference/training.md defines the memory
+ * figures. */
 typedef struct gir_pass_cost {
   gir_int128 flops, bytes_moved;
   gir_int128 activation, parameter, temp, buffer;

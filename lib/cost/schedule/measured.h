@@ -1,5 +1,5 @@
 /* Which ops a real device can time as the framework runs them, and what those times are in a step.
- * docs/measure.md gives the rules. */
+ * docs/reference/measure.md gives the rules. */
 #ifndef GIR_COST_SCHEDULE_MEASURED_H
 #define GIR_COST_SCHEDULE_MEASURED_H
 

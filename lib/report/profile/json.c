@@ -1,4 +1,4 @@
-/* docs/profiles.md lists the keys. */
+/* docs/reference/profiles.md lists the keys. */
 #include "report/profile/price.h"
 
 #include <stdio.h>

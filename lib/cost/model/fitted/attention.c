@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * start_us, start_cycles, rate, pj_per_flop, onset_us, score_cycles, block_cycles, block_steps,
  * narrow_tile, tail, exposed, combine_steps, combine_us, partial_passes, store_passes, hbm_share,

@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * start_us, widening, gather_widening, widening_bytes, overlap, ll_handshake_us,
  * ll128_handshake_us, simple_handshake_us, ll_hop_us, ll128_hop_us, simple_hop_us, ll_loss,

@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * wide_start_us, wide_forward_cost, wide_data_cost, wide_weight_cost, wide_few_channels,
  * wide_short_cost, wide_narrow_cost, wide_fill_depth, wide_weight_fill_depth, wide_depth_ns,

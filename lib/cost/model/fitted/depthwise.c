@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * native_forward_element_cycles, native_forward_tap_cycles, native_forward_loop_tap_cycles,
  * native_forward_tap_ns, native_data_element_cycles, native_data_tap_cycles,

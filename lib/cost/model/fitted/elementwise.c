@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * start_us, stage_us, cold_stage, hbm_share, gddr_share, l2_share, l2_bytes_cycle, kept_share,
  * function_instructions, power_instructions, thread_cycles, indexing_cycles, scattered_cycles,

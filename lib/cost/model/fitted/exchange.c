@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * low_latency_dispatch_start_us, low_latency_dispatch_peers_us, low_latency_dispatch_expert_ns,
  * low_latency_dispatch_link_loss, low_latency_dispatch_copy_ns,

@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * triton_start_us, triton_quantize_us, triton_block_us, triton_expert_ns, triton_pick_ns,
  * triton_depth_ns, triton_row_passes, triton_pick_passes, triton_pick_inner_passes,

@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * cudnn_norm_element_cycles, cudnn_norm_block_cycles, cudnn_norm_step_ns,
  * cudnn_norm_grad_element_cycles, cudnn_norm_grad_block_cycles, cudnn_norm_grad_step_ns,

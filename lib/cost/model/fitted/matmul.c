@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * wide_start_us, wide_loop_cost, wide_short_cost, wide_narrow_cost, wide_batched_loop_cost,
  * wide_batched_short_cost, wide_batched_narrow_cost, wide_small_matrix_cost, wide_sm_bytes_per_ns,

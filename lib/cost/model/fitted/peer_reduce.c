@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * vllm_start_us, vllm_peer_us, vllm_one_shot_loss, vllm_second_shot_us, vllm_two_shot_loss,
  * sglang_start_us, sglang_peer_us, sglang_one_shot_loss, sglang_second_shot_us,

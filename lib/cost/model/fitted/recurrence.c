@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * start_us, host_us, dram_share, delta_rate, scan_rate, stage_dram_share, solve_us, step_start_us,
  * link_cycles, scan_instructions. */

@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * fp8_start_us, fp8_loop_cost, fp8_short_cost, fp8_narrow_cost, fp8_sm_bytes_per_ns, fp8_trim,
  * fp8_fill_depth, fp8_depth_ns, fp8_tail, fp8_pj_per_flop, fp8_dram_cost, fp8_reread, fp8_leak,

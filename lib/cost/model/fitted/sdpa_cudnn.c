@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * start_us, score_cycles, width_cycles, mask_cycles, mask_width_cycles, ragged_mask_cycles,
  * dropout_cycles, wide_cost, wide_extra_cost, width_padding, tile_padding, diagonal_steps,

@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * step_start_us, step_passes, step_row_ps, prompt_start_us, prompt_passes, prompt_row_ps,
  * serial_ns, l2_share. */

@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * start_us, hbm_share, gddr_share, l2_share, l2_bytes_cycle, kept_share, reread_l1_share,
  * reread_l2_share, dram_step, wide_row, later_rows, step_instructions, overlap, lead_us, trail,

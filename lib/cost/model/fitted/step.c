@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * gap_us, graph_gap_us, host_us, library_host_us, autograd_cost, pj_per_byte, sustained_power,
  * common_error, blackwell_power, blackwell_other_power, module_host_us, expert_host_us. */

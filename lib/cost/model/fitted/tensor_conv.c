@@ -1,4 +1,4 @@
-/* Written by tools/fit_model.py; docs/prediction.md credits the measurements. A row has
+/* Written by tools/fit_model.py; docs/notice.md credits the measurements. A row has
  * its scope, its error ranges by width and length, and these constants:
  * forward_start_us, forward_cost, forward_fill_depth, forward_depth_ns, forward_dram_cost,
  * forward_tail, forward_pointwise_start_us, forward_pointwise_cost, forward_thin_bytes,
