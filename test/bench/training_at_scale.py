@@ -1,6 +1,6 @@
 """Holds gcost to the published training runs of ../shared/published, each with its own flags.
 
-It fails if a target is missed, or if gcost refuses a row. With --fit it finds the four constants
+It fails if a target is missed, or if gcost refuses a row. With --fit it finds the three constants
 that were fitted to these runs, and gives the errors with each model left out of that fit. Nothing
 was fitted to llm_foundry or nanotron. Their flags leave out what software ran, so each is costed
 both ways, and the targets are held to the runs that name it.
@@ -29,15 +29,13 @@ Row = dict[str, str]
 Constants = dict[str, float]
 # Those of lib/cost/model/step.c, the tables that they act on, and how far a fit may move each.
 FITTED = {
-    "blackwell_power": 1.8,
-    "blackwell_other_power": 1.2,
-    "module_host_us": 150,
+    "blackwell_power": 1.9,
+    "module_host_us": 110,
     "expert_host_us": 20,
 }
 FITTED_TABLES = ("simumax", "megatron_bridge")
 REACH = {
     "blackwell_power": 1.15,
-    "blackwell_other_power": 1.25,
     "module_host_us": 1.6,
     "expert_host_us": 1.6,
 }
@@ -227,7 +225,7 @@ def fit(rows: list[Row]) -> None:
     best = {model: best_without(model) for model in {row["model"] for row in rows}}
     for table in sorted({row["table"] for row in rows}):
         sizes = [grid[best[row["model"]]][i] for i, row in enumerate(rows) if row["table"] == table]
-        print(f"{table}, each model left out: mean error {statistics.mean(sizes):.1f}%")
+        print(f"{table}, each model left out: mean error {statistics.mean(sizes):.2f}%")
 
 
 def main() -> bool:

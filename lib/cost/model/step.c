@@ -17,7 +17,6 @@ enum {
   SUSTAINED_POWER, /* A product's power on a hot chip, against that in a short loop. */
   COMMON_ERROR,    /* The share of a kernel's error that all kernels on this GPU have. */
   BLACKWELL_POWER, /* That again, for its 16-bit matmuls in training. */
-  BLACKWELL_OTHER_POWER, /* And for its narrow ones, and attention. */
   MODULE_HOST_US,
   EXPERT_HOST_US,
   CONSTANT_COUNT
@@ -32,10 +31,9 @@ static const gir_constant_spec specs[CONSTANT_COUNT] = {
     [PJ_PER_BYTE] = {"pj_per_byte", 100, 0.2},
     [SUSTAINED_POWER] = {"sustained_power", 1.1, 0.15},
     [COMMON_ERROR] = {"common_error", 0.85},
-    /* These four were chosen on the runs of test/bench/training_at_scale.py. */
-    [BLACKWELL_POWER] = {"blackwell_power", 1.8},
-    [BLACKWELL_OTHER_POWER] = {"blackwell_other_power", 1.2},
-    [MODULE_HOST_US] = {"module_host_us", 150},
+    /* These three were chosen on the runs of test/bench/training_at_scale.py. */
+    [BLACKWELL_POWER] = {"blackwell_power", 1.9},
+    [MODULE_HOST_US] = {"module_host_us", 110},
     [EXPERT_HOST_US] = {"expert_host_us", 20},
 };
 
@@ -117,7 +115,7 @@ static double sustained_power(const gir_time_model *model, const gir_kernel *ker
     return c[SUSTAINED_POWER];
   bool is_matmul = kernel->family == GIR_FAMILY_MATMUL;
   bool is_wide = is_matmul && gir_width_of(kernel->matmul.weight_dtype) == GIR_HALF;
-  return c[SUSTAINED_POWER] * c[is_wide ? BLACKWELL_POWER : BLACKWELL_OTHER_POWER];
+  return c[SUSTAINED_POWER] * (is_wide ? c[BLACKWELL_POWER] : 1);
 }
 
 static gir_throttle throttle_for(const gir_time_model *model, gir_dtype dtype, bool tf32) {
