@@ -2,7 +2,8 @@
 
 A console block is run, in a folder that its page has to itself, and the output that it shows is
 compared with the real one. An sh block needs the reader's own files or machine, so only its flags
-are checked. With --update [PAGE...], this rewrites the output that the pages show.
+are checked. With --update [PAGE...], this rewrites the output that the pages show, and the tables
+of options.
 """
 
 import contextlib
@@ -17,6 +18,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import options
 import output
 import pages
 from pages import PAGES, ROOT
@@ -25,6 +27,7 @@ sys.path.insert(0, str(ROOT / "test/models"))
 from harness import BIN, SANITIZER_STATUS, run
 
 TOOLS = sorted(source.stem for source in (ROOT / "tools").glob("*.c"))
+OPTIONS_PAGE = ROOT / "docs/reference/options.md"
 
 
 @contextlib.contextmanager
@@ -57,9 +60,18 @@ def output_of(example, folder):
 
 
 @functools.cache
+def help_of(tool):
+    return run(tool, "--help").stdout
+
+
+def option_tables():
+    return dict(row for tool in TOOLS for row in options.tables_of(tool, help_of(tool)).items())
+
+
+@functools.cache
 def options_of(tool):
     """Whether each takes a value, by its name without dashes."""
-    rows = re.findall(r"(?m)^  --?(\S+)( \S)?", run(tool, "--help").stdout)
+    rows = re.findall(r"(?m)^  --?(\S+)( \S)?", help_of(tool))
     return {name: bool(argument) for name, argument in rows}
 
 
@@ -148,11 +160,12 @@ class Manual(unittest.TestCase):
             lambda _, text: [p for p in re.findall(pattern, text) if not (ROOT / p).exists()]
         )
 
-    def test_every_option_is_described(self):
-        text = "".join(pages.prose(page.read_text()) for page in PAGES)
-        named = set(re.findall(r"(?<![\w-])--?(\w[\w-]*)", " ".join(re.findall("`[^`]+`", text))))
-        missing = [f"{tool} {name}" for tool in TOOLS for name in options_of(tool).keys() - named]
-        self.assertEqual(missing, [])
+    def test_the_options_page_is_what_help_prints(self):
+        text, tables = OPTIONS_PAGE.read_text(), option_tables()
+        self.assertCountEqual(options.places(text), tables)
+        self.assertEqual(text, options.refreshed(text, tables), "--update rewrites the tables")
+        listed = len(re.findall(r"(?m)^\| `-", text))
+        self.assertEqual(listed, sum(len(options_of(tool)) for tool in TOOLS))
 
     def test_the_index_lists_every_page(self):
         index = ROOT / "docs/README.md"
@@ -219,7 +232,8 @@ def update(page):
         return f"```console\n{''.join(map(str, examples))}```"
 
     with checkout() as folder:
-        page.write_text(pages.FENCE.sub(rewritten, page.read_text()))
+        text = pages.FENCE.sub(rewritten, page.read_text())
+    page.write_text(options.refreshed(text, option_tables()))
 
 
 if __name__ == "__main__":
