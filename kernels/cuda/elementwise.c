@@ -123,7 +123,9 @@ static gir_cuda_map_header header_of(const gir_cuda_map *map, const walk *w, gir
                                 .integer = map->formula.integer,
                                 .reals = {map->formula.a, map->formula.b}};
   for (size_t a = 0; frame.is_aligned && a + 1 < frame.rank; a++)
-    header.divisors[a] = gir_cuda_divisor_of(a == 0 ? chunks_per_row : w->dims[a]);
+    header.divisors[a] = gir_cuda_divisor_of(a == 0        ? chunks_per_row
+                                             : a < w->rank ? w->dims[a]
+                                                           : 1);
   return header;
 }
 
@@ -133,6 +135,7 @@ gir_cuda_frame gir_cuda_find_sites(gir_cuda_sites *out, const gir_cuda_map *map,
   walk w = walk_of(map);
   gir_cuda_frame frame = frame_of(map, &w, width);
   if (frame.is_aligned) {
+    frame.rank = width > 1 && frame.rank <= 2 ? 2 : GIR_CUDA_COMMON_RANK;
     out->header = header_of(map, &w, frame);
     pack_words(out->words, map, &w, frame.rank);
   }

@@ -190,7 +190,7 @@ gir_status gir_cuda_recurrence(gir_cuda_job *job) {
     results[i] = as_kept(&job->results[i], i == (offset ? GIR_MIXER_STATE : GIR_MIXER_NEXT));
     GIR_TRY(gir_cuda_stand_in(&stand_ins[i], job, &results[i], GIR_F32));
     GIR_TRY(offset ? gir_cuda_fill(job, &stand_ins[i], 0) : GIR_OK);
-    *(offset ? &d[i] : ends[i]) = (float *)stand_ins[i].data;
+    *(offset ? &d[i] : ends[i != GIR_MIXER_Y]) = (float *)stand_ins[i].data;
   }
   static_assert(sizeof in == sizeof p.in, "the kernels name every operand");
   memcpy(&p.in, in, sizeof in);

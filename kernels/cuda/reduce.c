@@ -10,6 +10,7 @@ enum {
   BUSY_SHARE = 16,
   MOST_PARTS = 1024,
   FEWEST_SAMPLES = 16,
+  MOST_SORTED_BY_A_THREAD = 2,
   MOST_ROUNDS = 8 /* For more of a row's elements than this, it is sorted. */
 };
 
@@ -152,6 +153,8 @@ gir_status gir_cuda_cumsum(gir_cuda_job *job) {
 static gir_status sort_rows(gir_cuda_job *job, const gir_cuda_select_params *select) {
   int64_t rows = select->teams.rows, length = select->teams.length;
   gir_tensor ranks[2];
+  if (rows * length > MOST_SORTED_BY_A_THREAD * job->gpu->resident_threads)
+    gir_cuda_fall_back(job, "it merges, where a radix sort is far faster");
   for (size_t i = 0; i < 2; i++)
     GIR_TRY(gir_cuda_temporary(&ranks[i], job, GIR_I64, GIR_DIMS(rows, length, 2)));
   gir_cuda_merge_params p = {*select, .to = ranks[0].data, .run = 1};

@@ -1,5 +1,5 @@
-/* The tuned kernels are still those that were timed on a GPU: each has the same tile, moves whole
- * vectors, and takes no more registers. A spill fails any compilation on the emulator. */
+/* The tuned kernels are still as they were designed: each has the same tile, moves
+ * whole vectors, and takes no more registers. A spill fails any compilation on the emulator. */
 #include "emulator/emulator.h"
 #include "exec/executor.h"
 #include "kernels/open.h"
@@ -95,10 +95,10 @@ static const pin pins[] = {
      16,
      16},
     {LAST "%y = reshape %last {shape = [8, 802816]}", "transpose<u16>", {48, 48}, 16, 16},
-    {"%y = gather %x, %e", "gather<AlignedSite<3, 2, 8>", {16, 16}, 16, 16},
+    {"%y = gather %x, %e", "gather<u16, 2, 8>", {16, 16}, 16, 16},
     {"%i = reshape %e {shape = [16384, 1]}\n%j = expand %i {shape = [16384, 4096]}\n"
      "%y = scatter_elements %x, %j, %x {dim = 0, reduce = add}",
-     "sum_lists<AlignedSite<4, 2, 8>",
+     "sum_lists<f16, 2, 0>",
      {32, 32},
      16,
      16},

@@ -67,9 +67,6 @@ template <int N, int R, class Index> struct Place {
 /* For under 2^31 elements, where the host has found each chunk of each tensor to be an aligned
  * vector, or else one element repeated. */
 template <int N, int R, int W> struct AlignedSite : Place<N, R, u32> {
-  typedef Map<N, R> Tensors;
-  static constexpr int WIDTH = W;
-
   __device__ __forceinline__ explicit AlignedSite(const Map<N, R> &p) : Place<N, R, u32>{p} {
     u32 rest = u32(thread_number());
 #pragma unroll

@@ -109,7 +109,7 @@ typedef struct gir_cuda_index_check {
 typedef struct gir_cuda_site_params {
   gir_cuda_sites sites;
   gir_cuda_axis axis; /* Along which an index moves. */
-  int axis_number;
+  int axis_number, has_long_indices;
   gir_cuda_index_check check;
   const int *next; /* What follows each update in its list, or -1. */
 } gir_cuda_site_params;

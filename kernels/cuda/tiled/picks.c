@@ -7,7 +7,9 @@ enum { LONGEST_LIST = 32 };
 static gir_status launch_picks(bool *is_done, gir_cuda_job *job, const char *action,
                                const gir_axis_picks *picks, const char *type, bool moves_vectors) {
   enum { ONLY_INDICES = 2 };
-  gir_cuda_site_params params = {.axis = picks->axis, .axis_number = (int)picks->axis_number};
+  gir_cuda_site_params params = {.axis = picks->axis,
+                                 .axis_number = (int)picks->axis_number,
+                                 .has_long_indices = picks->indices.dtype == GIR_I64};
   gir_cuda_map map = {GIR_TENSORS(picks->packed), GIR_TENSORS(picks->data, picks->indices)};
   int64_t width = per_vector(&picks->packed);
   gir_cuda_frame frame = gir_cuda_find_sites(&params.sites, &map, width);
@@ -20,8 +22,7 @@ static gir_status launch_picks(bool *is_done, gir_cuda_job *job, const char *act
   GIR_TRY(gir_cuda_check_indices(&params.check, job, 1));
   return gir_tiled_launch(
       job, GIR_TILED(gir_cuda_site_params, &params, params.sites.header.chunks, ANY_BLOCKS),
-      "tiled_%s<AlignedSite<3, %zu, %d>, %s, %s>", action, frame.rank, (int)frame.width,
-      type_of(&picks->indices), type);
+      "tiled_%s<%s, %zu, %d>", action, type, frame.rank, (int)frame.width);
 }
 
 gir_status gir_tiled_picks(bool *is_done, gir_cuda_job *job, gir_pick_action action,
@@ -83,6 +84,5 @@ gir_status gir_tiled_add_slices(bool *is_done, gir_cuda_job *job) {
   GIR_TRY(link_updates(job, &heads, &next, axis));
   return gir_tiled_launch(
       job, GIR_TILED(gir_cuda_site_params, &params, params.sites.header.chunks, ANY_BLOCKS),
-      "tiled_sum_lists<AlignedSite<4, %zu, %d>, %s, %d>", frame.rank, (int)width, type_of(result),
-      (int)(frame.repeated & X));
+      "tiled_sum_lists<%s, %zu, %d>", type_of(result), frame.rank, (int)(frame.repeated & X));
 }

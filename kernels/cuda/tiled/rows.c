@@ -1,5 +1,6 @@
-/* The shapes of tiles and the launch bounds here were chosen by timing on an H100. A bound moves a
- * kernel's time by 10% either way, so change them only with a GPU at hand. */
+/* The shapes of tiles and the launch bounds here were chosen by timing on an H100, but for top_few
+ * and the weights' gradients. A bound moves a kernel's time by 10% either way, so change them only
+ * with a GPU at hand. */
 #include "kernels/cuda/tiled/launch.h"
 #include "ops/window.h"
 
@@ -94,6 +95,11 @@ static int64_t rounded_up(int64_t row_vectors, int64_t vectors) {
   return vectors * gir_ceil_div(row_vectors, vectors * GIR_CUDA_THREADS);
 }
 
+/* Whether a thread holds more than a vector of the scale for each of x. */
+static bool has_wide_scale(const gir_row_op *op) {
+  return op->scale && !op->is_by_channel && per_vector(op->scale) < per_vector(op->x);
+}
+
 /* For a row that one team cannot hold. */
 static void cut_row(tiling *t, const gir_row_op *op, int64_t row_vectors) {
   enum { TOP_K_TEAM = GIR_CUDA_THREADS / 2 };
@@ -108,9 +114,7 @@ static void cut_row(tiling *t, const gir_row_op *op, int64_t row_vectors) {
     t->vectors /= op->dy ? 2 : 1;
     t->blocks = STREAMING_BLOCKS;
   } else if (op->dy) {
-    bool has_wide_scale = op->scale && per_vector(op->scale) < per_vector(op->x);
-    bool has_skewed_scale = op->scale && (t->flags & GIR_CUDA_RAGGED);
-    t->blocks = has_wide_scale || has_skewed_scale ? ANY_BLOCKS : SPLIT_GRADIENT_BLOCKS;
+    t->blocks = has_wide_scale(op) ? ANY_BLOCKS : SPLIT_GRADIENT_BLOCKS;
   } else if (op->is_by_channel || op->x->dtype == GIR_F32) {
     t->vectors = MOST_VECTORS;
   } else {
@@ -233,19 +237,20 @@ static gir_status sum_plane_slopes(gir_cuda_job *job, const gir_row_op *norm) {
   return gir_tiled_total_weights(job, norm, partials);
 }
 
-/* Finds the gradients of x and of the columns' weights in one pass. */
+/* Finds the gradients of x and of the columns' weights in one pass. The sums take two registers for
+ * each element, which decides how many blocks fit on an SM. */
 static gir_status differentiate_all(gir_cuda_job *job, gir_row_op norm, tiling t) {
+  enum { FEW_SUMS = 8, MANY_SUMS = 24 };
   gir_tensor partials[2];
   norm.kernel = GIR_ROW_NORM_GRADS;
-  if (norm.x->dtype != GIR_F32 && t.vectors == 3 && t.team < GIR_CUDA_THREADS) {
+  if (t.vectors * per_vector(norm.x) == MANY_SUMS && t.team < GIR_CUDA_THREADS) {
     t.team *= 2;
-    t.vectors = 2;
+    t.vectors--;
   }
-  t.blocks = t.vectors == 1                                                ? 3
-             : t.vectors < MOST_SUMMED_VECTORS || norm.x->dtype == GIR_F32 ? 2
-                                                                           : 1;
+  int64_t sums = t.vectors * per_vector(norm.x);
+  t.blocks = sums <= FEW_SUMS ? 3 : sums + has_wide_scale(&norm) <= MANY_SUMS ? 2 : 1;
   GIR_TRY(launch_rows(job, &norm, t, partials));
-  if (!norm.dbias)
+  if (!norm.dbias) /* Then the first was not written. */
     partials[0] = partials[1];
   return gir_tiled_total_weights(job, &norm, partials);
 }
