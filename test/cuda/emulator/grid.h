@@ -14,6 +14,10 @@ typedef struct grid_index {
 extern grid_index threadIdx, blockIdx;
 extern void *grid_shared; /* The launch's dynamic shared memory. */
 
+/* The library's conversions, whose own names it hides from the kernels. */
+extern float (*const widen_f16)(unsigned short bits);
+extern unsigned short (*const narrow_f16)(double value), (*const narrow_bf16)(double value);
+
 /* Runs the blocks from `first` up to `end`, one after another. Each warp goes as far as it can
  * before the next starts, so a missing barrier usually changes the result in one of the two orders.
  * A barrier that only some threads reach ends the program. */

@@ -2,8 +2,6 @@
  * header, since a kernel is compiled afresh for every generated one. */
 extern "C" {
 #include "grid.h"
-unsigned short gir_f16_from_double(double), gir_bf16_from_double(double);
-float gir_f16_to_float(unsigned short);
 }
 
 #define __device__
@@ -16,10 +14,6 @@ float gir_f16_to_float(unsigned short);
   extern "C" const grid_kernel name = {[](const void *p) { name##_body(*(const Params *)p); },     \
                                        sizeof(Params)};                                            \
   static void name##_body(const Params &p)
-
-#define widen_f16 gir_f16_to_float
-#define narrow_f16 gir_f16_from_double
-#define narrow_bf16 gir_bf16_from_double
 
 inline char *shared_memory() { return (char *)grid_shared; }
 

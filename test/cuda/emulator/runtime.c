@@ -2,6 +2,7 @@
 #include "emulator.h"
 #include "grid.h"
 #include "kernels/cuda/device/params.h"
+#include "support/number.h"
 #include "support/vec.h"
 
 #include <dlfcn.h>
@@ -31,6 +32,10 @@ struct CUstream_st {
 struct CUevent_st {
   struct timespec time;
 };
+
+float (*const widen_f16)(unsigned short) = gir_f16_to_float;
+unsigned short (*const narrow_f16)(double) = gir_f16_from_double;
+unsigned short (*const narrow_bf16)(double) = gir_bf16_from_double;
 
 static __attribute__((constructor)) void read_environment(void) {
   emulator.is_dry = getenv("GIR_EMULATOR_DRY") != NULL;
