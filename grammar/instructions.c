@@ -72,7 +72,7 @@ void gir_parser_operand(gir_parser *p, gir_token name) {
 static gir_phase take_phase(gir_parser *p) {
   gir_attr attr = gir_parser_take_attr(p, "phase", GIR_ATTR_STRING);
   if (attr.kind == GIR_ATTR_ABSENT)
-    return GIR_PHASE_FORWARD;
+    return p->no_tags->phase;
   for (int phase = 0; phase < GIR_PHASE_COUNT; phase++)
     if (strcmp(attr.string, gir_phase_name((gir_phase)phase)) == 0)
       return (gir_phase)phase;
@@ -94,8 +94,9 @@ static void take_tags(gir_parser *p, bool is_opaque) {
     return;
   const char *scope = gir_parser_take_attr(p, "scope", GIR_ATTR_STRING).string;
   const char *origin = gir_parser_take_attr(p, "origin", GIR_ATTR_STRING).string;
-  gir_builder_set_tags(b, scope, take_phase(p), origin);
-  if (take_flag(p, "stays_f32"))
+  gir_builder_set_tags(b, scope ? scope : p->no_tags->scope, take_phase(p),
+                       origin ? origin : p->no_tags->origin);
+  if (take_flag(p, "stays_f32") || p->no_tags->stays_f32)
     gir_builder_stay_in_f32(b, true);
   if (!is_opaque && take_flag(p, "in_place"))
     gir_builder_work_in_place(b, true);

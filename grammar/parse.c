@@ -46,7 +46,8 @@ static void parse_source(gir_parser *p, gir_builder *b) {
   if (gir_builder_check_memory(b, copy != NULL)) {
     memcpy(copy, text.data, text.size);
     copy[text.size] = copy[text.size + 1] = '\0';
-    gir_file_release_pages(&b->context->source_file);
+    if (!p->first_token)
+      gir_file_release_pages(&b->context->source_file);
     gir_scan_and_parse(p, copy, text.size);
   }
   free(copy);
@@ -78,14 +79,23 @@ gir_status gir_parse_graph(gir_graph **out, gir_context *context, gir_diags *dia
   return gir_builder_finish(out, &b);
 }
 
+/* The fragment stands in for the source while it is read, so that errors quote it. What it adds
+ * then takes the builder's position, which in a pass is that of the op being rewritten. */
 static gir_value parse_fragment(gir_parser *p, gir_builder *b, const char *name, const char *text) {
-  gir_source *source = &b->context->source;
+  gir_source file = b->context->source;
+  gir_position position = b->position;
+  gir_graph *graph = b->graph;
+  size_t ops = graph->ops.count, inputs = graph->inputs.count;
   p->fragment_name = gir_name(b->context, gir_text_of(name));
   gir_builder_check_memory(b, p->fragment_name != NULL);
-  source->text = gir_text_of(text);
+  b->context->source = (gir_source){graph->name, gir_text_of(text)};
   parse_source(p, b);
-  source->text = (gir_text){0};
-  source->last_reported = (gir_line){0};
+  b->context->source = file;
+  b->position = position;
+  for (; ops < graph->ops.count; ops++)
+    graph->ops.items[ops].position = position;
+  for (; inputs < graph->inputs.count; inputs++)
+    graph->inputs.items[inputs].position = position;
   return b->status == GIR_OK ? p->fragment_value : GIR_NO_VALUE;
 }
 

@@ -79,12 +79,12 @@ foreach(source ${benchmarks})
   target_link_libraries(${name} PRIVATE gir)
 endforeach()
 
-# The manual's program. 2 * 8 * 784 * 128 is 1,605,632.
-add_executable(walk ${gir_SOURCE_DIR}/docs/examples/walk.c)
-set_target_properties(walk PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(walk PRIVATE gir::gir)
-add_test(NAME docs/walk COMMAND walk)
-set_tests_properties(docs/walk PROPERTIES PASS_REGULAR_EXPRESSION "^matmul\nsoftmax\n1605632 matmul FLOPs\n$")
+# The manual's programs, which its test runs.
+foreach(name memory reciprocal walk)
+  add_executable(${name} ${gir_SOURCE_DIR}/docs/examples/${name}.c)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${gir_BINARY_DIR}/examples)
+  target_link_libraries(${name} PRIVATE gir::gir)
+endforeach()
 add_test(NAME docs/manual
          COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/docs/manual_test.py)
 set_tests_properties(docs/manual PROPERTIES ENVIRONMENT GIR_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

@@ -140,9 +140,11 @@ static gir_status run_pass(gir_graph **graph, run *r, gir_pass_entry pass) {
     gir_checker_reset(&r->checker);
     GIR_TRY(gir_lower_kept_nodes(graph, r->diags));
   }
+  gir_pass_options options = r->pipeline->options;
+  options.settings = pass.settings;
   gir_graph *result;
   double start = now_in_seconds();
-  GIR_TRY(gir_pass_run(&result, pass.def, *graph, &r->pipeline->options, r->diags));
+  GIR_TRY(gir_pass_run(&result, pass.def, *graph, &options, r->diags));
   double seconds = now_in_seconds() - start;
 
   gir_status status = gir_graph_verify(result, r->diags);

@@ -14,6 +14,7 @@ struct gir_pipeline {
   gir_arena arena; /* Owns the strings. */
   GIR_VEC(gir_pass_entry) passes;
   gir_pass_options options;
+  bool has_own_pass; /* The program has added one that the library does not have. */
   bool checks;
   uint64_t seed;
 

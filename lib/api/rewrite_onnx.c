@@ -50,9 +50,11 @@ static gir_status optimize(rewrite *r, gir_diags *diags) {
   return gir_onnx_model_new(&r->model, r->graph, r->opset, diags);
 }
 
-/* The nodes stay as they came if the passes leave more, or leave what cannot be written. */
+/* The nodes stay as they came if the passes leave more, or leave what cannot be written. A
+ * program's own pass may be meant to add nodes, so its work is never discarded. */
 static gir_status optimize_or_keep(rewrite *r) {
-  if (r->options.changes_opset || gir_graph_onnx_opset(r->graph) < GIR_ONNX_OLDEST_OPSET)
+  if (r->pipeline->has_own_pass || r->options.changes_opset ||
+      gir_graph_onnx_opset(r->graph) < GIR_ONNX_OLDEST_OPSET)
     return optimize(r, r->diags);
   size_t given = gir_onnx_count_model_nodes(r->context->source_file.contents);
   gir_diags attempt = {0};

@@ -20,6 +20,7 @@ typedef struct gir_pass_entry {
   bool is_optional;
   /* It adds inputs or outputs, and cannot say how a mesh shares them. */
   bool needs_whole_graph;
+  const void *settings; /* In a pipeline: what the pass finds under that name in its options. */
 } gir_pass_entry;
 
 /* NULL past the last, or if there is no such pass. */

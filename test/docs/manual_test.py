@@ -37,6 +37,7 @@ def checkout():
         shutil.copytree(ROOT / "docs/examples", Path(folder, "docs/examples"))
         Path(folder, "build").mkdir()
         Path(folder, "build/bin").symlink_to(BIN.resolve())
+        Path(folder, "build/examples").symlink_to(BIN.resolve().parent / "examples")
         yield folder
 
 
@@ -121,6 +122,13 @@ class Manual(unittest.TestCase):
         self.assertTrue(graphs)
         for graph in graphs:
             run("gopt", "-", stdin=graph)
+
+    def test_the_c_of_the_guide_is_taken_from_programs_that_are_built(self):
+        programs = [" ".join(c.read_text().split()) for c in (ROOT / "docs/examples").glob("*.c")]
+        excerpts = pages.blocks((ROOT / "docs/c-api.md").read_text(), "c")
+        self.assertTrue(excerpts)
+        for excerpt in excerpts:
+            self.assertTrue(any(" ".join(excerpt.split()) in c for c in programs), excerpt)
 
     def test_flags_exist(self):
         self.check_pages(

@@ -12,9 +12,11 @@
 #include <gir/cost.h>
 #include <gir/devices.h>
 #include <gir/graph.h>
+#include <gir/inspect.h>
 #include <gir/json.h>
 #include <gir/measure.h>
 #include <gir/option.h>
+#include <gir/pass.h>
 #include <gir/pipeline.h>
 #include <gir/report.h>
 #include <gir/result.h>
