@@ -7,6 +7,6 @@ set(cpu_options -fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=f
                 $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
 set_source_files_properties(${cpu_sources} TARGET_DIRECTORY gir
                             PROPERTIES COMPILE_OPTIONS "${cpu_options}")
-target_link_libraries(gir PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(gir_dependencies INTERFACE ${CMAKE_DL_LIBS})
 
 add_subdirectory(cuda)

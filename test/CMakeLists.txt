@@ -93,3 +93,7 @@ add_subdirectory(cuda)
 add_subdirectory(fuzz)
 add_test(NAME design/layering
          COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/design/layering_test.py)
+add_custom_target(gir_shared_for_tests ALL DEPENDS gir_shared)
+add_test(NAME design/exports
+         COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/design/exports_test.py)
+set_tests_properties(design/exports PROPERTIES ENVIRONMENT GIR_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

@@ -16,11 +16,11 @@ static gir_status set(gir_bindings *dims, gir_cost_options *options, char *name,
 }
 
 static void print_peak(const gir_json *report) {
-  const gir_json *parts = gir_json_find(report, "peak.by_category");
+  const gir_json *parts = gir_json_member(report, "peak");
   for (size_t i = 0; i < gir_json_count(parts); i++) {
     const gir_json *part = gir_json_item(parts, i);
-    if (gir_json_number(part) > 0)
-      printf("%-12s %5.1f GiB\n", gir_json_key(part), gir_json_number(part) / (1 << 30));
+    if (gir_json_type_of(part) == GIR_JSON_TYPE_NUMBER)
+      printf("%-15s %5.1f GiB\n", gir_json_key(part), gir_json_number(part) / (1 << 30));
   }
   puts(gir_json_is_true(gir_json_find(report, "total.fits")) ? "It fits." : "It may not fit.");
 }

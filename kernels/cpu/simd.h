@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-/* Compiles a function for AVX-512, for AVX2 and for any x86-64. The loader picks one. */
+/* Compiles a static function for AVX-512, AVX2 and any x86-64. GCC would export any other. */
 #if defined(__x86_64__) && defined(__GLIBC__) && __GNUC__ >= 12 &&                                 \
     !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 #define GIR_CLONED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))

@@ -20,7 +20,7 @@ GIR_CLONED static void exponentiate_f32(double *row, int64_t length, double most
   GIR_SIMD for (int64_t i = 0; i < length; i++) row[i] = gir_exp_f32((float)(row[i] - most));
 }
 
-GIR_CLONED double gir_cpu_softmax_row(double *row, int64_t length, gir_dtype dtype) {
+GIR_CLONED static double softmax_row(double *row, int64_t length, gir_dtype dtype) {
   double most = greatest(row, length), sum = 0;
   (dtype == GIR_F64 ? exponentiate_f64 : exponentiate_f32)(row, length, most);
 #pragma omp simd reduction(+ : sum) simdlen(16)
@@ -29,6 +29,10 @@ GIR_CLONED double gir_cpu_softmax_row(double *row, int64_t length, gir_dtype dty
   double inverse = 1 / sum;
   GIR_SIMD for (int64_t i = 0; i < length; i++) row[i] *= inverse;
   return most + log(sum);
+}
+
+double gir_cpu_softmax_row(double *row, int64_t length, gir_dtype dtype) {
+  return softmax_row(row, length, dtype);
 }
 
 /* The greatest element comes off first, so that a large one does not swallow the logarithm. Its
@@ -104,12 +108,16 @@ static bool softmax_grad_rows(const void *state, gir_scratch *scratch, int64_t f
   return true;
 }
 
-GIR_CLONED void gir_cpu_softmax_grad_row(double *row, const double *y, int64_t length) {
+GIR_CLONED static void softmax_grad_row(double *row, const double *y, int64_t length) {
   double sum = 0;
 #pragma omp simd reduction(+ : sum)
   for (int64_t i = 0; i < length; i++)
     sum += row[i] * y[i];
   GIR_SIMD for (int64_t i = 0; i < length; i++) row[i] = y[i] * (row[i] - sum);
+}
+
+void gir_cpu_softmax_grad_row(double *row, const double *y, int64_t length) {
+  softmax_grad_row(row, y, length);
 }
 
 gir_status gir_cpu_softmax_grad(const gir_job *job) {

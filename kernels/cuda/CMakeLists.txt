@@ -68,5 +68,5 @@ target_sources(gir PRIVATE $<TARGET_OBJECTS:gir_cuda>)
 # An installed library links the copy of the runtime that is installed beside it.
 set(installed_runtime $<INSTALL_PREFIX>/${CMAKE_INSTALL_LIBDIR}/gir/libcudart_static.a)
 set_target_properties(gir PROPERTIES GIR_CUDA_RUNTIME ${CUDA_cudart_static_LIBRARY})
-target_link_libraries(gir PRIVATE $<BUILD_INTERFACE:${CUDA_cudart_static_LIBRARY}>
-                                  $<INSTALL_INTERFACE:${installed_runtime}> rt)
+target_link_libraries(gir_dependencies INTERFACE $<BUILD_INTERFACE:${CUDA_cudart_static_LIBRARY}>
+                                                 $<INSTALL_INTERFACE:${installed_runtime}> rt)

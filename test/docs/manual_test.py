@@ -125,7 +125,7 @@ class Manual(unittest.TestCase):
 
     def test_the_c_of_the_guide_is_taken_from_programs_that_are_built(self):
         programs = [" ".join(c.read_text().split()) for c in (ROOT / "docs/examples").glob("*.c")]
-        excerpts = pages.blocks((ROOT / "docs/c-api.md").read_text(), "c")
+        excerpts = pages.blocks((ROOT / "docs/guide/extend.md").read_text(), "c")
         self.assertTrue(excerpts)
         for excerpt in excerpts:
             self.assertTrue(any(" ".join(excerpt.split()) in c for c in programs), excerpt)

@@ -24,6 +24,12 @@ MODEL = """graph @layer(%x: f32[batch,784], %w: param f32[784,128]) {
 }
 """
 FLOPS = 2 * 8 * 784 * 128
+QUARTER = """graph @quarter(%x: param f32[2] {value = [6.0, -1.0]}) {
+  %four = const {value = 4.0}
+  %y = div %x, %four
+  ret %y
+}
+"""
 ALLOCATION = {
     "ph": "i",
     "name": "[memory]",
@@ -37,7 +43,9 @@ class Elsewhere(unittest.TestCase):
     def setUpClass(cls):
         cls.home = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
         shutil.copytree(ROOT / "test/package/consumer", cls.home / "consumer")
-        shutil.copy(ROOT / "docs/examples/fits.c", cls.home / "consumer")
+        for example in ("fits.c", "reciprocal.c"):
+            shutil.copy(ROOT / "docs/examples" / example, cls.home / "consumer")
+        (cls.home / "quarter.gir").write_text(QUARTER)
         (cls.home / "layer.gir").write_text(MODEL)
         (cls.home / "trace.json").write_text(json.dumps({"traceEvents": [ALLOCATION]}))
 
@@ -57,6 +65,9 @@ class Elsewhere(unittest.TestCase):
         self.call("cmake", "-S", "consumer", "-B", "built", *options)
         self.call("cmake", "--build", "built", "--parallel", str(os.cpu_count()))
         self.check_program("built/fits")
+        self.call("built/reciprocal", "quarter.gir", "product.gir")
+        self.assertNotIn("div", (self.home / "product.gir").read_text())
+        self.assertIn("= 1.5 -0.25\n", self.call(BIN / "grun", "product.gir"))
 
     def check_tools(self, folder):
         self.assertNotIn("relu", self.call(folder / "gopt", "-O", "layer.gir"))
@@ -102,6 +113,13 @@ class FromTheDeb(Elsewhere):
         flags = self.call("pkg-config", "--cflags", "--libs", description).split()
         self.call("cc", "consumer/fits.c", "-o", "fits", *flags)
         self.check_program("./fits")
+
+    def test_a_program_may_have_a_name_of_the_librarys_inside(self):
+        (description,) = self.usr.rglob("gir.pc")
+        flags = self.call("pkg-config", "--cflags", "--libs", description).split()
+        (self.home / "own.c").write_text("int gir_arena_alloc, gir_buffer_format;\n")
+        self.call("cc", "consumer/fits.c", "own.c", "-o", "own", *flags)
+        self.check_program("./own")
 
     def test_man_pages_list_every_option(self):
         for tool in TOOLS:

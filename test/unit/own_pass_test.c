@@ -114,8 +114,7 @@ static void a_pass_keeps_replaces_and_drops(void) {
   check_pass(FOLLOW_GELU("softmax", "{dim = 0}", .changes_results = true), GIR_OK,
              "%next = softmax %y {dim = 0, scope = \"mlp\"} : f32[batch,4]\n"
              "  %both = concat %next, %next");
-  check_pass(FOLLOW_GELU("cast", ": f16[batch,4]", .changes_results = true), GIR_OK,
-             "f16[2*batch,4]");
+  check_pass(FOLLOW_GELU("cast", "{to = f16}", .changes_results = true), GIR_OK, "f16[2*batch,4]");
 }
 
 /* The state chooses the mistake. */
@@ -139,7 +138,7 @@ static gir_status refuse(const gir_graph *graph, void *state, gir_diags *diags) 
 
 static void a_mistake_fails_the_run_and_leaves_the_graph(void) {
   check_pass(FOLLOW_GELU("neg", NULL, .begin = NULL), GIR_ERROR, "mine");
-  check_pass(FOLLOW_GELU("cast", ": f16[batch,4]", .begin = NULL), GIR_ERROR,
+  check_pass(FOLLOW_GELU("cast", "{to = f16}", .begin = NULL), GIR_ERROR,
              "g.gir:6:8: error: %y is f32[batch,4], and what replaces it is f16[batch,4]");
   check_pass(FOLLOW_GELU("softmax", "{dim = }", .begin = NULL), GIR_ERROR,
              "{dim = }\n       ^\ng.gir:6:8: remark: the pass 'mine' was at this gelu");

@@ -8,7 +8,7 @@ set(private_folder ${CMAKE_INSTALL_LIBDIR}/gir)
 set(built ${CMAKE_CURRENT_BINARY_DIR})
 
 install(TARGETS ${tools})
-install(TARGETS gir EXPORT gir)
+install(TARGETS gir_static gir_dependencies EXPORT gir)
 install(DIRECTORY ${gir_SOURCE_DIR}/lib/include/gir TYPE INCLUDE)
 install(EXPORT gir NAMESPACE gir:: FILE gir-targets.cmake DESTINATION ${package_folder})
 

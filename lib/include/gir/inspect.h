@@ -28,7 +28,7 @@ typedef struct gir_attribute {
 } gir_attribute;
 
 /* Returns false if the op has no such attribute. One that has a default is always there.
- * docs/ops.md lists the attributes of each op. */
+ * docs/reference/ops.md lists the attributes of each op. */
 bool gir_op_attribute(gir_attribute *out, const gir_graph *graph, const gir_op *op,
                       const char *name);
 /* Lists an op's attributes, and returns false past the last. */

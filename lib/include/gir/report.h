@@ -1,4 +1,5 @@
-/* Pictures of graphs, costs and traces, comparisons and budgets. docs/reports.md describes them.
+/* Pictures of graphs, costs and traces, comparisons and budgets. docs/reference/reports.md
+ * describes them.
  *
  * Each writer replaces the file at `path` in one step, and takes "-" for standard output. */
 #ifndef GIR_REPORT_H
