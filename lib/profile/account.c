@@ -1,7 +1,8 @@
 /* Gives each moment of a step to one part, and each wait of the GPU its cause.
  *
  * A synchronisation costs the host its lead over the GPU. So the short waits that follow one are
- * charged to it, up to the time for which it held the host. A long wait has a cause of its own. */
+ * charged to it, up to the time for which it held the host. A long wait has a cause of its own,
+ * and so has the time that the host would need with no synchronisation at all. */
 #include "profile/step.h"
 #include "support/text.h"
 #include "trace/origin.h"
@@ -24,6 +25,7 @@ typedef struct accountant {
   GIR_VEC(bool) launches; /* By thread. Only the threads that do can keep the GPU waiting. */
   call_list loaders, syncs;
   int64_t lost_lead;
+  int64_t slack; /* What is left of the step beyond the host's own work. */
   const char *lost_at;
   uint32_t next_op;
   gir_buffer text;
@@ -84,6 +86,18 @@ static void find_blocking_calls(accountant *a) {
   }
   if (a->syncs.events.count > 0)
     qsort(a->syncs.events.items, a->syncs.events.count, sizeof(uint32_t), by_index);
+}
+
+static int64_t find_slack(const accountant *a) {
+  gir_step_span span = a->step->span;
+  if (span.host_start == INT64_MIN)
+    return gir_span_duration(span);
+  int64_t own = span.host_end - span.host_start;
+  for (size_t i = 0; i < a->syncs.events.count && own > 0; i++) {
+    const gir_event *sync = &a->events[a->syncs.events.items[i]];
+    own -= sync->time >= span.host_start && sync->time < span.host_end ? sync->duration : 0;
+  }
+  return gir_max_i64(gir_span_duration(span) - gir_max_i64(own, 0), 0);
 }
 
 /* The outermost operator around a call, which is the one that the user wrote, or else the call. */
@@ -188,7 +202,8 @@ static void charge_running_host(accountant *a, int64_t from, int64_t to) {
   if (to <= from)
     return;
   const char *place = place_of_host(a, from, to);
-  int64_t charged = *place ? 0 : gir_min_i64(to - from, a->lost_lead);
+  int64_t charged = *place ? 0 : gir_min_i64(to - from, gir_min_i64(a->lost_lead, a->slack));
+  a->slack -= charged;
   a->lost_lead -= charged;
   add_wait(a, from, from + charged, GIR_SPENT_SYNC, a->lost_at);
   add_wait(a, from + charged, to, a->step->is_host_only ? GIR_SPENT_BETWEEN_OPS : GIR_SPENT_HOST,
@@ -287,6 +302,7 @@ bool gir_account_for_step(gir_recorded_step *step) {
   accountant a = {step, step->trace, step->trace->events.items, .lost_at = ""};
   find_launchers(&a);
   find_blocking_calls(&a);
+  a.slack = find_slack(&a);
   sweep(&a);
   GIR_VEC_FREE(&a.launches);
   GIR_VEC_FREE(&a.loaders.events);

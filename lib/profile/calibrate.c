@@ -5,11 +5,11 @@
 #include "cost/model/sm.h"
 #include "cost/model/step.h"
 #include "profile/calls.h"
+#include "profile/overhead.h"
 #include "profile/recorded_gpu.h"
 #include "profile/replay.h"
 #include "support/path.h"
 #include "support/quantile.h"
-#include "support/words.h"
 #include "trace/detect.h"
 
 #include <math.h>
@@ -58,54 +58,14 @@ static bool keep_calls(calibrator *c, const gir_step_calls *calls) {
   return has_room;
 }
 
-/* By event of the step. */
-typedef struct inside {
-  double children_us;
-  double ops; /* At any depth, and itself. */
-} inside;
-
-static void look_inside(inside *out, const gir_recorded_step *step) {
-  for (uint32_t i = step->end_event; i-- > step->first_event;) {
-    const gir_event *event = &step->trace->events.items[i];
-    if (gir_event_is_block(event))
-      continue;
-    inside *own = &out[i - step->first_event];
-    own->ops += event->kind == GIR_EVENT_OP;
-    if (event->parent >= step->first_event && event->parent < i) {
-      out[event->parent - step->first_event].children_us += gir_microseconds(event->duration);
-      out[event->parent - step->first_event].ops += own->ops;
-    }
-  }
-}
-
-/* A view takes about a microsecond, so the rest of its own time is the profiler's. */
-static double find_overhead(times *scratch, const gir_recorded_step *step, const inside *insides) {
-  const double view_us = 1;
-  for (uint32_t i = step->first_event; i < step->end_event; i++) {
-    const gir_event *event = &step->trace->events.items[i];
-    if (event->kind == GIR_EVENT_OP &&
-        gir_is_among(gir_text_of(gir_trace_name(step->trace, event->name)),
-                     "aten::t aten::view aten::as_strided aten::transpose aten::reshape"))
-      scratch->items[scratch->count++] =
-          gir_microseconds(event->duration) - insides[i - step->first_event].children_us;
-  }
-  return fmax(median_of(scratch) - view_us, 0);
-}
-
 /* The host's time in each op that is one launch, or one call of a library. What CUPTI adds to the
  * launch stays in, and stands for the model's Python, which lies outside the op. */
-static bool time_launches(calibrator *c, const gir_step_calls *calls) {
+static bool time_launches(calibrator *c, gir_step_calls *calls) {
   const gir_recorded_step *step = calls->step;
-  size_t events = step->end_event - step->first_event + 1;
-  inside *insides = calloc(events, sizeof *insides);
-  times scratch = {0};
-  bool has_room = insides && GIR_VEC_RESERVE(&scratch, events), trains = false;
-  double overhead_us = 0;
-  if (has_room) {
-    look_inside(insides, step);
-    overhead_us = find_overhead(&scratch, step, insides);
-    has_room = GIR_VEC_PUSH(&c->overheads, overhead_us);
-  }
+  gir_profiler_cost overhead;
+  if (!gir_find_profiler_cost(&overhead, &calls->arena, step))
+    return false;
+  bool has_room = GIR_VEC_PUSH(&c->overheads, overhead.op_us), trains = false;
   for (size_t i = 0; i < step->ops.count; i++)
     trains |= step->ops.items[i].phase == GIR_RECORDED_BACKWARD;
   gir_time_model model;
@@ -118,13 +78,12 @@ static bool time_launches(calibrator *c, const gir_step_calls *calls) {
         gir_launch_waited_for_room(step->trace, &work->ran))
       continue;
     bool is_library = gir_families[calls->kernels.items[call->first_kernel].family]->multiplies;
-    double time_us = gir_microseconds(step->trace->events.items[op->event].duration) -
-                     overhead_us * insides[op->event - step->first_event].ops;
+    const gir_event *event = &step->trace->events.items[op->event];
+    double time_us = gir_microseconds(event->duration) -
+                     gir_profiler_cost_us(&overhead, event->time, gir_event_end(event));
     if (is_library || (work->next_of_op == GIR_NONE && work->ran.kind == GIR_ACTIVITY_KERNEL))
       has_room = GIR_VEC_PUSH(&c->launches[is_library], time_us / gir_autograd_slowdown(&model));
   }
-  GIR_VEC_FREE(&scratch);
-  free(insides);
   return has_room;
 }
 

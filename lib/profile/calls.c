@@ -296,8 +296,6 @@ typedef struct survey {
   bool has_tf32;
 } survey;
 
-static bool is_kernel(const gir_activity *activity) { return activity->kind < GIR_ACTIVITY_COPY; }
-
 static survey survey_work(const finder *f, const gir_recorded_op *op) {
   survey s = {0};
   GIR_FOR_EACH_WORK(i, f->step, op) {
@@ -306,12 +304,13 @@ static survey survey_work(const finder *f, const gir_recorded_op *op) {
     if (gir_is_transfer(f->trace, ran))
       continue;
     s.measured_us += gir_microseconds(ran->duration);
-    s.bytes += is_kernel(ran) ? 0 : (double)ran->bytes;
-    s.chunks += is_kernel(ran) && strstr(name, "multi_tensor_apply") ? (double)ran->blocks : 0;
+    s.bytes += gir_activity_is_kernel(ran) ? 0 : (double)ran->bytes;
+    s.chunks +=
+        gir_activity_is_kernel(ran) && strstr(name, "multi_tensor_apply") ? (double)ran->blocks : 0;
     s.has_tf32 |= gir_names_tf32_kernel(name);
-    bool is_longer =
-        s.main && is_kernel(ran) == is_kernel(s.main) && ran->duration > s.main->duration;
-    if (!s.main || is_kernel(ran) > is_kernel(s.main) || is_longer)
+    bool is_longer = s.main && gir_activity_is_kernel(ran) == gir_activity_is_kernel(s.main) &&
+                     ran->duration > s.main->duration;
+    if (!s.main || gir_activity_is_kernel(ran) > gir_activity_is_kernel(s.main) || is_longer)
       s.main = ran;
   }
   return s;
@@ -329,7 +328,7 @@ static gir_op_call complete_call(finder *f, const gir_recorded_op *op, const sur
     restate_collective(f, &call, op, s->main);
     return call;
   }
-  if (!is_kernel(s->main) && s->bytes > 0) {
+  if (!gir_activity_is_kernel(s->main) && s->bytes > 0) {
     bool copies = s->main->kind == GIR_ACTIVITY_COPY;
     restate(f, &call, copies ? "aten::copy_" : "aten::zero_", GIR_F32,
             ceil(s->bytes / sizeof(float)), 1 + copies);
@@ -350,10 +349,13 @@ static gir_op_call complete_call(finder *f, const gir_recorded_op *op, const sur
   if (!gir_is_multi_tensor_call(&call))
     return call;
   call.list = list_of(f, gir_call_at(&call, 0), s->chunks);
-  /* Only the kinds of its arguments matter now. */
+  /* Its lists are summed up, so only their places matter now. */
   gir_given *kinds = GIR_ARENA_NEW(&f->out->arena, gir_given, call.count + 1);
-  for (size_t i = 0; check(f, kinds) && i < call.count; i++)
-    kinds[i].kind = call.arguments[i].kind == GIR_GIVEN_TENSORS ? GIR_GIVEN_TENSORS : 0;
+  for (size_t i = 0; check(f, kinds) && i < call.count; i++) {
+    const gir_given *given = &call.arguments[i];
+    if (given->kind <= GIR_GIVEN_NUMBER || given->kind == GIR_GIVEN_TENSORS)
+      kinds[i] = (gir_given){given->kind, .number = given->number};
+  }
   call.arguments = kinds ? kinds : call.arguments;
   return call;
 }

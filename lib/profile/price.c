@@ -65,42 +65,54 @@ typedef struct verdict {
   double gains_us[GIR_CAUSE_COUNT];
 } verdict;
 
+static void add_time(gir_priced_time *sum, gir_priced_time more) {
+  sum->measured_us += more.measured_us;
+  sum->predicted_us += more.predicted_us;
+  sum->unpriced_us += more.unpriced_us;
+}
+
 static void judge_transfer(verdict *v, const pricer *p, const gir_activity *copy) {
   const double doubt = 2;
   const char *name = gir_trace_name(p->step->trace, copy->name);
   double measured_us = gir_microseconds(copy->duration),
          predicted_us = transfer_us(p, &p->gpu, copy);
   double pinned_us = gir_transfer_us(&p->gpu, name, (double)copy->bytes, true);
-  if (copy->bytes == 0) {
-    v->price.unpriced_us += measured_us;
+  add_time(&v->price.copies, (gir_priced_time){measured_us, copy->bytes ? predicted_us : 0,
+                                               copy->bytes ? 0 : measured_us});
+  if (copy->bytes == 0)
     return;
-  }
-  v->price.predicted_us += predicted_us;
   if (predicted_us > 1.1 * pinned_us)
     v->gains_us[GIR_CAUSE_PAGEABLE] += fmax(measured_us - pinned_us, 0);
   else if (measured_us > doubt * predicted_us)
     v->gains_us[GIR_CAUSE_NONE] += measured_us - predicted_us;
 }
 
-/* A call that is slower than even its slow form should be has that much to win with no cause. Of a
+/* A cause explains no more than the prediction of a call that takes over twice that. Of a
  * collective, only what the computation does not hide can be won. */
 static verdict judge_op(const pricer *p, size_t index, double exposed_share) {
   const gir_recorded_op *op = &p->step->ops.items[index];
   const gir_step_call *call = call_of(p, index);
   verdict v = {{1, gir_microseconds(op->measured)}};
-  double measured_us = 0;
+  double measured_us = 0, copied_us = 0;
   GIR_FOR_EACH_WORK(i, p->step, op) {
     const gir_activity *ran = &p->step->work.items[i].ran;
-    if (gir_is_transfer(p->step->trace, ran))
+    if (gir_is_transfer(p->step->trace, ran)) {
       judge_transfer(&v, p, ran);
-    else
-      measured_us += gir_microseconds(ran->duration);
+      continue;
+    }
+    measured_us += gir_microseconds(ran->duration);
+    copied_us += gir_activity_is_kernel(ran) ? 0 : gir_microseconds(ran->duration);
   }
   double predicted_us = call_us(p->here, call), excess_us = 0;
-  v.price.predicted_us += predicted_us;
-  if (call->kernel_count == 0)
-    v.price.unpriced_us += measured_us;
-  else if (measured_us > predicted_us * fmax(p->here[call->first_kernel].range.high, 1))
+  double unpriced_us = call->kernel_count ? 0 : measured_us;
+  v.price.predicted_us = predicted_us + v.price.copies.predicted_us;
+  v.price.unpriced_us = unpriced_us + v.price.copies.unpriced_us;
+  /* The model predicts a call as a whole, with its memsets and copies on the GPU. */
+  double share = copied_us > 0 ? copied_us / measured_us : 0;
+  add_time(&v.price.copies,
+           (gir_priced_time){copied_us, share * predicted_us, share * unpriced_us});
+  if (call->kernel_count &&
+      measured_us > predicted_us * fmax(p->here[call->first_kernel].range.high, 1))
     excess_us = measured_us - predicted_us;
   if (call->kernel_count &&
       p->calls.kernels.items[call->first_kernel].family == GIR_FAMILY_COLLECTIVE)
@@ -108,10 +120,11 @@ static verdict judge_op(const pricer *p, size_t index, double exposed_share) {
   uint32_t number = p->remedies.of_call[p->calls.call_of_op[index]];
   const gir_remedy *remedy = number ? &p->remedies.list.items[number - 1] : NULL;
   double saved_us = remedy ? measured_us * saved_share(p, remedy) : 0;
-  if (remedy && saved_us > 0 && excess_us < predicted_us)
-    v.gains_us[remedy->cause] += saved_us;
-  else
-    v.gains_us[GIR_CAUSE_NONE] += fmax(excess_us, saved_us);
+  double explained_us = excess_us < predicted_us ? saved_us : fmax(saved_us - excess_us, 0);
+  if (remedy)
+    v.gains_us[remedy->cause] += explained_us;
+  if (explained_us == 0 || explained_us < saved_us)
+    v.gains_us[GIR_CAUSE_NONE] += fmax(excess_us, saved_us) - explained_us;
   for (gir_cause cause = 0; cause < GIR_CAUSE_COUNT; cause++)
     v.price.gain_us += v.gains_us[cause];
   return v;
@@ -122,6 +135,7 @@ static void add_price(gir_price *sum, gir_price more) {
   sum->measured_us += more.measured_us;
   sum->predicted_us += more.predicted_us;
   sum->unpriced_us += more.unpriced_us;
+  add_time(&sum->copies, more.copies);
   sum->gain_us += more.gain_us;
 }
 
@@ -224,6 +238,11 @@ static bool is_faster(const gir_replayed_step *a, const gir_replayed_step *b) {
   return a->time_us != b->time_us ? a->time_us < b->time_us : a->kernels_us < b->kernels_us;
 }
 
+static double unprofiled_us(gir_replay *replay, const double *scales, double profiled_us) {
+  return replay->overhead.op_us > 0 ? fmin(gir_replay_unprofiled_us(replay, scales), profiled_us)
+                                    : profiled_us;
+}
+
 /* `gpu` is NULL for the one that recorded the step. */
 static bool replay_on(pricer *p, gir_replay *replay, double *scales, const gir_gpu *gpu) {
   gir_replayed_step result = {gpu ? gpu->name : p->gpu.name};
@@ -231,13 +250,19 @@ static bool replay_on(pricer *p, gir_replay *replay, double *scales, const gir_g
     predict_kernels(p->there, p, gpu);
   for (size_t i = 0; i < p->step->work.count; i++) {
     scales[i] = gpu ? scale_of(p, gpu, &p->step->work.items[i]) : 1;
-    result.kernels_us += scales[i] * gir_microseconds(p->step->work.items[i].ran.duration);
+    const gir_activity *ran = &p->step->work.items[i].ran;
+    if (gir_activity_is_kernel(ran))
+      result.kernels_us += scales[i] * gir_microseconds(ran->duration);
   }
   gir_time_model model;
   gir_time_model_init(&model, gpu ? gpu : &p->gpu, (gir_time_settings){.launch = p->launch});
-  result.time_us = p->launch == GIR_LAUNCH_GRAPH
-                       ? gir_replay_without_host_us(replay, scales, gir_gap_us(&model))
-                       : gir_replay_us(replay, scales);
+  if (p->launch == GIR_LAUNCH_GRAPH) {
+    result.time_us = gir_replay_without_host_us(replay, scales, gir_gap_us(&model));
+    result.unprofiled_us = result.time_us;
+  } else {
+    result.time_us = gir_replay_us(replay, scales);
+    result.unprofiled_us = unprofiled_us(replay, scales, result.time_us);
+  }
   if (!GIR_VEC_PUSH(&p->out->replays, result))
     return false;
   gir_replayed_step *rows = p->out->replays.items;
@@ -251,16 +276,28 @@ static bool replay_on(pricer *p, gir_replay *replay, double *scales, const gir_g
 typedef GIR_VEC(const gir_gpu *) gpu_list;
 
 static bool replay_on_all(pricer *p, const gpu_list *targets) {
-  if (!p->out->is_replayed)
-    return GIR_VEC_PUSH(&p->out->replays, (gir_replayed_step){p->gpu.name, p->out->step_us,
-                                                              p->out->total.measured_us});
-  gir_replay replay;
+  gir_priced_step *out = p->out;
+  gir_replay replay = {0};
   double *scales = GIR_ARENA_NEW(&p->calls.arena, double, p->step->work.count + 1);
-  bool has_room = gir_replay_init(&replay, p->step) && scales;
-  for (size_t i = 0; has_room && i < targets->count; i++)
+  bool has_room = scales && (p->step->is_host_only || gir_replay_init(&replay, p->step));
+  out->overhead_us = replay.overhead.op_us;
+  out->unprofiled_us = has_room ? unprofiled_us(&replay, NULL, out->step_us) : 0;
+  gir_replayed_step recorded = {p->gpu.name, out->step_us,
+                                out->total.measured_us - out->total.copies.measured_us,
+                                out->unprofiled_us};
+  has_room = has_room && (out->is_replayed || GIR_VEC_PUSH(&out->replays, recorded));
+  for (size_t i = 0; has_room && out->is_replayed && i < targets->count; i++)
     has_room = replay_on(p, &replay, scales, targets->items[i]);
   gir_replay_free(&replay);
   return has_room;
+}
+
+static double share_in_graphs(const gir_recorded_step *step) {
+  double time = 0;
+  for (size_t i = 0; i < step->work.count; i++)
+    if (gir_is_from_graph(step->trace, &step->work.items[i].ran))
+      time += (double)step->work.items[i].ran.duration;
+  return time > 0 ? time / (double)step->measured : 0;
 }
 
 static void state_assumptions(gir_assumed *list, const pricer *p, bool is_known, bool changes_gpu) {
@@ -272,9 +309,23 @@ static void state_assumptions(gir_assumed *list, const pricer *p, bool is_known,
                "This GPU is not in gir's table, and is taken for %s with %" PRId64
                " SMs; --calibrate does better.",
                p->gpu.base, p->gpu.sms);
-  if (!p->calls.has_shapes)
+  double in_graphs = share_in_graphs(p->step);
+  if (in_graphs > 0.005)
+    gir_assume(list,
+               "Kernels in CUDA graphs, %.0f%% of the time, have no op and so no prediction; "
+               "record an eager run for those.",
+               100 * in_graphs);
+  if (!p->calls.has_shapes && in_graphs < 0.9)
     gir_assume(list, "The trace has no shapes, so its ops have no prediction and no cause; "
                      "record with record_shapes=True.");
+  if (gir_profiler_matters(p->out->step_us, p->out->unprofiled_us))
+    gir_assume(list, "The profiler adds about %.2g us to each op, going by how long views take.",
+               p->out->overhead_us);
+  else if (p->out->overhead_us == 0 &&
+           p->step->parts[GIR_SPENT_HOST] + p->step->parts[GIR_SPENT_SYNC] >
+               gir_span_duration(p->step->span) / 10)
+    gir_assume(list,
+               "The profiler slows the host, so the GPU waits less for it in a run without one.");
   if (changes_gpu)
     gir_assume(list, "Another GPU runs the same kernels, each in its measured time by the ratio of "
                      "its predictions.");

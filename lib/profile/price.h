@@ -23,10 +23,16 @@ typedef struct gir_cause_words {
 
 extern const gir_cause_words gir_causes[GIR_CAUSE_COUNT];
 
-/* Sums over some calls. The prediction leaves out those that are unpriced. */
+/* The prediction leaves out what is unpriced. */
+typedef struct gir_priced_time {
+  double measured_us, predicted_us, unpriced_us;
+} gir_priced_time;
+
+/* Sums over some calls. */
 typedef struct gir_price {
   int64_t calls;
-  double measured_us, predicted_us, unpriced_us;
+  double measured_us, predicted_us, unpriced_us; /* As above. */
+  gir_priced_time copies;                        /* The part of those in copies and memsets. */
   /* What could be won: against the op done right if there is a cause, and otherwise against the
    * prediction, in calls that took longer than its likely range. */
   double gain_us;
@@ -43,11 +49,14 @@ typedef struct gir_priced_op {
 typedef struct gir_replayed_step {
   const char *device;
   double time_us, kernels_us;
+  double unprofiled_us; /* An estimate of the step in a run without the profiler. */
 } gir_replayed_step;
 
 typedef struct gir_priced_step {
   gir_arena arena;
-  double step_us; /* As recorded. */
+  double step_us;       /* As recorded. */
+  double unprofiled_us; /* An estimate of it in a run without the profiler. */
+  double overhead_us;   /* What the profiler added to each op. */
   gir_price total;
   GIR_VEC(gir_priced_op) ops; /* By gain, and then by measured time. */
   gir_priced_op *by_op;       /* Each of the step's ops alone, without shapes. */
@@ -55,6 +64,11 @@ typedef struct gir_priced_step {
   GIR_VEC(gir_replayed_step) replays; /* The fastest first. There is at least one. */
   bool is_replayed;                   /* Otherwise that one is the step as recorded. */
 } gir_priced_step;
+
+/* A smaller difference is within the error of the estimate. */
+static inline bool gir_profiler_matters(double step_us, double unprofiled_us) {
+  return unprofiled_us < 0.95 * step_us;
+}
 
 /* Of the options, it reads the device, the launch and the cluster. The result borrows names from
  * the step's trace. Free it after a failure too. */

@@ -196,7 +196,8 @@ bool gir_replay_init(gir_replay *out, const gir_recorded_step *step) {
   size_t count = step->work.count;
   out->work = GIR_ARENA_NEW(&out->arena, replayed_work, count + 1);
   out->by_end = GIR_ARENA_NEW(&out->arena, uint32_t, count + 1);
-  if (!out->work || !out->by_end || !order_ends(out) || !link_work(out))
+  if (!out->work || !out->by_end || !order_ends(out) || !link_work(out) ||
+      !gir_find_profiler_cost(&out->overhead, &out->arena, step))
     return false;
   last_two seen = {GIR_NONE, GIR_NONE};
   for (uint32_t i = 0, ended = 0; i < count; i++) {
@@ -220,6 +221,7 @@ typedef struct run {
   const double *scales; /* NULL for the recorded times. */
   double pace;          /* Of the host: 1, or 0 for none. */
   double most_delay;
+  bool is_unprofiled;
   double host_start;
   size_t waits, ended;        /* So far. */
   double done, recorded_done; /* The end of all work that has ended. */
@@ -228,9 +230,15 @@ typedef struct run {
 /* For a recorded time that follows so many waits. */
 static double on_host(const run *u, size_t waits, double time) {
   const gir_replay *r = u->r;
-  if (waits == 0)
-    return u->host_start + u->pace * (time - host_start(r));
-  return r->resumed[waits - 1] + u->pace * (time - since_start(r, r->waits.items[waits - 1].end));
+  double since = waits ? since_start(r, r->waits.items[waits - 1].end) : host_start(r);
+  double elapsed = time - since;
+  if (u->is_unprofiled) {
+    int64_t start = r->step->span.start;
+    double own_us =
+        gir_profiler_cost_us(&r->overhead, start + (int64_t)since, start + (int64_t)time);
+    elapsed = fmax(elapsed - 1e3 * own_us, 0);
+  }
+  return (waits ? r->resumed[waits - 1] : u->host_start) + u->pace * elapsed;
 }
 
 /* A wait is taken to be for all work that had ended when it returned. */
@@ -279,8 +287,8 @@ static double run_step(run *u) {
   return end;
 }
 
-static double settled_time(gir_replay *r, const double *scales) {
-  run u = {r, scales, 1, INFINITY};
+static double settled_time(gir_replay *r, const double *scales, bool is_unprofiled) {
+  run u = {r, scales, 1, INFINITY, is_unprofiled};
   double time = 0;
   for (int i = 0; i < SETTLING_STEPS; i++)
     time = run_step(&u);
@@ -290,9 +298,13 @@ static double settled_time(gir_replay *r, const double *scales) {
 /* The recorded step need not have been a settled one, so it is scaled by the ratio of two that are.
  */
 double gir_replay_us(gir_replay *replay, const double *scales) {
-  double recorded = settled_time(replay, NULL);
-  double ratio = recorded > 0 ? settled_time(replay, scales) / recorded : 1;
+  double recorded = settled_time(replay, NULL, false);
+  double ratio = recorded > 0 ? settled_time(replay, scales, false) / recorded : 1;
   return (double)gir_span_duration(replay->step->span) * 1e-3 * ratio;
+}
+
+double gir_replay_unprofiled_us(gir_replay *replay, const double *scales) {
+  return settled_time(replay, scales, true) * 1e-3;
 }
 
 double gir_replay_without_host_us(gir_replay *replay, const double *scales, double gap_us) {

@@ -139,12 +139,6 @@ static void find_settings(gatherer *g) {
   }
 }
 
-static bool is_from_graph(const gir_trace *trace, const gir_activity *activity) {
-  return activity->launch != GIR_NONE &&
-         gir_runtime_role_of(gir_trace_name(trace, trace->events.items[activity->launch].name)) ==
-             GIR_RUNTIME_GRAPH_LAUNCH;
-}
-
 static gir_recorded_op new_op(const gatherer *g, const gir_activity *activity, uint32_t event) {
   const gir_event *events = g->trace->events.items;
   const setting *s =
@@ -161,7 +155,7 @@ static gir_recorded_op new_op(const gatherer *g, const gir_activity *activity, u
 static bool add_work(gatherer *g, const gir_activity *activity) {
   gir_recorded_step *step = g->step;
   uint32_t event =
-      is_from_graph(g->trace, activity) ? GIR_NONE : setting_of(g, activity->caller)->op;
+      gir_is_from_graph(g->trace, activity) ? GIR_NONE : setting_of(g, activity->caller)->op;
   setting alone = outside,
           *s = event == GIR_NONE ? &alone : &g->settings[event - step->first_event];
   if (s->gathered)

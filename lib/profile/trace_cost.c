@@ -92,6 +92,18 @@ static gir_status survey_other_steps(gir_trace_cost *cost, gir_diags *diags) {
   return explain(&excess->main, &cost->tally, &excess->other, diags);
 }
 
+static gir_overrun find_overrun(const gir_recorded_step *step) {
+  gir_overrun longest = {0};
+  for (size_t i = 0; i < step->work.count; i++) {
+    const gir_recorded_work *work = &step->work.items[i];
+    double recorded_us = gir_pair_map_get(&step->trace->activities->overruns,
+                                          (uint64_t)work->ran.time, work->ran.name);
+    if (recorded_us > longest.recorded_us)
+      longest = (gir_overrun){work, recorded_us};
+  }
+  return longest;
+}
+
 static void note_step(gir_trace_cost *cost) {
   const gir_recording *recording = &cost->recording;
   gir_assumed *list = &cost->assumed;
@@ -124,10 +136,6 @@ static void note_omissions(gir_trace_cost *cost) {
   if (recording->gpu_count > 1)
     gir_assume(list, "The trace has %zu GPUs, and this is the busiest, number %" PRId64 ".",
                recording->gpu_count, recording->gpu.index);
-  if (tally->parts[GIR_SPENT_HOST] + tally->parts[GIR_SPENT_SYNC] >
-      tally->duration / SLOW_STEP_SHARE)
-    gir_assume(list,
-               "The profiler slows the host, so the GPU waits less for it in a run without one.");
   if (!gir_tally_has_modules(tally))
     gir_assume(list, "The trace names no modules; record with with_stack=True for those.");
   if (cost->ranks.list.count > 1 && !cost->ranks.share_collectives)
@@ -151,6 +159,7 @@ static gir_status read_trace(gir_trace_cost *cost, const char *path, const char 
   GIR_TRY(gir_recording_step(&cost->step, &cost->recording, span, diags));
   if (!gir_tally_step(&cost->tally, &cost->step, (size_t)cost->options->values.depth))
     return gir_out_of_memory(diags);
+  cost->overrun = find_overrun(&cost->step);
   return survey_other_steps(cost, diags);
 }
 

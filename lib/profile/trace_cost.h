@@ -14,6 +14,12 @@ typedef struct gir_excess {
   gir_time_change main;
 } gir_excess;
 
+/* Of the step's kernels that were cut off at the next on their stream, the longest as recorded. */
+typedef struct gir_overrun {
+  const gir_recorded_work *work; /* NULL if there is none. */
+  double recorded_us;
+} gir_overrun;
+
 typedef struct gir_trace_cost {
   gir_cost_options *options;
   gir_timed_ranks ranks; /* Empty unless it is of a folder. The rest is of the chosen rank. */
@@ -22,6 +28,7 @@ typedef struct gir_trace_cost {
   gir_recorded_step step;
   gir_step_tally tally;
   gir_priced_step priced;
+  gir_overrun overrun;
   bool is_step_chosen;          /* By the user. */
   const gir_step_span *slowest; /* NULL unless a whole step is much slower. */
   gir_excess in_slowest;

@@ -1,6 +1,5 @@
 #include "trace/activity.h"
 
-#include "support/pair_map.h"
 #include "trace/origin.h"
 
 /* By the GPU's clock, a kernel can start before its launch. */
@@ -12,6 +11,7 @@ void gir_activities_free(gir_activities *activities) {
   GIR_VEC_FREE(&activities->gpus);
   GIR_VEC_FREE(&activities->list);
   gir_interner_free(&activities->inputs);
+  gir_pair_map_free(&activities->overruns);
   free(activities);
 }
 
@@ -142,6 +142,12 @@ void gir_trace_link_activities(gir_trace *trace) {
   if (!link_by_correlation(trace) && !activities->has_record_ids)
     link_by_external_id(trace);
   time_launches(trace);
+}
+
+bool gir_is_from_graph(const gir_trace *trace, const gir_activity *activity) {
+  return activity->launch != GIR_NONE &&
+         gir_runtime_role_of(gir_trace_name(trace, trace->events.items[activity->launch].name)) ==
+             GIR_RUNTIME_GRAPH_LAUNCH;
 }
 
 bool gir_copy_holds_host(const gir_trace *trace, const gir_activity *activity) {

@@ -3,6 +3,7 @@
 #ifndef GIR_TRACE_ACTIVITY_H
 #define GIR_TRACE_ACTIVITY_H
 
+#include "support/pair_map.h"
 #include "trace/trace.h"
 
 /* A wait that is longer is a stall, and no matter of the cost of launches. */
@@ -44,14 +45,18 @@ typedef struct gir_activities {
   GIR_VEC(gir_recorded_gpu) gpus;
   GIR_VEC(gir_activity) list; /* By time, once linked. */
   gir_interner inputs;        /* See gir_recorded_inputs. */
-  int64_t world_size;         /* 0 if not told. */
-  bool has_record_ids;        /* Otherwise an op's `record_id` is its external id. */
+  gir_pair_map overruns; /* By the time and name of a kernel that was cut off: its recorded us. */
+  int64_t world_size;    /* 0 if not told. */
+  bool has_record_ids;   /* Otherwise an op's `record_id` is its external id. */
 } gir_activities;
 
 void gir_activities_free(gir_activities *activities);
 
 static inline bool gir_trace_ran_on_gpu(const gir_trace *trace) {
   return trace->activities && trace->activities->list.count > 0;
+}
+static inline bool gir_activity_is_kernel(const gir_activity *activity) {
+  return activity->kind < GIR_ACTIVITY_COPY;
 }
 static inline int64_t gir_activity_end(const gir_activity *activity) {
   return activity->time + activity->duration;
@@ -78,6 +83,7 @@ typedef enum gir_runtime_role {
 
 /* Of a call of CUDA's or HIP's API. */
 gir_runtime_role gir_runtime_role_of(const char *name);
+bool gir_is_from_graph(const gir_trace *trace, const gir_activity *activity);
 /* Whether it is a copy whose call waits for the GPU, as one of pageable memory does. */
 bool gir_copy_holds_host(const gir_trace *trace, const gir_activity *activity);
 

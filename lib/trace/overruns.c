@@ -12,10 +12,15 @@ static bool overruns(const gir_last_kernel *last, const gir_last_kernel *next) {
 }
 
 static void clip(gir_overruns *o, gir_trace *trace, const gir_last_kernel *last, int64_t end) {
-  if (trace->activities)
+  if (trace->activities) {
     trace->activities->list.items[last->activity].duration = end - last->time;
-  else
+    uint32_t *recorded_us =
+        gir_pair_map_at(&trace->activities->overruns, (uint64_t)last->time, last->name);
+    if (gir_trace_check_memory(trace, recorded_us))
+      *recorded_us = (uint32_t)gir_min_i64((last->end - last->time) / 1000, UINT32_MAX);
+  } else {
     gir_trace_tally(trace, last->name, (gir_name_tally){.kernel_ns = end - last->end});
+  }
   if (o->count++ == 0 || last->end - last->time > o->longest.end - o->longest.time)
     o->longest = *last;
 }

@@ -48,6 +48,14 @@ class Accuracy(unittest.TestCase):
                 # BERT's vocabulary is of 30,522 words.
                 self.assertEqual("unaligned sizes" in causes, name.startswith("bert"))
 
+    def test_the_step_without_the_profiler(self):
+        """With it, these take 1.5 to 3.5 times as long."""
+        for name in NAMES:
+            with self.subTest(name):
+                real_us = 1e3 * json.loads((H100 / f"{name}.truth.json").read_text())["time_ms"]
+                found_us = harness.cost(path_of(name))["trace"]["unprofiled_us"]
+                self.assertAlmostEqual(found_us, real_us, delta=0.3 * real_us)
+
     def test_the_execution_trace_has_the_lists_that_the_profiler_leaves_out(self):
         """BERT's optimizer has more than 30 tensors, which the grids alone must size as well."""
         joined = harness.cost(path_of("bert_small"), H100 / "bert_small.et.json.gz")["trace"]
@@ -73,6 +81,13 @@ class Accuracy(unittest.TestCase):
         first = report["trace"]["ops"][0]
         self.assertEqual(first["name"], "aten::silu")
         self.assertAlmostEqual(first["gain_us"], 3000, delta=50)
+
+    def test_a_kernel_that_overlaps_the_next_is_named(self):
+        data = events_of("llama_expandable")
+        kernels = kernels_of_step(data["traceEvents"], 1)
+        next(e for e in kernels if "silu_kernel" in e["name"])["dur"] = 9000
+        overrun = harness.cost("-", stdin=json.dumps(data))["trace"]["overrun"]
+        self.assertEqual((overrun["name"], overrun["recorded_us"]), ("aten::silu", 9000))
 
     def test_a_calibration_on_the_llamas_improves_the_berts(self):
         with tempfile.TemporaryDirectory() as folder:

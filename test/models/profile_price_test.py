@@ -86,6 +86,14 @@ class Predictions(Case):
             "aten::_scaled_mm": (2 * 8192**3 / 1400e6, narrow, narrow, scale, scale),
             "aten::_grouped_mm": (2 * 8192**3 / 650e6, square, Tensor([8, 8192, 8192])),
             "flash_attn::_flash_attn_forward": (scores_us, heads, heads, heads, 0.0, 0.1, True, -1),
+            "flash_attn::_flash_attn_backward": (
+                2.7 * scores_us,  # Five products in place of two, at a lower rate.
+                *[heads] * 5,
+                Tensor([4, 16, 8192], "f32"),
+                *[heads] * 3,
+                *(0.0, 0.1, True, -1),
+            ),
+            "triton_tem_fused_addmm_0": (2 * 8192**3 / 700e6, Tensor([8192]), *[square] * 3),
             "aten::add": (1.5 * gibibyte_us, Tensor(LARGE), Tensor(LARGE), 1),
             "aten::fill_": (0.5 * gibibyte_us, Tensor(LARGE), 0),
             "aten::copy_": (1.5 * gibibyte_us, Tensor(LARGE), Tensor(LARGE, "f32"), False),
@@ -109,6 +117,40 @@ class Predictions(Case):
             for _ in range(20):
                 p.run(LISTS, 60, p.runtime("cudaLaunchKernel"), args={"grid": [320, 1, 1]})
         self.assert_near(self.cost(p)["predicted_us"], 20 * 320 * 65536 * 8 / 3e6, 0.15)
+
+    def test_a_fused_optimizer_moves_the_states_that_its_options_ask_for(self):
+        weights, gibibyte_us = (Tensor(LARGE),), 2**30 / 3e6
+        adam = [weights] * 6 + [0.1, 0.9, 0.99, 0.0, 0.0]
+        for name, arguments, passes in (
+            ("aten::_fused_sgd_", [weights, weights, (), 0.0, 0.0], 3),
+            ("aten::_fused_sgd_", [weights, weights, weights, 0.0, 0.9], 5),
+            ("aten::_fused_adam_", [*adam, False], 7),
+            ("aten::_fused_adam_", [*adam, True], 9),
+        ):
+            p = Program()
+            call(p, name, 1000, *arguments, kernel=LISTS)
+            self.assert_near(self.cost(p)["predicted_us"], passes * gibibyte_us, 0.12)
+
+    def test_copies_are_summed_apart_from_kernels(self):
+        p = Program()
+        relu(p, 360)
+        copy = "Memcpy DtoD (Device -> Device)"
+        with p.call("aten::copy_", args=inputs(Tensor(LARGE), Tensor(LARGE))):
+            ids = p.runtime("cudaMemcpyAsync")
+            p.run(copy, 400, ids, category="gpu_memcpy", args={"bytes": 2**29})
+        trace = self.cost(p)
+        self.assertEqual((trace["measured_us"], trace["copies"]["measured_us"]), (360, 400))
+        self.assertEqual(sum(op["measured_us"] for op in trace["ops"]), 360)
+        for sums in trace, trace["copies"]:
+            self.assert_near(sums["predicted_us"], 2**30 / 3e6, 0.1)
+
+    def test_a_graph_is_not_blamed_on_record_shapes(self):
+        p = Program()
+        p.run("gemm", 100, p.runtime("cudaGraphLaunch"))
+        self.cost(p)
+        said = " ".join(self.report["assumptions"])
+        self.assertIn("CUDA graphs, 100%", said)
+        self.assertNotIn("record_shapes", said)
 
     def test_a_collective_is_priced_by_its_message(self):
         p = Program()
@@ -167,6 +209,13 @@ class Causes(Case):
             product(p, 2700, 4096, 4096, 4096, "f32", f"sm90_xmma_gemm_{kernel}")
             self.first(p)
             self.assertEqual(list(self.causes), causes)
+
+    def test_a_cause_keeps_its_part_of_a_call_that_is_slower_than_it_explains(self):
+        """An H100 does about 50 TFLOP/s in f32, and 350 in TF32."""
+        p, flops = Program(), 2 * 8192**3
+        product(p, 100000, 8192, 8192, 8192, "f32")
+        self.assertEqual(self.first(p), ("aten::mm", None))
+        self.assert_near(self.causes["f32 without TF32"], flops / 50e6 - flops / 350e6, 0.15)
 
     def test_fallback_attention(self):
         p = Program()
@@ -235,6 +284,18 @@ class Replay(Case):
         self.assert_near(self.step_us(p, self.device(SLOW_MEMORY)), 8000, 0.02)
         self.assert_near(self.step_us(p, self.device(FAST_MEMORY)), 3030, 0.02)
 
+    def test_the_profilers_share_of_the_host_is_taken_out(self):
+        def body(p):
+            for _ in range(20):
+                with p.call("aten::view"):
+                    p.now += 9
+                relu(p, 5)
+            p.now += 2000
+
+        # Each of 40 ops is taken to cost 1.4 views of 10 us. The pause is the program's own.
+        trace = self.cost(self.steps(body))
+        self.assert_near(trace["unprofiled_us"], trace["step_us"] - 40 * 14, 0.01)
+
     def test_waiting_for_room_in_the_queue_is_not_the_hosts_work(self):
         def body(p):
             for _ in range(20):
@@ -284,7 +345,7 @@ class Calibration(Case):
                 with p.call("aten::view"):
                     p.now += profiler_us
                 with p.call(op, args=inputs(*operands)):
-                    p.now += profiler_us + host_us - 11
+                    p.now += 1.4 * (1 + profiler_us) + host_us - 11
                     p.run("kernel", duration, p.runtime("cudaLaunchKernel"))
         return p, p.write(self.folder / name)
 

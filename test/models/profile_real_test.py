@@ -56,7 +56,7 @@ class RealTraces(unittest.TestCase):
         kernels = [e for e in work if e["cat"] in KERNELS]
         compute = covered(e for e in kernels if "nccl" not in e["name"])
         expected = {
-            "measured_us": sum(e["dur"] for e in work),
+            "measured_us": sum(e["dur"] for e in kernels),
             "compute_us": compute,
             "exposed_comm_us": covered(kernels) - compute,
             "copy_us": covered(work) - covered(kernels),
@@ -67,13 +67,23 @@ class RealTraces(unittest.TestCase):
         # The 2021 trace starts while the GPU is still busy with the step before.
         if "2021" not in path.name:
             self.assertAlmostEqual(trace["step_us"], mark["dur"], delta=1)
+        everything = sum(e["dur"] for e in work)
+        copies = everything - expected["measured_us"]
+        self.assertAlmostEqual(trace["copies"]["measured_us"], copies, delta=1)
         for rows in "ops", "modules", "phases", "kernels":
             total = sum(row["measured_us"] for row in trace[rows])
-            self.assertAlmostEqual(total, trace["measured_us"], places=2, msg=rows)
+            whole = trace["measured_us"] if rows == "ops" else everything
+            self.assertAlmostEqual(total, whole, places=1, msg=rows)
         for rows in "waits", "phases":
             total = sum(row["idle_us"] for row in trace[rows])
             self.assertAlmostEqual(total, trace["idle_us"], places=2, msg=rows)
         self.assertTrue(all(phase["measured_us"] > 0 for phase in trace["phases"]))
+
+    def test_a_host_that_is_slower_than_the_gpu_is_not_excused_by_a_synchronisation(self):
+        """A copy holds the host for 40 ms of its 182, and the kernels take 100."""
+        path = harness.shared("traces/public/v100_resnet50_2021.chrome.json.gz")
+        idle = harness.cost(path)["trace"]["idle"]
+        self.assertGreater(idle["host_us"], 10 * idle["sync_us"])
 
     def test_the_execution_trace_changes_no_measured_time(self):
         chrome = harness.shared("h100/traces/llama.chrome.json.gz")

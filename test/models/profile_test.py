@@ -48,7 +48,8 @@ class Breakdown(Case):
     def test_ops_modules_and_phases(self):
         trace = self.cost(training())
         self.assertEqual((trace["measured_us"], trace["compute_us"]), (BUSY_US, BUSY_US))
-        self.assertEqual(self.report["total"], {"time_us": trace["step_us"], "kernels": 10})
+        total = self.report["total"]
+        self.assertEqual((total["time_us"], total["kernels"]), (trace["step_us"], 10))
         ops = {"aten::mm": 4800, "aten::gelu": 200, "aten::gelu_backward": 300, "aten::add_": 200}
         self.assertEqual(times(trace["ops"]), ops)
         phases = {"forward": 1800, "backward": 3500, "optimizer": 200}
@@ -95,7 +96,7 @@ class Breakdown(Case):
         p.op("aten::relu", 300, stream=9)
         trace = self.cost(p)
         busy = [trace[f"{key}_us"] for key in ("compute", "exposed_comm", "copy", "measured")]
-        self.assertEqual(busy, [1400, 300, 200, 2900])
+        self.assertEqual(busy, [1400, 300, 200, 2400])
         self.assertEqual(times(trace["ops"])["nccl:all_reduce"], 700)
 
     def test_a_graph_names_its_kernels_and_its_gaps_are_not_the_hosts(self):

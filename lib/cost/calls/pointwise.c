@@ -189,6 +189,7 @@ static bool takes_list(const gir_described *d, size_t position) {
 
 /* Any other foreach op reads each of its lists, and writes one. */
 void gir_describe_multi_tensor_call(gir_described *d) {
+  enum { MOMENTUM = 4, AMSGRAD = 11 };
   static const list_rule rules[] = {
       {"_fused_adam _fused_adamw", 7, 14},
       {"_fused_sgd _fused_adagrad", 5, 5},
@@ -204,6 +205,11 @@ void gir_describe_multi_tensor_call(gir_described *d) {
   for (size_t i = 0; i < GIR_COUNT_OF(rules); i++)
     if (gir_is_among(gir_call_base_name(call), rules[i].names))
       found = rules[i];
+  /* A state that an option adds is read and written. */
+  if (gir_call_mentions(d, "_fused_adam") && gir_number_at(d, AMSGRAD, 0) != 0)
+    found.tensors += 2;
+  if (gir_call_mentions(d, "_fused_sgd") && gir_number_at(d, MOMENTUM, 1) == 0)
+    found.tensors -= 2;
   if (call->list.tensors < 1 || call->list.elements < 1 || (!found.names && lists == 0))
     return;
   double each = call->list.elements * (double)gir_dtype_size(call->list_dtype);

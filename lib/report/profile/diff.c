@@ -1,5 +1,5 @@
 /* What changed from one recorded step to another. */
-#include "report/profile/report.h"
+#include "report/profile/price.h"
 #include "report/table.h"
 
 enum { TOP_CHANGES = 10 };
@@ -89,7 +89,7 @@ static void write_side(gir_json_writer *json, const char *key, const gir_trace_c
   gir_json_write_string(json, "file", cost->recording.trace->file);
   gir_json_write_integer(json, "step", cost->step.span.number);
   gir_write_step_parts(json, cost->tally.duration, cost->tally.parts);
-  gir_write_nanoseconds(json, "measured_us", cost->step.measured);
+  gir_write_priced_time(json, &cost->priced.total);
   gir_json_end_object(json);
 }
 

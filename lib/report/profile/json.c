@@ -60,6 +60,19 @@ static void write_steps(gir_json_writer *json, const gir_recording *recording) {
   gir_json_end_array(json);
 }
 
+static void write_overrun(gir_json_writer *json, const gir_trace_cost *cost) {
+  const gir_recorded_work *work = cost->overrun.work;
+  if (!work) {
+    gir_json_write_null(json, "overrun");
+    return;
+  }
+  gir_json_begin_object(json, "overrun");
+  gir_json_write_string(json, "name", cost->step.ops.items[work->op].name);
+  gir_json_write_real(json, "recorded_us", cost->overrun.recorded_us);
+  gir_write_nanoseconds(json, "measured_us", work->ran.duration);
+  gir_json_end_object(json);
+}
+
 static void write_trace(gir_json_writer *json, const gir_trace_cost *cost) {
   const gir_step_tally *tally = &cost->tally;
   gir_json_begin_object(json, "trace");
@@ -70,13 +83,13 @@ static void write_trace(gir_json_writer *json, const gir_trace_cost *cost) {
     gir_json_write_string(json, "gpu", cost->step.gpu.name);
   gir_json_write_integer(json, "step", cost->step.span.number);
   gir_write_step_parts(json, tally->duration, tally->parts);
-  gir_write_nanoseconds(json, "measured_us", cost->step.measured);
   gir_report_prices_json(json, &cost->priced);
   write_rows(json, "waits", &tally->waits);
   write_phases(json, tally);
   write_rows(json, "modules", cost->options->values.depth ? &tally->outline : &tally->modules);
   write_rows(json, "kernels", &tally->kernels);
   write_steps(json, &cost->recording);
+  write_overrun(json, cost);
   gir_json_end_object(json);
 }
 
@@ -122,6 +135,7 @@ void gir_report_step_json(gir_buffer *out, const gir_trace_cost *cost) {
     write_ranks(&json, cost);
   gir_json_begin_object(&json, "total");
   gir_json_write_real(&json, "time_us", gir_trace_cost_time_us(cost));
+  gir_json_write_real(&json, "unprofiled_us", cost->priced.replays.items->unprofiled_us);
   gir_json_write_integer(&json, "kernels", cost->tally.kernel_count);
   gir_json_end_object(&json);
   gir_report_replays_json(&json, &cost->priced);

@@ -3,6 +3,8 @@
 #include "cost/model/settings.h"
 #include "report/table.h"
 
+#include <math.h>
+
 /* A smaller gain is lost in the model's error. */
 static bool is_worth_showing(const gir_priced_step *priced, const gir_price *price) {
   return price->gain_us >= 0.002 * priced->total.measured_us && price->gain_us > 0;
@@ -39,8 +41,9 @@ static void add_op(gir_text_table *table, gir_buffer *scratch, const gir_priced_
   gir_text_table_cell(table, has_gain ? op->shapes : "");
 }
 
-/* After those with something to win come the longest. */
+/* After those with something to win come the longest of the rest, which always have some rows. */
 static void report_ops(gir_buffer *out, const gir_priced_step *priced, size_t top) {
+  enum { LEAST_LONGEST = 2 };
   const gir_priced_op *first = priced->ops.items, *end = first + priced->ops.count, *last = NULL;
   gir_text_table table = {.alignment = "rrrlll"};
   gir_buffer scratch = {0};
@@ -49,7 +52,7 @@ static void report_ops(gir_buffer *out, const gir_priced_step *priced, size_t to
                 has_gains ? "mostly in" : "");
   for (; top > 0 && first < end && is_worth_showing(priced, &first->price); top--)
     add_op(&table, &scratch, first++, true);
-  for (; top > 0; top--) {
+  for (top = top > LEAST_LONGEST ? top : LEAST_LONGEST; top > 0; top--) {
     const gir_priced_op *next = NULL;
     for (const gir_priced_op *op = first; op < end; op++)
       if ((!last || is_longer(last, op)) && (!next || is_longer(op, next)))
@@ -91,38 +94,70 @@ void gir_report_replay_headline(gir_buffer *out, const gir_trace_cost *cost) {
     return;
   gir_buffer_string(out, "On ");
   gir_buffer_printable(out, gir_text_of(best->device));
-  gir_buffer_format(out, "%s, a step is predicted to take %s, with %s of kernels.\n",
+  gir_buffer_format(out, "%s, a step is predicted to take %s, with %s of kernels.",
                     cost->options->values.launch == GIR_LAUNCH_GRAPH ? " as a CUDA graph" : "",
                     gir_show_time(best->time_us).text, gir_show_time(best->kernels_us).text);
+  if (gir_profiler_matters(best->time_us, best->unprofiled_us))
+    gir_buffer_format(out, " Without the profiler, about %s.",
+                      gir_show_time(best->unprofiled_us).text);
+  gir_buffer_char(out, '\n');
+}
+
+void gir_report_unprofiled(gir_buffer *out, const gir_priced_step *priced) {
+  if (gir_profiler_matters(priced->step_us, priced->unprofiled_us))
+    gir_buffer_format(
+        out, "Without the profiler, which slows the host, it is predicted to take about %s.\n",
+        gir_show_time(priced->unprofiled_us).text);
 }
 
 void gir_report_replays(gir_buffer *out, const gir_priced_step *priced) {
   if (priced->replays.count < 2)
     return;
-  gir_text_table table = {.alignment = "lrrr"};
-  GIR_TABLE_ROW(&table, "device", "predicted step", "its kernels", "against the recorded step");
+  bool is_slowed =
+      gir_profiler_matters(priced->replays.items->time_us, priced->replays.items->unprofiled_us);
+  gir_text_table table = {.alignment = "lrrrr"};
+  GIR_TABLE_ROW(&table, "device", "predicted step", "its kernels", "against the recorded step",
+                is_slowed ? "without the profiler" : "");
   for (size_t i = 0; i < priced->replays.count; i++) {
     const gir_replayed_step *row = &priced->replays.items[i];
     gir_text_table_cell(&table, row->device);
     gir_text_table_cell(&table, gir_show_time(row->time_us).text);
     gir_text_table_cell(&table, gir_show_time(row->kernels_us).text);
     gir_text_table_format(&table, "%.2f", priced->step_us > 0 ? row->time_us / priced->step_us : 1);
+    gir_text_table_cell(&table, is_slowed ? gir_show_time(row->unprofiled_us).text : "");
   }
   gir_buffer_char(out, '\n');
   gir_text_table_finish(out, &table);
 }
 
+static void write_time(gir_json_writer *json, gir_priced_time time) {
+  gir_json_write_real(json, "measured_us", time.measured_us);
+  gir_json_write_real(json, "predicted_us", time.predicted_us);
+  gir_json_write_real(json, "unpriced_us", time.unpriced_us);
+}
+
+/* To the nanosecond, which drops what rounding leaves of a difference. */
+static double less_us(double all, double part) { return round(1e3 * fmax(all - part, 0)) / 1e3; }
+
+void gir_write_priced_time(gir_json_writer *json, const gir_price *price) {
+  gir_priced_time copies = price->copies;
+  write_time(json, (gir_priced_time){less_us(price->measured_us, copies.measured_us),
+                                     less_us(price->predicted_us, copies.predicted_us),
+                                     less_us(price->unpriced_us, copies.unpriced_us)});
+  gir_json_begin_object(json, "copies");
+  write_time(json, copies);
+  gir_json_end_object(json);
+}
+
 static void write_price(gir_json_writer *json, const gir_price *price) {
   gir_json_write_integer(json, "count", price->calls);
-  gir_json_write_real(json, "measured_us", price->measured_us);
-  gir_json_write_real(json, "predicted_us", price->predicted_us);
-  gir_json_write_real(json, "unpriced_us", price->unpriced_us);
+  gir_write_priced_time(json, price);
   gir_json_write_real(json, "gain_us", price->gain_us);
 }
 
 void gir_report_prices_json(gir_json_writer *json, const gir_priced_step *priced) {
-  gir_json_write_real(json, "predicted_us", priced->total.predicted_us);
-  gir_json_write_real(json, "unpriced_us", priced->total.unpriced_us);
+  gir_json_write_real(json, "unprofiled_us", priced->unprofiled_us);
+  gir_write_priced_time(json, &priced->total);
   gir_json_begin_array(json, "ops");
   for (size_t i = 0; i < priced->ops.count; i++) {
     const gir_priced_op *op = &priced->ops.items[i];
@@ -159,6 +194,7 @@ void gir_report_replays_json(gir_json_writer *json, const gir_priced_step *price
     gir_json_begin_object(json, "total");
     gir_json_write_real(json, "time_us", priced->replays.items[i].time_us);
     gir_json_write_real(json, "kernels_us", priced->replays.items[i].kernels_us);
+    gir_json_write_real(json, "unprofiled_us", priced->replays.items[i].unprofiled_us);
     gir_json_end_object(json);
     gir_json_end_object(json);
   }

@@ -3,7 +3,7 @@
 #include "report/table.h"
 
 enum { TOP_WAITS = 2, TOP_OPS = 6, TOP_MODULES = 4, TOP_RANKS = 8, MAX_GPU_NAME_BYTES = 60 };
-enum { NAMED_OPS = 3, MAX_OP_NAME_BYTES = 40 };
+enum { MAX_OP_NAME_BYTES = 40 };
 /* What is less than these parts of a step goes unsaid: a loss, an op's gain, and a wait's place. */
 enum { NOTABLE_SHARE = 10, GAIN_SHARE = 20, LISTED_SHARE = 200 };
 
@@ -88,9 +88,20 @@ static void print_main_gain(gir_buffer *out, const gir_trace_cost *cost) {
     return;
   gir_buffer_string(out, "The op with most to win is ");
   gir_print_shortened(out, gir_text_of(op->name), MAX_OP_NAME_BYTES);
-  gir_buffer_format(out, ", with a predicted %s of its %s.\n",
+  gir_buffer_format(out, ": it could be %s shorter than its %s.\n",
                     gir_show_time(op->price.gain_us).text,
                     gir_show_time(op->price.measured_us).text);
+}
+
+static void print_overrun(gir_buffer *out, const gir_trace_cost *cost) {
+  const gir_recorded_work *work = cost->overrun.work;
+  if (!work)
+    return;
+  gir_buffer_string(out, "A kernel of ");
+  gir_print_shortened(out, gir_text_of(cost->step.ops.items[work->op].name), MAX_OP_NAME_BYTES);
+  gir_buffer_format(out, " is recorded as taking %s, and is cut off at the next, after %s.\n",
+                    gir_show_time(cost->overrun.recorded_us).text,
+                    gir_show_nanoseconds(work->ran.duration).text);
 }
 
 void gir_report_step_headline(gir_buffer *out, const gir_trace_cost *cost) {
@@ -106,6 +117,8 @@ void gir_report_step_headline(gir_buffer *out, const gir_trace_cost *cost) {
   gir_print_shortened(out, gir_text_of(gir_recorder_name(&cost->step)), MAX_GPU_NAME_BYTES);
   gir_buffer_string(out, ". ");
   print_main_loss(out, cost);
+  gir_report_unprofiled(out, &cost->priced);
+  print_overrun(out, cost);
   print_main_gain(out, cost);
   if (!cost->slowest)
     return;
@@ -218,29 +231,6 @@ static void print_ranking(gir_buffer *out, const char *title, const gir_step_tal
   gir_buffer_free(&scratch);
 }
 
-/* A ranking by gain can leave out the ops that take most of the time. */
-static void print_costliest(gir_buffer *out, const gir_priced_step *priced) {
-  const gir_priced_op *ops = priced->ops.items, *named[NAMED_OPS] = {NULL};
-  for (size_t i = 0; i < priced->ops.count; i++) {
-    const gir_priced_op *op = &ops[i];
-    for (size_t place = 0; place < NAMED_OPS && op; place++) {
-      const gir_priced_op *held = named[place];
-      if (!held || op->price.measured_us > held->price.measured_us) {
-        named[place] = op;
-        op = held;
-      }
-    }
-  }
-  if (priced->ops.count <= TOP_OPS)
-    return;
-  for (size_t i = 0; i < NAMED_OPS && named[i]; i++) {
-    gir_buffer_string(out, i == 0 ? "  The costliest are " : i + 1 < NAMED_OPS ? ", " : " and ");
-    gir_print_shortened(out, gir_text_of(named[i]->name), MAX_OP_NAME_BYTES);
-    gir_buffer_format(out, " (%s)", gir_show_time(named[i]->price.measured_us).text);
-  }
-  gir_buffer_string(out, ".\n");
-}
-
 void gir_report_step_text(gir_buffer *out, const gir_trace_cost *cost) {
   const gir_step_tally *tally = &cost->tally;
   bool has_depth = cost->options->values.depth > 0;
@@ -250,12 +240,10 @@ void gir_report_step_text(gir_buffer *out, const gir_trace_cost *cost) {
   gir_report_replays(out, &cost->priced);
   print_parts(out, tally);
   print_phases(out, tally);
-  if (!has_depth && gir_is_priced(&cost->priced)) {
+  if (!has_depth && gir_is_priced(&cost->priced))
     gir_report_prices(out, &cost->priced, TOP_OPS);
-    print_costliest(out, &cost->priced);
-  } else if (!has_depth) {
+  else if (!has_depth)
     print_ranking(out, "Costliest ops", tally, &tally->ops, TOP_OPS);
-  }
   if (gir_tally_has_modules(tally))
     print_ranking(out, "Costliest modules, forward and backward", tally, &tally->outline,
                   has_depth ? SIZE_MAX : TOP_MODULES);
