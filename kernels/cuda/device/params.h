@@ -237,6 +237,7 @@ typedef struct gir_cuda_column_params {
 typedef struct gir_cuda_pool_params {
   const void *x;
   void *result;
+  gir_index *indices;
   gir_cuda_divisor across, down; /* The threads in a line, and the result's lines in a plane. */
   unsigned threads, height;
 } gir_cuda_pool_params;

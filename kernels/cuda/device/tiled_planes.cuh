@@ -1,10 +1,11 @@
 /* Pools, pads and transposes of dense tensors. */
 
-/* A max pool with a window of K x K, a stride of S and a pad of P, where a line
- * of the result is 1 / S of the input's. A thread reads W elements and their halo from each of K
- * lines, and makes W / S results. */
-template <class T, int K, int S, int P, int W>
-DEVICE void tiled_max_pool(const gir_cuda_pool_params &p) {
+/* A row-major pool with a window of K x K, a stride of S and a pad of P, where a line of the result
+ * is 1 / S of the input's. A thread reads W elements and their halo from each of K lines, and makes
+ * W / S results. A mean counts every tap. */
+template <class T, int K, int S, int P, int W, bool IS_MEAN, bool HAS_INDICES>
+DEVICE void pool_lines(const gir_cuda_pool_params &p) {
+  const f32 fill = IS_MEAN ? 0 : -INFINITE;
   constexpr int SPAN = W + K - S;
   const u32 thread = blockIdx.x * GIR_CUDA_THREADS + threadIdx.x, line = divide(thread, p.across);
   if (thread >= p.threads)
@@ -18,23 +19,47 @@ DEVICE void tiled_max_pool(const gir_cuda_pool_params &p) {
   T halo[K][SPAN];
   EACH (y, K) {
     const bool is_inside = u32(top + y) < p.height;
-    middle[y] = is_inside ? Packed<T, W>::load(corner + y * width) : Packed<T, W>::all(-INFINITE);
+    middle[y] = is_inside ? Packed<T, W>::load(corner + y * width) : Packed<T, W>::all(fill);
     EACH (i, SPAN)
       if (is_halo(i))
         halo[y][i] = is_inside && u32(left + i - P) < u32(width) ? corner[y * width + i - P]
-                                                                 : convert<T>(-INFINITE);
+                                                                 : convert<T>(fill);
   }
-  f32 most[SPAN];
+  auto tap = [&](int y, int i) { return is_halo(i) ? convert<f32>(halo[y][i]) : middle[y][i - P]; };
+  auto fold = [](f32 a, f32 b) { return IS_MEAN ? a + b : max_or_nan(a, b); };
+  f32 totals[SPAN];
   EACH (i, SPAN)
-    EACH (y, K) {
-      f32 x = is_halo(i) ? convert<f32>(halo[y][i]) : middle[y][i - P];
-      most[i] = y == 0 ? x : max_or_nan(most[i], x);
-    }
+    EACH (y, K)
+      totals[i] = y == 0 ? tap(y, i) : fold(totals[i], tap(y, i));
   EACH (i, W / S)
     EACH (k, K - 1)
-      most[i * S] = max_or_nan(most[i * S], most[i * S + k + 1]);
-  auto pooled = Packed<T, W / S>::of([&](int i) { return most[i * S]; });
+      totals[i * S] = fold(totals[i * S], totals[i * S + k + 1]);
+  auto pooled = Packed<T, W / S>::of(
+      [&](int i) { return IS_MEAN ? totals[i * S] * (1.f / (K * K)) : totals[i * S]; });
   pooled.store((T *)p.result + i64(thread) * (W / S));
+  if constexpr (HAS_INDICES)
+    store_items<W / S>(p.indices + i64(thread) * (W / S), [&](int i) {
+      const int first = left + i * S - P;
+      int place = 0;
+      EACH (n, K * K) {
+        const int y = K - 1 - n / K, x = K - 1 - n % K;
+        const f32 value = tap(y, i * S + x);
+        place = value == totals[i * S] || value != value ? (top + y) * width + first + x : place;
+      }
+      /* The padding ties with -inf, and must not win. */
+      return totals[i * S] == fill ? (top < 0 ? 0 : top) * width + (first < 0 ? 0 : first) : place;
+    });
+}
+
+/* The gradient of such a mean, whose windows of S x S tile the plane. */
+template <class T, int S, int W> DEVICE void spread_lines(const gir_cuda_pool_params &p) {
+  const u32 thread = u32(thread_number()), line = divide(thread, p.across);
+  if (thread >= p.threads)
+    return;
+  const auto dy = Packed<T, W / S>::load((const T *)p.x + i64(thread) * (W / S));
+  const auto dx = Packed<T, W>::of([&](int i) { return dy[i / S] * (1.f / (S * S)); });
+  EACH (y, S)
+    dx.store((T *)p.result + (thread + (i64(line) * (S - 1) + y) * p.across.value) * W);
 }
 
 /* A thread's W channels of one pixel of the result, under a window of KY x KX with strides SY and
