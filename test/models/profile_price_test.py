@@ -131,6 +131,14 @@ class Predictions(Case):
             call(p, name, 1000, *arguments, kernel=LISTS)
             self.assert_near(self.cost(p)["predicted_us"], passes * gibibyte_us, 0.12)
 
+    def test_generated_dropout_is_slow_only_where_it_draws(self):
+        """Philox takes about 100 instructions, of which an H100 does 33 million in a microsecond."""
+        x, mask = Tensor([100_000_000]), Tensor([100_000_000], "f8")
+        for seeds, expected_us in (([Tensor([3], "i64")], 1e10 / 33e6), ([], 5e8 / 3e6)):
+            p = Program()
+            call(p, "triton_poi_fused_native_dropout_0", 500, *seeds, x, mask, x, 100_000_000)
+            self.assert_near(self.cost(p)["predicted_us"], expected_us, 0.25)
+
     def test_copies_are_summed_apart_from_kernels(self):
         p = Program()
         relu(p, 360)
@@ -295,6 +303,20 @@ class Replay(Case):
         # Each of 40 ops is taken to cost 1.4 views of 10 us. The pause is the program's own.
         trace = self.cost(self.steps(body))
         self.assert_near(trace["unprofiled_us"], trace["step_us"] - 40 * 14, 0.01)
+
+    def test_a_comparison_says_if_the_profiler_cost_one_side_more(self):
+        def recorded(name, view_us):
+            def body(p):
+                for _ in range(20):
+                    with p.call("aten::view"):
+                        p.now += view_us
+                    relu(p, 5)
+
+            return self.steps(body).write(self.folder / name)
+
+        light, heavy = recorded("light.json", 0), recorded("heavy.json", 12)
+        self.assertIn("Without it", harness.run("gcost", light, "--diff", heavy).stdout)
+        self.assertNotIn("Without it", harness.run("gcost", heavy, "--diff", heavy).stdout)
 
     def test_waiting_for_room_in_the_queue_is_not_the_hosts_work(self):
         def body(p):

@@ -253,9 +253,20 @@ static double looped_elements(const gir_described *d, bool reduces) {
   return reduces ? both : last;
 }
 
+/* A kernel that only applies dropout's mask is named after it too, but takes no list of seeds. */
+static bool draws_numbers(const gir_described *d) {
+  bool has_seeds = false;
+  for (size_t i = 0; i < d->call->count; i++) {
+    const gir_given *tensor = gir_tensor_at(d, i, 1);
+    has_seeds |= tensor && tensor->dtype == GIR_I64 && tensor->dims.count == 1;
+  }
+  return has_seeds && COUNT_OPS(d, "dropout", "_rand") > 0;
+}
+
 /* A tensor that is larger than the loop is read only in part, as by a slice or an embedding. */
 void gir_describe_generated_call(gir_described *d) {
   enum { LONGEST_KEPT_ROW = 1 << 14, WINDOW_INSTRUCTIONS = 50 };
+  enum { DRAW_INSTRUCTIONS = 100 }; /* Triton runs Philox's ten rounds for each element. */
   bool reduces = COUNT_OPS(d, "triton_red_", "triton_per_") > 0;
   if (!reduces && COUNT_OPS(d, "triton_poi_", "triton_for_") == 0)
     return;
@@ -277,10 +288,10 @@ void gir_describe_generated_call(gir_described *d) {
   kernel->library = GIR_LIBRARY_TRITON;
   kernel->is_unlike_measurements = true;
   kernel->flops = elements = fmax(elements, 0);
-  kernel->stream.arithmetic =
-      (gir_arithmetic){elements * (1 + has_windows * WINDOW_INSTRUCTIONS),
-                       elements * COUNT_OPS(d, "gelu", "gelu_backward", "silu", "tanh", "sigmoid",
-                                            "softmax", "_exp_", "_cos", "_sin", "native_dropout")};
+  kernel->stream.arithmetic = (gir_arithmetic){
+      elements * (1 + has_windows * WINDOW_INSTRUCTIONS + draws_numbers(d) * DRAW_INSTRUCTIONS),
+      elements * COUNT_OPS(d, "gelu", "gelu_backward", "silu", "tanh", "sigmoid", "softmax",
+                           "_exp_", "_cos", "_sin")};
   kernel->stream.extra_stages = reduces ? GIR_REDUCTION_STAGES : 0;
   /* A softmax reads a long row again, from memory. */
   if (reduces && columns > LONGEST_KEPT_ROW && gir_call_mentions(d, "softmax"))

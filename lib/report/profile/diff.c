@@ -2,6 +2,8 @@
 #include "report/profile/price.h"
 #include "report/table.h"
 
+#include <math.h>
+
 enum { TOP_CHANGES = 10 };
 
 static void add_times(gir_text_table *table, int64_t before, int64_t after) {
@@ -82,6 +84,13 @@ static void note_differences(gir_assumed *list, const gir_trace_cost *before,
                before->step.span.is_whole ? "second" : "first");
   if (a->trace->has_shapes != b->trace->has_shapes)
     gir_assume(list, "Only one was recorded with record_shapes, which slows the host.");
+  const gir_priced_step *x = &before->priced, *y = &after->priced;
+  double lost_before = x->step_us - x->unprofiled_us, lost_after = y->step_us - y->unprofiled_us;
+  if (gir_profiler_matters(x->step_us, x->step_us - fabs(lost_after - lost_before)))
+    gir_assume(list,
+               "The profiler slows one step more than the other. Without it, they are predicted "
+               "at about %s and %s.",
+               gir_show_time(x->unprofiled_us).text, gir_show_time(y->unprofiled_us).text);
 }
 
 static void write_side(gir_json_writer *json, const char *key, const gir_trace_cost *cost) {
