@@ -132,7 +132,7 @@ class Predictions(Case):
             self.assert_near(self.cost(p)["predicted_us"], passes * gibibyte_us, 0.12)
 
     def test_generated_dropout_is_slow_only_where_it_draws(self):
-        """Philox takes about 100 instructions, of which an H100 does 33 million in a microsecond."""
+        """Philox takes about 100 instructions, and an H100 does 33 million in a microsecond."""
         x, mask = Tensor([100_000_000]), Tensor([100_000_000], "f8")
         for seeds, expected_us in (([Tensor([3], "i64")], 1e10 / 33e6), ([], 5e8 / 3e6)):
             p = Program()
