@@ -1,4 +1,4 @@
-/* The table of GPUs. docs/reference/devices.md gives the source of each figure. */
+/* The table of GPUs. docs/reference/devices.md names the sources of the figures. */
 #include "cost/devices/gpu.h"
 
 /* clang-format off */

@@ -1,5 +1,5 @@
 /* Makes the kernels of vLLM, SGLang and TensorRT-LLM from their sizes on one GPU. Their weights and
- * caches are cold, as in a step of a whole model. docs/reference/server-kernels.md explains their
+ * caches are cold, as in a step of a whole model. docs/reference/prediction.md explains their
  * times. */
 #ifndef GIR_COST_MODEL_SERVED_H
 #define GIR_COST_MODEL_SERVED_H
