@@ -280,6 +280,10 @@ const void *gir_run_output(const gir_run *run, size_t index) {
   return run->outputs[index].elements;
 }
 
+size_t gir_run_output_size(const gir_run *run, size_t index) {
+  return (size_t)gir_array_bytes(&run->outputs[index]);
+}
+
 gir_status gir_run_summarize(char **out, const gir_run *run, gir_diags *diags) {
   gir_buffer text = {0};
   for (size_t i = 0; i < run->graph->outputs.count; i++) {

@@ -47,6 +47,8 @@ gir_status gir_run_execute(gir_run *run, gir_diags *diags);
 /* The time that the device took, without loading inputs and reading outputs. */
 double gir_run_seconds(const gir_run *run);
 const void *gir_run_output(const gir_run *run, size_t index);
+/* The bytes that those elements take. */
+size_t gir_run_output_size(const gir_run *run, size_t index);
 /* A line for people on each output. Free it with gir_string_free. */
 gir_status gir_run_summarize(char **out, const gir_run *run, gir_diags *diags);
 /* One NAME.npy for each output, with "_" for "/". Makes the folder if need be. */
