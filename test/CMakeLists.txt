@@ -66,6 +66,13 @@ foreach(driver ${drivers})
                        "${driver_environment}")
 endforeach()
 
+# The Python package is tested from the build folder, with the headers of the Python that runs it.
+set(Python_EXECUTABLE ${driver_python})
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module QUIET)
+if(Python_FOUND)
+  add_subdirectory(${gir_SOURCE_DIR}/tools/python/extension python)
+endif()
+
 # CTest lists skipped tests without their output, so the reasons are printed at the end.
 file(WRITE ${gir_BINARY_DIR}/CTestCustom.cmake [[
 set(CTEST_CUSTOM_POST_TEST "sh -c \"cat Testing/Temporary/LastTest.log.tmp* | grep -a ^SKIPPED: | sort -u\"")

@@ -41,7 +41,7 @@ install_missing() {
 
 if command -v apt-get >/dev/null; then
   install_missing gcc libc6-dev make cmake flex bison zlib1g-dev libnanopb-dev \
-    libsqlite3-dev libzstd-dev libcunit1-dev python3 zstd "$@"
+    libsqlite3-dev libzstd-dev libcunit1-dev python3 python3-dev zstd "$@"
 else
   echo "No apt-get here, so nothing is installed; docs/install.md lists what the build needs."
 fi

@@ -17,6 +17,7 @@ FLAGS = [
     "--disable-dev-shm-usage",
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-features=IsolateSandboxedIframes",  # Frames then belong to the one tab.
     "--host-resolver-rules=MAP * ~NOTFOUND",
 ]
 KEY_CODES = {"Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowLeft": 37, "ArrowRight": 39}

@@ -1,4 +1,4 @@
-"""Uses gir as a stranger does, outside the checkout: from its .deb, and from a git URL.
+"""Uses gir as a stranger does, outside the checkout: from its .deb, its wheel and a git URL.
 
 It needs a build without sanitizers, named by GIR_BIN, and fetches the last commit.
 """
@@ -22,6 +22,14 @@ MODEL = """graph @layer(%x: f32[batch,784], %w: param f32[784,128]) {
   %unused = relu %y
   ret %y
 }
+"""
+TYPED = """import gir
+report = gir.cost("a.json", train=True, dim={"batch": 8}, launch="graph", zero=3, html="a.html")
+needed: int = report["total"]["needed_bytes"]
+gir.optimize("a.onnx", "b.onnx", check=True, passes=["cse"])
+gir.cost("a.json", trian=True)  # type: ignore[call-arg]
+gir.trace("a.json", top=[1])  # type: ignore[arg-type]
+report["total"]["neded_bytes"]  # type: ignore[typeddict-item]
 """
 FLOPS = 2 * 8 * 784 * 128
 QUARTER = """graph @quarter(%x: param f32[2] {value = [6.0, -1.0]}) {
@@ -57,6 +65,10 @@ class Elsewhere(unittest.TestCase):
         )
         assert done.returncode == 0, f"{command} failed:\n{done.stdout}{done.stderr}"
         return done.stdout + done.stderr
+
+    @classmethod
+    def commit(cls):
+        return cls.call("git", "-C", ROOT, "rev-parse", "HEAD").strip()
 
     def check_program(self, path):
         self.assertEqual(self.call(path, "layer.gir"), f"{FLOPS} FLOPs, fits\n")
@@ -166,9 +178,58 @@ class FromTheDeb(Elsewhere):
         self.assertEqual(found, expected | {"; why": "comment"})
 
 
+class FromTheWheel(Elsewhere):
+    """pip takes the package from a git URL, and links it with the library that is built already."""
+
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.bin = cls.home / "venv/bin"
+        cls.call("cmake", "--install", BIN.parent, "--prefix", cls.home / "prefix")
+        cls.call(sys.executable, "-m", "venv", "venv")
+        url = f"git+{ROOT.as_uri()}@{cls.commit()}#subdirectory=tools/python"
+        cls.call(cls.bin / "pip", "wheel", url, CMAKE_ARGS=f"-Dgir_ROOT={cls.home / 'prefix'}")
+        shutil.rmtree(cls.home / "prefix")
+        (cls.wheel,) = cls.home.glob("*.whl")
+        cls.call(cls.bin / "pip", "install", "--no-index", cls.wheel)
+
+    def test_tools(self):
+        self.check_tools(self.bin)
+
+    def test_it_is_one_wheel_that_needs_only_the_c_library(self):
+        self.assertIn("-cp310-abi3-", self.wheel.name)
+        (extension,) = self.home.glob("venv/lib/*/site-packages/gir/*.so")
+        for binary in [extension, *(self.bin / tool for tool in TOOLS)]:
+            needed = re.findall(r"NEEDED +(lib\w+)", self.call("objdump", "-p", binary))
+            self.assertCountEqual(needed, ["libc", "libm"], binary)
+        exported = self.call(
+            "nm", "--dynamic", "--defined-only", "--format=just-symbols", extension
+        )
+        self.assertEqual(exported.split(), ["PyInit__library"])
+
+    def test_the_first_example_of_the_readme(self):
+        example = re.search(r"(?ms)^```python\n(.*?)^```", (ROOT / "README.md").read_text())[1]
+        self.assertIn("Fits on H100", self.call(self.bin / "python", "-Werror", "-c", example))
+
+    def test_the_recorder_is_the_file_that_can_be_copied(self):
+        (recorder,) = self.home.glob("venv/lib/*/site-packages/gir_record.py")
+        self.assertEqual(recorder.read_text(), (ROOT / "tools/gir_record.py").read_text())
+
+    def test_a_type_checker_knows_the_options_and_the_results(self):
+        """Under --strict, an "ignore" that hides no error is an error."""
+        (self.home / "typed.py").write_text(TYPED)
+        checker = ROOT / ".venv/bin/mypy"
+        self.call(checker, "--strict", "--python-executable", self.bin / "python", "typed.py")
+
+    def test_the_build_names_all_that_it_lacks(self):
+        hidden = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("BISON", "SQLite3")]
+        with self.assertRaisesRegex(AssertionError, "sudo apt install bison libsqlite3-dev\n"):
+            self.call("cmake", "-S", ROOT / "tools/python", "-B", "lacking", *hidden)
+
+
 class FromGit(Elsewhere):
     def test_fetch_content(self):
-        commit = self.call("git", "-C", ROOT, "rev-parse", "HEAD").strip()
+        commit = self.commit()
         self.check_consumer(f"-DGIR_URL={ROOT.as_uri()}", f"-DGIR_TAG={commit}", "-DGIR_CUDA=OFF")
         self.check_tools(self.home / "built/_deps/gir-build/bin")
 
@@ -177,4 +238,6 @@ if __name__ == "__main__":
     for program in ("dpkg-shlibdeps", "file", "git", "man", "pkg-config", "vim"):
         if not shutil.which(program):
             skip(f"{program} is not installed")
+    if not (ROOT / ".venv/bin/mypy").exists():
+        skip("mypy is not installed in .venv; see .ci/requirements.txt")
     unittest.main()

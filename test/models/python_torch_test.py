@@ -1,0 +1,107 @@
+"""The Python package on PyTorch's modules and transformers' configs, and its page of the manual."""
+
+import contextlib
+import doctest
+import re
+import tempfile
+import unittest
+from pathlib import Path
+
+import harness
+from harness import ROOT
+from python_package import import_gir
+
+gir = import_gir()
+torch, transformers = harness.peer("torch"), harness.peer("transformers")
+harness.peer("pandas")
+
+
+def mlp():
+    layers = torch.nn.Linear(8, 32), torch.nn.ReLU(), torch.nn.Linear(32, 4)
+    return torch.nn.Sequential(*layers)
+
+
+def mlp_flops(rows):
+    return 2 * rows * (8 * 32 + 32 * 4)
+
+
+def llama_config(**keys):
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 2, "vocab_size": 99}
+    keys |= {"num_hidden_layers": 1, "tie_word_embeddings": True}
+    return transformers.LlamaConfig(**sizes, **keys)
+
+
+class Modules(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def test_a_module_costs_what_its_export_does_and_is_left_as_it_was(self):
+        module, x = mlp(), torch.zeros(5, 8)
+        module[0].bias.requires_grad = False
+        program = torch.export.export(module, (x,))
+        torch.export.save(program, self.folder / "a.pt2")
+        expected = harness.cost(self.folder / "a.pt2", "--train")
+        self.assertEqual(gir.cost(program, train=True), expected)
+        report = gir.cost(module, (x,), train=True)
+        for key in ("total", "trainable_params"):
+            self.assertEqual(report[key], expected[key])
+        self.assertEqual({parameter.device.type for parameter in module.parameters()}, {"cpu"})
+
+    def test_the_batch_is_the_examples_unless_an_option_names_it(self):
+        with torch.device("meta"):
+            module = mlp()
+        one = torch.zeros(1, 8)
+        self.assertEqual(gir.cost(module, one)["total"]["matmul_flops"], mlp_flops(1))
+        rows = gir.cost(module, {"input": one}, sweep={"batch": [1, 7]})["sweep"]
+        self.assertEqual([r["total"]["matmul_flops"] for r in rows], [mlp_flops(1), mlp_flops(7)])
+
+    def test_a_module_of_a_fixed_batch(self):
+        class Fixed(torch.nn.Module):
+            def forward(self, x, scale):
+                return (x.view(6, 4) * scale) @ x.view(4, 6)
+
+        report = gir.cost(Fixed(), (torch.zeros(3, 8), 2.0))
+        self.assertEqual(report["total"]["matmul_flops"], 2 * 6 * 4 * 6)
+        self.assertRaisesRegex(gir.Error, "cannot trace Fixed", gir.cost, Fixed(), torch.zeros(2))
+        self.assertRaisesRegex(gir.UsageError, "needs example inputs", gir.cost, Fixed())
+
+    def test_a_config_costs_what_its_saved_file_does(self):
+        config, dims = llama_config(dtype=torch.float16), {"batch": 2, "seq": 16}
+        config.save_pretrained(self.folder)
+        expected = harness.cost(self.folder, dims=dims)
+        self.assertEqual(gir.cost(config, dim=dims), expected)
+        self.assertEqual(gir.cost(config.to_dict() | {"dtype": torch.float16}, dim=dims), expected)
+        eager = gir.cost(llama_config(attn_implementation="eager"), dim=dims, dtype=torch.float16)
+        kernels = gir.cost(config, dim=dims, attention="eager")["total"]["kernels"]
+        self.assertTrue(eager["total"]["kernels"] == kernels != expected["total"]["kernels"])
+
+    def test_a_model_of_transformers_agrees_with_its_config(self):
+        model = transformers.LlamaForCausalLM(llama_config()).to(torch.bfloat16)
+        exported = gir.cost(model, {"input_ids": torch.zeros(2, 16, dtype=torch.long)})
+        built = gir.cost(model, dim={"batch": 2, "seq": 16})
+        self.assertEqual(exported["total"]["param_bytes"], 2 * model.num_parameters())
+        for key in ("params", "param_bytes", "matmul_flops"):
+            # Only a config counts the rotary angles as a matmul, of 16 FLOPs for each position.
+            slack = 16 * 16 if key == "matmul_flops" else 0
+            self.assertAlmostEqual(exported["total"][key], built["total"][key], delta=slack)
+        self.assertEqual(*(r["generation"]["kv_cache_bytes"] for r in (exported, built)))
+
+    def test_the_recorder(self):
+        with gir.record(self.folder / "a.jsonl"):
+            torch.empty(1000)
+        self.assertEqual(gir.trace(self.folder / "a.jsonl")["devices"][0]["peak_bytes"], 4000)
+
+    def test_the_manual(self):
+        """Each page's sessions run in order, as one."""
+        (self.folder / "docs").symlink_to(ROOT / "docs")
+        runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+        for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
+            sessions = "\n".join(re.findall(r"(?ms)^```pycon\n(.*?)^```$", page.read_text()))
+            with contextlib.chdir(self.folder):
+                runner.run(doctest.DocTestParser().get_doctest(sessions, {}, page.name, None, 0))
+        self.assertEqual(runner.failures, 0)
+        self.assertGreater(runner.tries, 10)
+
+
+if __name__ == "__main__":
+    unittest.main()
