@@ -54,7 +54,7 @@ static bool is_value(gir_text word, const gir_option *option) {
 static void print_keyword(gir_buffer *out, const char *before, gir_text name, const char *after) {
   gir_buffer_string(out, before);
   for (size_t i = 0; i < name.size; i++)
-    gir_buffer_char(out, name.data[i] == '-' ? '_' : name.data[i]);
+    gir_buffer_char(out, (char)(name.data[i] == '-' ? '_' : name.data[i]));
   gir_buffer_string(out, after);
 }
 

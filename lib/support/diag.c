@@ -139,15 +139,6 @@ static void print_place(gir_buffer *out, gir_place place) {
   gir_buffer_string(out, "': ");
 }
 
-/* Messages quote names from users' files, which must not reach a terminal as control codes. */
-GIR_PRINTF(2, 0) static void print_message(gir_buffer *out, const char *format, va_list arguments) {
-  gir_buffer message = {0};
-  gir_buffer_vformat(&message, format, arguments);
-  gir_buffer_printable(out, (gir_text){message.data, message.size});
-  out->failed |= message.failed;
-  gir_buffer_free(&message);
-}
-
 /* Ends a string, and gives the offset of the next. */
 static size_t end_string(gir_buffer *strings) {
   gir_buffer_char(strings, '\0');
@@ -169,7 +160,10 @@ void gir_vreport(gir_diags *diags, gir_severity severity, gir_location where, co
     return;
   diags->error_count += severity == GIR_SEVERITY_ERROR;
 
-  gir_buffer *strings = &diags->strings;
+  /* This comes first, since an argument may be an earlier message, which appending would move. */
+  gir_buffer cause = {0}, *strings = &diags->strings;
+  gir_buffer_vformat(&cause, format, arguments);
+
   gir_source *source = where.source;
   size_t index = (size_t)where.position - 1;
   bool in_text = source && source->text.data && index <= source->text.size;
@@ -181,7 +175,10 @@ void gir_vreport(gir_diags *diags, gir_severity severity, gir_location where, co
   if (source && index < source->places.count)
     print_place(strings, source->places.items[index]);
   m.cause = strings->size;
-  print_message(strings, format, arguments);
+  /* Messages quote names from users' files, which must not reach a terminal as control codes. */
+  gir_buffer_printable(strings, (gir_text){cause.data, cause.size});
+  strings->failed |= cause.failed;
+  gir_buffer_free(&cause);
   m.detail = end_string(strings);
   if (in_text && severity != GIR_SEVERITY_REMARK)
     print_excerpt(strings, source->text, line, index);

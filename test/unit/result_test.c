@@ -53,11 +53,11 @@ static void a_result_can_be_walked(void) {
   CU_ASSERT_EQUAL(gir_json_count(ops), 1);
   ASSERT_TEXT(gir_json_key(ops), "ops");
   ASSERT_TEXT(gir_json_text(gir_json_find(root, "ops.0.op")), "matmul");
-  CU_ASSERT_EQUAL(number_at(root, "ops.0.fwd.flops"), 8 * FLOPS_PER_SAMPLE);
+  CU_ASSERT_EQUAL(number_at(root, "ops.0.fwd.flops"), 8.0 * FLOPS_PER_SAMPLE);
   CU_ASSERT(gir_json_is_true(gir_json_find(root, "total.fits")));
   int64_t params = 0;
   CU_ASSERT(gir_json_as_integer(&params, gir_json_find(root, "total.params")));
-  CU_ASSERT_EQUAL(params, 784 * 128);
+  CU_ASSERT_EQUAL(params, INT64_C(784) * 128);
   CU_ASSERT_EQUAL(gir_cost_total(gir_result_cost(result), GIR_FIGURE_PARAMS), 784 * 128);
   CU_ASSERT_PTR_NULL(gir_result_trace(result));
 

@@ -32,8 +32,8 @@
 static const gir_option_def table[] = {
 #define SECTION(title) {.help = title},
 #define OPTION(field, kind, ...)                                                                   \
-  {offsetof(gir_options, field), offsetof(gir_options, given.field), gir_read_##kind, TYPE_##kind, \
-   __VA_ARGS__},
+  {offsetof(gir_options, field), offsetof(gir_options, given.field), gir_read_##kind, __VA_ARGS__, \
+   .type = TYPE_##kind},
 #include "cost/scenario/options.inc"
 };
 
@@ -77,7 +77,7 @@ static gir_status refuse_name(const char *name, gir_diags *diags) {
 
 static gir_status read_value(gir_options *values, const gir_typed_value *typed) {
   const gir_option_def *def = typed->def;
-  bool is_step = def->offset == offsetof(gir_options, step);
+  bool is_step = typed->text && def->offset == offsetof(gir_options, step);
   if (is_step)
     values->has_trace_step = isdigit((unsigned char)*typed->text);
   if (is_step && values->has_trace_step)

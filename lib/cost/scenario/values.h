@@ -19,9 +19,9 @@ typedef gir_status gir_value_reader(void *field, const gir_typed_value *typed);
 struct gir_option_def {
   size_t offset, given_offset; /* In gir_options. */
   gir_value_reader *read;
-  gir_option_type type;
   const char *name, *argument, *help, *initial;
-  int64_t most;             /* Of a number, whose least is 1. */
+  int64_t most; /* Of a number, whose least is 1. */
+  gir_option_type type;
   bool trains, distributes; /* It implies --train, or a mesh. */
 };
 

@@ -11,7 +11,7 @@ GIR_BEGIN_DECLS
 
 typedef struct gir_builder gir_builder;
 
-/* NULL if memory is short; the other functions accept that. `diags` must outlive the builder. */
+/* Returns NULL if memory is short, which the others accept. `diags` must outlive the builder. */
 gir_builder *gir_builder_new(const char *graph_name, gir_diags *diags);
 void gir_builder_free(gir_builder *builder);
 

@@ -22,9 +22,9 @@ GIR_BEGIN_DECLS
 /* The tools use these values as their exit status. */
 typedef enum gir_status {
   GIR_OK = 0,
-  GIR_ERROR = 1,       /* Bad input, or too little memory or disk. */
-  GIR_ERROR_USAGE = 2, /* A bad argument, such as an unknown pass. */
-  GIR_ERROR_DEVICE = 3 /* No such device here. */
+  GIR_ERROR = 1,       /* The input is bad, or memory or disk ran short. */
+  GIR_ERROR_USAGE = 2, /* An argument is bad, such as an unknown pass. */
+  GIR_ERROR_DEVICE = 3 /* There is no such device here. */
 } gir_status;
 
 const char *gir_version(void);
@@ -35,7 +35,7 @@ typedef struct gir_diags gir_diags;
 
 gir_diags *gir_diags_new(void);
 void gir_diags_free(gir_diags *diags);
-/* Every message so far, as "file:line:col: error: cause" with the line and a caret. */
+/* Returns every message so far, as "file:line:col: error: cause" with the line and a caret. */
 const char *gir_diags_text(const gir_diags *diags);
 void gir_diags_clear(gir_diags *diags);
 
@@ -45,13 +45,13 @@ typedef enum gir_severity {
   GIR_SEVERITY_REMARK
 } gir_severity;
 
-/* One message. Its strings are never NULL, and last until the gir_diags next changes. */
+/* A message's strings are never NULL, and last until the gir_diags next changes. */
 typedef struct gir_diagnostic {
   gir_severity severity;
   const char *message; /* This is one line, in which control characters are spelled out. */
   const char *file;    /* This is "" if the message is about no file. */
   size_t line, column; /* Both count from 1, and are 0 unless the file is text. */
-  const char *detail;  /* Any lines that follow it, such as the source's line and a caret. */
+  const char *detail;  /* These lines follow it, such as the source's line and a caret. */
 } gir_diagnostic;
 
 size_t gir_diags_count(const gir_diags *diags);

@@ -8,10 +8,10 @@
 
 GIR_BEGIN_DECLS
 
-/* A table of the GPUs that gir knows. Free it with gir_string_free. */
+/* Gives a table of the GPUs that gir knows. Free it with gir_string_free. */
 gir_status gir_list_devices(char **out, gir_diags *diags);
 
-/* What to cost, and how to report it. */
+/* The options say what to cost, and how to report it. */
 typedef struct gir_cost_options gir_cost_options;
 
 gir_cost_options *gir_cost_options_new(void);
@@ -67,7 +67,7 @@ typedef enum gir_figure {
   GIR_FIGURE_MEASURED_US /* The part of the time that the option "measure" took from the device. */
 } gir_figure;
 
-/* A total over the graph. Counts are exact up to 2^53; the JSON report has them exact at any size.
+/* Returns a total. Counts are exact up to 2^53, and the JSON report has them exact at any size.
  */
 double gir_cost_total(const gir_cost *cost, gir_figure figure);
 
@@ -78,10 +78,10 @@ typedef enum gir_verdict {
 } gir_verdict;
 
 gir_verdict gir_cost_verdict(const gir_cost *cost);
-/* A sentence on a default or an omission that bears on the cost; NULL past the last. */
+/* Returns a sentence on a default or an omission that bears on the cost, or NULL past the last. */
 const char *gir_cost_assumption(const gir_cost *cost, size_t index);
 
-/* The reports that gcost prints. Free them with gir_string_free. */
+/* These give the reports that gcost prints. Free them with gir_string_free. */
 gir_status gir_cost_print(char **out, const gir_cost *cost, gir_diags *diags);
 gir_status gir_cost_print_json(char **out, const gir_cost *cost, gir_diags *diags);
 

@@ -9,12 +9,12 @@
 
 GIR_BEGIN_DECLS
 
-/* The name of a GPU that gir knows, or NULL past the last. */
+/* Returns the name of a GPU that gir knows, or NULL past the last. */
 const char *gir_device_name(size_t index);
-/* Those GPUs as {"devices": [...]}, each in the form of a device file. Free it with
+/* Gives those GPUs as {"devices": [...]}, each in the form of a device file. Free it with
  * gir_string_free. */
 gir_status gir_list_devices_json(char **out, gir_diags *diags);
-/* The name of the device that a cost is for. */
+/* Returns the name of the device that a cost is for. */
 const char *gir_cost_device(const gir_cost *cost);
 
 /* Fits a device to the measurement cache, which the options "device" and "cache" choose. A graph is
@@ -33,7 +33,7 @@ gir_status gir_calibrate_on_files(char **device_file, char **report, const char 
                                   size_t count, const gir_bindings *dims,
                                   const gir_cost_options *options, gir_diags *diags);
 
-/* Where a tensor lies: on a grid of devices, which are numbered node by node. The device at
+/* A tensor lies on a grid of devices, which are numbered node by node. The device at
  * (i, j, ...) is start + i * strides[0] + j * strides[1] + ..., and none may occur twice. */
 typedef struct gir_device_grid gir_device_grid;
 
@@ -47,7 +47,7 @@ gir_status gir_device_grid_new(gir_device_grid **out, int64_t start, const int64
                                gir_diags *diags);
 void gir_device_grid_free(gir_device_grid *grid);
 
-/* The predicted time until every device of `to` has its piece of a tensor, and the bytes that
+/* Predicts the time until every device of `to` has its piece of a tensor, and the bytes that
  * devices receive meanwhile. Both are 0 exactly when each has its piece already. `dtype` is a name
  * such as "bf16". The options choose the GPU and its network. They and `bytes` may be NULL. */
 gir_status gir_move_cost(double *time_us, double *bytes, const char *dtype, const int64_t *shape,

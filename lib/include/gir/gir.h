@@ -1,9 +1,9 @@
 /* The whole public API of libgir.
  *
- * Structs are opaque. Out parameters come first and belong to the caller; returned pointers are
+ * Out parameters come first and belong to the caller; returned pointers are
  * borrowed from the object they came from. Every _free accepts NULL. The library has no global
- * state, and never prints or exits. A graph, and the graphs made from it, serve one thread at a
- * time. */
+ * state, and never prints or exits. A graph, and the graphs and results made from it, serve one
+ * thread at a time. */
 #ifndef GIR_GIR_H
 #define GIR_GIR_H
 

@@ -12,7 +12,7 @@ GIR_BEGIN_DECLS
 gir_status gir_measure_op(double *median_us, double *spread_us, const gir_graph *graph,
                           const gir_op *op, const char *device, gir_diags *diags);
 
-/* Called before each op is measured, and once at the end with `done` equal to `total`. */
+/* This is called before each op is measured, and once at the end with `done` equal to `total`. */
 typedef void (*gir_progress)(void *state, size_t done, size_t total);
 
 GIR_END_DECLS

@@ -6,11 +6,11 @@
 
 GIR_BEGIN_DECLS
 
-/* The passes that gir has. Both return NULL past the last. */
+/* These list the passes that gir has, and return NULL past the last. */
 const char *gir_pass_name(size_t index);
 const char *gir_pass_summary(size_t index);
 
-/* A list of passes and their options. */
+/* A pipeline is a list of passes and their options. */
 typedef struct gir_pipeline gir_pipeline;
 
 gir_pipeline *gir_pipeline_new(void);
@@ -19,11 +19,11 @@ void gir_pipeline_free(gir_pipeline *pipeline);
 gir_status gir_pipeline_add(gir_pipeline *pipeline, const char *pass, gir_diags *diags);
 /* Adds the passes of `gopt -O`. */
 gir_status gir_pipeline_add_optimizations(gir_pipeline *pipeline, gir_diags *diags);
-/* The bytes of parameters that one kernel launch may carry: 4096 unless set. */
+/* Sets the bytes of parameters that one kernel launch may carry, which are 4096 at first. */
 void gir_pipeline_set_max_param_bytes(gir_pipeline *pipeline, size_t bytes);
 /* Adds a remark to the diagnostics for each merge and split. */
 void gir_pipeline_set_verbose(gir_pipeline *pipeline, bool verbose);
-/* The output whose sum "grad" differentiates. NULL, as at first, sums them all. */
+/* Names the output whose sum "grad" differentiates. NULL, as at first, sums them all. */
 gir_status gir_pipeline_set_loss(gir_pipeline *pipeline, const char *output, gir_diags *diags);
 /* Runs the graph on the CPU before and after each pass, on inputs drawn from the seed, and fails at
  * the first pass that changes an output. The last graph is also compared with the first at
@@ -42,7 +42,7 @@ enum gir_log_topic {
   GIR_LOG_STATS = 1 << 2   /* At the end, what each pass bought: kernels, bytes, predicted time. */
 };
 
-/* Has a run hand text for people, on any of these topics, to `write`. */
+/* A run then calls `write` with text for people on the chosen topics. */
 void gir_pipeline_set_log(gir_pipeline *pipeline, unsigned topics,
                           void (*write)(void *state, const char *text), void *state);
 

@@ -19,8 +19,8 @@ typedef struct gir_subject {
   const gir_graph *graph; /* This is a model that has been read or built already. */
 } gir_subject;
 
-/* A result needs none of the arguments that made it to stay alive. It serves one thread at a time.
- */
+/* A result needs none of the arguments that made it to stay alive. It serves one thread at a time,
+ * and so does a subject's graph together with the results made from it. */
 typedef struct gir_result gir_result;
 
 /* Does what gcost does: costs a model, or tells where the time of a profile went. Unless `changed`

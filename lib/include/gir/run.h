@@ -6,7 +6,7 @@
 
 GIR_BEGIN_DECLS
 
-/* Arrays for a graph's inputs, by name. One given for a weight takes the place of its data. */
+/* This holds arrays for a graph's inputs, by name. One for a weight takes the place of its data. */
 typedef struct gir_inputs gir_inputs;
 
 gir_inputs *gir_inputs_new(void);
@@ -15,13 +15,13 @@ void gir_inputs_free(gir_inputs *inputs);
 gir_status gir_inputs_add(gir_inputs *inputs, const char *name, const char *dtype,
                           const int64_t *shape, size_t rank, const void *elements,
                           gir_diags *diags);
-/* From a .npy file. */
+/* Reads the array from a .npy file. */
 gir_status gir_inputs_read(gir_inputs *inputs, const char *name, const char *path,
                            gir_diags *diags);
 /* With a seed, the inputs and weights that have no value are drawn at random. */
 void gir_inputs_set_seed(gir_inputs *inputs, uint64_t seed);
 
-/* A graph made ready on a device, with its inputs and its memory. */
+/* A run is a graph made ready on a device, with its inputs and its memory. */
 typedef struct gir_run gir_run;
 
 /* Symbolic dims take their values from `bindings`, which may be NULL, and from the inputs' shapes.
@@ -30,28 +30,28 @@ typedef struct gir_run gir_run;
 gir_status gir_run_new(gir_run **out, const gir_graph *graph, const gir_inputs *inputs,
                        const gir_bindings *bindings, const char *device, size_t threads,
                        gir_diags *diags);
-/* The same from a file. */
+/* Does the same from a file. */
 gir_status gir_run_open(gir_run **out, const char *path, const gir_inputs *inputs,
                         const gir_bindings *bindings, const char *device, size_t threads,
                         gir_diags *diags);
 void gir_run_free(gir_run *run);
-/* The graph with its dims bound, which has the outputs' names and shapes. */
+/* Returns the graph with its dims bound, which has the outputs' names and shapes. */
 const gir_graph *gir_run_graph(const gir_run *run);
 
-/* May be called again, and then sees any change to borrowed elements. If those decide a size or a
+/* A later call sees any change to borrowed elements. If those decide a size or a
  * branch of an ONNX model, ask for the graph and the outputs again, since they may have moved. */
 gir_status gir_run_execute(gir_run *run, gir_diags *diags);
 
 /* The functions below are about the last execution, which must have succeeded. */
 
-/* The time that the device took, without loading inputs and reading outputs. */
+/* Returns the time that the device took, without loading inputs and reading outputs. */
 double gir_run_seconds(const gir_run *run);
 const void *gir_run_output(const gir_run *run, size_t index);
-/* The bytes that those elements take. */
+/* Returns the bytes that those elements take. */
 size_t gir_run_output_size(const gir_run *run, size_t index);
-/* A line for people on each output. Free it with gir_string_free. */
+/* Gives the report that grun prints, with a line on each output. Free it with gir_string_free. */
 gir_status gir_run_summarize(char **out, const gir_run *run, gir_diags *diags);
-/* One NAME.npy for each output, with "_" for "/". Makes the folder if need be. */
+/* Writes NAME.npy for each output, with "_" for "/", and makes the folder if need be. */
 gir_status gir_run_write(const gir_run *run, const char *folder, gir_diags *diags);
 
 GIR_END_DECLS
