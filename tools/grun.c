@@ -102,8 +102,8 @@ static gir_status run_graph(cli *command) {
 static const cli_option options[] = {
     {"input", "NAME=FILE", "Take an input, or a weight, from a .npy file.", add_input},
     {"seed", "N", "Draw the inputs and weights that are missing at random.", set_seed},
-    {"device", "NAME", "Where to run: cpu (the default) or cuda[:N].", set_device},
-    {"threads", "N", "How many threads to use (one for each core).", set_threads},
+    {"device", "NAME", "Run on cpu (the default) or on cuda[:N].", set_device},
+    {"threads", "N", "Use N threads (one for each core).", set_threads},
     {"repeat", "N", "Run it N more times, and print how long a run takes.", set_repeats},
     {0},
 };

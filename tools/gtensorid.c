@@ -118,7 +118,7 @@ static const cli_option options[] = {
     {"html", "FILE", "Also write a page with charts and tables.", set_html},
     {"diff", NULL, "Compare two traces, instead of joining them.", set_mode},
     {"emit-gir", NULL, "Turn one step of an execution trace into a graph.", set_mode},
-    {"step", "N", "The step to turn into a graph, from 1 (the last whole one).", set_step},
+    {"step", "N", "Turn this step into a graph, from 1 (the last whole one).", set_step},
     {0},
 };
 

@@ -70,16 +70,16 @@ static gir_status set_seed(void *pipeline, const gir_option_value *value) {
 
 // clang-format off
 static const gir_option_row rows[] = {
-    {{"max-param-bytes", GIR_OPTION_INTEGER, "N", "The most bytes of parameters in one kernel launch (4096).", "4096"}, set_max_param_bytes},
+    {{"max-param-bytes", GIR_OPTION_INTEGER, "N", "Limit the bytes of parameters in one kernel launch (4096).", "4096"}, set_max_param_bytes},
     {{"loss", GIR_OPTION_TEXT, "OUTPUT", "With -grad: differentiate the sum of this output alone."}, set_loss},
-    {{"mesh", GIR_OPTION_TEXT, "AXES", "The devices that -partition splits the graph over: dp=2,tp=4."}, set_mesh},
+    {{"mesh", GIR_OPTION_TEXT, "AXES", "Have -partition split the graph over these devices: dp=2,tp=4."}, set_mesh},
     {{"shard", GIR_OPTION_PAIRS, "PATTERN=SHARDING", "Annotate the values whose names match: '*.fc1.weight=tp,_'."}, add_shard},
     {{"sequence-parallel", GIR_OPTION_FLAG, NULL, "Have the axis tp split the sequence between the layers too."}, set_sequence_parallel},
     {{"all-to-all", GIR_OPTION_FLAG, NULL, "Have the axis cp exchange heads, and not pass keys round a ring."}, set_all_to_all},
-    {{"opset", GIR_OPTION_INTEGER, "N", "The ONNX opset to write (the input's own)."}, set_opset},
+    {{"opset", GIR_OPTION_INTEGER, "N", "Write this ONNX opset (the input's own)."}, set_opset},
     {{"dot", GIR_OPTION_FLAG, NULL, "Write the graph for Graphviz, as -o NAME.dot does."}, set_dot},
     {{"check", GIR_OPTION_FLAG, NULL, "Run the graph before and after each pass, and compare."}, set_check},
-    {{"seed", GIR_OPTION_INTEGER, "N", "The seed of the inputs that --check draws (0).", "0"}, set_seed},
+    {{"seed", GIR_OPTION_INTEGER, "N", "Seed the inputs that --check draws (0).", "0"}, set_seed},
     {{0}},
 };
 // clang-format on
