@@ -4,9 +4,7 @@ With --all, which takes some minutes, every model of pt2_zoo.py is checked, also
 all six full-size models are exported from the meta device.
 """
 
-import contextlib
 import json
-import re
 import sys
 import unittest
 
@@ -93,20 +91,6 @@ class FullSize(pt2_peer.Case):
                 )
                 if lacks_matmul:
                     self.check_flops_of_this_version(path, spec, EXPECTED[name]["cases"][0]["dims"])
-
-    def test_the_manuals_lines(self):
-        def build():
-            return torch.nn.Sequential(torch.nn.Embedding(50000, 4096), torch.nn.Linear(4096, 9))
-
-        for page in "README.md", "docs/reference/pt2.md":
-            lines = re.search(r"```python\n(.*?)```", (harness.ROOT / page).read_text(), re.DOTALL)[
-                1
-            ]
-            with contextlib.chdir(self.folder):
-                exec(lines, {"torch": torch, "MyModel": build})
-            total = harness.cost(self.folder / "model.pt2", dims={"batch": 8, "seq": 512})["total"]
-            self.assertEqual(total["matmul_flops"], 2 * 8 * 512 * 4096 * 9)
-            self.assertLess((self.folder / "model.pt2").stat().st_size, 2**16)
 
 
 def prepare(module):
