@@ -54,6 +54,16 @@ class Modules(unittest.TestCase):
         self.assertEqual(gir.cost(module, one)["total"]["matmul_flops"], mlp_flops(1))
         rows = gir.cost(module, {"input": one}, sweep={"batch": [1, 7]})["sweep"]
         self.assertEqual([r["total"]["matmul_flops"] for r in rows], [mlp_flops(1), mlp_flops(7)])
+        shaped = gir.cost(module, one, shape={"input": (3, 8)})
+        self.assertEqual(shaped["total"]["matmul_flops"], mlp_flops(3))
+
+    def test_a_batch_of_one_that_the_module_needs_is_kept(self):
+        class OneAtATime(torch.nn.Module):
+            def forward(self, ids):
+                return torch.stack([row.float() @ torch.ones(4, 3) for row in ids])
+
+        report = gir.cost(OneAtATime(), torch.zeros(1, 4, dtype=torch.long))
+        self.assertEqual(report["total"]["matmul_flops"], 2 * 4 * 3)
 
     def test_a_module_of_a_fixed_batch(self):
         class Fixed(torch.nn.Module):
@@ -77,8 +87,8 @@ class Modules(unittest.TestCase):
 
     def test_a_model_of_transformers_agrees_with_its_config(self):
         model = transformers.LlamaForCausalLM(llama_config()).to(torch.bfloat16)
-        exported = gir.cost(model, {"input_ids": torch.zeros(2, 16, dtype=torch.long)})
-        built = gir.cost(model, dim={"batch": 2, "seq": 16})
+        exported = gir.cost(model, {"input_ids": torch.zeros(1, 16, dtype=torch.long)})
+        built = gir.cost(model, dim={"batch": 1, "seq": 16})
         self.assertEqual(exported["total"]["param_bytes"], 2 * model.num_parameters())
         for key in ("params", "param_bytes", "matmul_flops"):
             # Only a config counts the rotary angles as a matmul, of 16 FLOPs for each position.

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import collections
+import functools
 import importlib
 import inspect
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ._errors import Error, UsageError
@@ -27,20 +28,35 @@ def export_module(module: Any, inputs: Any, dims: dict[str, int], asked: set[str
     """Keeps batch and seq symbolic where the module allows, and adds their sizes to `dims`."""
     example = _arguments(module, inputs)
     sizes = _sizes(example)
-    # The exporter takes an axis of one element to be static.
-    for name in [name for name in asked if sizes.get(name) == 1]:
-        example = _widen(example, name, sizes)
+    # The steps of a language model need a symbolic batch, whether or not an option names it.
+    wanted = asked | {"batch"} if "seq" in sizes else asked
     try:
-        program = _export(module, example, _sizes(example))
-    except Exception:  # Some modules can be exported only at fixed sizes.
-        try:
-            program = _export(module, _arguments(module, inputs), {})
-        except Exception as error:
-            raise Error(f"torch.export cannot trace {type(module).__name__}: {error}") from error
+        program = _export_symbolic(module, example, wanted) or _export(module, example, {})
+    except Exception as error:
+        raise Error(f"torch.export cannot trace {type(module).__name__}: {error}") from error
     for name in _symbolic_axes(program):
         dims.setdefault(name, sizes[name])
     _drop_weights(program)
     return archive(program)
+
+
+def _export_symbolic(module: Any, example: Any, wanted: set[str]) -> Any:
+    """Returns None if the module can be exported only at fixed sizes."""
+    sizes = _sizes(example)
+    # The exporter takes an axis of one element to be static.
+    widened = {name for name in wanted if sizes.get(name) == 1}
+    for name in widened:
+        example = _widen(example, name, sizes)
+    try:
+        program = _export(module, example, _sizes(example))
+    except Exception:
+        return None
+    return program if widened.issubset(_symbolic_axes(program)) else None
+
+
+def _map_tensors(function: Callable[[Any], Any], tree: Any) -> Any:
+    """A tensor that is passed twice stays one, since modules such as attention look at that."""
+    return pytree.tree_map_only(torch.Tensor, functools.cache(function), tree)
 
 
 def _arguments(module: Any, inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -61,10 +77,8 @@ def _arguments(module: Any, inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any
     devices = {parameter.device for parameter in module.parameters()}
     if len(devices) == 1:
         (device,) = devices
-        example = pytree.tree_map_only(
-            torch.Tensor,
-            lambda x: x if x.device == device else torch.zeros_like(x, device=device),
-            example,
+        example = _map_tensors(
+            lambda x: x if x.device == device else torch.zeros_like(x, device=device), example
         )
     return example
 
@@ -91,10 +105,8 @@ def _sizes(example: Any) -> dict[str, int]:
 
 
 def _widen(example: Any, name: str, sizes: Mapping[str, int]) -> Any:
-    return pytree.tree_map_only(
-        torch.Tensor,
-        lambda x: torch.cat([x, x], AXES[name]) if _has(x, name, sizes) else x,
-        example,
+    return _map_tensors(
+        lambda x: torch.cat([x, x], AXES[name]) if _has(x, name, sizes) else x, example
     )
 
 

@@ -43,7 +43,7 @@ def is_instance(value: object, module: str, name: str) -> bool:
 
 
 def model_subject(model: Any, inputs: Any, dims: dict[str, int], asked: set[str]) -> Subject:
-    """Adds the sizes of a module's example inputs to `dims`. `asked` names the dims that vary."""
+    """Adds the sizes of a module's example inputs to `dims`. Options set those in `asked`."""
     is_module = is_instance(model, "torch.nn", "Module")
     if is_path(model) and not _is_hub_name(model):
         return file_subject(model, inputs)

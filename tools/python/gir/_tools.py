@@ -47,15 +47,16 @@ def cost(
     _refuse_overwriting(pictures.values(), [model, inputs, diff])
     example_dims: dict[str, int] = {}
     asked = _dims_named(dims + chosen, "dim", "max", "sweep")
+    if options.get("shape") or options.get("serve"):
+        asked |= {"batch", "seq"}
     subject = model_subject(model, inputs, example_dims, asked)
     changed = NO_SUBJECT
     if diff is not None:
         same_inputs = None if is_path(inputs) or is_path(diff) else inputs
         changed = model_subject(diff, same_inputs, example_dims, asked)
     # A module is costed at the sizes of its example, unless the options decide them.
-    if not (options.get("shape") or options.get("serve")):
-        unasked = {name: size for name, size in example_dims.items() if name not in asked}
-        dims += settings(cost, {"dim": unasked}, "dims")
+    unasked = {name: size for name, size in example_dims.items() if name not in asked}
+    dims += settings(cost, {"dim": unasked}, "dims")
     report = Report(_library.analyze_cost(subject, changed, dims, chosen))
     for format, path in pictures.items():
         report._write(format, path)
