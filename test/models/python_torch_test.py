@@ -95,6 +95,7 @@ class Modules(unittest.TestCase):
             slack = 16 * 16 if key == "matmul_flops" else 0
             self.assertAlmostEqual(exported["total"][key], built["total"][key], delta=slack)
         self.assertEqual(*(r["generation"]["kv_cache_bytes"] for r in (exported, built)))
+        self.assertNotIn("does not cover generating", " ".join(exported["assumptions"]))
 
     def test_the_recorder(self):
         with gir.record(self.folder / "a.jsonl"):

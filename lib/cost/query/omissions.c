@@ -253,7 +253,8 @@ static bool scores_every_token(const gir_cost *cost, const gir_graph *graph) {
 static void note_graph(gir_cost *cost, const gir_graph *graph) {
   const gir_options *o = &cost->scenario.options;
   bool is_forward_export = gir_graph_is_exported(graph) && !gir_has_backward_ops(graph);
-  if (is_forward_export && !o->train && !o->given.step && scores_every_token(cost, graph))
+  bool is_one_pass = !o->train && !o->given.step && !o->serve && !cost->scenario.covers_decoding;
+  if (is_forward_export && is_one_pass && scores_every_token(cost, graph))
     gir_assume(&cost->assumed, "The graph is one pass, as written; the verdict does not cover "
                                "generating text with a growing KV cache.");
   if (is_forward_export && o->train && !gir_graph_is_as_run(graph))
