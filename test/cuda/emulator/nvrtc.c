@@ -29,14 +29,15 @@ static nvrtcResult create(nvrtcProgram *program, const char *source, const char 
   return REAL(nvrtcCreateProgram)(program, source, name, count, headers, header_names);
 }
 
-/* Gives 0 after any warning. */
+/* Gives 0 after any warning. That wgmma has to wait for itself is only a remark to ptxas. */
 static int registers_in_log(nvrtcProgram program) {
   static const char marker[] = ": Used ";
   size_t size;
   REQUIRE(REAL(nvrtcGetProgramLogSize)(program, &size) == NVRTC_SUCCESS);
   char *log = malloc(size);
   REQUIRE(log && REAL(nvrtcGetProgramLog)(program, log) == NVRTC_SUCCESS);
-  const char *used = strstr(log, "warning") ? NULL : strstr(log, marker);
+  bool complains = strstr(log, "warning") || strstr(log, "Performance Loss");
+  const char *used = complains ? NULL : strstr(log, marker);
   int registers = used ? (int)strtol(used + strlen(marker), NULL, 10) : 0;
   free(log);
   return registers;
