@@ -35,7 +35,6 @@ KERNELS = {
         {"x": IMAGE, "w": [64]},
         "group_norm %x, %w, %w {groups = 32}",
         "F.group_norm(x, 32, w, w)",
-        share=0.8,
     ),
     "batch_norm": Kernel(
         {"x": IMAGE, "w": [64]},
@@ -76,15 +75,6 @@ ROW_SHAPES = [
     [1024, 128256],
 ]
 SUMMED_SHAPES = [[1048576, 64], [98304, 768], BIG]
-# No design has reached the usual target on these: short rows for top_k, and unaligned ones.
-LOWER_SHARES = {
-    ("top_k", 64): 0.6,
-    ("top_k", 128): 0.65,
-    ("softmax", 50257): 0.85,
-    ("layer_norm", 50257): 0.75,
-    ("layer_norm_grad", 50257): 0.85,
-    ("rms_norm_grad", 50257): 0.85,
-}
 
 
 def row_kernels(rows: int, columns: int) -> dict[str, Kernel]:
@@ -126,7 +116,7 @@ def row_kernels(rows: int, columns: int) -> dict[str, Kernel]:
 
 
 def image_kernels(is_last: bool) -> dict[str, Kernel]:
-    """The stem of ResNet 50. A share under 0.8 is that of a kernel with two passes."""
+    """The stem of ResNet 50."""
     shape, perm = ([64, 112, 112, 64], [0, 3, 1, 2]) if is_last else (IMAGE, [0, 1, 2, 3])
     inputs = {"p": shape, "q": shape, "w": [64], "s": [64]}
     pool = "kernel = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]"
@@ -135,7 +125,7 @@ def image_kernels(is_last: bool) -> dict[str, Kernel]:
             inputs,
             "batch_norm_grad %z, %x, %s, %s, %s {training = true, weights = true}",
             "aten.native_batch_norm_backward(z, x, s, None, None, s, s, True, 1e-5, [True] * 3)",
-            share=0.5 if is_last else 0.8,
+            share=0.8,
             results="%y, %dw, %db",
         ),
         "max_pool, indices": Kernel(
@@ -150,8 +140,7 @@ def image_kernels(is_last: bool) -> dict[str, Kernel]:
     }
     if is_last:
         kernels |= {
-            name: KERNELS[name]._replace(inputs=inputs, share=0.55)
-            for name in ("batch_norm", "group_norm")
+            name: KERNELS[name]._replace(inputs=inputs) for name in ("batch_norm", "group_norm")
         }
         kernels["copy"] = Kernel(inputs, "reshape %x {shape = [64, 802816]}", "x.contiguous()")
     return {
@@ -249,9 +238,7 @@ def all_kernels() -> dict[str, Kernel]:
     found = {}
     for name in row_kernels(1, 1):
         for rows, columns in ROW_SHAPES:
-            kernel = row_kernels(rows, columns)[name]
-            share = LOWER_SHARES.get((name, columns), kernel.share)
-            found[f"{name}, {rows} x {columns}"] = kernel._replace(share=share)
+            found[f"{name}, {rows} x {columns}"] = row_kernels(rows, columns)[name]
     for rows, columns in SUMMED_SHAPES:
         found[f"column sum, {rows} x {columns}"] = Kernel(
             {"x": [rows, columns]}, "reduce_sum %x {dims = [0]}", "x.sum(0)"

@@ -90,6 +90,16 @@ def torch_microseconds(torch: Any, kernel: Kernel) -> float:
     return statistics.median(sample(count) for _ in range(5))
 
 
+def peer_microseconds(torch: Any, name: str, kernel: Kernel) -> float | None:
+    """None if PyTorch has no such kernel, as for some on older cards and in older releases."""
+    try:
+        return torch_microseconds(torch, kernel) if torch and kernel.torch else None
+    except (AttributeError, RuntimeError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        print(f"{name} is not compared, as PyTorch cannot run it: {cause}")
+        return None
+
+
 def check(session: Session, pattern: str = "") -> Verdict:
     table = {name: kernel for name, kernel in all_kernels().items() if re.search(pattern, name)}
     kernels, verdict, speedups = list(table.values()), Verdict(), []
@@ -101,10 +111,12 @@ def check(session: Session, pattern: str = "") -> Verdict:
     print_row("", "us", "% of copy", "target", "PyTorch us", "predicted", "held MB")
     for number, (name, kernel) in enumerate(table.items()):
         if "measured" not in timed[number]:
-            verdict.failures.append(f"{name} could not be measured")
+            # With a report, the card has only a fallback for it, or too little memory.
+            shortfalls = verdict.misses if timed[number] else verdict.failures
+            shortfalls.append(f"{name} could not be measured")
             continue
         ours = timed[number]["measured"]["median_us"]
-        peer = torch_microseconds(torch, kernel) if torch and kernel.torch else None
+        peer = peer_microseconds(torch, name, kernel)
         share = timed[number]["bytes_moved"] / ours / 1000 / copy
         print_row(
             name,
