@@ -155,7 +155,8 @@ static bool picks_single_elements(const gir_layout *layout, const gir_op *op) {
     return indices->dims[indices->rank - 1] == (gir_dim)rank;
   if (GIR_OP_IS_ONE_OF(op, &gir_op_gather, &gir_op_recall))
     return gir_axis(gir_op_dim(op, "dim"), rank) == rank - 1;
-  return layout->values[op->operands[1]].steps[rank - 1] != 0;
+  /* An expert's dispatch has one index for each row. */
+  return indices->rank == rank && layout->values[op->operands[1]].steps[rank - 1] != 0;
 }
 
 void gir_describe_gather(gir_kernel *kernel, const gir_layout *layout, const gir_op *op) {
