@@ -45,7 +45,7 @@ static gir_status print_model(gir_document *out, const gir_result *result, gir_f
   if (gir_format_is_picture(format))
     return draw_model(out, cost, format, diags);
   if (format == GIR_FORMAT_TEXT)
-    gir_report_text(&out->text, cost);
+    gir_report_text(&out->text, cost, cost->scenario.options.details);
   else
     gir_report_json(&out->text, cost, format == GIR_FORMAT_JSON);
   return GIR_OK;
@@ -138,8 +138,10 @@ static gir_status print_profile(gir_document *out, const gir_result *result, gir
     gir_report_step_page(&out->text, r->cost);
   else if (format == GIR_FORMAT_CSV)
     gir_report_step_csv(out, r->cost);
+  else if (format == GIR_FORMAT_TEXT)
+    gir_report_step_text(&out->text, r->cost, r->cost->options->values.details);
   else
-    (format == GIR_FORMAT_TEXT ? gir_report_step_text : gir_report_step_json)(&out->text, r->cost);
+    gir_report_step_json(&out->text, r->cost);
   return GIR_OK;
 }
 

@@ -10,7 +10,7 @@
 struct gir_memory_options {
   gir_id_rule rule;
   int64_t top, tensor;
-  bool shows_tensor, lists_ids;
+  bool has_top, shows_tensor, lists_ids;
 };
 
 static const gir_memory_options default_options = {GIR_IDS_EXACT, .top = 10};
@@ -25,7 +25,10 @@ gir_memory_options *gir_memory_options_new(void) {
 void gir_memory_options_free(gir_memory_options *options) { free(options); }
 
 static gir_status set_top(void *target, const gir_option_value *value) {
-  return gir_option_integer(&((gir_memory_options *)target)->top, value, 0, INT64_MAX);
+  gir_memory_options *options = target;
+  GIR_TRY(gir_option_integer(&options->top, value, 0, INT64_MAX));
+  options->has_top = true;
+  return GIR_OK;
 }
 
 static gir_status set_tensor(void *target, const gir_option_value *value) {
@@ -48,7 +51,8 @@ static gir_status set_pytorch_ids(void *target, const gir_option_value *value) {
 }
 
 static const gir_option_row option_rows[] = {
-    {{"top", GIR_OPTION_INTEGER, "N", "List that many tensors, steps and changes (10).", "10"},
+    {{"top", GIR_OPTION_INTEGER, "N",
+      "Print the whole report, with N rows in each list (one screen)."},
      set_top},
     {{"tensor", GIR_OPTION_INTEGER, "ID", "Show one tensor's life."}, set_tensor},
     {{"ids", GIR_OPTION_FLAG, NULL, "Print the ids of every occurrence of a tensor."}, set_ids},
@@ -144,7 +148,11 @@ static gir_status print_answer(char **out, const memory_result *r, gir_report_st
     return gir_trace_print_ids(out, r->trace, diags);
   if (r->options.shows_tensor)
     return gir_trace_print_tensor(out, r->trace, r->options.tensor, style, diags);
-  return gir_trace_print(out, r->trace, style, top, diags);
+  if (r->options.has_top || style == GIR_REPORT_JSON)
+    return gir_trace_print(out, r->trace, style, top, diags);
+  gir_buffer text = {0};
+  gir_report_trace_screen(&text, r->trace);
+  return gir_hand_over(out, &text, diags);
 }
 
 static gir_status print_memory(gir_document *out, const gir_result *result, gir_format format,

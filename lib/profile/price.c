@@ -319,16 +319,17 @@ static void state_assumptions(gir_assumed *list, const pricer *p, bool is_known,
     gir_assume(list, "The trace has no shapes, so its ops have no prediction and no cause; "
                      "record with record_shapes=True.");
   if (gir_profiler_matters(p->out->step_us, p->out->unprofiled_us))
-    gir_assume(list, "The profiler adds about %.2g us to each op, going by how long views take.",
-               p->out->overhead_us);
+    gir_assume(
+        list, "The profiler adds about %.2g us to each op, as estimated from the time of view ops.",
+        p->out->overhead_us);
   else if (p->out->overhead_us == 0 &&
            p->step->parts[GIR_SPENT_HOST] + p->step->parts[GIR_SPENT_SYNC] >
                gir_span_duration(p->step->span) / 10)
     gir_assume(list,
                "The profiler slows the host, so the GPU waits less for it in a run without one.");
   if (changes_gpu)
-    gir_assume(list, "Another GPU runs the same kernels, each in its measured time by the ratio of "
-                     "its predictions.");
+    gir_assume(list, "On another GPU, each kernel's measured time is scaled by the ratio of its "
+                     "two predictions.");
   if (changes_gpu && total->unpriced_us > 0.005 * total->measured_us)
     gir_assume(list,
                "Kernels with no prediction, %.0f%% of the time, are scaled roughly, by the kind "
@@ -337,7 +338,9 @@ static void state_assumptions(gir_assumed *list, const pricer *p, bool is_known,
   if (p->launch == GIR_LAUNCH_GRAPH)
     gir_assume(list, "In a CUDA graph the host, its waits and the data loader take no time.");
   else if (changes_gpu)
-    gir_assume(list, "The host keeps its recorded pace; --launch graph leaves it out.");
+    gir_assume(
+        list,
+        "The host is as fast as it was in the recording; --launch graph leaves its time out.");
 }
 
 /* The recording GPU is NULL in the list. A file that describes it takes its model's place. */

@@ -43,7 +43,7 @@ typedef struct gir_priced_op {
   const char *name;
   gir_price price;
   gir_cause cause;    /* That of the largest part of its gain. */
-  const char *shapes; /* Of the calls with most to win, or else the longest; may be "". */
+  const char *shapes; /* Of the calls with the largest saving, or else the longest; may be "". */
 } gir_priced_op;
 
 typedef struct gir_replayed_step {

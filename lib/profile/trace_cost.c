@@ -29,7 +29,7 @@ bool gir_path_is_trace(const char *path) {
 }
 
 static gir_status check_options(const gir_cost_options *options, gir_diags *diags) {
-  static const char *const usable[] = {"budget", "depth",   "device",
+  static const char *const usable[] = {"budget", "depth",   "details",      "device",
                                        "launch", "network", "gpus-per-node"};
   for (size_t i = 0; i < options->history.count; i++) {
     const char *name = options->history.items[i].name;
@@ -40,7 +40,7 @@ static gir_status check_options(const gir_cost_options *options, gir_diags *diag
       return gir_usage_error(
           diags,
           "--%s is for a model; a trace is of a run that has happened, and takes "
-          "--device, --launch, --step N, --depth and --budget",
+          "--device, --launch, --step N, --depth, --details and --budget",
           name);
   }
   gir_budget_option others = options->values.budget;

@@ -9,6 +9,7 @@ enum { GIR_MAX_TABLE_COLUMNS = 12 };
 /* Start from {.alignment = "lrr"}: one letter for each column, left or right. */
 typedef struct gir_text_table {
   const char *alignment;
+  bool fits_screen; /* Shortens the widest columns of text until the rows do. */
   gir_buffer cells; /* Each ends with a NUL. */
   size_t cell_count;
   size_t widths[GIR_MAX_TABLE_COLUMNS];

@@ -128,7 +128,7 @@ class Planted(unittest.TestCase):
     def test_a_slow_kernel_is_named_first(self):
         path = self.plant("slow.json", "aten::silu", "kernel", 6000)
         self.assertEqual(harness.cost(path)["trace"]["ops"][0]["name"], "aten::silu")
-        self.assertIn("most to win is aten::silu", harness.run("gcost", path).stdout)
+        self.assertIn("largest possible saving is in aten::silu", harness.run("gcost", path).stdout)
 
     def test_a_stall_is_named_first_and_its_rank_is_the_straggler(self):
         path = self.plant("rank1.json", "aten::rsqrt", "cpu_op", 30000)

@@ -175,7 +175,7 @@ class Breakdown(Case):
 
 class Waits(Case):
     def first_line(self, program):
-        return self.text(self.save(program)).splitlines()[0]
+        return self.text(self.save(program)).replace("\n  ", " ").splitlines()[0]
 
     def test_a_slow_loader_is_named_first(self):
         wait = self.cost(training(loader_us=3000))["waits"][0]

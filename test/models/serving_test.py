@@ -310,7 +310,7 @@ class Search(Case):
     def test_a_budget_that_nobody_keeps_fails(self):
         flags = "--serve --input-tokens 1000 --output-tokens 200 --budget tpot=1ms"
         done = harness.run("gcost", LLAMA, *flags.split(), status=1)
-        self.assertIn("Not even one user keeps the budget", done.stdout)
+        self.assertIn("The budget cannot be met even for one user", done.stdout)
 
     def test_the_plans_for_one_step_can_be_run_as_printed(self):
         flags = "--step decode --dim batch=64,seq=4096"

@@ -104,6 +104,7 @@ typedef struct gir_framework {
   /* It has --precision-aware, the --ep options and weights that are only in 8 bits. Its users turn
    * such things on until a step fits; see query/economies.c. */
   bool is_tuned;
+  bool is_for_training; /* Choosing it implies --train, unless a step of inference is named. */
 
   /* Its training loop. If one of these is not 0, the host waits for the device after each backward
    * pass or after the update, and then takes this long over other things. */

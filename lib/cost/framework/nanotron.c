@@ -70,6 +70,7 @@ const gir_framework gir_framework_nanotron = {
     .name = "nanotron",
     .title = "nanotron",
     .optimizer = GIR_ADAMW_FUSED,
+    .is_for_training = true,
     .calls_flash_attention = true,
     .packs_sequences = true,
     .passes = fusions,

@@ -12,6 +12,7 @@ const gir_framework gir_framework_trainer = {
     .title = "transformers' Trainer",
     .launcher = {"TrainingArguments", gir_trainer_flags},
     .optimizer = GIR_ADAMW_FUSED,
+    .is_for_training = true,
     GIR_EAGER_PYTORCH,
     .before_update = clip_gradients,
     .loss_pause_us = 1500,

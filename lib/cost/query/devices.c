@@ -54,8 +54,10 @@ static gir_status add_row(ranking *k, gir_cost *cost, gir_diags *diags) {
   gir_cost *beaten = place == 0 ? k->best : cost;
   k->best = place == 0 ? cost : k->best;
   /* The one list holds for every row. */
-  for (size_t i = 0; beaten && gir_cost_assumption(beaten, i); i++)
-    gir_assume(&k->best->assumed, "%s", gir_cost_assumption(beaten, i));
+  for (size_t i = 0; beaten && i < beaten->assumed.sentences.count; i++) {
+    gir_sentence sentence = beaten->assumed.sentences.items[i];
+    gir_add_assumption(&k->best->assumed, sentence.is_minor, "%s", sentence.text);
+  }
   gir_cost_free(beaten);
   return row.device && !k->best->assumed.failed ? GIR_OK : gir_out_of_memory(diags);
 }

@@ -17,8 +17,9 @@ static void note_dims(gir_cost *cost) {
   const gir_model_facts *model = &cost->model;
   for (const gir_cost_dim *dim = cost->dims; dim < cost->dims + cost->dim_count; dim++)
     if (dim->is_assumed || dim->name == model->assumed_length)
-      gir_assume(&cost->assumed, "The dim %s has no value, and was taken as %" PRId64 " (--dim).",
-                 dim->name, dim->value);
+      gir_add_assumption(&cost->assumed, dim->is_assumed,
+                         "The dim %s has no value, and was taken as %" PRId64 " (--dim).",
+                         dim->name, dim->value);
   if (model->assumes_batch)
     gir_assume(&cost->assumed, "The global batch was taken as %" PRId64 " (--%s%s%s).",
                cost->step.plan.batch, model->batch_name ? "dim " : "global-batch",
@@ -44,7 +45,7 @@ static void note_types(gir_cost *cost) {
   const gir_profile *profile = cost->step.profile;
   gir_dtype trained = main_dtype(profile, true);
   if (!cost->scenario.adaptation.converts_floats && main_dtype(profile, false) == GIR_F32)
-    gir_assume(&cost->assumed, "The model %s in f32, as its file has it (--dtype).",
+    gir_assume(&cost->assumed, "The model %s in f32, which is the dtype of its file (--dtype).",
                o->autocast ? "is stored" : "computes");
   if (!o->mixed_precision && cost->scenario.optimizer->kernels &&
       (trained == GIR_BF16 || trained == GIR_F16))
@@ -53,9 +54,10 @@ static void note_types(gir_cost *cost) {
                "state in f32.",
                gir_dtype_name(trained));
   if (o->train && cost->model.trainable_params < cost->model.params)
-    gir_assume(&cost->assumed,
-               "Only %.3g%% of the parameters are trainable; the rest are frozen or quantized.",
-               100 * (double)cost->model.trainable_params / (double)cost->model.params);
+    gir_assume_minor(
+        &cost->assumed,
+        "Only %.3g%% of the parameters are trainable; the rest are frozen or quantized.",
+        100 * (double)cost->model.trainable_params / (double)cost->model.params);
 }
 
 /* Which types the products of a graph multiply. */
@@ -93,9 +95,8 @@ static void note_kernels(gir_cost *cost) {
                "f32 convolutions use TF32 and matmuls do not, as in PyTorch (--tf32, --no-tf32).");
   if ((found.convolves[GIR_F16] || found.convolves[GIR_BF16]) && !o->channels_last &&
       !cost->scenario.framework->prefers_channels_last)
-    gir_assume(&cost->assumed,
-               "Images and filters are in PyTorch's default format, in which 16-bit "
-               "convolutions are mostly slower (--channels-last).");
+    gir_assume(&cost->assumed, "Images and filters use PyTorch's default NCHW layout, in which "
+                               "most 16-bit convolutions are slower (--channels-last).");
   const char *autocast = gir_graph_metadata(gir_cost_graph(cost), GIR_META_AUTOCAST);
   if (autocast && strcmp(autocast, gir_dtype_name(GIR_F16)) == 0)
     gir_assume(&cost->assumed, "Autocast is in f16, as the GPU has no bf16; GradScaler's pass over "
@@ -108,21 +109,23 @@ static void note_kernels(gir_cost *cost) {
     gir_assume(&cost->assumed, "%s",
                cost->scenario.framework->server
                    ? "Some experts are more popular than others, as in trained models."
-                   : "Tokens pick their experts evenly, and none is dropped.");
+                   : "The router spreads tokens evenly over the experts, and drops none.");
   if (found.is_sparse)
     gir_assume(&cost->assumed,
-               "Indexed attention runs fused kernels that visit only the chosen keys, whose times "
-               "no measurement checks. transformers' own code scores every pair of tokens, and is "
+               "Indexed attention runs fused kernels that visit only the chosen keys, whose "
+               "predicted times have not been checked against measurements. transformers' own code "
+               "scores every pair of tokens, and is "
                "far slower and needs more memory on a long text.");
   if (found.has_mixers && !cost->scenario.framework->server)
     gir_assume(&cost->assumed,
                "Layers with a recurrent state run the kernels of flash-linear-attention, mamba-ssm "
-               "and causal-conv1d, whose times no measurement checks. Without those packages, "
+               "and causal-conv1d, whose predicted times have not been checked against "
+               "measurements. Without those packages, "
                "transformers is far slower and needs more memory.");
   if (!o->given.launch && o->launch == GIR_LAUNCH_EAGER &&
       gir_totals_bound(totals) == GIR_BOUND_LAUNCH)
-    gir_assume(&cost->assumed,
-               "The GPU waits for the host to launch each kernel; --launch graph does not.");
+    gir_assume_minor(&cost->assumed, "The GPU waits for the host to launch each kernel, as it does "
+                                     "without a CUDA graph (--launch).");
 }
 
 /* Those of the first delta rule or scan, or 0. */
@@ -161,14 +164,17 @@ static void note_mesh(gir_cost *cost, const gir_job *job, gir_diags *diags) {
     gir_assume(&cost->assumed, "DDP's buckets hold a second copy of the gradients, as they do "
                                "without gradient_as_bucket_view.");
   if (strategy->mesh.of[GIR_CP] > 1 && !cost->scenario.options.given.context_parallel)
-    gir_assume(&cost->assumed, "Context parallelism is by %.*s (--context-parallel).",
-               GIR_TEXT_ARGS(gir_choice_name("context-parallel", strategy->context_method)));
+    gir_assume_minor(&cost->assumed, "Context parallelism is by %.*s (--context-parallel).",
+                     GIR_TEXT_ARGS(gir_choice_name("context-parallel", strategy->context_method)));
   if (gir_experts_split_tokens(&strategy->mesh) && !cost->scenario.options.sequence_parallel)
-    gir_assume(&cost->assumed, "As ep reaches beyond tp, tp splits the tokens too.");
+    gir_assume_minor(
+        &cost->assumed,
+        "Sequence parallelism is on, because the expert-parallel groups reach beyond tp.");
   else if (strategy->sequence_parallel && !cost->scenario.options.sequence_parallel &&
            gir_splits_tokens(&cost->scenario, &strategy->mesh))
-    gir_assume(&cost->assumed, "tp splits the tokens too, as %s demands of a mixture.",
-               cost->scenario.framework->title);
+    gir_assume_minor(&cost->assumed,
+                     "Sequence parallelism is on, because %s requires it for experts under tp.",
+                     cost->scenario.framework->title);
   const gir_gpu *gpu = cost->target.model;
   bool assumes_network = gpu && !cost->scenario.options.given.network &&
                          gir_device_count(&strategy->mesh) > gpu->gpus_per_node;
@@ -189,7 +195,7 @@ static void note_tuning(gir_cost *cost) {
   const gir_strategy *strategy = &cost->step.plan.strategy;
   const gir_gpu *gpu = cost->target.model;
   if (gir_has_only_narrow_weights(scenario, strategy->zero))
-    gir_assume(&cost->assumed, "Weights that are multiplied in 8 bits have no copy in 16, as under "
+    gir_assume(&cost->assumed, "Weights used in 8-bit matmuls have no 16-bit copy, as under "
                                "--fp8-param-gather in NVIDIA's recipes.");
   if (!scenario->framework->is_tuned || !scenario->has_experts || strategy->mesh.of[GIR_EP] == 1)
     return;
@@ -199,8 +205,8 @@ static void note_tuning(gir_cost *cost) {
                gir_uses_deepep(gir_expert_exchange_of(scenario), gpu, strategy->mesh.of[GIR_EP])
                    ? "DeepEP"
                    : "all-to-all",
-               gir_hides_exchanges(scenario, gpu, strategy) ? "beside another micro-batch's pass"
-                                                            : "and nothing hides that");
+               gir_hides_exchanges(scenario, gpu, strategy) ? "which overlaps another micro-batch"
+                                                            : "which does not overlap compute");
 }
 
 static void note_measuring(gir_cost *cost) {
@@ -216,9 +222,10 @@ static void note_measuring(gir_cost *cost) {
     gir_assume(&cost->assumed, "The measured times are those of gir's kernels, %s.",
                target->is_gpu ? "which are often faster than a framework's" : "as grun runs them");
   else
-    gir_assume(&cost->assumed,
-               "Measured are products and dense elementwise ops, each alone; the model carries "
-               "their times to the step's clock and cache. The rest is predicted (--own-kernels).");
+    gir_assume(
+        &cost->assumed,
+        "Matmuls, convolutions and dense elementwise ops are measured one at a time, and adjusted "
+        "to the step's clock speed and cache. The rest is predicted (--own-kernels).");
   if (target->model)
     return;
   if (cost->scenario.optimizer->kernels)
@@ -241,7 +248,8 @@ static void note_gaps(gir_cost *cost) {
   if (gir_target_measures(&cost->target))
     note_measuring(cost);
   if (cost->target.is_gpu && !cost->serving)
-    gir_assume(&cost->assumed, "Memory is that of three steps under PyTorch's allocator.");
+    gir_assume_minor(&cost->assumed,
+                     "Memory is simulated over three steps with PyTorch's caching allocator.");
 }
 
 static bool scores_every_token(const gir_cost *cost, const gir_graph *graph) {
@@ -258,8 +266,8 @@ static void note_graph(gir_cost *cost, const gir_graph *graph) {
     gir_assume(&cost->assumed, "The graph is one pass, as written; the verdict does not cover "
                                "generating text with a growing KV cache.");
   if (is_forward_export && o->train && !gir_graph_is_as_run(graph))
-    gir_assume(&cost->assumed, "Ops that the exporter spelled out are one kernel again, and what "
-                               "it dropped, such as dropout, is left out.");
+    gir_assume(&cost->assumed, "Ops that the exporter decomposed are costed as PyTorch's single "
+                               "kernels. Ops that it removed, such as dropout, are left out.");
   for (size_t i = 0; i < graph->metadata.count; i++)
     if (gir_after_prefix(graph->metadata.items[i].key, GIR_KEY_ASSUMED))
       gir_assume(&cost->assumed, "%s", graph->metadata.items[i].value);

@@ -131,10 +131,10 @@ static void note_deployment(gir_cost *cost) {
   const gir_options *o = &cost->scenario.options;
   const gir_deployment *d = cost->serving->deployment;
   if (d->engine.unread_steps > 0 && !o->overheads.is_set[GIR_WAIT_OVERHEAD])
-    gir_assume(&cost->assumed,
-               "While the server is busy, a new request lies unread for %g decode steps, as fits "
-               "published runs (--overheads wait=0).",
-               d->engine.unread_steps);
+    gir_assume_minor(&cost->assumed,
+                     "A busy server takes %g decode steps to pick up a new request, which is "
+                     "fitted to published runs (--overheads wait=0).",
+                     d->engine.unread_steps);
   if (d->memory.share != o->memory_share && d->max_users > 0)
     gir_assume(&cost->assumed,
                "The server's usual share of memory leaves no room for a request, so "
@@ -145,14 +145,17 @@ static void note_deployment(gir_cost *cost) {
                d->steps.overheads.of[GIR_PRODUCTS_OVERHEAD] > 1
                    ? "On AMD's GPUs the kernels are as slow as in the only published runs, from "
                      "2024; --overheads products=0,attention=0 gives what the GPU allows."
-                   : "No run under load checks AMD's GPUs. Single batches in 2024 were several "
+                   : "Predictions for AMD's GPUs have not been checked under load. Single batches "
+                     "in 2024 were several "
                      "times slower than this.");
   if (o->price > 0 && gir_names_several_gpus(o->device))
     gir_assume(&cost->assumed, "Every GPU has the same price (--price), so they rank by speed.");
   if (d->max_users == 0)
-    gir_assume(&cost->assumed, "The times are those of a GPU with all the memory that it needs.");
+    gir_assume_minor(&cost->assumed,
+                     "The times are those of a GPU with all the memory that it needs.");
   if (d->mesh.of[GIR_DP] > d->engine.lanes)
-    gir_assume(&cost->assumed, "The replicas are separate servers, and share the load evenly.");
+    gir_assume_minor(&cost->assumed,
+                     "The replicas are separate servers, and share the load evenly.");
 }
 
 /* The job is of one decode step, whose dims are the deployment's to choose. */

@@ -46,7 +46,7 @@ double gir_cost_total(const gir_cost *cost, gir_figure figure) {
 }
 
 const char *gir_cost_assumption(const gir_cost *cost, size_t index) {
-  return index < cost->assumed.sentences.count ? cost->assumed.sentences.items[index] : NULL;
+  return index < cost->assumed.sentences.count ? cost->assumed.sentences.items[index].text : NULL;
 }
 
 double gir_plan_utilisation(const gir_cost *cost, const gir_plan *plan) {

@@ -37,9 +37,10 @@ static gir_status resolve_tp_overlap(gir_scenario *scenario, gir_assumed *assume
   if (o->given.tp_overlap || !can_overlap || !o->train)
     return GIR_OK;
   o->tp_overlap = o->matmul ? GIR_TP_OVERLAP_ON : GIR_TP_OVERLAP_OFF;
-  gir_assume(assumed,
-             "Under sequence parallelism, tp's collectives %s their own products (--tp-overlap).",
-             o->matmul ? "run in pieces beside" : "do not run beside");
+  gir_assume_minor(
+      assumed,
+      "Under sequence parallelism, tensor-parallel collectives %s their matmuls (--tp-overlap).",
+      o->matmul ? "overlap" : "do not overlap");
   return GIR_OK;
 }
 

@@ -84,6 +84,7 @@ OPTION(cache, text, "cache", "FILE", "Keep measurements in this file; none keeps
 OPTION(threads, number, "threads", "N", "Measure the CPU with N threads.", .most = 1024)
 
 SECTION("Reports")
+OPTION(details, flag, "details", NULL, "Print the whole report, instead of one screen of it.")
 OPTION(depth, number, "depth", "N", "List modules, N levels deep, instead of ops.", .most = 1024)
 OPTION(budget, budget, "budget", "NAME=LIMIT,...", "Exit with 1 over a limit: memory=40GiB,time=25ms, or ttft=1s,tpot=50ms.")
 // clang-format on

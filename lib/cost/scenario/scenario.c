@@ -23,7 +23,7 @@ typedef struct resolver {
   gir_diags *diags;
 } resolver;
 
-void gir_assume(gir_assumed *list, const char *format, ...) {
+void gir_add_assumption(gir_assumed *list, bool is_minor, const char *format, ...) {
   gir_buffer text = {0};
   va_list arguments;
   va_start(arguments, format);
@@ -31,12 +31,12 @@ void gir_assume(gir_assumed *list, const char *format, ...) {
   va_end(arguments);
   char *sentence = gir_buffer_take(&text);
   for (size_t i = 0; sentence && i < list->sentences.count; i++) {
-    if (strcmp(list->sentences.items[i], sentence) == 0) {
+    if (strcmp(list->sentences.items[i].text, sentence) == 0) {
       free(sentence);
       return;
     }
   }
-  if (!sentence || !GIR_VEC_PUSH(&list->sentences, sentence)) {
+  if (!sentence || !GIR_VEC_PUSH(&list->sentences, ((gir_sentence){sentence, is_minor}))) {
     list->failed = true;
     free(sentence);
   }
@@ -44,7 +44,7 @@ void gir_assume(gir_assumed *list, const char *format, ...) {
 
 void gir_assumed_free(gir_assumed *list) {
   for (size_t i = 0; i < list->sentences.count; i++)
-    free(list->sentences.items[i]);
+    free(list->sentences.items[i].text);
   GIR_VEC_FREE(&list->sentences);
 }
 
@@ -104,7 +104,7 @@ static gir_status resolve_generation(resolver *r) {
     return gir_usage_error(r->diags,
                            "--plan compares one step, or a server's whole run; use --step "
                            "prefill or decode, or --framework vllm");
-  gir_assume(r->assumed, "Every sequence gets all its new tokens, each the likeliest one.");
+  gir_assume_minor(r->assumed, "Decoding is greedy, and no sequence stops early.");
   return GIR_OK;
 }
 
@@ -190,8 +190,8 @@ static void resolve_inference(resolver *r) {
   r->scenario->covers_decoding = gir_can_generate(r->graph);
   if (r->scenario->covers_decoding) {
     o->step = GIR_STEP_PREFILL;
-    gir_assume(r->assumed, "The totals are of a prefill with its KV cache, and the verdict covers "
-                           "decoding too (--step).");
+    gir_assume(r->assumed, "The totals are for a prefill with its KV cache. The verdict also "
+                           "covers decoding (--step).");
   } else {
     gir_assume(
         r->assumed,
@@ -234,7 +234,7 @@ static void resolve_loss(resolver *r) {
     gir_assume(r->assumed, "The loss is the model's own output %s (--loss).", o->loss);
   } else if (gir_has_logits(r->graph)) {
     r->scenario->adds_cross_entropy = true;
-    gir_assume(r->assumed, "The loss is the cross-entropy of the logits (--loss).");
+    gir_assume_minor(r->assumed, "The loss is the cross-entropy of the logits (--loss).");
   } else {
     gir_assume(r->assumed, "No output holds logits, so the loss is the sum of the outputs, and "
                            "costs nothing (--loss).");
@@ -267,8 +267,8 @@ static void resolve_more_tokens(resolver *r) {
       !r->scenario->adds_cross_entropy)
     return;
   o->mtp = (unsigned)gir_min_i64(gir_max_i64(strtol(depths, NULL, 10), 0), GIR_MOST_MORE_TOKENS);
-  gir_assume(r->assumed, "The model's layers for predicting %u more token%s are trained (--mtp).",
-             o->mtp, o->mtp == 1 ? "" : "s");
+  gir_assume(r->assumed, "Multi-token prediction is trained, for %u more token%s (--mtp).", o->mtp,
+             o->mtp == 1 ? "" : "s");
 }
 
 static void resolve_training(resolver *r) {
@@ -298,9 +298,9 @@ gir_status gir_resolve_scenario(gir_scenario *out, gir_assumed *assumed, const g
                                       : frameworks[options->framework]};
   resolver r = {out, &out->options, assumed, graph, gir_has_backward_ops(graph), diags};
   r.options->train |= options->optimizer != GIR_NO_OPTIMIZER;
-  r.options->train |= options->plan && !out->framework->server && !options->given.step &&
-                      !options->new_tokens && !options->serve &&
-                      options->budget.ttft_us + options->budget.tpot_us == 0;
+  r.options->train |= (options->plan || out->framework->is_for_training) &&
+                      !out->framework->server && !options->given.step && !options->new_tokens &&
+                      !options->serve && options->budget.ttft_us + options->budget.tpot_us == 0;
   GIR_TRY(resolve_generation(&r));
   GIR_TRY(gir_resolve_serving(out, assumed, diags));
   GIR_TRY(check_combinations(&r));
@@ -342,7 +342,7 @@ void gir_describe_scenario(gir_buffer *out, const gir_scenario *scenario) {
     describe_choice(out, "step", o->step, " step");
   gir_describe_weights(out, scenario);
   if (o->matmul)
-    describe_choice(out, "matmul", o->matmul, " products");
+    describe_choice(out, "matmul", o->matmul, " matmuls");
   if (o->lora)
     gir_buffer_format(out, ", LoRA of rank %" PRId64, o->lora);
   gir_buffer_string(out, o->mask == GIR_MASK_PADDING ? ", padded" : "");

@@ -6,14 +6,22 @@
 #include "cost/devices/choice.h"
 #include "cost/scenario/options.h"
 
+typedef struct gir_sentence {
+  char *text;
+  bool is_minor; /* Only the detailed report has room for it. */
+} gir_sentence;
+
 /* Sentences on each default and omission that bears on an answer. A zeroed list is empty. */
 typedef struct gir_assumed {
-  GIR_VEC(char *) sentences;
+  GIR_VEC(gir_sentence) sentences;
   bool failed; /* Memory ran short. */
 } gir_assumed;
 
 /* Does nothing if the list has that sentence already. */
-void gir_assume(gir_assumed *list, const char *format, ...) GIR_PRINTF(2, 3);
+void gir_add_assumption(gir_assumed *list, bool is_minor, const char *format, ...) GIR_PRINTF(3, 4);
+#define gir_assume(list, ...) gir_add_assumption(list, false, __VA_ARGS__)
+/* For one that cannot change a verdict, or that another line of the report states anyway. */
+#define gir_assume_minor(list, ...) gir_add_assumption(list, true, __VA_ARGS__)
 void gir_assumed_free(gir_assumed *list);
 
 typedef struct gir_scenario {

@@ -82,19 +82,19 @@ static gir_status resolve_load(gir_options *o, gir_assumed *assumed, gir_diags *
     return gir_usage_error(diags, "give only one of --users, --rate and --max users");
   if (!o->users && o->rate == 0 && !o->max) {
     o->max = "users";
-    gir_assume(assumed, "The load is the most users that the %s (--users, --rate).",
-               gir_has_budget(&o->budget) ? "budget allows" : "cache holds");
+    gir_assume_minor(assumed, "The load is as many users as the %s (--users, --rate).",
+                     gir_has_budget(&o->budget) ? "budget allows" : "cache holds");
   }
   if (!o->given.output_spread) {
     o->output_spread = USUAL_SPREAD;
-    gir_assume(assumed, "Outputs are up to %g%% shorter or longer (--output-spread).",
-               100 * USUAL_SPREAD);
+    gir_assume_minor(assumed, "Outputs are up to %g%% shorter or longer (--output-spread).",
+                     100 * USUAL_SPREAD);
   }
   if (!o->requests)
-    gir_assume(assumed, "%s (--requests).",
-               o->rate > 0
-                   ? "Requests come at random, and at least 2000 for each replica are measured"
-                   : "The users start together, and 20 requests for each are measured");
+    gir_assume_minor(
+        assumed, "%s (--requests).",
+        o->rate > 0 ? "Requests come at random, and at least 2000 for each replica are measured"
+                    : "The users start together, and 20 requests for each are measured");
   return GIR_OK;
 }
 

@@ -170,8 +170,8 @@ gir_status gir_resolve_weights(gir_scenario *scenario, gir_assumed *assumed, con
   if (stored)
     gir_assume(assumed, "The weights are as the %s checkpoint stores them (--weights).", stored);
   if (stored && strcmp(stored, "compressed-tensors") == 0)
-    gir_assume(assumed, "The weights stay compressed, as in vLLM; transformers widens them at the "
-                        "first step, which --weights float costs.");
+    gir_assume(assumed, "The weights stay quantized, as in vLLM. transformers dequantizes them at "
+                        "the first step, which you can cost with --weights float.");
   scenario->stored_weights = o->weights == GIR_WEIGHTS_FLOAT ? stored : NULL;
 
   gir_adaptation *how = &scenario->adaptation;
@@ -182,8 +182,7 @@ gir_status gir_resolve_weights(gir_scenario *scenario, gir_assumed *assumed, con
   scenario->has_fp8_blocks =
       scenario->framework->server && o->weights == GIR_WEIGHTS_FP8 && gir_has_experts(graph);
   if (scenario->has_fp8_blocks)
-    gir_assume(assumed,
-               "The fp8 products have scales by block, as in most checkpoints with experts.");
+    gir_assume(assumed, "The fp8 matmuls use block scaling, as in most checkpoints with experts.");
   how->has_bitsandbytes =
       how->encoding.method == GIR_BITSANDBYTES || (stored && strcmp(stored, "bitsandbytes") == 0);
   if (how->has_bitsandbytes)

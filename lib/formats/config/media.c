@@ -234,7 +234,7 @@ gir_value gir_add_audio(gir_tower *wrapper, gir_tower *text, gir_value embedding
     add_params_alone(wrapper, hear_one_second, &(hearing){listen, text->width});
     gir_model_note(
         m, GIR_KEY_ASSUMED "audio",
-        "The prompt has no sound, so the audio tower takes memory but never runs (--audio).");
+        "The prompt has no audio, so the audio tower takes memory but never runs (--audio).");
     return embeddings;
   }
   gir_value tokens = listen(wrapper, seconds, text->width);

@@ -1,11 +1,12 @@
 /* Where the time goes, by op and by module. */
+#include "report/cost/breakdown.h"
 #include "report/cost/groups.h"
 #include "report/cost/report.h"
 #include "report/table.h"
 #include "report/units.h"
 #include "support/text.h"
 
-enum { COSTLIEST_ROWS = 8, SHOWN_OPERANDS = 2 };
+enum { COSTLIEST_ROWS = 8, FEWEST_ROWS = 3, SHOWN_KINDS = 4, SHOWN_OPERANDS = 2 };
 
 /* Under a mesh the records are of one device's piece of every layer, for one micro-batch. */
 static double whole_us(const gir_cost *cost) {
@@ -96,13 +97,13 @@ static void print_other_shares(gir_buffer *out, const gir_cost *cost) {
         gir_show_share(totals->time_us - cost->step.records.time_us, totals->time_us).text);
 }
 
-void gir_report_costliest_ops(gir_buffer *out, const gir_cost *cost) {
+static void print_ops(gir_buffer *out, const gir_cost *cost, size_t rows, bool fits_screen) {
   gir_op_groups groups = {0};
   out->failed |= !gir_group_alike_ops(&groups, cost);
   if (groups.count > 0) {
     gir_buffer_format(out, "\nCostliest ops, by %s time%s\n", gir_time_kind(cost),
                       cost->scenario.options.train ? " forward and backward" : "");
-    gir_text_table table = {.alignment = "rrlrrlrlll"};
+    gir_text_table table = {.alignment = "rrlrrlrlll", .fits_screen = fits_screen};
     bool is_measured = gir_target_measures(&cost->target);
     GIR_TABLE_ROW(&table, "time", "share", gir_mixes_sources(cost) ? "source" : "",
                   is_measured ? "spread" : "", is_measured ? "roofline" : "", "bound", "ops", "op",
@@ -110,7 +111,7 @@ void gir_report_costliest_ops(gir_buffer *out, const gir_cost *cost) {
     double other_time_us = 0;
     size_t other_count = 0;
     for (size_t i = 0; i < groups.count; i++) {
-      if (i < COSTLIEST_ROWS) {
+      if (i < rows) {
         add_op_group(&table, cost, &groups.items[i]);
       } else {
         other_time_us += groups.items[i].time_us;
@@ -125,6 +126,41 @@ void gir_report_costliest_ops(gir_buffer *out, const gir_cost *cost) {
   }
   print_other_shares(out, cost);
   GIR_VEC_FREE(&groups);
+}
+
+static void print_kinds(gir_buffer *out, const gir_cost *cost) {
+  gir_breakdown kinds = {0};
+  out->failed |= !gir_breakdown_add(&kinds, cost, 0);
+  gir_breakdown_sort(&kinds);
+  size_t shown = 0;
+  for (size_t i = 0; i < kinds.rows.count && shown < SHOWN_KINDS; i++) {
+    const gir_breakdown_row *row = &kinds.rows.items[i];
+    bool is_wait = row->sides[0].ops == 0;
+    if (is_wait || row->sides[0].time_us == 0)
+      continue;
+    gir_buffer_string(out, shown++ ? ", " : "\nCostliest ops   ");
+    gir_buffer_printable(out, gir_text_of(row->name));
+    gir_buffer_format(out, " %s",
+                      gir_show_share(row->sides[0].time_us, cost->step.totals.time_us).text);
+  }
+  gir_buffer_string(out, shown ? "\n" : "");
+  gir_breakdown_free(&kinds);
+}
+
+void gir_report_costliest_ops(gir_buffer *out, const gir_cost *cost) {
+  print_ops(out, cost, COSTLIEST_ROWS, false);
+}
+
+void gir_report_costliest_ops_within(gir_buffer *out, const gir_cost *cost, size_t lines) {
+  /* A blank line, the title, the headings, the other ops and the optimizer's share. */
+  size_t frame = 4 + (size_t)cost->scenario.options.train;
+  /* The records of several tokens are those of the prefill, which is the least of the time. */
+  if (cost->scenario.options.new_tokens > 1)
+    return;
+  if (lines < frame + FEWEST_ROWS)
+    print_kinds(out, cost);
+  else
+    print_ops(out, cost, lines - frame < COSTLIEST_ROWS ? lines - frame : COSTLIEST_ROWS, true);
 }
 
 void gir_report_modules(gir_buffer *out, const gir_cost *cost) {

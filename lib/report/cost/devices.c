@@ -49,8 +49,8 @@ void gir_report_gpus_json(gir_buffer *out) {
   gir_json_end_object(&json);
 }
 
-static void add_ranked_device(gir_text_table *table, const gir_cost *cost,
-                              const gir_cost_row *row) {
+static void add_ranked_device(gir_text_table *table, const gir_cost *cost, const gir_cost_row *row,
+                              bool has_bound) {
   const gir_totals *totals = &row->totals;
   double best_us = cost->devices.items->totals.time_us;
   gir_text_table_cell(table, row->device);
@@ -61,27 +61,74 @@ static void add_ranked_device(gir_text_table *table, const gir_cost *cost,
     gir_text_table_cell(table, row->limit.fits ? gir_show_integer(row->limit.value).text : "none");
   else
     gir_text_table_format(table, "%.2f", best_us > 0 ? totals->time_us / best_us : 1);
-  gir_text_table_cell(table, gir_bound_name(gir_totals_bound(totals)));
+  gir_text_table_cell(table, has_bound ? gir_bound_name(gir_totals_bound(totals)) : "");
   gir_text_table_format(table, "%s of %s", gir_show_bytes(totals->memory.needed_bytes).text,
                         gir_show_bytes(row->device_bytes).text);
   const char *fits = row->verdict == GIR_VERDICT_FITS ? "yes" : "no";
   gir_text_table_cell(table, row->verdict == GIR_VERDICT_NONE ? "?" : fits);
 }
 
-void gir_report_ranking(gir_buffer *out, const gir_cost *cost) {
+static size_t count_misfits(const gir_cost_rows *rows) {
+  size_t count = 0;
+  for (size_t i = 0; i < rows->count; i++)
+    count += rows->items[i].verdict == GIR_VERDICT_DOES_NOT_FIT;
+  return count;
+}
+
+void gir_report_ranking_headline(gir_buffer *out, const gir_cost *cost) {
+  const gir_cost_rows *rows = &cost->devices;
+  size_t fitting = rows->count - count_misfits(rows);
+  if (rows->items->verdict == GIR_VERDICT_NONE)
+    return;
+  if (fitting == 0) {
+    gir_buffer_format(out, "It fits on none of the %zu GPUs.\n", rows->count);
+    return;
+  }
+  if (fitting == rows->count)
+    gir_buffer_format(out, "It fits on each of the %zu GPUs.", fitting);
+  else
+    gir_buffer_format(out, "It fits on %zu of the %zu GPUs.", fitting, rows->count);
+  if (!cost->scenario.options.max) {
+    gir_buffer_string(out, " The fastest of those is ");
+    gir_buffer_printable(out, gir_text_of(rows->items->device));
+    gir_buffer_format(out, ", at a predicted %s.", gir_show_time(rows->items->totals.time_us).text);
+  }
+  gir_buffer_char(out, '\n');
+}
+
+/* Names the GPUs from `first` on that have room, or those that do not. */
+static void name_other_devices(gir_buffer *out, const gir_cost_rows *rows, size_t first,
+                               bool misfits, const char *label) {
+  size_t count = 0;
+  for (size_t i = first; i < rows->count; i++) {
+    if ((rows->items[i].verdict == GIR_VERDICT_DOES_NOT_FIT) != misfits)
+      continue;
+    gir_buffer_string(out, count++ ? ", " : label);
+    gir_buffer_printable(out, gir_text_of(rows->items[i].device));
+  }
+  gir_buffer_string(out, count ? "\n" : "");
+}
+
+void gir_report_ranking(gir_buffer *out, const gir_cost *cost, bool details) {
+  enum { MOST_ROWS = 16, FIRST_ROWS = 8 };
+  const gir_cost_rows *rows = &cost->devices;
+  size_t shown = details || rows->count <= MOST_ROWS ? rows->count : FIRST_ROWS;
+  bool has_bound = shown == rows->count;
   const char *max_dim = cost->scenario.options.max;
-  gir_text_table table = {.alignment = "lrrrlrl"};
+  gir_text_table table = {.alignment = "lrrrlrl", .fits_screen = !details};
   gir_text_table_cell(&table, "device");
   gir_text_table_cell(&table, "predicted time");
   gir_text_table_cell(&table, "likely range");
   gir_text_table_format(&table, "%s%s", max_dim ? "max " : "relative", max_dim ? max_dim : "");
-  gir_text_table_cell(&table, "bound by");
+  gir_text_table_cell(&table, has_bound ? "bound by" : "");
   gir_text_table_cell(&table, "memory needed");
   gir_text_table_cell(&table, "fits");
-  for (size_t i = 0; i < cost->devices.count; i++)
-    add_ranked_device(&table, cost, &cost->devices.items[i]);
+  for (size_t i = 0; i < shown; i++)
+    add_ranked_device(&table, cost, &rows->items[i], has_bound);
   gir_buffer_char(out, '\n');
   gir_text_table_finish(out, &table);
+  name_other_devices(out, rows, shown, false, "Next in order  ");
+  name_other_devices(out, rows, shown, true, "Too small      ");
   if (gir_totals_bound(&cost->devices.items->totals) == GIR_BOUND_LAUNCH)
     gir_buffer_string(out, "The time of a launch depends on the host more than on the GPU.\n"
                            "--launch graph ranks the GPUs alone.\n");

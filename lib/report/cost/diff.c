@@ -1,7 +1,9 @@
 /* What changed from one cost to another: the totals, and then by kind of op and by module. */
+#include "report/assumptions.h"
 #include "report/cost/breakdown.h"
 #include "report/cost/replay.h"
 #include "report/cost/report.h"
+#include "report/screen.h"
 #include "report/table.h"
 #include "report/units.h"
 #include "support/json_writer.h"
@@ -221,7 +223,12 @@ static void print_text(gir_buffer *out, const comparison *c) {
   print_changes(out, &c->kinds, gir_time_kind(c->costs[1]));
   if (c->modules.has_scopes)
     print_changes(out, &c->modules, gir_time_kind(c->costs[1]));
-  gir_report_assumptions(out, c->costs[1]);
+  bool details = c->costs[1]->scenario.options.details;
+  gir_print_assumed(out, &c->costs[1]->assumed, details);
+  if (details)
+    return;
+  gir_buffer_string(out, "\nAdd --details for every assumption.\n");
+  gir_wrap_lines(out);
 }
 
 gir_status gir_cost_print_diff(char **out, const gir_cost *before, const gir_cost *after,

@@ -70,7 +70,7 @@ void gir_report_generation_text(gir_buffer *out, const gir_cost *cost) {
   add_step_row(&table, "decode", &g->decode, target);
   gir_text_table_finish(out, &table);
   if (g->trained_context && g->decode.longest_context.value > g->trained_context)
-    gir_buffer_format(out, "The config allows for %" PRId64 " positions.\n", g->trained_context);
+    gir_buffer_format(out, "The model's own limit is %" PRId64 " positions.\n", g->trained_context);
 }
 
 static void write_limit(gir_json_writer *json, const char *key, gir_limit limit) {

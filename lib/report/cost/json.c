@@ -1,4 +1,5 @@
 /* The JSON report. Its keys are a contract: add to them, but change none. */
+#include "report/assumptions.h"
 #include "report/cost/generation.h"
 #include "report/cost/groups.h"
 #include "report/cost/plan.h"
@@ -300,10 +301,7 @@ void gir_json_write_cost_summary(gir_json_writer *json, const gir_cost *cost) {
   write_outputs(json, cost);
   gir_cost_row own = gir_row_of(cost, &cost->step.totals, cost->limit);
   write_totals(json, cost, &own);
-  gir_json_begin_array(json, "assumptions");
-  for (size_t i = 0; gir_cost_assumption(cost, i); i++)
-    gir_json_write_string(json, NULL, gir_cost_assumption(cost, i));
-  gir_json_end_array(json);
+  gir_write_assumed(json, &cost->assumed);
   if (cost->serving)
     gir_report_serving_json(json, cost);
   else if (gir_cost_is_distributed(cost))

@@ -4,6 +4,7 @@
 #include "cost/framework/experts.h"
 #include "cost/scenario/at_scale.h"
 #include "ops/ops.h"
+#include "report/screen.h"
 
 typedef struct plan_facts {
   int64_t of[GIR_FACT_COUNT];
@@ -181,16 +182,18 @@ static void print_missing_flags(gir_buffer *out, const gir_cost *cost) {
   size_t count = 0;
   for (gir_plan_fact fact = GIR_FACT_TP; fact <= GIR_LAST_NEEDED_FACT; fact++)
     if (facts.of[fact])
-      gir_buffer_format(out, "%s%s", count++ ? ", " : "It has no flag for: ", names[fact]);
+      gir_buffer_format(out, "%s%s", count++ ? ", " : "That script has no flag for ", names[fact]);
   if (count)
-    gir_buffer_string(out, ". Give --zero, --mesh or the like to search without.\n");
+    gir_buffer_string(out, ". Narrow the search with --zero, --mesh or the like.\n");
 }
 
-void gir_report_launch(gir_buffer *out, const gir_cost *cost) {
+void gir_report_launch(gir_buffer *out, const gir_cost *cost, bool details) {
   if (!launcher_of(cost))
     return;
-  gir_buffer_format(out, "\nTo run the first with %s:\n  ", launcher_of(cost)->script);
-  (void)gir_append_launch_flags(out, cost);
-  gir_buffer_char(out, '\n');
+  gir_buffer_format(out, "%sTo run the first with %s:\n", details ? "\n" : "",
+                    launcher_of(cost)->script);
+  gir_buffer flags = {0};
+  (void)gir_append_launch_flags(&flags, cost);
+  gir_print_command(out, &flags, !details);
   print_missing_flags(out, cost);
 }

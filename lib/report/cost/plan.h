@@ -6,11 +6,11 @@
 #include "support/json_writer.h"
 
 /* What a search found, which comes before all else. Nothing if there was none. */
-void gir_report_plan_search(gir_buffer *out, const gir_cost *cost);
+void gir_report_plan_search(gir_buffer *out, const gir_cost *cost, bool details);
 /* ", mesh dp=4,tp=2", and the other choices that the options do not describe. */
 void gir_report_plan_subject(gir_buffer *out, const gir_cost *cost);
 /* In place of the totals and the memory. */
-void gir_report_plan(gir_buffer *out, const gir_cost *cost);
+void gir_report_plan(gir_buffer *out, const gir_cost *cost, bool details);
 /* The members "plan" and, after a search, "search". */
 void gir_report_plan_json(gir_json_writer *json, const gir_cost *cost);
 
@@ -19,7 +19,7 @@ void gir_append_plan_flags(gir_buffer *out, const gir_cost *cost, const gir_plan
 
 /* launch.c: the flags of the framework's own script, for the cost's plan. False if it has none. */
 bool gir_append_launch_flags(gir_buffer *out, const gir_cost *cost);
-void gir_report_launch(gir_buffer *out, const gir_cost *cost);
+void gir_report_launch(gir_buffer *out, const gir_cost *cost, bool details);
 
 /* Whether the groups along an axis reach beyond a node or a rack. */
 bool gir_axis_crosses_network(const gir_cost *cost, const gir_degrees *mesh,

@@ -1,15 +1,17 @@
 #include "report/cost/plan.h"
 
 #include "cost/devices/collectives.h"
+#include "report/cost/generation.h"
 #include "report/cost/prediction.h"
 #include "report/cost/report.h"
+#include "report/screen.h"
 #include "report/table.h"
 #include "report/units.h"
 
 #include <math.h>
 #include <stdio.h>
 
-enum { SHOWN_STAGES = 8 };
+enum { SHOWN_STAGES = 8, PLANS_ON_SCREEN = 4 };
 
 void gir_append_plan_flags(gir_buffer *out, const gir_cost *cost, const gir_plan *plan) {
   const gir_strategy *strategy = &plan->strategy;
@@ -81,16 +83,29 @@ static gir_shown show_rate(const gir_model_facts *model, const gir_plan *plan) {
                      (double)gir_max_i64(model->tokens_per_sample, 1));
 }
 
-static void print_ranking(gir_buffer *out, const gir_cost *cost, const gir_ranking *ranking) {
+/* The mesh, and those choices that set the plan apart. It is shorter than the plan's flags. */
+static void describe_plan(gir_buffer *out, const gir_plan *plan) {
+  const gir_strategy *strategy = &plan->strategy;
+  gir_print_degrees(out, &strategy->mesh);
+  if (strategy->zero != GIR_ZERO_OFF)
+    gir_buffer_format(out, ", ZeRO %d", (int)strategy->zero);
+  gir_buffer_format(out, ", micro-batch %" PRId64, strategy->micro_batch);
+  if (strategy->recompute != GIR_RECOMPUTE_NONE)
+    gir_buffer_string(out, ", recomputation");
+}
+
+static void print_ranking(gir_buffer *out, const gir_cost *cost, const gir_ranking *ranking,
+                          bool details) {
+  size_t count = details || ranking->count < PLANS_ON_SCREEN ? ranking->count : PLANS_ON_SCREEN;
   const gir_model_facts *model = &cost->model;
   const gir_options *options = &cost->scenario.options;
   size_t columns = options->tokens == 0 ? 4 : options->price == 0 ? 5 : 6;
   gir_text_table table = {.alignment = &"rrrrrr"[6 - columns]};
   const char *titles[] = {
-      "step", model->tokens_per_sample ? "tokens/s" : "samples/s", "use", "memory", "days", "USD"};
+      "step", model->tokens_per_sample ? "tokens/s" : "samples/s", "MFU", "memory", "days", "USD"};
   for (size_t column = 0; column < columns; column++)
     gir_text_table_cell(&table, titles[column]);
-  for (size_t i = 0; i < ranking->count; i++) {
+  for (size_t i = 0; i < count; i++) {
     const gir_plan *plan = &ranking->plans[i];
     gir_training_run run = gir_training_run_of(cost, plan);
     gir_shown cells[] = {gir_show_time(plan->time_us),
@@ -106,11 +121,15 @@ static void print_ranking(gir_buffer *out, const gir_cost *cost, const gir_ranki
   gir_buffer rows = {0};
   gir_text_table_finish(&rows, &table);
   const char *row = gir_buffer_c_string(&rows);
-  for (size_t i = 0; i <= ranking->count && !rows.failed; i++) {
+  for (size_t i = 0; i <= count && !rows.failed; i++) {
     size_t length = strcspn(row, "\n");
-    gir_buffer_format(out, "%.*s  %s", (int)length, row, i == 0 ? "flags, in place of --plan" : "");
-    if (i > 0)
+    gir_buffer_format(out, "%.*s  ", (int)length, row);
+    if (i == 0)
+      gir_buffer_string(out, details ? "flags, in place of --plan" : "plan");
+    else if (details)
       gir_append_plan_flags(out, cost, &ranking->plans[i - 1]);
+    else
+      describe_plan(out, &ranking->plans[i - 1]);
     gir_buffer_char(out, '\n');
     row += length + 1;
   }
@@ -129,29 +148,45 @@ static void print_trained(gir_buffer *out, const gir_cost *cost) {
     gir_buffer_format(out, "Each trains %s of the %s parameters, and the rest are frozen",
                       gir_show_count(model->trainable_params).text,
                       gir_show_count(model->params).text);
-  gir_buffer_format(out, ", with %.*s%s.\n",
-                    GIR_TEXT_ARGS(gir_choice_name("optimizer", options->optimizer)),
-                    options->mixed_precision ? " on f32 master weights" : " in their own type");
+  gir_buffer_format(
+      out, ", with %.*s%s.\n", GIR_TEXT_ARGS(gir_choice_name("optimizer", options->optimizer)),
+      options->mixed_precision ? " on f32 master weights" : " and no f32 master weights");
 }
 
-void gir_report_plan_search(gir_buffer *out, const gir_cost *cost) {
+static void print_first_flags(gir_buffer *out, const gir_cost *cost, const gir_ranking *ranking) {
+  gir_buffer flags = {0};
+  gir_append_plan_flags(&flags, cost, ranking->plans);
+  gir_buffer_string(out, "\nTo cost the first, replace --plan with:\n");
+  gir_print_command(out, &flags, true);
+}
+
+static void print_best_plans(gir_buffer *out, const gir_cost *cost, bool details) {
+  const gir_ranking *ranking = &cost->search->ranking;
+  gir_buffer_format(out, "The best plans that fit on %" PRId64 " x %s, one for each mesh\n",
+                    ranking->devices, cost->target.name);
+  print_ranking(out, cost, ranking, details);
+  print_trained(out, cost);
+  if (cost->search->has_simpler)
+    gir_buffer_format(out, "The first is simpler with --zero %d, and no more than %d%% slower.\n",
+                      (int)cost->search->simpler.strategy.zero, GIR_TIE_PERCENT);
+  if (!details)
+    print_first_flags(out, cost, ranking);
+  gir_report_launch(out, cost, details);
+  gir_buffer_string(out, details ? "\nThe first of them:\n" : "\n");
+}
+
+void gir_report_plan_search(gir_buffer *out, const gir_cost *cost, bool details) {
   const gir_ranking *ranking = &cost->search->ranking, *fewest = &cost->search->fewest;
   if (ranking->count > 0) {
-    gir_buffer_format(out, "The best plans that fit on %" PRId64 " x %s, one for each mesh\n",
-                      ranking->devices, cost->target.name);
-    print_ranking(out, cost, ranking);
-    print_trained(out, cost);
-    if (cost->search->has_simpler)
-      gir_buffer_format(out, "The first is simpler with --zero %d, and no more than %d%% slower.\n",
-                        (int)cost->search->simpler.strategy.zero, GIR_TIE_PERCENT);
-    gir_report_launch(out, cost);
-    gir_buffer_string(out, "\nThe first of them:\n");
+    print_best_plans(out, cost, details);
     return;
   }
   gir_buffer_format(out, "No plan fits on %" PRId64 " x %s", ranking->devices, cost->target.name);
   if (fewest->count > 0) {
     gir_buffer_format(out, ". The fewest that would do is %" PRId64 ":\n", fewest->devices);
-    print_ranking(out, cost, fewest);
+    print_ranking(out, cost, fewest, details);
+    if (!details)
+      print_first_flags(out, cost, fewest);
   } else {
     gir_buffer_string(out, ", or on any other number of them.\n");
   }
@@ -171,7 +206,7 @@ void gir_report_plan_subject(gir_buffer *out, const gir_cost *cost) {
     gir_buffer_format(out, ", cp by %.*s",
                       GIR_TEXT_ARGS(gir_choice_name("context-parallel", strategy->context_method)));
   if (strategy->interleave > 1)
-    gir_buffer_format(out, ", %" PRId64 " chunks to a stage", strategy->interleave);
+    gir_buffer_format(out, ", %" PRId64 " virtual stages on each GPU", strategy->interleave);
   if (strategy->recompute != GIR_RECOMPUTE_NONE)
     gir_buffer_format(out, ", %.*s recomputation",
                       GIR_TEXT_ARGS(gir_choice_name("recompute", strategy->recompute)));
@@ -181,9 +216,10 @@ void gir_report_plan_subject(gir_buffer *out, const gir_cost *cost) {
                       count == 1 ? "" : "es", strategy->micro_batch);
 }
 
-static void print_time(gir_buffer *out, const gir_cost *cost) {
+static void print_time(gir_buffer *out, const gir_cost *cost, bool details) {
+  enum { LEAST_SHARE = 200 }; /* Without details, a smaller part of the step is left out. */
   static const char *const labels[GIR_PART_COUNT] = {
-      "the passes",
+      "computation",
       "exposed tensor-parallel communication",
       "exposed context-parallel communication",
       "exposed expert-parallel communication",
@@ -201,8 +237,8 @@ static void print_time(gir_buffer *out, const gir_cost *cost) {
   gir_report_bounds(out, &cost->step.totals);
   gir_buffer_char(out, '\n');
   gir_text_table table = {.alignment = "rrl"};
-  for (gir_step_part part = 0; part < GIR_PART_COUNT; part++)
-    if (plan->parts_us[part] > 0)
+  for (gir_step_part part = 0; part < GIR_PART_COUNT && (details || !cost->search); part++)
+    if (plan->parts_us[part] > (details ? 0 : plan->time_us / LEAST_SHARE))
       GIR_TABLE_ROW(&table, gir_show_time(plan->parts_us[part]).text,
                     gir_show_share(plan->parts_us[part], plan->time_us).text, labels[part]);
   gir_text_table_finish(out, &table);
@@ -224,8 +260,7 @@ static void print_run(gir_buffer *out, const gir_cost *cost) {
                     unit_of(&cost->model));
 }
 
-static void print_rates(gir_buffer *out, const gir_cost *cost) {
-  const gir_model_facts *model = &cost->model;
+static void print_communication(gir_buffer *out, const gir_cost *cost) {
   const gir_plan *plan = &cost->step.plan;
   double wire_us = cost->step.totals.comm_us;
   if (wire_us > 0)
@@ -244,26 +279,33 @@ static void print_rates(gir_buffer *out, const gir_cost *cost) {
                           gir_parallel_axes[axis].name);
     gir_buffer_char(out, '\n');
   }
+}
+
+static void print_rates(gir_buffer *out, const gir_cost *cost) {
+  const gir_model_facts *model = &cost->model;
+  const gir_plan *plan = &cost->step.plan;
   gir_buffer_format(out, "Throughput      %s %s a second\n", show_rate(model, plan).text,
                     unit_of(model));
   print_run(out, cost);
   double utilisation = gir_plan_utilisation(cost, plan);
   if (utilisation > 0)
-    gir_buffer_format(out, "Utilisation     %s of the peak matmul rate of %" PRId64 " device%s\n",
+    gir_buffer_format(out,
+                      "Utilisation     %s (MFU) of the peak matmul rate of %" PRId64 " device%s\n",
                       gir_show_share(utilisation, 1).text, gir_device_count(&plan->strategy.mesh),
                       gir_device_count(&plan->strategy.mesh) == 1 ? "" : "s");
-  gir_buffer_format(out, "Parameters      %s", gir_show_count(model->params).text);
-  gir_buffer_format(out, ", %s on a device\n", gir_show_count(cost->step.totals.params).text);
+  gir_buffer_format(out, "Parameters      %s, %s on a device\n", gir_show_count(model->params).text,
+                    gir_show_count(cost->step.totals.params).text);
+  gir_report_used_params(out, cost);
 }
 
-static void print_memory(gir_buffer *out, const gir_cost *cost) {
+static void print_memory(gir_buffer *out, const gir_cost *cost, bool details) {
   const gir_plan *plan = &cost->step.plan;
   gir_buffer_format(out, "\nPeak memory     %s on a device",
                     gir_show_bytes(plan->memory.peak.bytes).text);
   if (cost->step.cuts.stages > 1)
     gir_buffer_format(out, " of stage %zu, the fullest", plan->fullest_stage);
   gir_buffer_char(out, '\n');
-  gir_report_memory_uses(out, cost);
+  gir_report_memory_uses(out, cost, details);
 }
 
 /* Of a long pipeline, the two ends and the stages that limit it. */
@@ -289,16 +331,34 @@ static void print_stages(gir_buffer *out, const gir_step_cost *step) {
   gir_text_table_finish(out, &table);
 }
 
-void gir_report_plan(gir_buffer *out, const gir_cost *cost) {
-  print_time(out, cost);
-  gir_report_prediction_text(out, &cost->step.totals);
-  print_rates(out, cost);
-  gir_report_used_params(out, cost);
-  print_memory(out, cost);
-  if (cost->step.cuts.stages > 1)
-    print_stages(out, &cost->step);
+static void print_ops(gir_buffer *out, const gir_cost *cost) {
   if (cost->step.records.count == 0 || (cost->search && !cost->scenario.options.depth))
     return;
-  gir_buffer_string(out, "\nBelow: one device's piece of every layer, for one micro-batch.");
+  gir_buffer_string(
+      out, "\nThe next table is of one device's share of every layer, for one micro-batch.");
   (cost->scenario.options.depth ? gir_report_modules : gir_report_costliest_ops)(out, cost);
+}
+
+void gir_report_plan(gir_buffer *out, const gir_cost *cost, bool details) {
+  /* The table of a search has the rates and the memory of the plans that fit. */
+  bool is_in_table = !details && cost->search && cost->search->ranking.count > 0;
+  /* If no plan fits, its speed is beside the point. */
+  if (details || !cost->search || is_in_table) {
+    print_time(out, cost, details);
+    gir_report_prediction_text(out, &cost->step.totals);
+  }
+  if (details)
+    print_communication(out, cost);
+  if (details || !cost->search)
+    print_rates(out, cost);
+  if (is_in_table)
+    print_run(out, cost);
+  else
+    print_memory(out, cost, details);
+  if (details && cost->step.cuts.stages > 1)
+    print_stages(out, &cost->step);
+  if (details || cost->scenario.options.depth)
+    print_ops(out, cost);
+  if (details || !cost->search)
+    gir_report_generation_text(out, cost);
 }

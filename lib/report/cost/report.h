@@ -6,7 +6,8 @@
 #include "report/units.h"
 #include "support/json_writer.h"
 
-void gir_report_text(gir_buffer *out, const gir_cost *cost);
+/* Without `details`, here and below, a report keeps to one screen. */
+void gir_report_text(gir_buffer *out, const gir_cost *cost, bool details);
 void gir_report_json(gir_buffer *out, const gir_cost *cost, bool has_ops);
 
 /* How the two begin: the lines of the verdict, and the members from "device" to "total". */
@@ -44,11 +45,8 @@ static inline gir_quantity gir_quantity_of(gir_figure figure) {
 /* NULL for a figure that only JSON has. */
 const char *gir_figure_label(const gir_cost *cost, gir_figure figure);
 
-/* The list that ends the text. */
-void gir_report_assumptions(gir_buffer *out, const gir_cost *cost);
-
 /* The table of what fills the memory. */
-void gir_report_memory_uses(gir_buffer *out, const gir_cost *cost);
+void gir_report_memory_uses(gir_buffer *out, const gir_cost *cost, bool details);
 /* "; bound by compute 88%, memory 12%", as shares of the time. */
 void gir_report_bounds(gir_buffer *out, const gir_totals *totals);
 /* If the times have several sources, lines on how much was measured and on why the rest was not. */
@@ -62,6 +60,8 @@ void gir_report_used_params(gir_buffer *out, const gir_cost *cost);
 
 /* The sections of the text report that rank ops. */
 void gir_report_costliest_ops(gir_buffer *out, const gir_cost *cost);
+/* The same in at most that many lines, or in a single line by kind of op if a table needs more. */
+void gir_report_costliest_ops_within(gir_buffer *out, const gir_cost *cost, size_t lines);
 void gir_report_modules(gir_buffer *out, const gir_cost *cost);
 
 /* The name by which a user knows an op: its own, or that of the forward op which it serves. */

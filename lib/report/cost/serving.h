@@ -5,9 +5,9 @@
 #include "report/cost/report.h"
 
 /* The ranking of --plan, which comes before the headline. */
-void gir_report_serving_search(gir_buffer *out, const gir_cost *cost);
+void gir_report_serving_search(gir_buffer *out, const gir_cost *cost, bool details);
 void gir_report_serving_headline(gir_buffer *out, const gir_cost *cost);
-void gir_report_serving_text(gir_buffer *out, const gir_cost *cost);
+void gir_report_serving_text(gir_buffer *out, const gir_cost *cost, bool details);
 
 /* The member "serving", of the answer or of a row. */
 void gir_report_service_json(gir_json_writer *json, const gir_cost *cost,

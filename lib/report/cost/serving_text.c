@@ -1,8 +1,11 @@
 #include "report/cost/prediction.h"
 #include "report/cost/serving.h"
+#include "report/screen.h"
 #include "report/table.h"
 
 #include <inttypes.h>
+
+enum { MESHES_ON_SCREEN = 4, DEVICES_ON_SCREEN = 16 };
 
 static const char *plural(int64_t count) { return count == 1 ? "" : "s"; }
 
@@ -13,8 +16,7 @@ static gir_text_table begin_table(const gir_cost *cost, const char *first) {
                 !o->serve     ? "batch"
                 : o->rate > 0 ? "rate"
                               : "users",
-                "tokens/s", "first token", "p99", "each later", "p99",
-                o->price > 0 ? "$/M tokens" : "", "");
+                "tokens/s", "TTFT", "p99", "TPOT", "p99", o->price > 0 ? "$/M tokens" : "", "");
   return table;
 }
 
@@ -57,7 +59,7 @@ static void add_mesh_row(gir_text_table *table, const gir_cost *cost, const char
   gir_buffer_free(&name);
 }
 
-void gir_report_serving_search(gir_buffer *out, const gir_cost *cost) {
+void gir_report_serving_search(gir_buffer *out, const gir_cost *cost, bool details) {
   const gir_serving *serving = cost->serving;
   if (serving->plan_count == 0 || cost->devices.count)
     return;
@@ -68,7 +70,9 @@ void gir_report_serving_search(gir_buffer *out, const gir_cost *cost) {
   if (!fits)
     return;
   gir_text_table table = begin_table(cost, "--mesh");
-  for (size_t i = 0; i < serving->plan_count && gir_service_fits(&serving->plans[i]); i++)
+  size_t most = details ? SIZE_MAX : MESHES_ON_SCREEN;
+  for (size_t i = 0; i < serving->plan_count && i < most && gir_service_fits(&serving->plans[i]);
+       i++)
     add_mesh_row(&table, cost, NULL, &serving->plans[i]);
   gir_text_table_finish(out, &table);
   gir_buffer_string(out, "\nThe first of them:\n");
@@ -85,9 +89,9 @@ static void print_verdict(gir_buffer *out, const gir_cost *cost) {
     return;
   }
   if (o->max && !cost->limit.fits)
-    gir_buffer_format(out, "Not even one %s keeps the budget.\n", who);
+    gir_buffer_format(out, "The budget cannot be met even for one %s.\n", who);
   else if (o->max)
-    gir_buffer_format(out, "It carries %" PRId64 " %s%s%s.\n", s->users, who, plural(s->users),
+    gir_buffer_format(out, "It can serve %" PRId64 " %s%s%s.\n", s->users, who, plural(s->users),
                       s->users == s->max_users ? ", as many as the cache holds"
                       : s->users == gir_most_served_users(cost->serving->deployment)
                           ? ", as many as the server runs at once"
@@ -95,8 +99,8 @@ static void print_verdict(gir_buffer *out, const gir_cost *cost) {
   gir_buffer_format(out, "Fits on %s, with a cache for %" PRId64 " %s%s.\n", cost->target.name,
                     s->max_users, who, plural(s->max_users));
   if (s->falls_behind && !o->sweep.dim)
-    gir_buffer_string(out, "It falls behind: requests come faster than they end, so the queue and "
-                           "the latencies grow without end.\n");
+    gir_buffer_string(out, "It falls behind: requests arrive faster than they finish, so the queue "
+                           "and latencies keep growing.\n");
 }
 
 void gir_report_serving_headline(gir_buffer *out, const gir_cost *cost) {
@@ -124,7 +128,7 @@ static void print_latencies(gir_buffer *out, const gir_batching *run) {
     const char *name;
     gir_latency latency;
   } rows[] = {{"first token (TTFT)", run->ttft},
-              {"each later one (TPOT)", run->tpot},
+              {"each later token (TPOT)", run->tpot},
               {"whole request", run->request}};
   gir_text_table table = {.alignment = "lrr"};
   GIR_TABLE_ROW(&table, "predicted", "mean", "99th percentile");
@@ -134,29 +138,41 @@ static void print_latencies(gir_buffer *out, const gir_batching *run) {
   gir_text_table_finish(out, &table);
 }
 
-static void print_load(gir_buffer *out, const gir_cost *cost) {
+static const char *limit_of(const gir_cost *cost) {
   static const char *const limits[] = {
-      "the load; the server could take more", "the cache, for which requests wait",
+      "the load; the server could take more", "the KV cache, for which requests wait",
       "the sequences that the server runs at once", "the GPUs, whose steps are full"};
+  const gir_options *o = &cost->scenario.options;
+  const gir_service *s = &cost->serving->service;
+  if (s->limit != GIR_LIMITED_BY_LOAD)
+    return limits[s->limit];
+  if (s->users == s->max_users)
+    return "the KV cache, which holds no more";
+  if (o->max && s->users == gir_most_served_users(cost->serving->deployment))
+    return limits[GIR_LIMITED_BY_SEQUENCES];
+  return o->max && gir_has_budget(&o->budget) ? "the budget" : limits[GIR_LIMITED_BY_LOAD];
+}
+
+static void print_load(gir_buffer *out, const gir_cost *cost) {
   const gir_options *o = &cost->scenario.options;
   const gir_service *s = &cost->serving->service;
   const gir_batching *run = &s->run;
   if (!o->serve)
     gir_buffer_format(out, "Predicted time  %s\n", gir_show_time(s->totals.time_us).text);
-  gir_buffer_format(out, "Throughput      %.*f output tokens a second, in %.3g requests\n",
+  gir_buffer_format(out, "Throughput      %.*f output tokens and %.3g requests a second\n",
                     s->tokens_per_second < 100, s->tokens_per_second,
                     s->tokens_per_second / (double)o->output_tokens);
   if (o->price > 0)
     gir_buffer_format(out, "Price           $%.3g for a million output tokens\n",
                       gir_service_price(s, o->price));
   if (gir_service_fits(s))
-    gir_buffer_format(out, "Limited by      %s\n", limits[s->limit]);
+    gir_buffer_format(out, "Limited by      %s\n", limit_of(cost));
   gir_buffer_format(
       out, "Requests        %.1f running and %.1f waiting", run->running_requests,
       run->open_requests > run->running_requests ? run->open_requests - run->running_requests : 0);
   if (run->preemptions > 0)
     gir_buffer_format(out, "; %.2g preemptions for each", run->preemptions);
-  gir_buffer_format(out, "\nSteps           %s of the time with prompts",
+  gir_buffer_format(out, "\nSteps           %s of the time with prefill",
                     gir_show_share(run->prompt_us, run->time_us).text);
   gir_report_bounds(out, &s->totals);
   gir_buffer_char(out, '\n');
@@ -183,30 +199,42 @@ static void print_memory(gir_buffer *out, const gir_cost *cost) {
   gir_text_table_finish(out, &table);
 }
 
-static void print_command(gir_buffer *out, const gir_cost *cost) {
+static void print_command(gir_buffer *out, const gir_cost *cost, bool details) {
   const gir_deployment *d = cost->serving->deployment;
   int64_t copies = d->mesh.of[GIR_DP] / d->engine.lanes;
   if (copies > 1)
-    gir_buffer_format(out, "\nStart %" PRId64 " servers, each on its own GPUs, with\n  ", copies);
+    gir_buffer_format(out, "\nStart %" PRId64 " servers, each on its own GPUs, with\n", copies);
   else
-    gir_buffer_string(out, "\nStart it with\n  ");
-  gir_print_server_command(out, cost);
-  gir_buffer_char(out, '\n');
+    gir_buffer_string(out, "\nStart it with\n");
+  gir_buffer command = {0};
+  gir_print_server_command(&command, cost);
+  gir_print_command(out, &command, !details);
 }
 
-void gir_report_serving_text(gir_buffer *out, const gir_cost *cost) {
+void gir_report_serving_text(gir_buffer *out, const gir_cost *cost, bool details) {
   const gir_cost_rows *rows = cost->devices.count ? &cost->devices : &cost->sweep;
+  if (!details && !rows->count && !gir_service_fits(&cost->serving->service)) {
+    print_memory(out, cost);
+    return;
+  }
   gir_buffer_char(out, '\n');
   if (rows->count) {
     gir_text_table table = begin_table(cost, "predicted");
-    for (const gir_cost_row *row = rows->items; row < rows->items + rows->count; row++)
+    table.fits_screen = !details;
+    bool is_cut = !details && cost->devices.count > DEVICES_ON_SCREEN;
+    size_t shown = is_cut ? DEVICES_ON_SCREEN : rows->count;
+    for (const gir_cost_row *row = rows->items; row < rows->items + shown; row++)
       add_mesh_row(&table, cost, cost->devices.count ? row->device : NULL, &row->service);
     gir_text_table_finish(out, &table);
+    if (is_cut)
+      gir_buffer_format(out, "  and %zu more\n", rows->count - shown);
   } else {
-    print_latencies(out, &cost->serving->service.run);
+    /* The table of meshes has the latencies. */
+    if (details || cost->serving->plan_count == 0)
+      print_latencies(out, &cost->serving->service.run);
     print_load(out, cost);
     print_memory(out, cost);
   }
   if (cost->scenario.options.serve && gir_service_fits(&cost->serving->service))
-    print_command(out, cost);
+    print_command(out, cost, details);
 }

@@ -1,4 +1,5 @@
 /* The text report: the verdict, the totals, the memory at its peak and the costliest ops. */
+#include "report/assumptions.h"
 #include "report/cost/devices.h"
 #include "report/cost/generation.h"
 #include "report/cost/plan.h"
@@ -6,12 +7,14 @@
 #include "report/cost/replay.h"
 #include "report/cost/report.h"
 #include "report/cost/serving.h"
+#include "report/screen.h"
 #include "report/table.h"
 #include "report/units.h"
 
 #include "ops/ops.h"
 
 enum { SHOWN_TENSORS = 3, SHOWN_OPAQUE_KINDS = 5 };
+enum { LEAST_TIME_SHARE = 200 }; /* A smaller part of the time would be shown as "<1%". */
 
 static void print_name(gir_buffer *out, const char *before, const char *name) {
   gir_buffer_string(out, before);
@@ -28,7 +31,14 @@ static void print_assumed_dims(gir_buffer *out, const gir_cost *cost) {
     gir_buffer_format(out, "=%" PRId64, cost->dims[i].value);
     separator = ", ";
   }
-  gir_buffer_string(out, ". Set them with --dim NAME=N.\n");
+  separator = ". Set them with --dim ";
+  for (size_t i = 0; i < cost->dim_count; i++) {
+    if (!cost->dims[i].is_assumed)
+      continue;
+    print_name(out, separator, cost->dims[i].name);
+    separator = "=N,";
+  }
+  gir_buffer_string(out, "=N.\n");
 }
 
 static void print_limit(gir_buffer *out, const gir_cost *cost) {
@@ -55,7 +65,7 @@ static void print_verdict(gir_buffer *out, const gir_cost *cost) {
                       gir_show_bytes(cost->plain_needed_bytes).text);
   if (gir_memory_is_fragmented(&cost->step.totals.memory, &cost->target))
     gir_buffer_format(
-        out, "Only the allocator's fragmentation is in the way%s.\n",
+        out, "It would fit but for the allocator's fragmentation%s.\n",
         cost->scenario.options.expandable_segments
             ? ""
             : "; try --expandable-segments\n(PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True)");
@@ -108,8 +118,8 @@ static void print_subject(gir_buffer *out, const gir_cost *cost) {
 
 void gir_report_bounds(gir_buffer *out, const gir_totals *totals) {
   const char *separator = "; bound by";
-  for (gir_bound bound = 0; bound < GIR_BOUND_COUNT; bound++) {
-    if (totals->time_by_bound[bound] == 0)
+  for (gir_bound bound = GIR_BOUND_NONE + 1; bound < GIR_BOUND_COUNT; bound++) {
+    if (totals->time_by_bound[bound] * LEAST_TIME_SHARE <= totals->time_us)
       continue;
     gir_buffer_format(out, "%s %s %s", separator, gir_bound_name(bound),
                       gir_show_share(totals->time_by_bound[bound], totals->time_us).text);
@@ -198,12 +208,14 @@ static void print_peak_place(gir_buffer *out, const gir_cost *cost) {
 static const char *const use_labels[GIR_USE_COUNT] = {
     "parameters", "gradients", "optimizer state", "inputs", "activations", "temporaries"};
 
-void gir_report_memory_uses(gir_buffer *out, const gir_cost *cost) {
+void gir_report_memory_uses(gir_buffer *out, const gir_cost *cost, bool details) {
+  enum { LEAST_SHARE = 1000 }; /* Without details, a smaller part of the peak is left out. */
   const gir_memory *memory = &cost->step.totals.memory;
   bool has_cache = cost->scenario.options.step == GIR_STEP_DECODE;
+  gir_wide least = details ? 0 : memory->peak.bytes / LEAST_SHARE;
   gir_text_table uses = {.alignment = "rl"};
   for (gir_memory_use use = 0; use < GIR_USE_COUNT; use++)
-    if (memory->peak.by_use[use] > 0 || use == GIR_USE_PARAMETERS)
+    if (memory->peak.by_use[use] > least || use == GIR_USE_PARAMETERS)
       GIR_TABLE_ROW(&uses, gir_show_bytes(memory->peak.by_use[use]).text,
                     use == GIR_USE_INPUTS && has_cache ? "KV cache and inputs" : use_labels[use]);
   if (memory->overhead_bytes > 0)
@@ -215,10 +227,8 @@ void gir_report_memory_uses(gir_buffer *out, const gir_cost *cost) {
   gir_text_table_finish(out, &uses);
 }
 
-static void print_memory(gir_buffer *out, const gir_cost *cost) {
+static void print_largest_tensors(gir_buffer *out, const gir_cost *cost) {
   const gir_peak_contents *peak = &cost->step.peak;
-  print_peak_place(out, cost);
-  gir_report_memory_uses(out, cost);
   if (peak->tensors.count > 0)
     gir_buffer_string(out, "Largest tensors alive there\n");
   gir_text_table tensors = {.alignment = "rlll"};
@@ -298,34 +308,80 @@ static void print_advice(gir_buffer *out, const gir_cost *cost) {
                       gir_show_time(r->time_us).text, r->flags);
 }
 
-void gir_report_assumptions(gir_buffer *out, const gir_cost *cost) {
-  for (size_t i = 0; gir_cost_assumption(cost, i); i++) {
-    print_name(out, i == 0 ? "\nAssumptions\n  " : "  ", gir_cost_assumption(cost, i));
-    gir_buffer_char(out, '\n');
-  }
+static void print_single_gpu(gir_buffer *out, const gir_cost *cost, bool details) {
+  print_totals(out, cost);
+  gir_report_generation_text(out, cost);
+  print_peak_place(out, cost);
+  gir_report_memory_uses(out, cost, details);
+  if (details)
+    print_largest_tensors(out, cost);
+  if (cost->scenario.options.depth)
+    gir_report_modules(out, cost);
+  else if (details)
+    gir_report_costliest_ops(out, cost);
 }
 
-void gir_report_text(gir_buffer *out, const gir_cost *cost) {
-  if (cost->search)
-    gir_report_plan_search(out, cost);
-  if (cost->serving)
-    gir_report_serving_search(out, cost);
-  gir_report_headline(out, cost);
-  print_advice(out, cost);
+static void print_body(gir_buffer *out, const gir_cost *cost, bool details) {
   if (cost->serving) {
-    gir_report_serving_text(out, cost);
+    gir_report_serving_text(out, cost, details);
   } else if (cost->sweep.count) {
     print_sweep(out, cost);
   } else if (cost->devices.count) {
-    gir_report_ranking(out, cost);
+    gir_report_ranking(out, cost, details);
   } else if (gir_cost_is_distributed(cost)) {
-    gir_report_plan(out, cost);
-    gir_report_generation_text(out, cost);
+    gir_report_plan(out, cost, details);
   } else {
-    print_totals(out, cost);
-    gir_report_generation_text(out, cost);
-    print_memory(out, cost);
-    (cost->scenario.options.depth ? gir_report_modules : gir_report_costliest_ops)(out, cost);
+    print_single_gpu(out, cost, details);
   }
-  gir_report_assumptions(out, cost);
+}
+
+static bool is_single_step(const gir_cost *cost) {
+  return !cost->serving && !cost->sweep.count && !cost->devices.count;
+}
+
+static const char *hidden_details(const gir_cost *cost) {
+  if (cost->devices.count || (cost->serving && cost->serving->plan_count))
+    return "every row and every assumption";
+  if (!is_single_step(cost))
+    return "every assumption";
+  if (cost->search)
+    return "more plans with their flags, the time and memory by part, and every assumption";
+  if (gir_cost_is_distributed(cost))
+    return cost->step.cuts.stages > 1
+               ? "the pipeline stages, the costliest ops and every assumption"
+               : "the costliest ops and every assumption";
+  return "the largest tensors, more on the costliest ops and every assumption";
+}
+
+/* The costliest ops take the lines that the rest of the screen leaves. */
+static void finish_screen(gir_buffer *out, const gir_cost *cost) {
+  gir_buffer end = {0};
+  gir_print_assumed(&end, &cost->assumed, false);
+  gir_buffer_format(&end, "\nAdd --details for %s.\n", hidden_details(cost));
+  gir_wrap_lines(&end);
+  gir_wrap_lines(out);
+  size_t used = gir_count_lines(out) + gir_count_lines(&end);
+  if (is_single_step(cost) && !gir_cost_is_distributed(cost) && !cost->scenario.options.depth)
+    gir_report_costliest_ops_within(out, cost,
+                                    used < GIR_SCREEN_LINES ? GIR_SCREEN_LINES - used : 0);
+  gir_buffer_string(out, gir_buffer_c_string(&end));
+  gir_wrap_lines(out);
+  out->failed |= end.failed;
+  gir_buffer_free(&end);
+}
+
+void gir_report_text(gir_buffer *out, const gir_cost *cost, bool details) {
+  if (cost->search)
+    gir_report_plan_search(out, cost, details);
+  if (cost->serving)
+    gir_report_serving_search(out, cost, details);
+  if (cost->devices.count && !cost->serving)
+    gir_report_ranking_headline(out, cost);
+  gir_report_headline(out, cost);
+  print_advice(out, cost);
+  print_body(out, cost, details);
+  if (details)
+    gir_print_assumed(out, &cost->assumed, true);
+  else
+    finish_screen(out, cost);
 }

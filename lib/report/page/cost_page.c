@@ -190,6 +190,6 @@ void gir_report_cost_page(gir_document *document, const gir_cost *cost) {
   gir_json_write_string(&json, "time_kind", gir_time_kind(cost));
   write_headline(&json, cost);
   (cost->serving ? gir_page_serving : write_step)(&json, cost);
-  gir_report_text(&text, cost);
+  gir_report_text(&text, cost, true);
   gir_page_finish(&document->text, &json, &text);
 }

@@ -15,7 +15,7 @@ static void write_headline(gir_json_writer *json, const gir_trace_cost *cost) {
   gir_json_write_string(json, "verdict", "none");
   gir_json_begin_array(json, "notes");
   for (size_t i = 0; i < cost->assumed.sentences.count; i++)
-    gir_page_text(json, NULL, cost->assumed.sentences.items[i]);
+    gir_page_text(json, NULL, cost->assumed.sentences.items[i].text);
   gir_json_end_array(json);
 }
 
@@ -79,16 +79,16 @@ static void write_rows(gir_json_writer *json, const char *title, gir_page_field 
 
 static void write_prices(gir_json_writer *json, const gir_priced_step *priced) {
   static const gir_page_field columns[] = {{"op", "Op", "name"},
-                                           {"gain_us", "To win", "time"},
+                                           {"gain_us", "Saving", "time"},
                                            {"time_us", "Measured time", "time"},
                                            {"predicted_us", "Predicted time", "time"},
                                            {"cause", "Likely cause", "text"},
                                            {"shapes", "Mostly in", "text"},
                                            {0}};
   gir_buffer scratch = {0};
-  gir_page_begin_table(
-      json, NULL,
-      &(gir_page_table){"prices", "Time to win", columns, "gain_us", priced->ops.count, "first"});
+  gir_page_begin_table(json, NULL,
+                       &(gir_page_table){"prices", "Possible savings", columns, "gain_us",
+                                         priced->ops.count, "first"});
   for (size_t i = 0; i < priced->ops.count && i < GIR_PAGE_ROWS; i++) {
     const gir_priced_op *op = &priced->ops.items[i];
     gir_json_begin_array(json, NULL);
@@ -197,6 +197,6 @@ void gir_report_step_page(gir_buffer *out, const gir_trace_cost *cost) {
                true);
   write_steps(&json, &cost->recording);
   gir_json_end_array(&json);
-  gir_report_step_text(&text, cost);
+  gir_report_step_text(&text, cost, true);
   gir_page_finish(out, &json, &text);
 }

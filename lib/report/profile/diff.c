@@ -144,7 +144,7 @@ gir_status gir_trace_cost_print_diff(char **out, const gir_trace_cost *before,
     print_answer(&text, &before->tally, &after->tally, &changes);
     print_totals(&text, &before->tally, &after->tally);
     print_changes(&text, &changes);
-    gir_print_assumed(&text, &assumed);
+    gir_print_assumed(&text, &assumed, true);
   }
   gir_assumed_free(&assumed);
   GIR_VEC_FREE(&changes);

@@ -30,28 +30,30 @@ static bool is_longer(const gir_priced_op *a, const gir_priced_op *b) {
 }
 
 static void add_op(gir_text_table *table, gir_buffer *scratch, const gir_priced_op *op,
-                   bool has_gain) {
+                   bool has_gain, bool details) {
   const gir_price *price = &op->price;
   gir_text_table_cell(table, gir_show_time(price->measured_us).text);
   gir_text_table_cell(table,
                       price->predicted_us > 0 ? gir_show_time(price->predicted_us).text : "none");
   gir_text_table_cell(table, has_gain ? gir_show_time(price->gain_us).text : "");
   gir_text_table_cell(table, gir_time_row_name(scratch, GIR_SPENT_COMPUTE, op->name));
-  gir_text_table_cell(table, has_gain ? gir_causes[op->cause].name : "");
-  gir_text_table_cell(table, has_gain ? op->shapes : "");
+  const char *cause = details || op->cause ? gir_causes[op->cause].name : op->shapes;
+  gir_text_table_cell(table, has_gain ? cause : "");
+  gir_text_table_cell(table, has_gain && details ? op->shapes : "");
 }
 
-/* After those with something to win come the longest of the rest, which always have some rows. */
-static void report_ops(gir_buffer *out, const gir_priced_step *priced, size_t top) {
+/* After those with a possible saving come the longest of the rest, which always have some rows. */
+static void report_ops(gir_buffer *out, const gir_priced_step *priced, size_t top, bool details) {
   enum { LEAST_LONGEST = 2 };
   const gir_priced_op *first = priced->ops.items, *end = first + priced->ops.count, *last = NULL;
-  gir_text_table table = {.alignment = "rrrlll"};
+  gir_text_table table = {.alignment = "rrrlll", .fits_screen = !details};
   gir_buffer scratch = {0};
   bool has_gains = is_worth_showing(priced, &first->price);
-  GIR_TABLE_ROW(&table, "measured", "predicted", "to win", "op", has_gains ? "likely cause" : "",
-                has_gains ? "mostly in" : "");
+  const char *cause = details ? "likely cause" : "likely cause, or main shapes";
+  GIR_TABLE_ROW(&table, "measured", "predicted", "saving", "op", has_gains ? cause : "",
+                has_gains && details ? "main shapes" : "");
   for (; top > 0 && first < end && is_worth_showing(priced, &first->price); top--)
-    add_op(&table, &scratch, first++, true);
+    add_op(&table, &scratch, first++, true, details);
   for (top = top > LEAST_LONGEST ? top : LEAST_LONGEST; top > 0; top--) {
     const gir_priced_op *next = NULL;
     for (const gir_priced_op *op = first; op < end; op++)
@@ -59,33 +61,34 @@ static void report_ops(gir_buffer *out, const gir_priced_step *priced, size_t to
         next = op;
     if (!next)
       break;
-    add_op(&table, &scratch, last = next, false);
+    add_op(&table, &scratch, last = next, false, details);
   }
   gir_text_table_finish(out, &table);
   out->failed |= scratch.failed;
   gir_buffer_free(&scratch);
 }
 
-static void report_causes(gir_buffer *out, const gir_priced_step *priced) {
+static void report_causes(gir_buffer *out, const gir_priced_step *priced, bool details) {
+  enum { CAUSES_ON_SCREEN = 3 };
   gir_cause causes[GIR_CAUSE_COUNT];
   size_t count = rank_causes(causes, priced);
-  for (size_t i = 0; i < count; i++)
-    gir_buffer_format(out, "  %s to win from %s: %s.\n",
+  for (size_t i = 0; i < count && (details || i < CAUSES_ON_SCREEN); i++)
+    gir_buffer_format(out, "  %s is lost to %s: %s.\n",
                       gir_show_time(priced->by_cause[causes[i]].gain_us).text,
                       gir_causes[causes[i]].name, gir_causes[causes[i]].remedy);
 }
 
-void gir_report_prices(gir_buffer *out, const gir_priced_step *priced, size_t top) {
+void gir_report_prices(gir_buffer *out, const gir_priced_step *priced, size_t top, bool details) {
   const gir_price *total = &priced->total;
-  gir_buffer_format(out, "\nOps, by the time to win: %s measured and %s predicted",
+  gir_buffer_format(out, "\nOps, by the possible saving: %s measured and %s predicted",
                     gir_show_time(total->measured_us - total->unpriced_us).text,
                     gir_show_time(total->predicted_us).text);
   if (total->unpriced_us > 0)
     gir_buffer_format(out, ", and %s more with no prediction",
                       gir_show_time(total->unpriced_us).text);
   gir_buffer_char(out, '\n');
-  report_ops(out, priced, top);
-  report_causes(out, priced);
+  report_ops(out, priced, top, details);
+  report_causes(out, priced, details);
 }
 
 void gir_report_replay_headline(gir_buffer *out, const gir_trace_cost *cost) {
@@ -110,7 +113,8 @@ void gir_report_unprofiled(gir_buffer *out, const gir_priced_step *priced) {
         gir_show_time(priced->unprofiled_us).text);
 }
 
-void gir_report_replays(gir_buffer *out, const gir_priced_step *priced) {
+void gir_report_replays(gir_buffer *out, const gir_priced_step *priced, bool details) {
+  enum { DEVICES_ON_SCREEN = 12 };
   if (priced->replays.count < 2)
     return;
   bool is_slowed =
@@ -118,8 +122,9 @@ void gir_report_replays(gir_buffer *out, const gir_priced_step *priced) {
   gir_text_table table = {.alignment = "lrrrr"};
   GIR_TABLE_ROW(&table, "device", "predicted step", "its kernels", "against the recorded step",
                 is_slowed ? "without the profiler" : "");
-  for (size_t i = 0; i < priced->replays.count; i++) {
-    const gir_replayed_step *row = &priced->replays.items[i];
+  size_t shown = 0;
+  for (; shown < priced->replays.count && (details || shown < DEVICES_ON_SCREEN); shown++) {
+    const gir_replayed_step *row = &priced->replays.items[shown];
     gir_text_table_cell(&table, row->device);
     gir_text_table_cell(&table, gir_show_time(row->time_us).text);
     gir_text_table_cell(&table, gir_show_time(row->kernels_us).text);
@@ -128,6 +133,8 @@ void gir_report_replays(gir_buffer *out, const gir_priced_step *priced) {
   }
   gir_buffer_char(out, '\n');
   gir_text_table_finish(out, &table);
+  if (shown < priced->replays.count)
+    gir_buffer_format(out, "  and %zu more\n", priced->replays.count - shown);
 }
 
 static void write_time(gir_json_writer *json, gir_priced_time time) {

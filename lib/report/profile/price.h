@@ -12,11 +12,11 @@ static inline bool gir_is_priced(const gir_priced_step *priced) {
 
 /* A line, if the step was replayed, and a table, if on several GPUs. */
 void gir_report_replay_headline(gir_buffer *out, const gir_trace_cost *cost);
-void gir_report_replays(gir_buffer *out, const gir_priced_step *priced);
+void gir_report_replays(gir_buffer *out, const gir_priced_step *priced, bool details);
 /* A line, if the recorded step would be much shorter without the profiler. */
 void gir_report_unprofiled(gir_buffer *out, const gir_priced_step *priced);
 /* Measured against predicted for `top` ops and the costliest, and the causes. */
-void gir_report_prices(gir_buffer *out, const gir_priced_step *priced, size_t top);
+void gir_report_prices(gir_buffer *out, const gir_priced_step *priced, size_t top, bool details);
 /* The sums over kernels, and under `copies` those over copies and memsets. */
 void gir_write_priced_time(gir_json_writer *json, const gir_price *price);
 /* Members of the object `trace`, which is open. */

@@ -3,6 +3,7 @@
 #define GIR_REPORT_PROFILE_REPORT_H
 
 #include "profile/trace_cost.h"
+#include "report/assumptions.h"
 #include "report/document.h"
 #include "report/units.h"
 #include "support/json_writer.h"
@@ -11,7 +12,7 @@
 
 /* The answer on the first line, and what explains it on the next few. */
 void gir_report_step_headline(gir_buffer *out, const gir_trace_cost *cost);
-void gir_report_step_text(gir_buffer *out, const gir_trace_cost *cost);
+void gir_report_step_text(gir_buffer *out, const gir_trace_cost *cost, bool details);
 void gir_report_step_json(gir_buffer *out, const gir_trace_cost *cost);
 void gir_report_step_csv(gir_document *document, const gir_trace_cost *cost);
 gir_status gir_trace_cost_print_diff(char **out, const gir_trace_cost *before,
@@ -42,7 +43,5 @@ const char *gir_time_row_name(gir_buffer *scratch, gir_spent part, const char *n
 void gir_print_spent(gir_buffer *out, gir_spent part, const char *name);
 /* "rank 3", or its file's name. */
 void gir_print_rank(gir_buffer *out, const gir_timed_rank *rank);
-void gir_print_assumed(gir_buffer *out, const gir_assumed *assumed);
-void gir_write_assumed(gir_json_writer *json, const gir_assumed *assumed);
 
 #endif

@@ -1,9 +1,10 @@
 /* The report on a recorded step, on one screen. */
 #include "report/profile/price.h"
+#include "report/screen.h"
 #include "report/table.h"
 
 enum { TOP_WAITS = 2, TOP_OPS = 6, TOP_MODULES = 4, TOP_RANKS = 8, MAX_GPU_NAME_BYTES = 60 };
-enum { MAX_OP_NAME_BYTES = 40 };
+enum { OPS_ON_SCREEN = 4, MAX_OP_NAME_BYTES = 40 };
 /* What is less than these parts of a step goes unsaid: a loss, an op's gain, and a wait's place. */
 enum { NOTABLE_SHARE = 10, GAIN_SHARE = 20, LISTED_SHARE = 200 };
 
@@ -86,7 +87,7 @@ static void print_main_gain(gir_buffer *out, const gir_trace_cost *cost) {
   const gir_priced_op *op = priced->ops.items;
   if (!gir_is_priced(priced) || op->price.gain_us * GAIN_SHARE < priced->step_us)
     return;
-  gir_buffer_string(out, "The op with most to win is ");
+  gir_buffer_string(out, "The largest possible saving is in ");
   gir_print_shortened(out, gir_text_of(op->name), MAX_OP_NAME_BYTES);
   gir_buffer_format(out, ": it could be %s shorter than its %s.\n",
                     gir_show_time(op->price.gain_us).text,
@@ -142,8 +143,8 @@ static void print_rank_row(gir_text_table *table, const gir_timed_ranks *ranks, 
                 gir_path_file_name(rank->path));
 }
 
-static void print_ranks(gir_buffer *out, const gir_timed_ranks *ranks) {
-  gir_text_table table = {.alignment = "rrrrrrl"};
+static void print_ranks(gir_buffer *out, const gir_timed_ranks *ranks, bool details) {
+  gir_text_table table = {.alignment = "rrrrrrl", .fits_screen = !details};
   gir_buffer_char(out, '\n');
   GIR_TABLE_ROW(&table, "rank", "step", "compute", "exposed comm", "idle",
                 ranks->share_collectives ? "waits for others" : "", "file");
@@ -164,9 +165,9 @@ static void print_time(gir_buffer *out, const gir_step_tally *tally, int64_t tim
                     share_of_step(tally, time).text);
 }
 
-static void print_places(gir_buffer *out, const gir_step_tally *tally, gir_spent part) {
+static void print_places(gir_buffer *out, const gir_step_tally *tally, gir_spent part, size_t top) {
   enum { MAX_PLACE_BYTES = 72 };
-  for (size_t i = 0, shown = 0; i < tally->waits.list.count && shown < TOP_WAITS; i++) {
+  for (size_t i = 0, shown = 0; i < tally->waits.list.count && shown < top; i++) {
     const gir_time_row *wait = &tally->waits.list.items[i];
     if (wait->part != part || wait->time <= tally->duration / LISTED_SHARE ||
         (!*wait->name && part != GIR_SPENT_HOST && part != GIR_SPENT_BETWEEN_OPS))
@@ -183,7 +184,7 @@ static void print_places(gir_buffer *out, const gir_step_tally *tally, gir_spent
 }
 
 /* The busy parts, and then the waits, the longest first. */
-static void print_parts(gir_buffer *out, const gir_step_tally *tally) {
+static void print_parts(gir_buffer *out, const gir_step_tally *tally, size_t places) {
   gir_buffer_string(out, "\nWhere the time went, as measured\n");
   int64_t left[GIR_SPENT_KINDS];
   memcpy(left, tally->parts, sizeof left);
@@ -194,7 +195,7 @@ static void print_parts(gir_buffer *out, const gir_step_tally *tally) {
       continue;
     print_time(out, tally, left[part]);
     gir_buffer_format(out, "%s\n", gir_spent_label(part));
-    print_places(out, tally, part);
+    print_places(out, tally, part, places);
     left[part] = 0;
   }
 }
@@ -231,21 +232,34 @@ static void print_ranking(gir_buffer *out, const char *title, const gir_step_tal
   gir_buffer_free(&scratch);
 }
 
-void gir_report_step_text(gir_buffer *out, const gir_trace_cost *cost) {
+static void print_ops(gir_buffer *out, const gir_trace_cost *cost, bool details) {
+  size_t top = details ? TOP_OPS : OPS_ON_SCREEN;
+  if (gir_is_priced(&cost->priced))
+    gir_report_prices(out, &cost->priced, top, details);
+  else
+    print_ranking(out, "Costliest ops", &cost->tally, &cost->tally.ops, top);
+}
+
+void gir_report_step_text(gir_buffer *out, const gir_trace_cost *cost, bool details) {
   const gir_step_tally *tally = &cost->tally;
   bool has_depth = cost->options->values.depth > 0;
+  /* A table of ranks or of GPUs takes the room of the ops. */
+  bool has_table = cost->ranks.list.count > 1 || cost->priced.replays.count > 1;
   gir_report_step_headline(out, cost);
   if (cost->ranks.list.count > 1)
-    print_ranks(out, &cost->ranks);
-  gir_report_replays(out, &cost->priced);
-  print_parts(out, tally);
-  print_phases(out, tally);
-  if (!has_depth && gir_is_priced(&cost->priced))
-    gir_report_prices(out, &cost->priced, TOP_OPS);
-  else if (!has_depth)
-    print_ranking(out, "Costliest ops", tally, &tally->ops, TOP_OPS);
-  if (gir_tally_has_modules(tally))
+    print_ranks(out, &cost->ranks, details);
+  gir_report_replays(out, &cost->priced, details);
+  print_parts(out, tally, details ? TOP_WAITS : 1);
+  if (details)
+    print_phases(out, tally);
+  if (!has_depth && (details || !has_table))
+    print_ops(out, cost, details);
+  if (gir_tally_has_modules(tally) && (details || has_depth))
     print_ranking(out, "Costliest modules, forward and backward", tally, &tally->outline,
                   has_depth ? SIZE_MAX : TOP_MODULES);
-  gir_print_assumed(out, &cost->assumed);
+  gir_print_assumed(out, &cost->assumed, details);
+  if (details)
+    return;
+  gir_buffer_string(out, "\nAdd --details for the phases, the costliest modules and more ops.\n");
+  gir_wrap_lines(out);
 }

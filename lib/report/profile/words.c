@@ -71,18 +71,3 @@ void gir_print_rank(gir_buffer *out, const gir_timed_rank *rank) {
   else
     gir_print_shortened(out, gir_text_of(gir_path_file_name(rank->path)), MAX_NAME_BYTES);
 }
-
-void gir_print_assumed(gir_buffer *out, const gir_assumed *assumed) {
-  for (size_t i = 0; i < assumed->sentences.count; i++) {
-    gir_buffer_string(out, i == 0 ? "\nAssumptions\n  " : "  ");
-    gir_buffer_printable(out, gir_text_of(assumed->sentences.items[i]));
-    gir_buffer_char(out, '\n');
-  }
-}
-
-void gir_write_assumed(gir_json_writer *json, const gir_assumed *assumed) {
-  gir_json_begin_array(json, "assumptions");
-  for (size_t i = 0; i < assumed->sentences.count; i++)
-    gir_json_write_string(json, NULL, assumed->sentences.items[i]);
-  gir_json_end_array(json);
-}

@@ -8,6 +8,8 @@
 #include "trace/timeline.h"
 
 void gir_report_trace_text(gir_buffer *out, const gir_trace *trace, size_t top);
+/* As much of that as fits one screen. */
+void gir_report_trace_screen(gir_buffer *out, const gir_trace *trace);
 /* The lines of that on one device's peak, which may be NULL, and then the line on the file. */
 void gir_report_trace_headline(gir_buffer *out, const gir_trace *trace,
                                const gir_device_memory *memory);

@@ -1,12 +1,14 @@
+#include "report/screen.h"
 #include "report/trace/report.h"
 #include "trace/origin.h"
 
-enum { LINE_WIDTH = 96 };
+enum { ROWS_ON_SCREEN = 4 };
 
 typedef struct printer {
   gir_buffer *out;
   const gir_trace *trace;
   size_t top;
+  bool fits_screen;
   gir_buffer path, text;
 } printer;
 
@@ -133,7 +135,7 @@ static void print_largest(printer *p, const gir_device_memory *memory) {
   size_t count = memory->at_peak.count < p->top ? memory->at_peak.count : p->top;
   gir_buffer_format(p->out, "\nThe largest %s at the peak (%zu of %zu)\n",
                     has_tensors ? "tensors" : "blocks", count, memory->at_peak.count);
-  gir_text_table table = {.alignment = "rrllll"};
+  gir_text_table table = {.alignment = "rrllll", .fits_screen = p->fits_screen};
   GIR_TABLE_ROW(&table, has_tensors ? "id" : "", "size", trace->dataflow ? "category" : "",
                 has_tensors ? "shape" : "", "made by",
                 trace->format == GIR_TRACE_SNAPSHOT ? "" : "module");
@@ -170,7 +172,6 @@ static void print_steps(printer *p, const gir_device_memory *memory) {
                   gir_show_bytes(step.end).text, gir_show_byte_change(step.end - step.start).text);
   }
   gir_text_table_finish(p->out, &table);
-  print_steady_growth(p, memory);
 }
 
 /* Such as the CPU's few scalars beside a GPU. */
@@ -181,12 +182,13 @@ static bool is_negligible(const gir_timeline *timeline, const gir_device_memory 
   return false;
 }
 
-static void print_device(printer *p, const gir_device_memory *memory) {
-  gir_buffer_char(p->out, '\n');
+static void print_device(printer *p, const gir_device_memory *memory, bool is_first) {
+  gir_buffer_string(p->out, is_first ? "" : "\n");
   print_peak(p, memory);
   print_allocator(p, memory);
-  if (is_negligible(p->trace->timeline, memory))
+  if (is_negligible(p->trace->timeline, memory) || (p->fits_screen && !is_first))
     return;
+  print_steady_growth(p, memory);
   if (p->trace->dataflow && memory->peak > 0)
     print_categories(p, memory);
   if (memory->at_peak.count > 0 && p->top > 0)
@@ -200,22 +202,20 @@ static void print_kernels(gir_buffer *out, const gir_trace *trace) {
   if (total.kernels > 0)
     gir_buffer_format(
         out,
-        "\nKernels: %" PRId64
+        "Kernels: %" PRId64
         ", measured at %s in all. Give the trace to gcost to see where the time went.\n",
         total.kernels, gir_show_time((double)total.kernel_ns / 1000).text);
 }
 
-static void print_note(gir_buffer *out, const char *note) {
-  gir_buffer_string(out, "\nNote:");
-  for (size_t column = strlen("Note:"); *note; note += *note == ' ') {
-    size_t length = strcspn(note, " ");
-    bool wraps = column + 1 + length > LINE_WIDTH;
-    gir_buffer_char(out, wraps ? '\n' : ' ');
-    gir_buffer_append(out, note, length);
-    column = (wraps ? 0 : column + 1) + length;
-    note += length;
-  }
-  gir_buffer_char(out, '\n');
+static void print_notes(gir_buffer *out, const gir_trace *trace) {
+  gir_buffer text = {0};
+  gir_trace_notes notes = gir_trace_notes_of(trace);
+  for (const char **note = notes.items; *note; note++)
+    gir_buffer_format(&text, "Note: %s\n", *note);
+  gir_wrap_lines(&text);
+  gir_buffer_string(out, gir_buffer_c_string(&text));
+  out->failed |= text.failed;
+  gir_buffer_free(&text);
 }
 
 void gir_report_trace_headline(gir_buffer *out, const gir_trace *trace,
@@ -230,19 +230,29 @@ void gir_report_trace_headline(gir_buffer *out, const gir_trace *trace,
   gir_buffer_free(&p.path);
 }
 
-void gir_report_trace_text(gir_buffer *out, const gir_trace *trace, size_t top) {
-  printer p = {out, trace, top};
-  print_heading(&p);
+static void print_report(printer *p) {
+  const gir_timeline *timeline = p->trace->timeline;
+  size_t printed = 0;
   /* Accelerators first: they are what runs out. */
   for (int hosts = 0; hosts <= 1; hosts++)
-    for (size_t i = 0; i < trace->timeline->devices.count; i++)
-      if (gir_device_is_host(trace->timeline->devices.items[i].name) == hosts)
-        print_device(&p, &trace->timeline->devices.items[i]);
-  print_kernels(out, trace);
-  gir_trace_notes notes = gir_trace_notes_of(trace);
-  for (const char **note = notes.items; *note; note++)
-    print_note(out, *note);
-  out->failed |= p.path.failed || p.text.failed;
-  gir_buffer_free(&p.path);
-  gir_buffer_free(&p.text);
+    for (size_t i = 0; i < timeline->devices.count; i++)
+      if (gir_device_is_host(timeline->devices.items[i].name) == hosts)
+        print_device(p, &timeline->devices.items[i], printed++ == 0);
+  gir_buffer_string(p->out, printed ? "\n" : "");
+  print_heading(p);
+  print_kernels(p->out, p->trace);
+  print_notes(p->out, p->trace);
+  p->out->failed |= p->path.failed || p->text.failed;
+  gir_buffer_free(&p->path);
+  gir_buffer_free(&p->text);
+}
+
+void gir_report_trace_text(gir_buffer *out, const gir_trace *trace, size_t top) {
+  print_report(&(printer){out, trace, top});
+}
+
+void gir_report_trace_screen(gir_buffer *out, const gir_trace *trace) {
+  print_report(&(printer){out, trace, ROWS_ON_SCREEN, .fits_screen = true});
+  gir_buffer_string(out, "\nAdd --top N for the whole report, with N rows in each list.\n");
+  gir_wrap_lines(out);
 }
