@@ -8,6 +8,10 @@ GIR_INLINE void prefetch_past(const void *element, int64_t bytes) {
   __builtin_prefetch((const void *)((uintptr_t)element + (uintptr_t)bytes));
 }
 
+/* Sanitizers would keep a tile's sums in memory, and make it ninety times slower. They still see
+ * the packing, and the stores at the edges. */
+#define IN_REGISTERS __attribute__((no_sanitize("address", "undefined")))
+
 #define KEEP_IN_ORDER(sum) (void)(sum)
 
 /* A tile's sums, a row of the panel and one element of a fill the registers. */

@@ -20,8 +20,9 @@ TARGET static void NAMED(store_part)(const gir_gemm_tile *t, const T *sums) {
   }
 }
 
-TARGET GIR_INLINE void NAMED(add_step)(VECTOR sums[ROWS][GIR_PANEL_VECTORS], const T **a,
-                                       const VECTOR *panel, int64_t k, const int vectors) {
+TARGET IN_REGISTERS GIR_INLINE void NAMED(add_step)(VECTOR sums[ROWS][GIR_PANEL_VECTORS],
+                                                    const T **a, const VECTOR *panel, int64_t k,
+                                                    const int vectors) {
   GIR_UNROLLED (i, ROWS) {
     GIR_UNROLLED (j, vectors) {
       VECTOR sum = sums[i][j] + a[i][k] * panel[k * GIR_PANEL_VECTORS + j];
@@ -31,7 +32,8 @@ TARGET GIR_INLINE void NAMED(add_step)(VECTOR sums[ROWS][GIR_PANEL_VECTORS], con
   }
 }
 
-TARGET GIR_INLINE void NAMED(multiply_vectors)(const gir_gemm_tile *t, const int vectors) {
+TARGET IN_REGISTERS GIR_INLINE void NAMED(multiply_vectors)(const gir_gemm_tile *t,
+                                                            const int vectors) {
   const int64_t depth = t->depth, below = ROWS * t->a_pitch;
   const VECTOR *panel = (const VECTOR *)t->panel;
   const T *a[ROWS];
@@ -109,7 +111,7 @@ TARGET static void NAMED(multiply_thin)(const gir_gemm_tile *t) {
   NAMED(store_part)(t, part[0]);
 }
 
-TARGET static void NAMED(multiply)(const gir_gemm_tile *t) {
+TARGET IN_REGISTERS static void NAMED(multiply)(const gir_gemm_tile *t) {
   if (t->columns > 2 * LANES)
     NAMED(multiply_vectors)(t, 3);
   else if (t->columns > LANES)
