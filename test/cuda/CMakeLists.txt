@@ -82,6 +82,8 @@ set(environment XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache GIR_BIN=${gir_B
                 GIR_SHARED=${GIR_SHARED_DIR} PYTHONPATH=${gir_SOURCE_DIR}/test/models)
 set_tests_properties(cuda/ops cuda/ops-without-cudnn cuda/device cuda/graphs cuda/measure
                      PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77)
+# It takes minutes, and would otherwise start last and leave the other cores idle.
+set_tests_properties(cuda/ops PROPERTIES COST 1000)
 
 # A mock of NCCL, compiled against NVIDIA's header. It finds the emulator in the program that loads it.
 find_path(GIR_NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
