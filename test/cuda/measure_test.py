@@ -72,6 +72,7 @@ class Measure(unittest.TestCase):
         total = report["total"]
         counts = total["measured_ops"], total["predicted_ops"], total["unmeasured_ops"]
         self.assertEqual(counts, (2, 2, 0))
+        self.assertEqual((report["source"], total["time_source"]), ("measured", "partly measured"))
         measured_us = times(report)["product"] + times(report)["dense"]
         self.assertAlmostEqual(total["measured_us"], measured_us, places=3)
         self.assertEqual(set(sources(self.report(BLOCK, "--own-kernels")).values()), {"measured"})
@@ -169,7 +170,9 @@ class Measure(unittest.TestCase):
           %y = grouped_matmul %x, %w, %e
           ret %y
         }"""
-        self.assertEqual(sources(self.report(graph)), {"y": "predicted"})
+        report = self.report(graph)
+        self.assertEqual(sources(report), {"y": "predicted"})
+        self.assertEqual((report["source"], report["total"]["time_source"]), ("model", "predicted"))
         self.assertEqual(sources(self.report(graph, "--own-kernels")), {"y": "measured"})
 
     def test_the_scenario_is_that_of_the_prediction(self):

@@ -294,7 +294,8 @@ static void write_advice(gir_json_writer *json, const gir_cost *cost) {
 void gir_json_write_cost_summary(gir_json_writer *json, const gir_cost *cost) {
   gir_json_write_string(json, "device", cost->target.name);
   gir_json_write_integer(json, "device_bytes", cost->target.memory_bytes);
-  gir_json_write_string(json, "source", gir_target_measures(&cost->target) ? "measured" : "model");
+  bool is_predicted = strcmp(gir_time_kind(cost), "predicted") == 0;
+  gir_json_write_string(json, "source", is_predicted ? "model" : "measured");
   if (cost->target.known_as)
     gir_json_write_string(json, "known_as", cost->target.known_as);
   write_dims(json, cost);

@@ -86,6 +86,7 @@ void gir_json_write_sources(gir_json_writer *json, const gir_totals *totals) {
   gir_json_write_real(json, "measured_us", totals->measured_us);
   gir_json_write_real(json, "measured_share",
                       totals->time_us > 0 ? totals->measured_us / totals->time_us : 0);
+  gir_json_write_string(json, "time_source", gir_source_of(totals->time_us, totals->measured_us));
   gir_json_write_integer(json, "measured_ops", totals->measured.ops);
   gir_json_write_integer(json, "cached_ops", totals->measured.cached_ops);
   gir_json_write_integer(json, "predicted_ops", totals->measured.predicted_ops);
