@@ -97,21 +97,18 @@ static void encode(gir_tower *wrapper, void *state) {
   e->result = e->project(wrapper, v, e->width);
 }
 
-static gir_value with_count(gir_builder *b, const gir_op_def *def, gir_value x, int64_t count) {
-  return gir_binary(b, def, x, gir_scalar_dim(b, GIR_I64, count));
-}
-
 /* Counting from the back holds for a decode step too, whose one token comes after every image. */
 static void find_places(gir_placement *p, const gir_tower *text, const char *token) {
   gir_builder *b = text->b;
   gir_value ids = gir_reshape(b, text->input_ids, GIR_DIMS(text->batch, text->seq, 1));
-  p->is_image = with_count(b, &gir_op_eq, ids, gir_count(text->wrapper, token));
+  p->is_image = gir_with_count(b, &gir_op_eq, ids, gir_count(text->wrapper, token));
   gir_builder_set_name(
       b, p->is_image,
       gir_name_format(b->context, GIR_IS_MEDIA ".%.*s", (int)strcspn(token, "_"), token));
   gir_value left = gir_emit(b, &gir_op_cumsum, GIR_VALUES(gir_cast(b, p->is_image, GIR_I64)),
                             GIR_ATTRS(gir_attr_dim("dim", 1), gir_attr_bool("reverse", true)));
-  p->seen = with_count(b, &gir_op_max, gir_sub(b, gir_scalar_dim(b, GIR_I64, p->total), left), 0);
+  p->seen =
+      gir_with_count(b, &gir_op_max, gir_sub(b, gir_scalar_dim(b, GIR_I64, p->total), left), 0);
 }
 
 /* At each place of an image, its token. */
@@ -120,7 +117,7 @@ static gir_value spread(const gir_tower *text, const gir_placement *p, gir_value
   gir_dim width = gir_last_dim(text, tokens);
   return gir_emit(b, &gir_op_gather_nd,
                   GIR_VALUES(gir_reshape(b, tokens, GIR_DIMS(text->batch, p->total, width)),
-                             with_count(b, &gir_op_min, p->seen, p->total - 1)),
+                             gir_with_count(b, &gir_op_min, p->seen, p->total - 1)),
                   GIR_ATTRS(gir_attr_dim("batch_dims", 1)));
 }
 
@@ -137,13 +134,13 @@ static gir_value coordinates_of(const gir_tower *text) {
   gir_builder *b = text->b;
   const gir_placement *p = text->images;
   gir_extent grid = p->images.grid;
-  gir_value within = with_count(b, &gir_op_mod, p->seen, p->each);
-  gir_value saved = with_count(b, &gir_op_mul, with_count(b, &gir_op_div, p->seen, p->each),
-                               p->each - gir_max_i64(grid.rows, grid.columns));
+  gir_value within = gir_with_count(b, &gir_op_mod, p->seen, p->each);
+  gir_value saved = gir_with_count(b, &gir_op_mul, gir_with_count(b, &gir_op_div, p->seen, p->each),
+                                   p->each - gir_max_i64(grid.rows, grid.columns));
   gir_value time = gir_sub(b, gir_reshape(b, text->positions, GIR_DIMS(text->seq, 1)),
                            gir_add(b, within, saved));
-  gir_value row = gir_add(b, time, with_count(b, &gir_op_div, within, grid.columns));
-  gir_value column = gir_add(b, time, with_count(b, &gir_op_mod, within, grid.columns));
+  gir_value row = gir_add(b, time, gir_with_count(b, &gir_op_div, within, grid.columns));
+  gir_value column = gir_add(b, time, gir_with_count(b, &gir_op_mod, within, grid.columns));
   return gir_reshape(b, gir_concat(b, GIR_VALUES(time, row, column), -1),
                      GIR_DIMS(text->batch, 1, text->seq, 3));
 }
@@ -151,7 +148,7 @@ static gir_value coordinates_of(const gir_tower *text) {
 static void let_images_see_ahead(gir_tower *text) {
   gir_builder *b = text->b;
   const gir_placement *p = text->images;
-  gir_value image = with_count(b, &gir_op_div, p->seen, p->each);
+  gir_value image = gir_with_count(b, &gir_op_div, p->seen, p->each);
   gir_value number = gir_add(b, gir_add(b, image, image), gir_cast(b, p->is_image, GIR_I64));
   gir_value is_same = gir_binary(b, &gir_op_eq, number, gir_swap_axes(b, number, 1, 2));
   gir_value queries = gir_reshape(b, text->positions, GIR_DIMS(text->seq, 1));
@@ -163,7 +160,7 @@ static void let_images_see_ahead(gir_tower *text) {
   GIR_FOR_EACH_LAYER (text) {
     bool slides = gir_layer_is(text, GIR_SLIDING_ATTENTION);
     if (slides && local == GIR_NO_VALUE) {
-      gir_value oldest = with_count(b, &gir_op_sub, queries, gir_count(text, "sliding_window"));
+      gir_value oldest = gir_with_count(b, &gir_op_sub, queries, gir_count(text, "sliding_window"));
       local = gir_binary(b, &gir_op_and, full, gir_binary(b, &gir_op_gt, text->positions, oldest));
     }
     text->layer->mask = slides ? local : is_local ? GIR_NO_VALUE : full;

@@ -1,6 +1,7 @@
 /* Opening a tower: its settings, and what kind each of its layers is. */
 #include "formats/config/settings.h"
 
+#include "ops/emit.h"
 #include "ops/language_model.h"
 #include "support/text.h"
 #include "support/words.h"
@@ -157,4 +158,8 @@ void gir_free_towers(gir_model *m) {
     GIR_VEC_FREE(&t->settings);
     GIR_VEC_FREE(&t->renamed_modules);
   }
+}
+
+gir_value gir_with_count(gir_builder *b, const gir_op_def *def, gir_value x, int64_t count) {
+  return gir_binary(b, def, x, gir_scalar_dim(b, GIR_I64, count));
 }

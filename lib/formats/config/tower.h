@@ -85,4 +85,7 @@ gir_value gir_build_layer(gir_tower *t, gir_value x);
 bool gir_has_sublayer(gir_tower *t, const gir_sublayer *sublayer);
 gir_value gir_build_sublayer(gir_tower *t, const gir_sublayer *sublayer, gir_value x);
 
+/* A binary op of positions or other i64 values, and a number. */
+gir_value gir_with_count(gir_builder *b, const gir_op_def *def, gir_value x, int64_t count);
+
 #endif

@@ -7,14 +7,10 @@
 
 enum { BATCH, GROUP, PLACE, FEATURE };
 
-static gir_value with_count(gir_builder *b, const gir_op_def *def, gir_value x, int64_t count) {
-  return gir_binary(b, def, x, gir_scalar_dim(b, GIR_I64, count));
-}
-
 gir_value gir_group_starts(gir_tower *t, int64_t size) {
   /* In a decode step, the one position may lie anywhere in its group. */
   gir_value some = gir_slice_axis(t->b, t->positions, 0, (gir_range){0, GIR_DIM_NONE, size});
-  return gir_sub(t->b, some, with_count(t->b, &gir_op_mod, some, size));
+  return gir_sub(t->b, some, gir_with_count(t->b, &gir_op_mod, some, size));
 }
 
 gir_value gir_group_tokens(gir_tower *t, gir_value x, int64_t size, bool overlaps) {
@@ -23,7 +19,7 @@ gir_value gir_group_tokens(gir_tower *t, gir_value x, int64_t size, bool overlap
   gir_value starts = gir_reshape_axes(b, gir_group_starts(t, size), 1, 0, GIR_DIMS(1));
   gir_value places = gir_add(b, starts, gir_iota(b, GIR_I64, before + size));
   if (overlaps)
-    places = with_count(b, &gir_op_max, with_count(b, &gir_op_sub, places, before), 0);
+    places = gir_with_count(b, &gir_op_max, gir_with_count(b, &gir_op_sub, places, before), 0);
   gir_value last = gir_reduce(b, &gir_op_reduce_max, t->positions, GIR_DIMS(0), true);
   return gir_emit(b, &gir_op_recall, GIR_VALUES(x, gir_binary(b, &gir_op_min, places, last)),
                   GIR_ATTRS(gir_attr_dim("dim", 1), gir_attr_dim("slots", before + size)));
@@ -81,7 +77,8 @@ static gir_picks pick_groups(gir_tower *t, gir_value queries, gir_value keys, gi
   gir_value best = gir_pick_best(t, queries, keys, weights, budget / group, group);
   if (!gir_flag(t, "index_kpool_always_select_tail"))
     return (gir_picks){best, group};
-  gir_value tail = with_count(b, &gir_op_div, with_count(b, &gir_op_add, t->positions, 1), group);
+  gir_value tail =
+      gir_with_count(b, &gir_op_div, gir_with_count(b, &gir_op_add, t->positions, 1), group);
   tail = gir_reshape(b, gir_cast(b, tail, GIR_I32), GIR_DIMS(t->seq, 1));
   tail = gir_expand(b, tail, GIR_DIMS(t->batch, 1, t->seq, 1));
   return (gir_picks){gir_concat(b, GIR_VALUES(best, tail), -1), group};
