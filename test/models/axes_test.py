@@ -166,6 +166,12 @@ class Collectives(Folder):
         """Four each way, as in Jacobs et al. (2023)."""
         self.assertEqual(self.moved("llama", "cp=2 --all-to-all"), {"all_to_all": 8})
 
+    def test_a_recurrence_with_too_few_groups_is_still_split(self):
+        """Its two groups of two heads go to four devices, and no device scans all four heads."""
+        flags = *SIZES, "--mesh", "cp=4", "-partition"
+        text = harness.run("gopt", self.config("qwen3_next"), *flags).stdout
+        self.assertRegex(text, r"= delta_rule .* : \(?f32\[4,8,2,4\]")
+
 
 class Costs(Folder):
     """Qwen3-30B-A3B's sizes, in four layers."""

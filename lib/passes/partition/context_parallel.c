@@ -23,11 +23,18 @@ static bool find_meeting(meeting *out, const gir_op *op) {
   return true;
 }
 
+static bool split_heads(gir_way *way, const gir_axis_plan *plan, size_t port, size_t dim) {
+  gir_share heads;
+  return gir_plan_plain_split(&heads, plan, way->op->operands[port], dim) &&
+         gir_way_derive(way, port, heads);
+}
+
+/* A recurrence with fewer groups than there are devices is split by group, and some repeat one. */
 static void pin_heads(gir_axis_plan *plan, const gir_op *op, meeting m) {
   gir_way way = gir_planned_way(plan, op);
-  gir_share heads;
-  if (gir_plan_plain_split(&heads, plan, op->operands[m.port], m.heads_dim) &&
-      gir_way_derive(&way, m.port, heads)) {
+  if (split_heads(&way, plan, m.port, m.heads_dim) ||
+      (op->def->kernel == GIR_KERNEL_RECURRENCE &&
+       split_heads(&way, plan, gir_mixer_offset(op) + GIR_DELTA_Q, m.heads_dim))) {
     gir_plan_of(plan, op)->is_split = true;
     gir_plan_of(plan, op)->emit = gir_emit_way;
   }
