@@ -60,8 +60,6 @@ class Table(WithFolder):
                 ours["mem_bytes"] / int(row.pop("mem_bytes")), 0.955, delta=0.045
             )
             row["net_bytes_per_s"] = row["net_bytes_per_s"] or str(ours["net_bytes_per_s"] or "")
-            if row["name"] == "B200":  # NVIDIA's DGX B200 user guide has cards of 400 Gb/s.
-                row["net_bytes_per_s"] = str(400 * 10**9 // 8)
             self.assertEqual({key: str(ours[key] or "") for key in row}, row)
 
     def test_a_row_is_a_device_file(self):

@@ -132,7 +132,7 @@ static const gir_gpu gpus[] = {
      .memory_gib = MIB(182631), .memory_gb_per_s = 7700, .l2_mib = 126, .watts = 1000,
      .f64_tflops = 37, .f64_matrix_tflops = 37, .f32_tflops = 75, .tf32_tflops = 1125,
      .f16_tflops = 2250, .f8_tflops = 4500, .f4_tflops = 9000, .i8_tops = 4500,
-     .gpus_per_node = 8, .link_gb_per_s = 900, .net_gb_per_s = 50},
+     .gpus_per_node = 8, .link_gb_per_s = 900, .net_gb_per_s = 100},
     {"GB200", NULL, "sm_100", .sms = 152, .boost_mhz = 2062,
      .memory_gib = MIB(188729), .memory_gb_per_s = 8000, .l2_mib = 126, .watts = 1200,
      .f64_tflops = 40, .f64_matrix_tflops = 40, .f32_tflops = 80, .tf32_tflops = 1250,
