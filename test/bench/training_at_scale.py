@@ -1,9 +1,10 @@
 """Holds gcost to the published training runs of ../shared/published, each with its own flags.
 
 It fails if a target is missed, or if gcost refuses a row. With --fit it finds the three constants
-that were fitted to these runs, and gives the errors with each model left out of that fit. Nothing
-was fitted to llm_foundry or nanotron. Their flags leave out what software ran, so each is costed
-both ways, and the targets are held to the runs that name it.
+that were fitted to these runs, and gives the errors with each model left out of that fit.
+
+Three tables' flags leave out the software or the network that ran. Each is costed with its own
+flags and with those named, and both are printed. The exit status and the fit follow the second.
 """
 
 import argparse
@@ -39,8 +40,10 @@ REACH = {
     "module_host_us": 1.6,
     "expert_host_us": 1.6,
 }
-# What a table's flags say, and what they would say to name the software that ran.
-SOFTWARE = {
+# What a table's flags say, and what they would say to name what ran. NVIDIA's B200s were DGX
+# systems, with cards of 400 Gb/s.
+NAMED = {
+    "megatron_bridge": ("--device b200", "--device b200 --network 400Gb/s"),
     "llm_foundry": ("--framework pytorch", "--framework pytorch --attention triton"),
     "nanotron": ("--framework megatron", "--framework nanotron"),
 }
@@ -67,10 +70,16 @@ class Run:
         return 100 * (self.cost["total"][key] / (unit * float(real)) - 1) if real else None
 
 
+def member(text: str, key: str) -> Any:
+    """The megabytes of ops would take as long to parse as to cost."""
+    value = text.partition(f'"{key}":')[2].lstrip()
+    return json.JSONDecoder().raw_decode(value)[0] if value else None
+
+
 def cost_row(row: Row, constants: Constants) -> Run | None:
     # A sweep of one value has the same figures, and spends no time on ways to make a step fit.
-    # But it adds none either, as a single step does for Megatron Bridge's runs.
-    batch = "--dim batch=" if row["table"] == "megatron_bridge" else "--sweep batch="
+    is_advised = row["table"] == "megatron_bridge" and not constants
+    batch = "--dim batch=" if is_advised else "--sweep batch="
     flags = row["flags"].replace("--dim batch=", batch).split()
     with tempfile.NamedTemporaryFile("w", suffix=".json") as device:
         if constants:
@@ -83,9 +92,7 @@ def cost_row(row: Row, constants: Constants) -> Run | None:
             command, cwd=DATA / "configs", capture_output=True, text=True, check=False
         )
     if answer.stdout:
-        # The megabytes of ops that follow would take as long to parse as to cost.
-        total, _ = json.JSONDecoder().raw_decode(answer.stdout.partition('"total":')[2].lstrip())
-        return Run(row, {"total": total, "saves": "as it does not fit without" in answer.stdout})
+        return Run(row, {key: member(answer.stdout, key) for key in ("total", "advice")})
     print(f"  {label(row)} refused: {answer.stderr.partition('error: ')[2][:80].strip()}")
     return None
 
@@ -144,11 +151,12 @@ def check_simumax(runs: list[Run]) -> list[bool]:
 
 
 def check_megatron_bridge(runs: list[Run]) -> list[bool]:
-    """Some of its runs recompute or offload, which the table does not say."""
-    print(f"fit only with savings: {sum(run.cost['saves'] for run in runs)}")
+    """Some of its runs recompute or offload, which the table does not say. Times are as given."""
+    misfits = [run for run in runs if not run.fits]
+    print(f"fit only with the savings that gcost advises: {len(misfits)}")
     print_groups(runs, "release")
-    misfits = sum(not run.fits for run in runs)
-    return [check_error(runs, "step_s", 12), report("said not to fit", misfits, at_most=0)]
+    hopeless = sum(not run.cost["advice"] for run in misfits)
+    return [check_error(runs, "step_s", 12), report("given no way to fit", hopeless, at_most=0)]
 
 
 def check_nanotron(runs: list[Run]) -> list[bool]:
@@ -182,16 +190,17 @@ def check_rows(table: str, rows: list[Row], verbose: bool) -> bool:
     return bool(runs) and all(CHECKS[table](runs)) and len(runs) == len(rows)
 
 
+def with_names(rows: list[Row]) -> list[Row]:
+    return [{**r, "flags": r["flags"].replace(*NAMED.get(r["table"], ("", "")))} for r in rows]
+
+
 def check_table(table: str, rows: list[Row], verbose: bool) -> bool:
-    print(f"{table}, {len(rows)} runs")
+    print(f"{table}, {len(rows)} runs, with the table's flags")
     met = check_rows(table, rows, verbose)
-    if table not in SOFTWARE:
+    if table not in NAMED:
         return met
-    said, named = SOFTWARE[table]
-    print(f"{table} again, with {named}; these are the figures that count")
-    return check_rows(
-        table, [{**r, "flags": r["flags"].replace(said, named)} for r in rows], verbose
-    )
+    print(f"{table} again, with {NAMED[table][1]}; the exit status follows these")
+    return check_rows(table, with_names(rows), verbose)
 
 
 def fit(rows: list[Row]) -> None:
@@ -239,7 +248,7 @@ def main() -> bool:
         sys.exit(f"{DATA} is missing")
     tables = {table: read_rows(table, arguments.pattern)[:: arguments.every] for table in CHECKS}
     if arguments.fit:
-        fit([row for table in FITTED_TABLES for row in tables[table]])
+        fit(with_names([row for table in FITTED_TABLES for row in tables[table]]))
         return True
     met = [check_table(table, rows, arguments.v) for table, rows in tables.items() if rows]
     return bool(met) and all(met)

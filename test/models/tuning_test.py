@@ -79,10 +79,11 @@ class Memory(Case):
             self.assertEqual(told, recipe != "nvfp4")
 
 
-class Economies(Case):
+class Advice(Case):
     MESH = "--mesh dp=8,ep=8 --zero 1 "
 
-    def test_a_mixture_gets_the_least_with_which_it_fits(self):
+    def test_a_step_is_costed_as_given_and_told_the_least_with_which_it_fits(self):
+        plain = cost(self.MESH)["total"]
         sets = ["none", "modules", "modules --precision-aware", "full --precision-aware"]
         needs = [
             cost(f"{self.MESH} --expandable-segments --recompute {it}")["total"] for it in sets
@@ -90,26 +91,57 @@ class Economies(Case):
         for fuller, flags, leaner in zip(needs, sets[1:], needs[1:], strict=False):
             limit = (fuller["allocated_bytes"] + leaner["reserved_bytes"]) // 2
             report = cost(f"{self.MESH} --memory {limit}")
-            self.assertTrue(report["total"]["fits"])
-            self.assertEqual(report["total"]["time_us"], leaner["time_us"])
-            self.assertIn(flags, report["plan"]["flags"])
-            said = f"costed with --expandable-segments --recompute {flags},"
-            self.assertIn(said, " ".join(report["assumptions"]))
+            total, advice = report["total"], report["advice"][0]
+            self.assertFalse(total["fits"])
+            self.assertEqual(total["peak_bytes"], plain["peak_bytes"])
+            self.assertEqual(advice["flags"], f"--expandable-segments --recompute {flags}")
+            self.assertEqual(advice["time_us"], leaner["time_us"])
 
-    def test_nothing_is_added_if_it_is_not_needed_not_wanted_or_of_no_use(self):
-        plain = cost(self.MESH + "--recompute none")["total"]
-        tight = f"--memory {plain['peak_bytes'] * 9 // 10}"
-        for flags, fits in (
-            ("", True),
-            (f"{tight} --recompute none", False),
-            ("--memory 1GiB", False),
-        ):
-            total = cost(self.MESH + flags)["total"]
-            self.assertEqual((total["fits"], total["peak_bytes"]), (fits, plain["peak_bytes"]))
-
-    def test_a_dense_model_in_16_bits_is_costed_as_it_is(self):
+    def test_a_dense_model_gets_the_same_advice(self):
         peak = cost("--mesh dp=8", DENSE)["total"]["peak_bytes"]
-        self.assertFalse(cost(f"--mesh dp=8 --memory {peak}", DENSE)["total"]["fits"])
+        report = cost(f"--mesh dp=8 --memory {peak}", DENSE)
+        self.assertFalse(report["total"]["fits"])
+        self.assertIn("--recompute modules", report["advice"][0]["flags"])
+
+
+class Launching(Case):
+    def test_a_search_proposes_only_what_the_trainer_runs(self):
+        trainer = "--framework trainer --mixed-precision --plan 4 "
+        (plan,) = cost(trainer, DENSE, framework="")["search"]["plans"]
+        self.assertEqual(plan["dp"], 4)
+        self.assertNotEqual(plan["zero"], 1)
+        (named,) = cost(trainer + "--mesh tp=2 --zero 1", DENSE, framework="")["search"]["plans"]
+        self.assertEqual((named["tp"], named["zero"]), (2, 1))
+
+    def test_shares_that_a_framework_refuses_are_warned_of(self):
+        def warnings(mesh):
+            flags = f"{MEGATRON} --mesh {mesh} --dim batch=16,seq={SEQ}".split()
+            return harness.run("gcost", "-", *flags, stdin=json.dumps(DENSE)).stderr
+
+        self.assertRegex(warnings("dp=6"), "dp=6 does not divide the batch of 16.*ask for 18")
+        self.assertIn("cp=3 does not divide half the length of 4096", warnings("cp=3"))
+        self.assertEqual(warnings("dp=4,cp=4"), "")
+
+
+class SlowestGpu(Case):
+    """The largest of 8 normal values is 1.42 deviations above their mean; that of 32 is 2.07."""
+
+    def test_an_ep_group_waits(self):
+        for n, share in (8, 0.03 * 1.42), (32, 0.03 * 2.07):
+            report = cost(f"--device gb200 --launch graph --mesh dp={n},ep={n}", batch=n)
+            wire_us = 2 * (time_of(report, "dispatch") + time_of(report, "combine"))  # And back.
+            wait_us = report["plan"]["ep_exposed_us"] - wire_us
+            self.assertAlmostEqual(wait_us / report["plan"]["compute_us"], share, delta=0.005)
+
+    def test_a_tp_group_waits_only_beyond_eight_gpus(self):
+        for n, share in (8, 0), (32, 0.03 * (2.07 - 1.42)):
+            report = cost(f"--device gb200 --launch graph --mesh tp={n}", DENSE, 1, "--train ")
+            wait_us = report["plan"]["tp_exposed_us"] - report["total"]["comm_us"]
+            self.assertAlmostEqual(wait_us / report["plan"]["compute_us"], share, delta=0.002)
+
+    def test_fsdp_in_one_node_loses_no_more_than_its_collectives(self):
+        report = cost("--mesh dp=8 --zero 3 --launch graph", DENSE, 128, "--train ")
+        self.assertLess(report["plan"]["dp_exposed_us"], report["total"]["comm_us"])
 
 
 class Experts(Case):
@@ -129,13 +161,6 @@ class Experts(Case):
         on, off = (cost(mesh + it)["plan"] for it in ("", "--ep-overlap off"))
         self.assertTrue(0.1 < on["ep_exposed_us"] / off["ep_exposed_us"] < 0.5)
         self.assertIn("--overlap-moe-expert-parallel-comm", on["launch_flags"])
-
-    def test_an_ep_group_waits_for_its_slowest_gpu(self):
-        """The largest of eight normal values is 1.42 deviations of 3% above their mean."""
-        report = cost("--mesh dp=8,ep=8 --launch graph", batch=8)
-        wire_us = 2 * (time_of(report, "dispatch") + time_of(report, "combine"))  # And back.
-        plan = report["plan"]
-        self.assert_near((plan["ep_exposed_us"] - wire_us) / plan["compute_us"], 0.03 * 1.42, 0.05)
 
     def test_what_megatron_cannot_overlap_is_not(self):
         for flags in "pp=2,ep=8", "pp=2,ep=8 --interleave 2 --recompute full":

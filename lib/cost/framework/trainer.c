@@ -15,6 +15,7 @@ const gir_framework gir_framework_trainer = {
     .is_for_training = true,
     GIR_EAGER_PYTORCH,
     .before_update = clip_gradients,
+    .only_replicates = true,
     .loss_pause_us = 1500,
     .step_pause_us = 1500,
     .widens_logits = true,

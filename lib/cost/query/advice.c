@@ -222,8 +222,9 @@ static bool choose(candidate *out, const advisor *a, const attempt *attempts, si
   return out->members;
 }
 
-gir_status gir_set_flag(gir_cost_options *options, gir_buffer *flags, const char *name,
-                        const char *value) {
+/* Sets the option, and adds it to the flags as a user would type it. `value` may be NULL. */
+static gir_status set_flag(gir_cost_options *options, gir_buffer *flags, const char *name,
+                           const char *value) {
   gir_buffer_format(flags, "%s--%s%s%s", flags->size ? " " : "", name, value ? " " : "",
                     value ? value : "");
   return gir_cost_options_set(options, name, value, NULL);
@@ -233,7 +234,7 @@ static gir_status set_number(gir_cost_options *options, gir_buffer *flags, const
                              int64_t value) {
   char digits[sizeof "9223372036854775807"];
   snprintf(digits, sizeof digits, "%" PRId64, value);
-  return gir_set_flag(options, flags, name, digits);
+  return set_flag(options, flags, name, digits);
 }
 
 static gir_status set_flags(gir_cost_options *options, gir_buffer *flags, const advisor *a,
@@ -245,7 +246,7 @@ static gir_status set_flags(gir_cost_options *options, gir_buffer *flags, const 
     if (c->members >> i & 1 && changes[i].option)
       GIR_TRY(changes[i].apply == accumulate
                   ? set_number(options, flags, changes[i].option, c->micro_batch)
-                  : gir_set_flag(options, flags, changes[i].option, changes[i].value));
+                  : set_flag(options, flags, changes[i].option, changes[i].value));
   return GIR_OK;
 }
 
@@ -265,29 +266,58 @@ static gir_cost *run_trial(const advisor *a, const gir_cost_options *options) {
   return trial;
 }
 
-/* Adds a row if the set fits. One that the graph refuses is passed over. */
-static bool try_out(advisor *a, const candidate *c) {
-  gir_cost *cost = a->cost, *trial = NULL;
-  gir_cost_options *options;
-  gir_buffer flags = {0};
-  if (gir_cost_options_copy(&options, cost->options, NULL) == GIR_OK &&
-      set_flags(options, &flags, a, c) == GIR_OK)
-    trial = run_trial(a, options);
-  bool fits = false;
+/* Adds a row if the step fits with these options, which it frees with the flags. It returns the
+ * bytes that the allocator needs, or 0 if `status` is a failure or the graph refuses the options.
+ */
+static double offer(advisor *a, gir_status status, gir_cost_options *options, gir_buffer *flags) {
+  gir_cost *cost = a->cost, *trial = status == GIR_OK ? run_trial(a, options) : NULL;
+  double bytes = 0;
   if (trial) {
     const gir_plan *plan = &trial->step.plan;
-    gir_remedy remedy = {gir_arena_string(&cost->arena, gir_text_of(gir_buffer_c_string(&flags))),
+    gir_remedy remedy = {gir_arena_string(&cost->arena, gir_text_of(gir_buffer_c_string(flags))),
                          plan->memory.needed_bytes, plan->time_us};
-    fits = gir_memory_fits(&plan->memory, &cost->target) && remedy.flags && !flags.failed;
-    if (fits)
+    if (gir_memory_fits(&plan->memory, &cost->target) && remedy.flags && !flags->failed)
       cost->advice[cost->advice_count++] = remedy;
-    a->scale =
-        fits ? a->scale : (double)(remedy.needed_bytes - plan->memory.context_bytes) / c->sum;
+    bytes = (double)(remedy.needed_bytes - plan->memory.context_bytes);
   }
   gir_cost_free(trial);
   gir_cost_options_free(options);
-  gir_buffer_free(&flags);
+  gir_buffer_free(flags);
+  return bytes;
+}
+
+/* Whether the set fits. One that does not corrects the scale. */
+static bool try_out(advisor *a, const candidate *c) {
+  gir_cost_options *options;
+  gir_buffer flags = {0};
+  size_t rows = a->cost->advice_count;
+  gir_status status = gir_cost_options_copy(&options, a->cost->options, NULL);
+  if (status == GIR_OK)
+    status = set_flags(options, &flags, a, c);
+  double bytes = offer(a, status, options, &flags);
+  bool fits = a->cost->advice_count > rows;
+  if (!fits && bytes > 0)
+    a->scale = bytes / c->sum;
   return fits;
+}
+
+/* NVIDIA's recipes for Megatron-LM save memory in these ways, as far as each layout needs. A rough
+ * sum cannot tell what they spare, so the sets are costed, the most harmless first. */
+static void try_recipes(advisor *a) {
+  static const change recipes[][4] = {
+      {{"expandable-segments"}},
+      {{"expandable-segments"}, {"recompute", "modules"}},
+      {{"expandable-segments"}, {"recompute", "modules"}, {"precision-aware"}},
+      {{"expandable-segments"}, {"recompute", "full"}, {"precision-aware"}},
+  };
+  for (size_t i = 0; i < GIR_COUNT_OF(recipes) && a->cost->advice_count == 0; i++) {
+    gir_cost_options *options;
+    gir_buffer flags = {0};
+    gir_status status = gir_cost_options_copy(&options, a->cost->options, NULL);
+    for (const change *c = recipes[i]; status == GIR_OK && c->option; c++)
+      status = set_flag(options, &flags, c->option, c->value);
+    offer(a, status, options, &flags);
+  }
 }
 
 static double output_elements(const gir_cost *cost) {
@@ -351,6 +381,8 @@ void gir_advise(gir_cost *cost, const gir_job *job, const gir_cost_request *requ
   a.scale = scale;
   if (options->train)
     gir_find_folding(&a.folding, request->graph, options);
+  if (cost->scenario.framework->is_tuned && options->mixed_precision && options->is_distributed)
+    try_recipes(&a);
   attempt attempts[MOST_TRIES] = {0};
   for (size_t i = 0; i < MOST_TRIES && cost->advice_count < GIR_MOST_REMEDIES &&
                      choose(&attempts[i].candidate, &a, attempts, i);

@@ -17,6 +17,9 @@ bool gir_allows_degree(gir_search_space space, gir_parallel_axis axis, int64_t d
   int64_t node = gir_space_target(space)->model->gpus_per_node;
   if (given || degree == 1)
     return !given || degree == given;
+  const gir_scenario *scenario = space.planner->scenario;
+  if (axis != GIR_DP && scenario->options.train && scenario->framework->only_replicates)
+    return false;
   switch (axis) {
   case GIR_TP: /* Each group stays inside a node. */
     return space.heads % degree == 0 && (node % degree == 0 || devices <= node);
@@ -33,6 +36,8 @@ bool gir_allows_zero(const gir_scenario *scenario, const gir_strategy *strategy)
   const gir_options *options = &scenario->options;
   if (options->given.zero || !options->train)
     return strategy->zero == options->zero;
+  if (strategy->zero == GIR_ZERO_1 && scenario->framework->only_replicates)
+    return false;
   return strategy->zero == GIR_ZERO_OFF ||
          (gir_replicas_of(&strategy->mesh, false).devices > 1 &&
           gir_has_zero_stage(scenario->framework, strategy->zero));

@@ -180,9 +180,8 @@ static gir_status sweep(gir_cost *cost, gir_jobs jobs, gir_diags *diags) {
   return GIR_OK;
 }
 
-/* It stops short if it finds economies, with which the cost has to be made anew. */
-static gir_status run_queries(gir_cost *cost, gir_economies *economies, gir_jobs jobs,
-                              const gir_cost_request *request, gir_diags *diags) {
+static gir_status run_queries(gir_cost *cost, gir_jobs jobs, const gir_cost_request *request,
+                              gir_diags *diags) {
   GIR_TRY(gir_job_open(jobs.items, request->graph, request->dims, &cost->scenario, &cost->target,
                        diags));
   for (size_t i = 1; i <= request->assumed_dims; i++) {
@@ -202,9 +201,6 @@ static gir_status run_queries(gir_cost *cost, gir_economies *economies, gir_jobs
     return try_step(&cost->step.plan, jobs, request, diags);
   GIR_TRY(cost->scenario.options.plan ? gir_search_plans(cost, jobs.items, diags)
                                       : answer(&cost->step, &cost->limit, jobs, diags));
-  gir_find_economies(economies, cost, request);
-  if (economies->options)
-    return GIR_OK;
   GIR_TRY(describe(cost, jobs.items, diags));
   GIR_TRY(sweep(cost, jobs, diags));
   if (request->is_one_of_many)
@@ -214,8 +210,7 @@ static gir_status run_queries(gir_cost *cost, gir_economies *economies, gir_jobs
   return GIR_OK;
 }
 
-static gir_status fill(gir_cost *cost, gir_economies *economies, const gir_cost_request *request,
-                       gir_diags *diags) {
+static gir_status fill(gir_cost *cost, const gir_cost_request *request, gir_diags *diags) {
   GIR_TRY(gir_cost_options_copy(&cost->options, request->options, diags));
   cost->options->values.lacks_model = gir_target_measures(&cost->target) && !cost->target.model;
   GIR_TRY(gir_resolve_scenario(&cost->scenario, &cost->assumed, &cost->options->values,
@@ -227,29 +222,10 @@ static gir_status fill(gir_cost *cost, gir_economies *economies, const gir_cost_
   gir_status status =
       gir_is_served(&cost->scenario)
           ? gir_serve(cost, jobs, request, diags)
-          : run_queries(cost, economies, (gir_jobs){jobs, 1 + cost->scenario.covers_decoding},
-                        request, diags);
+          : run_queries(cost, (gir_jobs){jobs, 1 + cost->scenario.covers_decoding}, request, diags);
   for (size_t i = 0; i < GIR_COUNT_OF(jobs); i++)
     gir_job_close(&jobs[i]);
   return status;
-}
-
-/* Replaces the cost, even after a failure. */
-static gir_status economize(gir_cost **cost, gir_economies *economies, gir_cost_request request,
-                            const gir_target *target, gir_diags *diags) {
-  gir_cost_free(*cost);
-  request.options = economies->options;
-  request.is_tuned = true;
-  GIR_TRY(gir_cost_on_target(cost, &request, target, diags));
-  gir_cost *lean = *cost;
-  const char *flags = gir_buffer_c_string(&economies->flags);
-  lean->economies = gir_arena_string(&lean->arena, gir_text_of(flags));
-  lean->plain_needed_bytes = economies->needed_bytes;
-  gir_assume(&lean->assumed,
-             "The step is costed with %s, as it does not fit without; --recompute none adds "
-             "nothing.",
-             flags);
-  return lean->economies && !lean->assumed.failed ? GIR_OK : gir_out_of_memory(diags);
 }
 
 gir_status gir_cost_on_target(gir_cost **out, const gir_cost_request *request,
@@ -264,13 +240,7 @@ gir_status gir_cost_on_target(gir_cost **out, const gir_cost_request *request,
     cost->target.memory_bytes =
         gir_min_i64(target->memory_bytes, options->memory + gir_context_bytes(target, options));
   cost->target.name = gir_arena_string(&cost->arena, gir_text_of(target->name));
-  gir_economies economies = {0};
-  gir_status status =
-      cost->target.name ? fill(cost, &economies, request, diags) : gir_out_of_memory(diags);
-  if (status == GIR_OK && economies.options)
-    status = economize(&cost, &economies, *request, target, diags);
-  gir_cost_options_free(economies.options);
-  gir_buffer_free(&economies.flags);
+  gir_status status = cost->target.name ? fill(cost, request, diags) : gir_out_of_memory(diags);
   if (status == GIR_OK)
     *out = cost;
   else

@@ -19,7 +19,6 @@ typedef struct gir_cost_request {
   const size_t *only_row; /* Of a sweep, if the graph holds for that value alone. May be NULL. */
   size_t
       assumed_dims; /* So many of the last dims are not the user's, but the graph rests on them. */
-  bool is_tuned;    /* The options have their economies already. */
   /* A trial gets only its step's plan. Its graph may be that of a folding. */
   bool is_trial;
   const struct gir_folding *folding;

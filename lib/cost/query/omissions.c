@@ -140,6 +140,25 @@ static int64_t recurrent_heads(const gir_graph *graph) {
   return 0;
 }
 
+/* The largest share sets the time, so the step is that of a larger batch or length. */
+static void note_uneven_shares(gir_cost *cost, gir_diags *diags) {
+  const gir_plan *plan = &cost->step.plan;
+  int64_t dp = plan->strategy.mesh.of[GIR_DP], cp = plan->strategy.mesh.of[GIR_CP];
+  if (!cost->scenario.options.train)
+    return;
+  if (plan->batch % dp != 0)
+    gir_warning(diags, GIR_NOWHERE,
+                "dp=%" PRId64 " does not divide the batch of %" PRId64
+                "; frameworks need equal shares, so the launch flags ask for %" PRId64
+                ", which takes as long",
+                dp, plan->batch, gir_replica_batch(&plan->strategy, plan->batch) * dp);
+  if (cp > 1 && cost->model.tokens_per_sample % (2 * cp) != 0)
+    gir_warning(diags, GIR_NOWHERE,
+                "cp=%" PRId64 " does not divide half the length of %" PRId64
+                ", which Megatron-LM and torchtitan refuse",
+                cp, cost->model.tokens_per_sample);
+}
+
 static void note_mesh(gir_cost *cost, const gir_job *job, gir_diags *diags) {
   const gir_strategy *strategy = &cost->step.plan.strategy;
   int64_t tp = strategy->mesh.of[GIR_TP], heads = tp > 1 ? gir_job_heads(job) : 0;
@@ -290,6 +309,7 @@ void gir_note_omissions(gir_cost *cost, const gir_job *job, gir_diags *diags) {
   note_kernels(cost);
   note_attention(cost);
   note_mesh(cost, job, diags);
+  note_uneven_shares(cost, diags);
   note_tuning(cost);
   note_gaps(cost);
 }

@@ -38,20 +38,6 @@ gir_status gir_open_generation_step(gir_job *job, gir_model_step step, const gir
  * of the cost's own jobs. A failure is only a warning. */
 void gir_cost_generation(gir_cost *cost, gir_jobs own, const gir_graph *graph, gir_diags *diags);
 
-/* What a framework's users would turn on, if its one step does not fit as it is. */
-typedef struct gir_economies {
-  gir_cost_options *options; /* The cost's own, with these. NULL if there are none. */
-  gir_buffer flags;
-  gir_wide needed_bytes; /* Without them. */
-} gir_economies;
-
-/* `out` comes in zeroed. Free both of its parts, whatever is found. */
-void gir_find_economies(gir_economies *out, const gir_cost *cost, const gir_cost_request *request);
-
-/* Sets the option, and adds it to the flags as a user would type it. `value` may be NULL. */
-gir_status gir_set_flag(gir_cost_options *options, gir_buffer *flags, const char *name,
-                        const char *value);
-
 /* Sets the cost's `advice`, if its one step does not fit. */
 void gir_advise(gir_cost *cost, const gir_job *job, const gir_cost_request *request);
 

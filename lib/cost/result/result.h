@@ -125,9 +125,6 @@ struct gir_cost {
   gir_serving *serving;
   gir_remedy advice[GIR_MOST_REMEDIES]; /* If it does not fit; the cheapest first. */
   size_t advice_count;
-  /* NULL, or the flags that were added to the options, without which it needs so much. */
-  const char *economies;
-  gir_wide plain_needed_bytes;
 };
 
 /* One device's static graph, for one micro-batch. */

@@ -10,9 +10,10 @@ enum { BUCKET_BYTES = 25 << 20 };
 /* _chunk_cat, which copies FSDP's gradients, moves an element at a time. On an H100 that takes this
  * much longer than its bytes would. */
 #define CHUNK_CAT_COST 1.5
-/* The standard deviation of a layer's time among GPUs, as a share of it. It follows from what
- * torchtitan's FSDP loses between 8 and 128 GPUs. */
+/* The standard deviation of a layer's time among GPUs, as a share of it. It follows from how
+ * llm-foundry's steps grow from 8 GPUs to 512, which says nothing of a wait among 8. */
 #define PACE_SPREAD 0.03
+enum { SMALLEST_MEASURED_GROUP = 8 };
 
 typedef gir_chunk_pass pass;
 
@@ -131,21 +132,28 @@ static double wait_share(int64_t devices) {
   return devices > 1 ? PACE_SPREAD * expected_largest((double)devices) : 0;
 }
 
+/* SimuMax's mixtures show this wait even among 8 GPUs, where its dense models show none. */
 double gir_expert_wait_share(const gir_pricer *pricer, const gir_strategy *strategy) {
   bool waits = pricer->scenario->options.train &&
                !gir_hides_exchanges(pricer->scenario, pricer->target->model, strategy);
   return waits ? wait_share(strategy->mesh.of[GIR_EP]) : 0;
 }
 
-/* Devices that share out weights or experts meet at every layer, so each layer takes as long as on
- * the slowest of them. Replicas that meet once a step have that long to even out. */
+/* Devices that share out a layer's weights, heads, tokens or experts meet in it, so it takes as
+ * long as on the slowest of them. Replicas that meet once a step have that long to even out. */
 static void run_with_peers(const pass *p, const gir_routine *layer) {
   const gir_stage *stage = p->stage;
+  const gir_pricer *pricer = stage->terms->pricer;
   gir_emit_call(stage->e, layer, 1);
-  double of_shards = stage->replication->shards_weights ? wait_share(stage->shards[false]) : 0;
-  double of_experts = gir_expert_wait_share(stage->terms->pricer, stage->terms->strategy);
-  double time_us = fmax(of_shards, of_experts) * layer->work.by_part[GIR_PART_COMPUTE];
-  if (time_us == 0 || !stage->terms->pricer->target->model)
+  if (!pricer->scenario->options.train || !pricer->target->model)
+    return;
+  const int64_t *degree = stage->terms->strategy->mesh.of;
+  int64_t shards = stage->replication->shards_weights ? stage->shards[false] : 1;
+  int64_t sharers = degree[GIR_TP] * gir_max_i64(shards, degree[GIR_CP]);
+  double of_layer = fmax(wait_share(sharers) - wait_share(SMALLEST_MEASURED_GROUP), 0);
+  double of_experts = gir_expert_wait_share(pricer, stage->terms->strategy);
+  double time_us = fmax(of_layer, of_experts) * layer->work.by_part[GIR_PART_COMPUTE];
+  if (time_us == 0)
     return;
   gir_task wait = {NULL,
                    "wait_for_peers",
@@ -153,8 +161,10 @@ static void run_with_peers(const pass *p, const gir_routine *layer) {
                    .time_us = time_us,
                    .range = {time_us / 2, time_us * 2},
                    .phase = p->phase,
-                   .part =
-                       of_experts > of_shards ? GIR_PART_EXPERT_PARALLEL : GIR_PART_DATA_PARALLEL,
+                   .part = of_experts > of_layer ? GIR_PART_EXPERT_PARALLEL
+                           : shards > 1          ? GIR_PART_DATA_PARALLEL
+                           : degree[GIR_CP] > 1  ? GIR_PART_CONTEXT_PARALLEL
+                                                 : GIR_PART_TENSOR_PARALLEL,
                    .bound = GIR_BOUND_LATENCY,
                    .launches = true};
   gir_emit_task(stage->e, gir_new_task(stage->e, wait), GIR_MAIN_STREAM);

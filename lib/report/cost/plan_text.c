@@ -24,9 +24,7 @@ void gir_append_plan_flags(gir_buffer *out, const gir_cost *cost, const gir_plan
     gir_buffer_format(out, " --interleave %" PRId64, strategy->interleave);
   if (strategy->sequence_parallel)
     gir_buffer_string(out, " --sequence-parallel");
-  if (cost->economies)
-    gir_buffer_format(out, " %s", cost->economies);
-  else if (strategy->recompute != GIR_RECOMPUTE_NONE)
+  if (strategy->recompute != GIR_RECOMPUTE_NONE)
     gir_buffer_format(out, " --recompute %.*s",
                       GIR_TEXT_ARGS(gir_choice_name("recompute", strategy->recompute)));
   const gir_model_facts *model = &cost->model;
@@ -289,10 +287,11 @@ static void print_rates(gir_buffer *out, const gir_cost *cost) {
   print_run(out, cost);
   double utilisation = gir_plan_utilisation(cost, plan);
   if (utilisation > 0)
-    gir_buffer_format(out,
-                      "Utilisation     %s (MFU) of the peak matmul rate of %" PRId64 " device%s\n",
-                      gir_show_share(utilisation, 1).text, gir_device_count(&plan->strategy.mesh),
-                      gir_device_count(&plan->strategy.mesh) == 1 ? "" : "s");
+    gir_buffer_format(
+        out, "Utilisation     %s (MFU) of the peak %smatmul rate of %" PRId64 " device%s\n",
+        gir_show_share(utilisation, 1).text, cost->scenario.options.matmul ? "16-bit " : "",
+        gir_device_count(&plan->strategy.mesh),
+        gir_device_count(&plan->strategy.mesh) == 1 ? "" : "s");
   gir_buffer_format(out, "Parameters      %s, %s on a device\n", gir_show_count(model->params).text,
                     gir_show_count(cost->step.totals.params).text);
   gir_report_used_params(out, cost);

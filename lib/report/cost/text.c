@@ -60,9 +60,6 @@ static void print_verdict(gir_buffer *out, const gir_cost *cost) {
                     cost->target.name, gir_show_bytes(needed).text, gir_show_bytes(capacity).text,
                     gir_show_bytes(fits ? capacity - needed : needed - capacity).text,
                     fits ? "to spare" : "too much");
-  if (cost->economies)
-    gir_buffer_format(out, "That is with %s; without, it needs %s.\n", cost->economies,
-                      gir_show_bytes(cost->plain_needed_bytes).text);
   if (gir_memory_is_fragmented(&cost->step.totals.memory, &cost->target))
     gir_buffer_format(
         out, "It would fit but for the allocator's fragmentation%s.\n",
