@@ -209,7 +209,8 @@ static const cli_tool gcost = {
     .usage = "[OPTION...] FILE [EXECUTION-TRACE]",
     .summary =
         "Tells whether a model fits on GPUs, and predicts where the time and the memory go.\n"
-        "It reads .gir, ONNX, .pt2 and Hugging Face configs, and needs no GPU and no weights.\n"
+        "It reads .gir, ONNX, .pt2, GGUF and Hugging Face configs, and needs no GPU and no "
+        "weights.\n"
         "Given a PyTorch profile, or a folder with one for each rank, it tells where the time "
         "went.\n"
         "Defaults are in parentheses.",

@@ -106,7 +106,7 @@ static const gir_option_row rows[] = {
     {{"shape", GIR_OPTION_PAIRS, "INPUT=SHAPE", "Bind the dims of an input: input_ids=8x128."}, bind_shape},
     {{"images", GIR_OPTION_INTEGER, "N", "Give each sample of a config's model N images; seq counts their tokens."}, set_images},
     {{"image-size", GIR_OPTION_TEXT, "HxW", "Set the images' size in pixels (the model's own, or 896)."}, set_image_size},
-    {{"audio", GIR_OPTION_INTEGER, "SECONDS", "Give each sample a clip of sound too; seq counts its tokens."}, set_audio},
+    {{"audio", GIR_OPTION_INTEGER, "SECONDS", "Give each sample an audio clip too; seq counts its tokens."}, set_audio},
     {{0}},
 };
 // clang-format on

@@ -13,8 +13,9 @@ const gir_cause_words gir_causes[GIR_CAUSE_COUNT] = {
                              "pad the matrices' sizes, such as the vocabulary, to multiples of 64"},
     [GIR_CAUSE_NO_TF32] = {"f32 without TF32",
                            "set_float32_matmul_precision(\"high\"), or cudnn.allow_tf32"},
-    [GIR_CAUSE_FALLBACK_ATTENTION] = {"fallback attention",
-                                      "call SDPA in a way that a fused backend takes"},
+    [GIR_CAUSE_FALLBACK_ATTENTION] =
+        {"fallback attention",
+         "give SDPA a dtype, mask and head size that a fused backend supports"},
     [GIR_CAUSE_NCHW] = {"NCHW in 16 bits", "move the model and its input to torch.channels_last"},
     [GIR_CAUSE_UNFUSED_OPTIMIZER] = {"unfused optimizer", "give the optimizer fused=True"},
     [GIR_CAUSE_PAGEABLE] = {"pageable memory", "pin the host's tensors, as with pin_memory=True"},

@@ -37,17 +37,16 @@ static gir_status check_options(const gir_cost_options *options, gir_diags *diag
     while (at < GIR_COUNT_OF(usable) && strcmp(usable[at], name) != 0)
       at++;
     if (at == GIR_COUNT_OF(usable) && !(options->values.has_trace_step && !strcmp(name, "step")))
-      return gir_usage_error(
-          diags,
-          "--%s is for a model; a trace is of a run that has happened, and takes "
-          "--device, --launch, --step N, --depth, --details and --budget",
-          name);
+      return gir_usage_error(diags,
+                             "--%s is for a model; a trace is a recorded run, and takes "
+                             "--device, --launch, --step N, --depth, --details and --budget",
+                             name);
   }
   gir_budget_option others = options->values.budget;
   others.is_set[GIR_FIGURE_TIME_US] = others.is_set[GIR_FIGURE_KERNELS] = false;
   if (gir_has_budget(&others))
-    return gir_usage_error(diags,
-                           "a trace's --budget limits time or kernels; gtensorid tells its memory");
+    return gir_usage_error(
+        diags, "a trace's --budget can limit time or kernels; for its memory, use gtensorid");
   return GIR_OK;
 }
 

@@ -43,7 +43,8 @@ gir_status gir_check_server_mesh(const gir_job *job, const gir_graph *graph, gir
   gir_degrees mesh = gir_job_strategy(job, 1).mesh;
   int64_t ep = mesh.of[GIR_EP], stage = mesh.of[GIR_DP] * mesh.of[GIR_TP];
   if (mesh.of[GIR_CP] > 1)
-    return gir_usage_error(diags, "cp is for training; a server's mesh has dp, tp, pp and ep");
+    return gir_usage_error(
+        diags, "context parallelism is for training; a server's mesh has dp, tp, pp and ep");
   if (ep > 1 && !gir_has_experts(graph))
     return gir_usage_error(diags, "%s refuses ep=%" PRId64 ", as the model has no experts",
                            framework->title, ep);

@@ -122,8 +122,8 @@ static void limit_length(gir_cost *cost, const gir_graph *graph, gir_diags *diag
   d->max_length = length <= trained ? gir_min_i64(longest, trained) : longest;
   if (trained > 0 && length > trained)
     gir_warning(diags, GIR_NOWHERE,
-                "a request has %" PRId64 " tokens, and the config allows for %" PRId64
-                " positions; servers refuse that unless they are told to scale them",
+                "a request has %" PRId64 " tokens, and the model's own limit is %" PRId64
+                " positions; servers refuse that unless you configure RoPE scaling",
                 length, trained);
 }
 

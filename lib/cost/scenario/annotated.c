@@ -71,9 +71,10 @@ gir_status gir_require_whole_model(const gir_graph *graph, gir_diags *diags) {
       return gir_error(diags, gir_op_location(graph, op),
                        "the graph already has a backward pass; a mesh needs the forward graph");
     if (gir_op_has_trait(op, GIR_COLLECTIVE))
-      return gir_error(diags, gir_op_location(graph, op),
-                       "this %s shows that the graph is one device's; a mesh needs the whole model",
-                       op->def->name);
+      return gir_error(
+          diags, gir_op_location(graph, op),
+          "this %s shows that the graph is one device's shard; a mesh needs the whole model",
+          op->def->name);
   }
   return GIR_OK;
 }

@@ -198,8 +198,8 @@ static gir_status drop_sum(gir_rewriter *rw, const gir_op *op) {
     return gir_rewriter_map(rw, op->first_result, gir_rewriter_operand(rw, op, 0));
   if (!*has_warned)
     gir_warning(rw->diags, gir_op_location(rw->old, op),
-                "samples meet here, so each micro-batch gathers the whole batch; with a symbol for "
-                "the batch, each would run on its own");
+                "this op mixes the samples of a batch, so each micro-batch gathers the whole "
+                "batch; export the model with a symbolic batch to let each run on its own");
   *has_warned = true;
   return gir_rewriter_keep(rw, op);
 }

@@ -70,9 +70,9 @@ static gir_status resolve_tuning(gir_scenario *scenario, const gir_graph *graph,
     return gir_usage_error(diags,
                            "--precision-aware needs --framework megatron and --mixed-precision");
   if ((o->ep_overlap || o->ep_exchange) && !(is_tuned && has_ep))
-    return gir_usage_error(diags,
-                           "--ep-%s needs --framework megatron, a mixture and --mesh ep=2 or more",
-                           o->ep_overlap ? "overlap" : "exchange");
+    return gir_usage_error(
+        diags, "--ep-%s needs --framework megatron, a mixture of experts and --mesh ep=2 or more",
+        o->ep_overlap ? "overlap" : "exchange");
   const char *lack = is_tuned && has_ep ? ep_overlap_lacks(o, graph) : "";
   if (lack && o->ep_overlap)
     return gir_usage_error(diags, "--ep-overlap needs %s", lack);

@@ -84,7 +84,8 @@ static gir_status check_combinations(resolver *r) {
                       o->lora || o->liger || o->weights || o->autocast || o->mtp;
   if (r->is_whole_step && changes_step)
     return gir_error(r->diags, gir_context_location(r->graph->context, 0),
-                     "the graph already has a backward pass; what-ifs need the forward graph");
+                     "the graph already has a backward pass; options that change the model need "
+                     "the forward graph");
   return GIR_OK;
 }
 
@@ -125,7 +126,7 @@ static gir_status resolve_mesh(resolver *r) {
     is_whole &= given[axis] > 0 || axis == GIR_EP;
   if (o->plan && (is_whole ? o->plan != devices : o->plan % devices))
     return gir_usage_error(r->diags,
-                           "--plan %" PRId64 " cannot keep a --mesh of %" PRId64 " devices",
+                           "--plan %" PRId64 " does not agree with a --mesh of %" PRId64 " devices",
                            o->plan, devices);
   int64_t stage = (o->plan ? o->plan : devices) / gir_max_i64(given[GIR_PP], 1);
   if (given[GIR_EP] > 1 && stage % given[GIR_EP] != 0)
@@ -134,10 +135,11 @@ static gir_status resolve_mesh(resolver *r) {
                            "is %" PRId64 "; for so many GPUs, give dp=%" PRId64 ",ep=%" PRId64,
                            given[GIR_EP], stage, given[GIR_EP], given[GIR_EP]);
   if (o->given.context_parallel && given[GIR_CP] <= 1 && (given[GIR_CP] || !o->plan))
-    return gir_usage_error(r->diags, "--context-parallel is for cp; add --mesh cp=2 or more");
+    return gir_usage_error(r->diags, "--context-parallel needs a cp axis; add --mesh cp=2 or more");
   /* A search chooses the axes that are not given. */
   if (o->sequence_parallel && given[GIR_TP] <= 1 && (given[GIR_TP] || !o->plan))
-    return gir_usage_error(r->diags, "--sequence-parallel splits over tp; add --mesh tp=2 or more");
+    return gir_usage_error(r->diags,
+                           "--sequence-parallel needs tensor parallelism; add --mesh tp=2 or more");
   if (o->interleave > 1 && given[GIR_PP] <= 1 && (given[GIR_PP] || !o->plan))
     return gir_usage_error(r->diags, "--interleave needs a pipeline; add --mesh pp=2 or more");
   return o->is_distributed ? gir_require_whole_model(r->graph, r->diags) : GIR_OK;
@@ -149,7 +151,8 @@ static void resolve_launches(resolver *r) {
     gir_warning(r->diags, GIR_NOWHERE,
                 "--tf32 is for predictions; f32 is measured in full precision");
   if (o->lacks_model && o->launch == GIR_LAUNCH_GRAPH)
-    gir_warning(r->diags, GIR_NOWHERE, "--launch is for predictions; each op is measured alone");
+    gir_warning(r->diags, GIR_NOWHERE,
+                "--launch only affects predictions, because each op is measured on its own");
   if (o->lacks_model)
     return;
   if (!o->given.launch)

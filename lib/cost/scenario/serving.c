@@ -57,7 +57,9 @@ static gir_status resolve_sweep(gir_options *o, const char *load, gir_diags *dia
     return gir_usage_error(diags, "a server can --sweep %s%s, not '%s'", load,
                            o->serve ? " or rate" : "", sweep->dim);
   if (o->users || o->rate > 0 || o->max)
-    return gir_usage_error(diags, "--sweep %s gives the load, so it takes no other", sweep->dim);
+    return gir_usage_error(
+        diags, "--sweep %s sets the load, so --users, --rate and --max do not go with it",
+        sweep->dim);
   for (size_t i = 0; i < sweep->count; i++)
     if (sweep->values[i] < 1 || sweep->values[i] > GIR_MOST_USERS)
       return gir_usage_error(diags, "--sweep %s takes values from 1 to %d", sweep->dim,

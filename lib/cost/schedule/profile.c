@@ -152,7 +152,7 @@ static gir_status narrow_products(profiler *p, const gir_gpu *gpu, gir_diags *di
   gir_recipe_id id = p->scenario->options.matmul;
   if (gpu && !gir_runs_recipe(gpu, id))
     gir_warning(diags, GIR_NOWHERE,
-                "%s has no tensor cores for --matmul %.*s, so the products keep their type",
+                "%s has no tensor cores for --matmul %.*s, so the matmuls keep their dtype",
                 gpu->name, GIR_TEXT_ARGS(gir_choice_name("matmul", id)));
   p->profile->recipe = gir_recipe_on(gpu, !gpu || gir_runs_recipe(gpu, id) ? id : GIR_RECIPE_FLOAT);
   return gir_narrow_layers(&p->narrowing, &p->scratch, &p->profile->layout, p->profile->recipe)

@@ -243,7 +243,7 @@ gir_value gir_add_audio(gir_tower *wrapper, gir_tower *text, gir_value embedding
   gir_model_note(m, GIR_META_REMEDY, "seq counts the %" PRId64 " tokens of the %s", all,
                  text->images ? "images and the audio" : "audio");
   gir_model_note(m, GIR_KEY_ASSUMED "audio",
-                 "Each sample has %" PRId64 " s of sound, as %" PRId64
+                 "Each sample has %" PRId64 " s of audio, as %" PRId64
                  " of its seq tokens (--audio).",
                  seconds, p.total);
   find_places(&p, text, "audio_token_id");

@@ -93,7 +93,7 @@ static void print_other_shares(gir_buffer *out, const gir_cost *cost) {
                       gir_show_share(time_us, totals->time_us).text);
   if (cost->scenario.options.new_tokens > 1 && !gir_cost_is_distributed(cost))
     gir_buffer_format(
-        out, "These are the prefill's. The later tokens take %s.\n",
+        out, "These rows are for the prefill. Decoding takes the other %s.\n",
         gir_show_share(totals->time_us - cost->step.records.time_us, totals->time_us).text);
 }
 

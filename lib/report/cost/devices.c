@@ -158,5 +158,6 @@ void gir_report_calibration(gir_buffer *out, const gir_gpu *gpu) {
   gir_text_table_finish(out, &table);
   if (calibration->overall.after >= calibration->overall.before)
     gir_buffer_string(
-        out, "The fit is no better than none. More ops, of more sizes, may change that.\n");
+        out,
+        "Calibration did not reduce the error. Measuring more ops, of more sizes, may help.\n");
 }

@@ -12,7 +12,7 @@
 
 #include <math.h>
 
-enum { SHOWN_ROWS = 12 };
+enum { ROWS_ON_SCREEN = 5, SHOWN_ROWS = 12 };
 
 typedef struct figure {
   const char *key;
@@ -186,7 +186,9 @@ static size_t choose_columns(bool *is_shown, const gir_breakdown *breakdown) {
   return count;
 }
 
-static void print_changes(gir_buffer *out, const gir_breakdown *breakdown, const char *time_kind) {
+static void print_changes(gir_buffer *out, const gir_breakdown *breakdown, const char *time_kind,
+                          bool details) {
+  size_t most = details ? SHOWN_ROWS : ROWS_ON_SCREEN;
   bool is_shown[ROW_FIGURES] = {false};
   size_t count = choose_columns(is_shown, breakdown), shown = 0;
   const char *subject = breakdown->by_module ? "module" : "op";
@@ -195,11 +197,11 @@ static void print_changes(gir_buffer *out, const gir_breakdown *breakdown, const
     return;
   }
   gir_buffer_format(out, "\nChanges by %s, with %s time\n", subject, time_kind);
-  gir_text_table table = {.alignment = "lrrrrrrr"};
+  gir_text_table table = {.alignment = "lrrrrrrr", .fits_screen = !details};
   gir_text_table_cell(&table, subject);
   for (size_t j = 0; j < ROW_FIGURES; j++)
     gir_text_table_cell(&table, is_shown[j] ? figures_of(&(gir_op_sums){0}).items[j].label : "");
-  for (size_t i = 0; i < breakdown->rows.count && shown < SHOWN_ROWS; i++) {
+  for (size_t i = 0; i < breakdown->rows.count && shown < most; i++) {
     const gir_breakdown_row *row = &breakdown->rows.items[i];
     figures change = change_in(row);
     if (!is_any(&change))
@@ -217,17 +219,17 @@ static void print_changes(gir_buffer *out, const gir_breakdown *breakdown, const
 }
 
 static void print_text(gir_buffer *out, const comparison *c) {
+  bool details = c->costs[1]->scenario.options.details;
   print_side(out, "Before", c->costs[0]);
   print_side(out, "After", c->costs[1]);
   print_totals(out, c);
-  print_changes(out, &c->kinds, gir_time_kind(c->costs[1]));
+  print_changes(out, &c->kinds, gir_time_kind(c->costs[1]), details);
   if (c->modules.has_scopes)
-    print_changes(out, &c->modules, gir_time_kind(c->costs[1]));
-  bool details = c->costs[1]->scenario.options.details;
+    print_changes(out, &c->modules, gir_time_kind(c->costs[1]), details);
   gir_print_assumed(out, &c->costs[1]->assumed, details);
   if (details)
     return;
-  gir_buffer_string(out, "\nAdd --details for every assumption.\n");
+  gir_buffer_string(out, "\nAdd --details for more rows and every assumption.\n");
   gir_wrap_lines(out);
 }
 

@@ -181,14 +181,14 @@ void gir_report_plan_search(gir_buffer *out, const gir_cost *cost, bool details)
   }
   gir_buffer_format(out, "No plan fits on %" PRId64 " x %s", ranking->devices, cost->target.name);
   if (fewest->count > 0) {
-    gir_buffer_format(out, ". The fewest that would do is %" PRId64 ":\n", fewest->devices);
+    gir_buffer_format(out, ". The fewest GPUs that it fits on is %" PRId64 ":\n", fewest->devices);
     print_ranking(out, cost, fewest, details);
     if (!details)
       print_first_flags(out, cost, fewest);
   } else {
     gir_buffer_string(out, ", or on any other number of them.\n");
   }
-  gir_buffer_format(out, "\nThe nearest to fitting on %" PRId64 ":\n", ranking->devices);
+  gir_buffer_format(out, "\nThe plan that comes closest on %" PRId64 ":\n", ranking->devices);
 }
 
 void gir_report_plan_subject(gir_buffer *out, const gir_cost *cost) {
@@ -235,7 +235,9 @@ static void print_time(gir_buffer *out, const gir_cost *cost, bool details) {
   gir_report_bounds(out, &cost->step.totals);
   gir_buffer_char(out, '\n');
   gir_text_table table = {.alignment = "rrl"};
-  for (gir_step_part part = 0; part < GIR_PART_COUNT && (details || !cost->search); part++)
+  /* The plans of a search, or the remedies for a step that does not fit, take the parts' room. */
+  bool has_parts = details || (!cost->search && cost->advice_count == 0);
+  for (gir_step_part part = 0; has_parts && part < GIR_PART_COUNT; part++)
     if (plan->parts_us[part] > (details ? 0 : plan->time_us / LEAST_SHARE))
       GIR_TABLE_ROW(&table, gir_show_time(plan->parts_us[part]).text,
                     gir_show_share(plan->parts_us[part], plan->time_us).text, labels[part]);

@@ -1,5 +1,6 @@
 /* What changed from one recorded step to another. */
 #include "report/profile/price.h"
+#include "report/screen.h"
 #include "report/table.h"
 
 #include <math.h>
@@ -145,6 +146,7 @@ gir_status gir_trace_cost_print_diff(char **out, const gir_trace_cost *before,
     print_totals(&text, &before->tally, &after->tally);
     print_changes(&text, &changes);
     gir_print_assumed(&text, &assumed, true);
+    gir_wrap_lines(&text);
   }
   gir_assumed_free(&assumed);
   GIR_VEC_FREE(&changes);

@@ -100,9 +100,9 @@ static void print_overrun(gir_buffer *out, const gir_trace_cost *cost) {
     return;
   gir_buffer_string(out, "A kernel of ");
   gir_print_shortened(out, gir_text_of(cost->step.ops.items[work->op].name), MAX_OP_NAME_BYTES);
-  gir_buffer_format(out, " is recorded as taking %s, and is cut off at the next, after %s.\n",
-                    gir_show_time(cost->overrun.recorded_us).text,
-                    gir_show_nanoseconds(work->ran.duration).text);
+  gir_buffer_format(
+      out, " is recorded as taking %s, but the next one starts after %s, so it is clipped there.\n",
+      gir_show_time(cost->overrun.recorded_us).text, gir_show_nanoseconds(work->ran.duration).text);
 }
 
 void gir_report_step_headline(gir_buffer *out, const gir_trace_cost *cost) {
