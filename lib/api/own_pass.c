@@ -2,6 +2,7 @@
  */
 #include <gir/pass.h>
 
+#include "api/builder.h"
 #include "api/pipeline.h"
 #include "passes/rewriter.h"
 
@@ -18,18 +19,26 @@ struct gir_rewrite {
   bool is_decided; /* The op has been kept, replaced or dropped. */
 };
 
+static bool check_is_old(const gir_rewriter *rw, gir_value value) {
+  if (value >= GIR_NEW_VALUE_MARK && value != GIR_NO_VALUE)
+    gir_builder_fail(rw->builder, "a value of the new graph was given in place of an old one");
+  else if (value >= rw->old->values.count)
+    gir_builder_fail(rw->builder, "the old graph has no value number %" PRIu32, value);
+  return value < rw->old->values.count;
+}
+
 gir_value gir_rewrite_value(gir_rewrite *rewrite, gir_value old) {
   const gir_rewriter *rw = rewrite->rw;
-  if (old >= rw->old->values.count)
-    return gir_builder_fail(rw->builder, "the old graph has no value number %" PRIu32, old);
+  if (!check_is_old(rw, old))
+    return GIR_NO_VALUE;
   if (gir_rewriter_value(rw, old) == GIR_NO_VALUE)
     return gir_builder_fail(rw->builder, "%%%s has been dropped, or has not been reached yet",
                             gir_value_name(rw->old, old));
-  return gir_rewriter_value(rw, old);
+  return gir_builder_mark(rw->builder, gir_rewriter_value(rw, old));
 }
 
 size_t gir_rewrite_use_count(const gir_rewrite *rewrite, gir_value old) {
-  return old < rewrite->rw->old->values.count ? rewrite->use_counts[old] : 0;
+  return check_is_old(rewrite->rw, old) ? rewrite->use_counts[old] : 0;
 }
 
 gir_builder *gir_rewrite_builder(gir_rewrite *rewrite) { return rewrite->rw->builder; }
@@ -57,20 +66,31 @@ gir_value gir_rewrite_keep(gir_rewrite *rewrite, const gir_value *operands) {
   rewrite->is_decided = true;
   for (size_t i = 0; !operands && i < op->operand_count; i++)
     gir_rewrite_value(rewrite, op->operands[i]);
-  operands = operands ? operands : gir_rewriter_operands(rw, op);
+  gir_value *given =
+      operands ? gir_builder_unmark_all(rw->builder, operands, op->operand_count) : NULL;
+  operands = operands ? given : gir_rewriter_operands(rw, op);
   gir_value first = operands ? gir_build_copy(rw->builder, rw->old, op, operands) : GIR_NO_VALUE;
+  free(given);
   for (size_t i = 0; i < op->result_count; i++)
     map_result(rewrite, i, gir_later_result(first, i));
-  return first;
+  return gir_builder_mark(rw->builder, first);
 }
 
 void gir_rewrite_replace(gir_rewrite *rewrite, const gir_value *results) {
   rewrite->is_decided = true;
-  for (size_t i = 0; i < rewrite->op->result_count; i++)
-    map_result(rewrite, i, results[i]);
+  size_t count = rewrite->op->result_count;
+  gir_value *values = gir_builder_unmark_all(rewrite->rw->builder, results, count);
+  for (size_t i = 0; values && i < count; i++)
+    map_result(rewrite, i, values[i]);
+  free(values);
 }
 
-void gir_rewrite_drop(gir_rewrite *rewrite) { rewrite->is_decided = true; }
+void gir_rewrite_drop(gir_rewrite *rewrite) {
+  const gir_op *op = rewrite->op;
+  if (op->result_count > 0 && gir_rewriter_value(rewrite->rw, gir_op_result(op, 0)) != GIR_NO_VALUE)
+    gir_builder_fail(rewrite->rw->builder, "an op cannot be dropped once it is kept or replaced");
+  rewrite->is_decided = true;
+}
 
 void gir_rewrite_report(gir_rewrite *rewrite, gir_severity severity, const char *format, ...) {
   gir_rewriter *rw = rewrite->rw;
@@ -99,7 +119,11 @@ static gir_status rewrite_op(gir_rewriter *rw, const gir_op *op) {
   gir_rewrite *rewrite = rw->state;
   rewrite->op = op;
   rewrite->is_decided = false;
+  rw->builder->is_lent = true;
   rewrite->pass->rewrite(rewrite, rw->old, op, rewrite->pass->state);
+  rw->builder->is_lent = false;
+  if (rw->builder->graph->outputs.count > 0 && !rewrite->pass->changes_results)
+    gir_builder_fail(rw->builder, "a pass that adds an output must set changes_results");
   if (!rewrite->is_decided)
     gir_rewrite_keep(rewrite, NULL);
   if (rw->builder->status != GIR_OK)

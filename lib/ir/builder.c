@@ -120,6 +120,10 @@ gir_status gir_builder_finish(gir_graph **out, gir_builder *builder) {
   *out = NULL;
   if (!builder)
     return GIR_ERROR;
+  if (builder->is_lent) {
+    gir_builder_fail(builder, "a pass must not finish its builder");
+    return builder->status;
+  }
   if (builder->status == GIR_OK && check_assumptions_agree(builder) &&
       gir_builder_check_memory(builder, gir_graph_name_values(builder->graph)) &&
       (builder->is_body ||

@@ -29,6 +29,7 @@ struct gir_builder {
   gir_dim (*open_broadcast)(gir_builder *b, gir_dim first, gir_dim second);
 
   bool is_body, is_borrowed;
+  bool is_lent; /* A program's pass has it, and may only add to it. */
   const gir_details *no_details;
   GIR_VEC(const gir_type *) operand_types, result_types;
   gir_precedent *precedents;

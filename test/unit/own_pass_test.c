@@ -121,8 +121,31 @@ static void a_pass_keeps_replaces_and_drops(void) {
 static void misuse(gir_rewrite *r, const gir_graph *graph, const gir_op *op, void *state) {
   if (!is_gelu(op))
     return;
+  gir_builder *b = gir_rewrite_builder(r);
+  /* This is value 0 of both graphs, so only the mark tells the two apart. */
+  gir_value old = gir_op_operand(op, 0), x = gir_rewrite_value(r, old);
   if (strcmp(state, "drop") == 0)
     gir_rewrite_drop(r);
+  else if (strcmp(state, "old operand") == 0)
+    gir_builder_add_op(b, NULL, "relu", &old, 1, NULL);
+  else if (strcmp(state, "old kept") == 0)
+    gir_rewrite_keep(r, &old);
+  else if (strcmp(state, "new as old") == 0)
+    gir_rewrite_value(r, x);
+  else if (strcmp(state, "no results") == 0)
+    gir_rewrite_replace(r, NULL);
+  else if (strcmp(state, "no op") == 0)
+    gir_builder_add_op(b, NULL, NULL, &x, 1, NULL);
+  else if (strcmp(state, "no type") == 0)
+    gir_builder_add_input(b, "w", NULL);
+  else if (strcmp(state, "output") == 0)
+    gir_builder_add_output(b, "tap", x);
+  else if (strcmp(state, "finish") == 0)
+    (void)gir_builder_finish(&(gir_graph *){NULL}, b);
+  else if (strcmp(state, "free") == 0)
+    gir_builder_free(b);
+  else if (strcmp(state, "keep and drop") == 0)
+    gir_rewrite_keep(r, NULL), gir_rewrite_drop(r);
   else if (strcmp(state, "stray") == 0)
     gir_rewrite_replace(r, &(gir_value){1000});
   else if (strcmp(state, "early") == 0)
@@ -147,6 +170,16 @@ static void a_mistake_fails_the_run_and_leaves_the_graph(void) {
   check_pass((gir_pass){NULL, misuse, "stray"}, GIR_ERROR, "not a value of the new graph");
   check_pass((gir_pass){NULL, misuse, "early"}, GIR_ERROR, "%both has been dropped, or has not");
   check_pass((gir_pass){NULL, misuse, "report"}, GIR_ERROR, "g.gir:6:8: error: no gelu here");
+  check_pass((gir_pass){NULL, misuse, "old operand"}, GIR_ERROR, "6:8: error: value 0 is not a");
+  check_pass((gir_pass){NULL, misuse, "old kept"}, GIR_ERROR, "gir_rewrite_value gives the new");
+  check_pass((gir_pass){NULL, misuse, "new as old"}, GIR_ERROR, "in place of an old one");
+  check_pass((gir_pass){NULL, misuse, "no results"}, GIR_ERROR, "a list of values is NULL");
+  check_pass((gir_pass){NULL, misuse, "no op"}, GIR_ERROR, "the kind of an op is NULL");
+  check_pass((gir_pass){NULL, misuse, "no type"}, GIR_ERROR, "an input's type is NULL");
+  check_pass((gir_pass){NULL, misuse, "output"}, GIR_ERROR, "must set changes_results");
+  check_pass((gir_pass){NULL, misuse, "finish"}, GIR_ERROR, "must not finish its builder");
+  check_pass((gir_pass){NULL, misuse, "free"}, GIR_ERROR, "must not free its builder");
+  check_pass((gir_pass){NULL, misuse, "keep and drop"}, GIR_ERROR, "once it is kept");
 }
 
 CU_TestInfo unit_tests[] = {

@@ -2,7 +2,8 @@
  *
  * A pass never edits a graph. It sees each op of the old graph in order, and the op is copied to a
  * new graph unless the pass replaces or drops it. The two graphs number their values apart, so a
- * value is called either old or new here.
+ * value is called either old or new here. The functions that inspect a graph take only old values,
+ * and it is an error to give one where a new value belongs.
  *
  * As with a builder, the first error is kept and later calls do nothing, so a pass need not check
  * them. The pipeline then fails, and leaves the old graph whole. */
