@@ -1,6 +1,7 @@
 #include "cost/devices/own_constants.h"
 
 #include "cost/model/family.h"
+#include "support/number.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -29,7 +30,7 @@ static gir_status read_constant(gir_own_constant *out, size_t id, const gir_json
   if (index == family->constant_count)
     return gir_error(diags, where, "'%s' has no constant '%.60s'", family->name, given->key);
   double prior = family->specs[index].prior;
-  double value = given->kind == GIR_JSON_NUMBER ? strtod(given->text, NULL) : -1;
+  double value = given->kind == GIR_JSON_NUMBER ? gir_parse_float(given->text) : -1;
   if (value < prior / MOST_FACTOR || value > prior * MOST_FACTOR)
     return gir_error(diags, where, "'%s' of '%s' must be a number from %g to %g", given->key,
                      family->name, prior / MOST_FACTOR, prior * MOST_FACTOR);

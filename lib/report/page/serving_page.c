@@ -1,5 +1,6 @@
 #include "report/page/cost_page.h"
 #include "report/units.h"
+#include "support/number.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -15,8 +16,10 @@ static void write_figures(gir_json_writer *json, const gir_cost *cost) {
   const gir_service *s = &cost->serving->service;
   double price = cost->scenario.options.price;
   char note[128] = "";
+  gir_locale_scope locale = gir_locale_enter();
   if (price > 0)
     snprintf(note, sizeof note, "$%.3g for a million", gir_service_price(s, price));
+  gir_locale_leave(locale);
   gir_json_begin_array(json, "figures");
   gir_page_figure(json, (gir_page_field){"throughput", "Predicted tokens a second", "count"},
                   round(s->tokens_per_second), note);
