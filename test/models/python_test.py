@@ -5,6 +5,7 @@ import faulthandler
 import gc
 import gzip
 import json
+import locale
 import os
 import pickle
 import re
@@ -79,6 +80,7 @@ class Cost(WithFiles):
              "--mesh dp=2,tp=2 --zero 0 --tokens 15T"),
             ({"mesh": ["tp=2"], "framework": "megatron", "tp_overlap": False},
              "--mesh tp=2 --framework megatron --tp-overlap off"),
+            ({"mesh": {"tp": 2, "dp": None}}, "--mesh tp=2"),
             ({"mesh": "tp=2", "network": 12.5}, "--mesh tp=2 --network 12.5"),
         ]:  # fmt: skip
             with self.subTest(flags):
@@ -162,7 +164,9 @@ class Diagnostics(WithFiles):
             ({"device": {"a": 1}}, "not a mapping"),
             ({"launch": "fast"}, "`launch` takes eager or graph"),
             ({"dim": {"batch": 1.5}}, "whole number"),
-            ({"inputs": 3}, "must be a path, not int"),
+            ({"inputs": SIZES}, "give sizes with dim="),
+            ({"batch": 8}, "as in dim={'batch': 8}"),
+            ({"device": "cuda"}, r"name a GPU from gir.devices\(\)"),
             ({"html": self.layer}, "would overwrite the input"),
         ]:
             with self.subTest(message), self.assertRaisesRegex(gir.UsageError, message):
@@ -170,6 +174,10 @@ class Diagnostics(WithFiles):
         self.assertRaisesRegex(gir.UsageError, "not NoneType", gir.cost, None)
         self.assertRaisesRegex(gir.UsageError, "not set", gir.cost, {"a": {1}})
         self.assertRaisesRegex(gir.UsageError, "cse", gir.optimize, CNN, "-", passes=["csee"])
+        self.assertRaisesRegex(gir.Error, "with `inputs`", gir.run, self.layer, dim="batch=1")
+        self.assertRaisesRegex(gir.UsageError, "by name", gir.run, self.layer, {0: 1})
+        for options in ({"seed": -1}, {"seed": 1.5}, {"threads": "many"}, {"threads": 0}):
+            self.assertRaisesRegex(gir.UsageError, "whole number", gir.run, self.layer, **options)
         self.assertRaises(gir.DeviceError, gir.run, self.layer, seed=0, device="cuda:99")
 
     def test_an_error_has_its_place(self):
@@ -197,7 +205,7 @@ class OtherTools(WithFiles):
     def test_optimize_writes_what_gopt_does(self):
         ours, theirs = self.folder / "a.onnx", self.folder / "b.onnx"
         for options, flags in [
-            ({"check": True, "opset": 20}, "-O --check --opset 20"),
+            ({"check": True, "opset": 20, "passes": None}, "-O --check --opset 20"),
             ({"passes": ["cse"], "dim": {"batch": 2}}, "-cse --dim batch=2"),
         ]:
             gir.optimize(self.layer, ours, **options)
@@ -206,6 +214,11 @@ class OtherTools(WithFiles):
         with mock.patch("sys.stderr") as stderr:
             gir.optimize(self.layer, ours, passes="dce", stats=True)
         self.assertIn("dce", str(stderr.write.call_args_list))
+
+    def test_ctrl_c_while_a_log_is_written_is_not_lost(self):
+        interrupted = mock.patch("sys.stderr", **{"write.side_effect": KeyboardInterrupt})
+        with interrupted, self.assertRaises(KeyboardInterrupt):
+            gir.optimize(self.layer, self.folder / "a.gir", stats=True)
 
     def test_run_takes_arrays_in_any_layout(self):
         x, w = np.arange(12, dtype="f4").reshape(4, 3), np.arange(6, dtype="f4").reshape(3, 2)
@@ -221,7 +234,7 @@ class OtherTools(WithFiles):
     def test_run_takes_scalars_and_bf16(self):
         bf16 = ml_dtypes.bfloat16
         graph = self.write("a.gir", "graph @a(%x: bf16[]) {\n  %y = add %x, %x\n  ret %y\n}\n")
-        y = gir.run(graph, {"x": bf16(1.5)})["y"]
+        y = gir.run(graph, {"x": bf16(1.5)}, device=None, threads="2")["y"]
         self.assertEqual((y.dtype, y.shape, float(y)), (bf16, (), 3))
 
     def test_trace_gives_the_json_of_gtensorid(self):
@@ -313,6 +326,24 @@ class Process(WithFiles):
         pipe.write_text(LAYER)
         call.join()
         self.assertIn("matmul", (self.folder / "out.gir").read_text())
+
+    def test_a_locale_with_a_decimal_comma_changes_nothing_and_is_kept(self):
+        def answer():
+            load = {"input_tokens": 8, "output_tokens": 4, "requests": 4}
+            report = gir.cost(CONFIG, serve=True, rate=0.5, price=1.25, **load)
+            return str(report), report.to_json(), report.to_html()
+
+        source = self.write("comma.def", 'LC_NUMERIC\ndecimal_point ","\nEND LC_NUMERIC\n')
+        command = ["localedef", "--force", "--quiet", "-i", source, self.folder / "comma"]
+        subprocess.run(command, check=False)
+        if not (self.folder / "comma/LC_NUMERIC").exists():
+            self.skipTest("localedef needs the package locales")
+        expected = answer()
+        self.addCleanup(locale.setlocale, locale.LC_NUMERIC, "C")
+        with mock.patch.dict(os.environ, LOCPATH=str(self.folder)):
+            locale.setlocale(locale.LC_NUMERIC, "comma")
+        self.assertTrue(answer() == expected)
+        self.assertEqual(locale.localeconv()["decimal_point"], ",")
 
     def test_importing_it_imports_no_other_package(self):
         code = "import sys; a = set(sys.modules); import gir; print(*set(sys.modules) - a)"

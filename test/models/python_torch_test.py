@@ -13,6 +13,7 @@ from python_package import import_gir
 
 gir = import_gir()
 torch, transformers = harness.peer("torch"), harness.peer("transformers")
+peft = harness.peer("peft")
 harness.peer("pandas")
 
 
@@ -96,6 +97,54 @@ class Modules(unittest.TestCase):
             self.assertAlmostEqual(exported["total"][key], built["total"][key], delta=slack)
         self.assertEqual(*(r["generation"]["kv_cache_bytes"] for r in (exported, built)))
         self.assertNotIn("does not cover generating", " ".join(exported["assumptions"]))
+
+    def test_a_model_of_transformers_has_the_head_of_its_class(self):
+        for name in ("LlamaModel", "LlamaForSequenceClassification"):
+            config = llama_config(architectures=["LlamaForCausalLM"], num_labels=5)
+            config.tie_word_embeddings = False
+            model = getattr(transformers, name)(config)
+            self.assertEqual(gir.cost(model)["total"]["params"], model.num_parameters())
+        self.assertRaisesRegex(gir.UsageError, "a model is", gir.cost, transformers.LlamaConfig)
+
+    def test_a_model_of_transformers_trains_as_it_is_set_up_to(self):
+        model, dims = transformers.LlamaForCausalLM(llama_config()), {"batch": 2, "seq": 16}
+        inference = gir.cost(model, dim=dims)["total"]
+        model.activation_checkpointing_enable()
+        model.model.embed_tokens.requires_grad_(False)
+        model.model.layers[0].mlp.requires_grad_(False)
+        report = gir.cost(model, dim=dims, optimizer="sgd")
+        self.assertEqual(report["trainable_params"], model.num_parameters(only_trainable=True))
+        flags = {"optimizer": "sgd", "freeze": ["*embed_tokens*", "*.mlp.*"], "checkpoint": True}
+        self.assertEqual(report["total"], gir.cost(model.config, dim=dims, **flags)["total"])
+        self.assertEqual(gir.cost(model, dim=dims)["total"], inference)
+
+    def test_a_model_of_peft_trains_only_its_adapters(self):
+        def adapted(**keys):
+            lora = peft.LoraConfig(r=4, target_modules=["k_proj", "down_proj"], **keys)
+            return peft.get_peft_model(transformers.LlamaForCausalLM(llama_config()), lora)
+
+        model = adapted()
+        for inputs in (None, {"input_ids": torch.zeros(2, 16, dtype=torch.long)}):
+            report = gir.cost(model, inputs, train=True)
+            self.assertEqual(report["trainable_params"], 4 * (32 + 32) + 4 * (48 + 32))
+        with torch.device("meta"):
+            mixture = transformers.Qwen3MoeForCausalLM(
+                transformers.Qwen3MoeConfig(num_hidden_layers=1)
+            )
+        mixture = peft.get_peft_model(mixture, peft.LoraConfig(r=4, target_modules="all-linear"))
+        trained, _ = mixture.get_nb_trainable_parameters()
+        self.assertEqual(gir.cost(mixture, train=True)["trainable_params"], trained)
+        with self.assertWarnsRegex(gir.GirWarning, "give example inputs"):
+            gir.cost(adapted(use_dora=True), train=True)
+
+    def test_run_takes_tensors(self):
+        for dtype, name in [(torch.bfloat16, "bf16"), (torch.float32, "f32")]:
+            graph = self.folder / "a.gir"
+            graph.write_text(
+                f"graph @a(%x: {name}[2]) {{\n  %y = cast %x {{to = f64}}\n  ret %y\n}}"
+            )
+            x = torch.tensor([1.5, 0, -2, 0], dtype=dtype, requires_grad=True)[::2]
+            self.assertEqual(gir.run(graph, {"x": x})["y"].tolist(), [1.5, -2])
 
     def test_the_recorder(self):
         with gir.record(self.folder / "a.jsonl"):

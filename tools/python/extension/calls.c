@@ -92,10 +92,13 @@ PyObject *library_check_budget(PyObject *module, PyObject *capsule) {
   return call_finish(&call, NULL);
 }
 
-/* The log goes to sys.stderr, which a notebook shows under the cell. */
+/* The log goes to sys.stderr, which a notebook shows under the cell. Ctrl-C may raise an exception
+ * in that Python code, which is kept until the call returns. */
 static void write_log(void *call, const char *text) {
   call_enter_python(call);
-  PySys_FormatStderr("%s", text);
+  PyObject *file = PyErr_Occurred() ? NULL : PySys_GetObject("stderr");
+  if (file && file != Py_None)
+    Py_DecRef(PyObject_CallMethod(file, "write", "N", string_from(text)));
   call_leave_python(call);
 }
 

@@ -13,6 +13,12 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value")
 SEVERITIES = ("error", "warning", "remark")
+# These flags of the tools, which messages name, have other names here.
+RENAMED = {
+    "`input`": "`inputs`",
+    "gcost `list_devices`": "gir.devices()",
+    "`list_devices`": "gir.devices()",
+}
 
 
 class Diagnostic(NamedTuple):
@@ -56,7 +62,13 @@ class GirWarning(UserWarning):
 
 
 def diagnostics_of(outcome: Outcome[Value]) -> list[Diagnostic]:
-    return [Diagnostic(SEVERITIES[row[0]], *row[1:]) for row in outcome[1]]
+    return [Diagnostic(SEVERITIES[row[0]], _rename(row[1]), *row[2:]) for row in outcome[1]]
+
+
+def _rename(message: str) -> str:
+    for flag, name in RENAMED.items():
+        message = message.replace(flag, name)
+    return message
 
 
 def warn(message: str) -> None:

@@ -69,8 +69,7 @@ def _arguments(module: Any, inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any
             f"example inputs are a tensor, a tuple or a dict, not {type(inputs).__name__}"
         )
     # The exporter cannot return the cache of a transformers model. gir adds its own.
-    parameters = inspect.signature(module.forward).parameters
-    if hasattr(module, "config") and "use_cache" in list(parameters)[len(args) :]:
+    if hasattr(module, "config") and _takes_use_cache(module, len(args)):
         kwargs["use_cache"] = False
     example = args, kwargs
     # One side is often on the meta device, and the other not. Only shapes and types matter.
@@ -81,6 +80,15 @@ def _arguments(module: Any, inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any
             lambda x: x if x.device == device else torch.zeros_like(x, device=device), example
         )
     return example
+
+
+def _takes_use_cache(module: Any, positional: int) -> bool:
+    """A wrapper, such as peft's, does not name it and passes it on."""
+    signature = inspect.getfullargspec(inspect.unwrap(module.forward))
+    names = [name for name in signature.args if name != "self"] + signature.kwonlyargs
+    if "use_cache" in names:
+        return "use_cache" not in names[:positional]
+    return bool(signature.varkw and getattr(module.config, "use_cache", False))
 
 
 def _tensors(tree: Any) -> list[Any]:

@@ -28,6 +28,7 @@ TABLES = {
     table: {row[0].replace("-", "_"): Option(*row) for row in rows}
     for table, rows in _library.options().items()
 }
+DIM_NAMES = {"batch": "batch", "batch_size": "batch", "seq": "seq", "seq_len": "seq"}
 # The options of each function that takes some, by its name.
 OPTIONS: dict[str, dict[str, Option]] = {}
 
@@ -69,8 +70,11 @@ def _unknown_option(function: Callable[..., Any], keyword: str) -> UsageError:
 
     name = function.__name__
     known = [*OPTIONS[name], *(function.__kwdefaults__ or ())]
-    close = difflib.get_close_matches(keyword, known, n=1)
+    close = difflib.get_close_matches(keyword, known, n=1, cutoff=0.7)
     advice = f"did you mean '{close[0]}'?" if close else f"help(gir.{name}) lists them"
+    # The nearest name to "batch" is micro_batch, which means something else.
+    if "dim" in known and (dim := DIM_NAMES.get(keyword)):
+        advice = f"sizes are given as in dim={{'{dim}': 8}}"
     return UsageError(f"gir.{name} has no option '{keyword}'; {advice}")
 
 
@@ -88,13 +92,21 @@ def _spell(keyword: str, option: Option, value: Any) -> Iterator[str | None]:
     elif isinstance(value, Mapping):
         if option.kind != "pairs":
             raise UsageError(f"{keyword} takes {option.argument}, not a mapping")
-        yield from (f"{name}={_text(item)}" for name, item in value.items())
+        yield from (f"{name}={_text(item)}" for name, item in value.items() if item is not None)
     elif option.kind in ("list", "pairs") and _is_many(value):
         yield from map(_text, value)
     elif keyword == "dtype":
         yield DTYPES.get(dtype_name(value), str(value))
     else:
         yield _text(value)
+
+
+def whole_number(keyword: str, value: object, least: int, most: int) -> int:
+    """Reads an option that is in no table."""
+    text = _text(value)
+    if not (text.isdecimal() and least <= int(text) <= most):
+        raise UsageError(f"{keyword} takes a whole number from {least} to {most}, not {value!r}")
+    return int(text)
 
 
 def _is_many(value: object) -> bool:

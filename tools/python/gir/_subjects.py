@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ._dtypes import dtype_name
 from ._errors import Error, UsageError
+from ._transformers import config_changes
 
 if TYPE_CHECKING:
     from ._library import Subject
@@ -45,18 +46,18 @@ def is_instance(value: object, module: str, name: str) -> bool:
 def model_subject(model: Any, inputs: Any, dims: dict[str, int], asked: set[str]) -> Subject:
     """Adds the sizes of a module's example inputs to `dims`. Options set those in `asked`."""
     is_module = is_instance(model, "torch.nn", "Module")
-    if is_path(model) and not _is_hub_name(model):
+    if is_path(model) and not _is_hub_name(model) and (inputs is None or is_path(inputs)):
         return file_subject(model, inputs)
     if is_module and inputs is not None:
         from ._export import export_module
 
         return _named(type(model).__name__, export_module(model, inputs, dims, asked))
     if inputs is not None:
-        raise UsageError("example inputs go only with a torch.nn.Module")
+        raise UsageError("example inputs go only with a torch.nn.Module; give sizes with dim={...}")
     if is_module:
         if not hasattr(getattr(model, "config", None), "to_json_string"):
             raise UsageError("a module needs example inputs, as in gir.cost(module, (example,))")
-        return _named(type(model).__name__, _config_json(model.config, dtype=model.dtype))
+        return _named(type(model).__name__, _config_json(model.config, **config_changes(model)))
     if is_instance(model, "torch.export", "ExportedProgram"):
         from ._export import archive
 
@@ -65,7 +66,7 @@ def model_subject(model: Any, inputs: Any, dims: dict[str, int], asked: set[str]
         return _named(model, _download_config(model))
     if isinstance(model, Mapping):
         return _named("<config>", _json(model))
-    if hasattr(model, "to_json_string"):
+    if hasattr(model, "to_json_string") and not isinstance(model, type):
         return _named(model.name_or_path or "<config>", _config_json(model))
     raise UsageError(
         "a model is a path, a name on the Hugging Face Hub, a config or a torch.nn.Module, "

@@ -11,10 +11,19 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from . import _library
-from ._errors import UsageError, diagnostics_of, unwrap
-from ._options import settings, takes
+from ._errors import UsageError, diagnostics_of, unwrap, warn
+from ._options import settings, takes, whole_number
 from ._report import Format, Report
-from ._subjects import NO_SUBJECT, Path, file_subject, is_path, model_subject, path_bytes
+from ._subjects import (
+    NO_SUBJECT,
+    Path,
+    file_subject,
+    is_instance,
+    is_path,
+    model_subject,
+    path_bytes,
+)
+from ._transformers import training_options
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -57,11 +66,36 @@ def cost(
     # A module is costed at the sizes of its example, unless the options decide them.
     unasked = {name: size for name, size in example_dims.items() if name not in asked}
     dims += settings(cost, {"dim": unasked}, "dims")
+    given = {keyword for keyword, value in options.items() if value is not None}
+    setup, changed_setup = (
+        training_options(each, inputs is not None, given)
+        if is_instance(each, "torch.nn", "Module")
+        else {}
+        for each in (model, diff)
+    )
     report = Report(_library.analyze_cost(subject, changed, dims, chosen))
+    # These options imply training, and only the library knows whether the call asks for that.
+    if (setup or changed_setup) and ("trainable_params" in report or options.get("train")):
+        if diff is not None and setup != changed_setup:
+            raise UsageError("the two models are set up to train differently; cost them apart")
+        chosen += settings(cost, setup, "cost")
+        report = Report(_library.analyze_cost(subject, changed, dims, chosen))
+        if "lora" in setup and diff is None:
+            _check_adapters(model, report)
     for format, path in pictures.items():
         report._write(format, path)
     report._check_budget()
     return report
+
+
+def _check_adapters(model: Any, report: Report) -> None:
+    """peft has more settings than a rank and targets, such as DoRA and a head that is trained."""
+    trained = sum(each.numel() for each in model.parameters() if each.requires_grad)
+    if trained != (counted := report["trainable_params"]):
+        warn(
+            f"the model trains {trained} parameters, and its rank and targets explain {counted}; "
+            "give example inputs to have it traced"
+        )
 
 
 def _dims_named(given: Settings, *options: str) -> set[str]:
@@ -104,7 +138,7 @@ def optimize(
     model: Path,
     output: Path,
     *,
-    passes: Iterable[str] = ("O",),
+    passes: Iterable[str] | None = None,
     stats: bool = False,
     time_passes: bool = False,
     print_after_all: bool = False,
@@ -113,14 +147,15 @@ def optimize(
 ) -> None:
     """Runs passes on a model, and writes it in the format that the output's name asks for.
 
-    `passes` are names from gir.passes(), which run in order, and "O" stands for those of gopt -O.
-    The four flags after it print to sys.stderr what gopt's do.
+    `passes` are names from gir.passes(), which run in order, and "O", the default, stands for those
+    of gopt -O. The four flags after it print to sys.stderr what gopt's do.
     """
+    passes = "O" if passes is None else passes
     names = passes.replace(",", " ").split() if isinstance(passes, str) else passes
     outcome = _library.optimize(
         path_bytes(model, "the model"),
         path_bytes(output, "the output"),
-        tuple((name.lstrip("-").replace("_", "-"), None) for name in names),
+        tuple((str(name).lstrip("-").replace("_", "-"), None) for name in names),
         settings(optimize, options, "dims"),
         settings(optimize, options, "pipeline"),
         stats,
@@ -140,11 +175,11 @@ def run(
     inputs: Mapping[str, ArrayLike] | None = None,
     *,
     seed: int | None = None,
-    device: str = "cpu",
+    device: str | None = "cpu",
     threads: int | None = None,
     **options: Any,
 ) -> dict[str, NDArray[Any]]:
-    """Runs a model on NumPy arrays, and returns its outputs by name.
+    """Runs a model on NumPy arrays or tensors, and returns its outputs by name.
 
     Each array must have its input's dtype. With a `seed`, the inputs and weights that are missing
     are drawn at random. `device` is "cpu", "cuda" or "cuda:N". By default each core gets a thread.
@@ -153,17 +188,13 @@ def run(
 
     if not isinstance(inputs, Mapping | None):
         raise UsageError(f"inputs must be a dict of arrays by name, not {type(inputs).__name__}")
-    if seed is not None and not 0 <= seed < 2**63:
-        raise UsageError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed}")
-    if threads is not None and not 1 <= threads <= MOST_THREADS:
-        raise UsageError(f"threads must be from 1 to {MOST_THREADS}, not {threads}")
     outcome = _library.run(
         path_bytes(model, "the model"),
         tuple(pack(name, value) for name, value in (inputs or {}).items()),
         settings(run, options, "dims"),
-        -1 if seed is None else seed,
-        str(device),
-        threads or 0,
+        -1 if seed is None else whole_number("seed", seed, 0, 2**63 - 1),
+        "cpu" if device is None else str(device),
+        0 if threads is None else whole_number("threads", threads, 1, MOST_THREADS),
     )
     return {name: unpack(dtype, shape, data) for name, dtype, shape, data in unwrap(outcome)}
 
