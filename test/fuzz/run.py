@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from seeds import FORMATS, SLOW_SEEDS
+from seeds import FORMATS, MORE_WORDS, SLOW_SEEDS
 
 MAX_INPUT_BYTES = 16384
 # An input may ask for any amount of memory. gir must then report that, as it does under a cap.
@@ -30,6 +30,9 @@ def write_seeds(folder, seeds):
 def write_dictionary(path, seeds):
     """The seeds' words, which a reader compares through tables that libFuzzer cannot see into."""
     words = {word for seed in seeds for word in re.findall(rb"[A-Za-z_][\w:.]{2,40}", seed)}
+    # A whole member of a JSON object can be put into another without breaking it.
+    member = rb'"\w{2,36}": (?:[\w.-]{1,20}|"[\w.-]{1,20}"), '
+    words |= {word.replace(b'"', b'\\"') for seed in seeds for word in re.findall(member, seed)}
     path.write_bytes(b"".join(b'"%s"\n' % word for word in sorted(words) if word.islower()))
 
 
@@ -49,7 +52,7 @@ def fuzz(name, build, seconds):
     assert files, f"{name} has no seeds"
     arguments = files
     if seconds:
-        write_dictionary(folder / "words", seeds)
+        write_dictionary(folder / "words", [*seeds, *MORE_WORDS.get(name, list)()])
         arguments = [
             folder / "corpus",
             f"-dict={folder / 'words'}",

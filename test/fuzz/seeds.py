@@ -3,9 +3,11 @@
 Each format has some that stand alone. Small files of ../shared are added where it is present.
 """
 
+import copy
 import gzip
 import importlib.util
 import io
+import itertools
 import json
 import os
 import re
@@ -25,6 +27,11 @@ LIT = ROOT / "test/lit"
 
 def contents(folder, pattern):
     return [path.read_bytes() for path in sorted(folder.glob(pattern))]
+
+
+def test_module(name):
+    sys.path.append(str(ROOT / "test/models"))
+    return importlib.import_module(name)
 
 
 def text_graphs(_tools):
@@ -71,11 +78,23 @@ def exported_programs():
     return subprocess.check_output([sys.executable, "-B", script]).splitlines()
 
 
+def with_few_layers(config, count):
+    """Cuts the layers of a config and of its towers, and what it lists for each layer."""
+    key = next((key for key in ("num_hidden_layers", "depth", "n_layer") if key in config), None)
+    cut = {key: count} if key else {}
+    for name, value in config.items():
+        if isinstance(value, dict):
+            cut[name] = with_few_layers(value, count)
+        elif key and (isinstance(value, list) or ("pattern" in name and isinstance(value, str))):
+            cut[name] = value[:count] if len(value) >= config[key] > count else value
+    return config | cut
+
+
 def configs(_tools):
     """With two layers, as more would only slow the fuzzer."""
     quantizers = [{"quant_method": "gptq", "bits": 4, "group_size": 128}, {"quant_method": "fp8"}]
     rope = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 2048}
-    published = runpy.run_path(str(ROOT / "test/models/published_configs.py"))["CONFIGS"]
+    published = test_module("published_configs").CONFIGS
     llama = published["Llama 3.1 8B"]
     for config in [
         *published.values(),
@@ -85,23 +104,59 @@ def configs(_tools):
         published["Gemma 2 9B"] | {"layer_types": ["sliding_attention", "full_attention"]},
         {"model_type": "llava", "text_config": llama | {"num_hidden_layers": 2}},
     ]:
-        layers = {key: 2 for key in ("num_hidden_layers", "n_layer") if key in config}
-        yield json.dumps(config | layers).encode()
+        yield json.dumps(with_few_layers(config, 2)).encode()
+
+
+def family_configs():
+    """Every family's keys, as its test draws them, as transformers saves them and as published."""
+    peer = test_module("family_peer")
+    schemes = itertools.cycle(case[1] for case in test_module("quantized_cases").CASES.values())
+    for case in test_module("families").all_cases():
+        settings = peer.settings_class(case)
+        small, drawn = case.draw(settings), case.draw(settings, seed=1)
+        saved = json.loads(settings.from_dict(copy.deepcopy(drawn)).to_json_string())
+        quantized = small | {"quantization_config": next(schemes)}
+        for config in (small, quantized, drawn | saved | {"model_type": case.type}):
+            yield json.dumps(config).encode()
+    for text in contents(SHARED, "configs/*.json"):
+        yield json.dumps(with_few_layers(json.loads(text), 4)).encode()
+    for text in contents(LIT, "config/*.test"):
+        yield from re.findall(rb"echo '({[^']*})'", text)
+
+
+def config_words():
+    """The readers' own keys and values, since no seed has every spelling."""
+    for text in contents(ROOT / "lib/formats/config", "**/*.[ch]"):
+        for key in re.findall(rb"[a-z]\w+(?=[=|][^=| ]|= ?\")", text):
+            yield b'"%s": 2, "%s": true, ' % (key, key)
+    for text in contents(ROOT / "lib/formats/quantized", "*.c"):
+        for word in re.findall(rb'"(\w+)"', text):
+            yield b'"%s": 4, "quant_method": "%s", ' % (word, word)
 
 
 def gguf_headers(_tools):
-    writer = runpy.run_path(str(ROOT / "test/models/gguf_writer.py"))
+    writer = test_module("gguf_writer")
     for experts in (0, 4):
-        yield writer["header"](*writer["llama"](experts))
-    yield from contents(SHARED, "configs/gguf/*.gguf")
+        keys, tensors = writer.llama(experts)
+        yield writer.header(keys, tensors)
+        yield writer.header(keys | {"split.count": 2}, {}) + writer.header({}, tensors)
+
+
+def gguf_architectures():
+    test = test_module("gguf_test")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.gguf"
+        for architecture, model_type in test.MODELS:
+            test.write(path, architecture, test.small_config(architecture, model_type))
+            yield path.read_bytes()
 
 
 def checkpoints(_tools):
     """A config, and after a zero byte the header of its model.safetensors."""
-    cases = runpy.run_path(str(ROOT / "test/models/quantized_cases.py"))
-    for config, scheme, choose in cases["CASES"].values():
+    cases = test_module("quantized_cases")
+    for config, scheme, choose in cases.CASES.values():
         keys = json.dumps(config | {"quantization_config": scheme}).encode()
-        yield from (keys, keys + b"\0" + cases["header"](cases["tensors_of"](config, choose))[8:])
+        yield from (keys, keys + b"\0" + cases.header(cases.tensors_of(config, choose))[8:])
 
 
 def device_files(tools):
@@ -167,9 +222,9 @@ FORMATS = {
     "onnx": ("graph", onnx_models),
     "pt2": ("graph", pt2_archives),
     "pt2-program": ("pt2_program", pt2_programs),
-    "config": ("graph", configs),
+    "config": ("model", configs),
     "checkpoint": ("checkpoint", checkpoints),
-    "gguf": ("graph", gguf_headers),
+    "gguf": ("model", gguf_headers),
     "device": ("device", device_files),
     "npy": ("npy", npy_arrays),
     "safetensors": ("safetensors", safetensors_files),
@@ -178,4 +233,10 @@ FORMATS = {
     "packed": ("packed", packed_files),
 }
 # Seeds that take long to make. They are made once for a build, and only to fuzz.
-SLOW_SEEDS = {"pt2-program": exported_programs}
+SLOW_SEEDS = {
+    "pt2-program": exported_programs,
+    "config": family_configs,
+    "gguf": gguf_architectures,
+}
+# Text whose words join those of the seeds in a format's dictionary.
+MORE_WORDS = {"config": config_words, "checkpoint": config_words}

@@ -88,6 +88,13 @@ def gguf_tensors(architecture, model):
             yield own if own.endswith("ssm_a") else f"{own}.{kind or 'weight'}", shape
 
 
+def small_config(architecture, model_type):
+    # In these two, the heads are always as wide as the model.
+    heads = WIDTH // HEAD_DIM if model_type in ("cohere2", "olmoe") else HEADS
+    sizes = SIZES | (DELTA_NET if architecture in LINEAR else {})
+    return transformers.AutoConfig.for_model(model_type, num_attention_heads=heads, **sizes)
+
+
 def write(path, architecture, config):
     """Gives the params and their bytes. The matrices take every type in turn."""
     writer = gguf.GGUFWriter(path, architecture)
@@ -144,14 +151,11 @@ class Architectures(unittest.TestCase):
         path = Path(self.enterContext(tempfile.TemporaryDirectory())) / "model.gguf"
         for architecture, model_type in MODELS:
             with self.subTest(architecture, model_type=model_type):
-                # In these two, the heads are always as wide as the model.
-                heads = WIDTH // HEAD_DIM if model_type in ("cohere2", "olmoe") else HEADS
-                sizes = SIZES | (DELTA_NET if architecture in LINEAR else {})
-                config = transformers.AutoConfig.for_model(
-                    model_type, num_attention_heads=heads, **sizes
-                )
+                config = small_config(architecture, model_type)
                 kinds = config.layer_types if model_type in WINDOWED else [""] * LAYERS
-                fixed = config.layer_types.count("linear_attention") if sizes != SIZES else 0
+                fixed = (
+                    config.layer_types.count("linear_attention") if architecture in LINEAR else 0
+                )
                 slots = sum(WINDOW if "sliding" in kind else SEQ for kind in kinds[fixed:])
                 slot = 2 * KV_HEADS * HEAD_DIM
                 if architecture == "deepseek2":
