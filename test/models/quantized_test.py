@@ -143,6 +143,9 @@ class Checkpoints(unittest.TestCase):
             (GPTQ | {"group_size": "128"}, "'group_size' must be a whole number"),
             (compressed((["re:(.*"], INT4)), "not a regular expression"),
             (compressed((["re:(a{9}){9}"], INT4)), "has a count after it"),
+            (compressed((["re:" + "(a|[bc]*)+" * 30], INT4)), "a group that can match nothing"),
+            (compressed((["re:" + "(a*)?" * 700], INT4)), "more than 40 optional parts"),
+            (compressed((["re:" + r"\b" * 2000], INT4)), "more than 40 optional parts"),
             (GPTQ | {"modules_to_not_convert": [1]}, "must list the names of modules"),
         ]:
             with self.subTest(cause):

@@ -6,16 +6,49 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-/* regcomp copies what is repeated, so these bound its time and memory. */
-enum { MOST_BYTES = 4000, MOST_DEPTH = 8, MOST_REPEATS = 16 };
+/* regcomp copies what is repeated and what follows an anchor, so these bound its time and memory.
+ */
+enum { MOST_BYTES = 4000, MOST_DEPTH = 8, MOST_REPEATS = 16, MOST_SKIPS = 40, ANCHOR_SKIPS = 8 };
+
+/* A group, or the whole pattern. regcomp takes exponential time over loops that can match nothing,
+ * and cubic time over a row of parts that can be skipped, so this keeps track of both. */
+typedef struct group {
+  int needed,
+      skips; /* In the open branch: the items that must match text, and those that need not. */
+  bool may_be_empty;
+  int empty_skips, most_skips; /* Of all branches that may be empty, and of any other. */
+} group;
 
 typedef struct translator {
   const char *rest;
   gir_buffer wanted, unwanted;
   gir_buffer *out;
   int depth;
+  group groups[MOST_DEPTH + 2];
   const char *problem;
 } translator;
+
+/* Counts the item that was just read, whose repetition is still to come. */
+static void count_item(translator *t, bool may_be_empty, int skips) {
+  group *g = &t->groups[t->depth];
+  char next = *t->rest;
+  bool is_optional = next == '*' || next == '?' || (next == '{' && !strtol(t->rest + 1, NULL, 10));
+  g->needed += !may_be_empty && !is_optional;
+  g->skips += skips + is_optional;
+  if (may_be_empty && (next == '*' || next == '+'))
+    t->problem = "it repeats a group that can match nothing";
+  if (g->skips > MOST_SKIPS)
+    t->problem = "one branch has more than 40 optional parts, where ^, $ and \\b count as 8";
+}
+
+static void end_branch(group *g) {
+  g->may_be_empty |= g->needed == 0;
+  if (g->needed == 0)
+    g->empty_skips += g->skips;
+  else if (g->skips > g->most_skips)
+    g->most_skips = g->skips;
+  g->needed = g->skips = 0;
+}
 
 static void translate_escape(translator *t, bool in_set) {
   char c = *t->rest;
@@ -28,6 +61,8 @@ static void translate_escape(translator *t, bool in_set) {
     t->problem = "of the escapes by a letter or a digit, only \\d, \\w and \\b are known";
   else
     gir_buffer_format(t->out, in_set ? "[.%c.]" : c == '^' ? "\\%c" : "[%c]", c);
+  if (!in_set)
+    count_item(t, c == 'b', c == 'b' ? ANCHOR_SKIPS : 0);
 }
 
 static void translate_set(translator *t) {
@@ -53,15 +88,31 @@ static void open_group(translator *t) {
     t->problem = "of the groups that begin with '(?', only '(?:' and an outermost '(?!' are known";
   if (++t->depth > MOST_DEPTH || t->unwanted.size > MOST_BYTES)
     t->problem = "its groups are nested more than 8 deep, or look ahead too often";
+  t->groups[t->depth] = (group){0};
   gir_buffer_char(t->out, '(');
 }
 
 static void close_group(translator *t) {
   gir_buffer_char(t->out, ')');
-  if (--t->depth == 0)
-    t->out = &t->wanted;
-  if (t->depth < 0 || *t->rest == '{')
+  if (t->depth == 0 || *t->rest == '{') {
     t->problem = "a ')' closes nothing, or has a count after it";
+    return;
+  }
+  group *closed = &t->groups[t->depth--];
+  end_branch(closed);
+  count_item(t, closed->may_be_empty, closed->empty_skips + closed->most_skips);
+  if (t->depth == 0)
+    t->out = &t->wanted;
+}
+
+/* A set ends here too, with its bracket. */
+static void translate_character(translator *t, char c) {
+  bool is_anchor = c == '^' || c == '$';
+  gir_buffer_char(t->out, c);
+  if (c == '|')
+    end_branch(&t->groups[t->depth]);
+  else
+    count_item(t, is_anchor, is_anchor ? ANCHOR_SKIPS : 0);
 }
 
 /* Whether a repetition is lazy or possessive makes no difference to whether a name matches. */
@@ -94,7 +145,7 @@ static void translate(translator *t) {
     else if (strchr("*+?{", c))
       translate_repetition(t, c);
     else
-      gir_buffer_char(t->out, c);
+      translate_character(t, c);
   }
 }
 
