@@ -57,22 +57,8 @@ static void parse_source(gir_parser *p, gir_builder *b) {
   free_parser(p);
 }
 
-static gir_status decode_source(gir_context *context, gir_diags *diags) {
-  if (gir_text_is_utf16(context->source_file.contents)) {
-    gir_buffer utf8 = {0};
-    gir_utf8_from_utf16(&utf8, context->source_file.contents);
-    size_t size = utf8.size;
-    gir_file_close(&context->source_file);
-    context->source_file.contents = (gir_text){gir_buffer_take(&utf8), size};
-    if (!context->source_file.contents.data)
-      return gir_out_of_memory(diags);
-  }
-  context->source.text = gir_utf8_skip_bom(context->source_file.contents);
-  return GIR_OK;
-}
-
 gir_status gir_parse_graph(gir_graph **out, gir_context *context, gir_diags *diags) {
-  GIR_TRY(decode_source(context, diags));
+  context->source.text = gir_utf8_skip_bom(context->source_file.contents);
   gir_builder b;
   gir_builder_init(&b, context, gir_text_of(""), diags);
   parse_source(&(gir_parser){0}, &b);

@@ -16,9 +16,10 @@
 #include "trace/detect.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <unistd.h>
 
-enum { SNIFFED_BYTES = 1024, LATEST_PICKLE_PROTOCOL = 5 };
+enum { SNIFFED_BYTES = 1024, LATEST_PICKLE_PROTOCOL = 5, TAR_MARK_OFFSET = 257 };
 
 static const char models[] = "a .gir graph, an ONNX model, a .pt2 archive, GGUF or a config.json";
 
@@ -36,6 +37,10 @@ static const char *describe_known_file(gir_text contents) {
       {"\x89PNG", "a PNG image"},
       {"\177ELF", "a program"},
       {"%PDF", "a PDF document"},
+      {"\3757zXZ", "compressed by xz (gir unpacks only gzip and zstd)"},
+      {"BZh", "compressed by bzip2 (gir unpacks only gzip and zstd)"},
+      {"7z\xbc\xaf", "a 7-Zip archive"},
+      {"tjgg", "a model in GGML's format from before GGUF"},
       {"version https://git-lfs", "a Git LFS pointer (`git lfs pull` fetches the real file)"},
       {"{", "JSON without the \"model_type\" of a config"},
       {"[", "JSON"},
@@ -43,6 +48,11 @@ static const char *describe_known_file(gir_text contents) {
   };
   if (contents.size > 9 && memcmp(contents.data + 4, "\0\0\0\0{", 5) == 0)
     return "a safetensors file, which holds only weights";
+  /* GNU's mark ends in spaces, and that of POSIX in a zero byte. */
+  if (contents.size > TAR_MARK_OFFSET + sizeof "ustar  " &&
+      (memcmp(contents.data + TAR_MARK_OFFSET, "ustar  ", sizeof "ustar  ") == 0 ||
+       memcmp(contents.data + TAR_MARK_OFFSET, "ustar", sizeof "ustar") == 0))
+    return "a tar archive";
   if (contents.size > 1 && contents.data[0] == '\x80' && contents.data[1] >= 2 &&
       contents.data[1] <= LATEST_PICKLE_PROTOCOL)
     return "a pickle, such as an old PyTorch checkpoint or a memory snapshot";
@@ -63,7 +73,21 @@ bool gir_source_is_onnx(const gir_context *context) {
 }
 
 static bool is_binary(gir_text contents) {
-  return !gir_text_is_utf16(contents) && memchr(contents.data, '\0', sniffed_size(contents));
+  return memchr(contents.data, '\0', sniffed_size(contents));
+}
+
+static gir_status decode_utf16(gir_file *file, gir_diags *diags) {
+  if (!gir_text_is_utf16(file->contents))
+    return GIR_OK;
+  gir_buffer utf8 = {0};
+  gir_utf8_from_utf16(&utf8, file->contents);
+  size_t size = utf8.size;
+  char *text = gir_buffer_take(&utf8);
+  if (!text)
+    return gir_out_of_memory(diags);
+  gir_file_close(file);
+  file->contents = (gir_text){text, size};
+  return GIR_OK;
 }
 
 static gir_status read_text(gir_graph **out, gir_context *context, gir_diags *diags) {
@@ -87,6 +111,7 @@ static gir_status finish_import(gir_graph **graph, gir_status status, gir_diags 
 gir_status gir_read_source(gir_graph **out, gir_context *context, const gir_onnx_options *options,
                            gir_diags *diags) {
   *out = NULL;
+  GIR_TRY(decode_utf16(&context->source_file, diags));
   gir_text contents = context->source_file.contents;
   gir_location file = gir_context_location(context, 0);
   if (gir_utf8_skip_bom(contents).size == 0)
@@ -142,19 +167,45 @@ static gir_status open_file(gir_context **out, const char *path, gir_diags *diag
   return status;
 }
 
-/* A folder stands for the config of the model in it. */
+/* llama.cpp keeps a model's towers in a file of their own, and may split the rest into parts. */
+static bool begins_gguf_model(const char *name) {
+  return fnmatch("*.gguf", name, FNM_CASEFOLD) == 0 && !strcasestr(name, "mmproj") &&
+         (fnmatch("*[0-9]-of-[0-9]*", name, FNM_CASEFOLD) != 0 || strcasestr(name, "-00001-of-"));
+}
+
+static gir_status find_gguf_model(const char **out, gir_arena *arena, const char *folder,
+                                  gir_diags *diags) {
+  const char **paths;
+  *out = NULL;
+  GIR_TRY(gir_list_files(&paths, arena, folder, diags));
+  for (; *paths; paths++) {
+    if (!begins_gguf_model(gir_path_file_name(*paths)))
+      continue;
+    if (*out)
+      return gir_error(diags, GIR_IN_FILE(folder),
+                       "this folder has several GGUF models, such as %s and %s; name one",
+                       gir_path_file_name(*out), gir_path_file_name(*paths));
+    *out = *paths;
+  }
+  return *out ? GIR_OK
+              : gir_error(diags, GIR_IN_FILE(folder),
+                          "this is a folder with no config.json and no GGUF model");
+}
+
+/* A folder stands for the config of the model in it, or else for its one GGUF model. */
 gir_status gir_open_source(gir_context **out, const char *path, gir_diags *diags) {
   *out = NULL;
   if (strcmp(path, "-") == 0 || !gir_path_is_folder(path))
     return open_file(out, path, diags);
-  gir_buffer config = {0};
-  gir_buffer_format(&config, "%s%sconfig.json", path, *gir_path_file_name(path) ? "/" : "");
-  gir_status status =
-      config.failed ? gir_out_of_memory(diags)
-      : access(gir_buffer_c_string(&config), F_OK) == 0
-          ? open_file(out, gir_buffer_c_string(&config), diags)
-          : gir_error(diags, GIR_IN_FILE(path), "this is a folder with no config.json");
-  gir_buffer_free(&config);
+  gir_arena arena = {0};
+  const char *model =
+      gir_arena_format(&arena, "%s%sconfig.json", path, *gir_path_file_name(path) ? "/" : "");
+  gir_status status = !model                     ? gir_out_of_memory(diags)
+                      : access(model, F_OK) == 0 ? GIR_OK
+                                                 : find_gguf_model(&model, &arena, path, diags);
+  if (status == GIR_OK)
+    status = open_file(out, model, diags);
+  gir_arena_free(&arena);
   return status;
 }
 

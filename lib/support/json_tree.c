@@ -61,12 +61,23 @@ static gir_json_token next_token(gir_json_reader *json) {
   return gir_json_next(json);
 }
 
+static gir_status refuse(const gir_json_reader *json, const char *what, gir_diags *diags,
+                         gir_location where) {
+  size_t line = 1, column = 1;
+  for (size_t i = 0; i < json->position && i < json->input.size; i++) {
+    char c = json->input.data[i];
+    line += c == '\n';
+    column = c == '\n' ? 1 : column + !gir_utf8_continues(c);
+  }
+  return gir_error(diags, where, "%s is not valid JSON: %s, at line %zu, column %zu", what,
+                   json->error, line, column);
+}
+
 static gir_status parse(const gir_json **out, parser *p, const char *what, gir_diags *diags,
                         gir_location where) {
   for (gir_json_token token; (token = next_token(&p->reader)) != GIR_JSON_END;) {
     if (token == GIR_JSON_ERROR)
-      return gir_error(diags, where, "%s is not valid JSON: %s, at byte %zu", what, p->reader.error,
-                       p->reader.position);
+      return refuse(&p->reader, what, diags, where);
     if (p->values == GIR_MAX_JSON_VALUES)
       return gir_error(diags, where, "%s passes the limit of %d JSON values", what,
                        GIR_MAX_JSON_VALUES);
@@ -81,8 +92,14 @@ static gir_status parse(const gir_json **out, parser *p, const char *what, gir_d
 
 gir_status gir_json_parse(const gir_json **out, gir_arena *arena, gir_text text, const char *what,
                           gir_diags *diags, gir_location where) {
+  gir_buffer utf8 = {0};
+  if (gir_text_is_utf16(text)) {
+    gir_utf8_from_utf16(&utf8, text);
+    text = (gir_text){gir_buffer_c_string(&utf8), utf8.size};
+  }
   parser p = {gir_json_reader_of(gir_utf8_skip_bom(text)), arena, .key = ""};
-  gir_status status = parse(out, &p, what, diags, where);
+  gir_status status = utf8.failed ? gir_out_of_memory(diags) : parse(out, &p, what, diags, where);
+  gir_buffer_free(&utf8);
   gir_json_reader_free(&p.reader);
   GIR_VEC_FREE(&p.open);
   return status;
@@ -112,8 +129,9 @@ size_t gir_json_count(const gir_json *parent) { return parent->count; }
 
 const char *gir_json_key(const gir_json *value) { return value->key; }
 
+/* Of a key that is given twice the last counts, as in Python. */
 const gir_json *gir_json_member(const gir_json *object, const char *key) {
-  for (size_t i = 0; object->kind == GIR_JSON_BEGIN_OBJECT && i < object->count; i++)
+  for (size_t i = object->count; object->kind == GIR_JSON_BEGIN_OBJECT && i-- > 0;)
     if (strcmp(object->items[i].key, key) == 0)
       return &object->items[i];
   return &null;

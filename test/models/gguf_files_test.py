@@ -46,9 +46,23 @@ class Files(unittest.TestCase):
         ]
         for part in parts:
             self.assert_sizes(part)
+        self.assert_sizes(self.folder)
+        for part in parts:
+            unfinished = self.save(part.read_bytes(), part.name.upper() + ".part")
+        self.assert_sizes(unfinished)
         renamed = parts[2].rename(self.folder / "last.gguf")
         self.assertIn(parts[2].name, harness.run("gcost", parts[0], status=1).stderr)
         self.assertIn("one of 3 parts", harness.run("gcost", renamed, status=1).stderr)
+
+    def test_a_folder_stands_for_its_one_model(self):
+        towers = self.save(header({"general.architecture": "clip"}, {}), "mmproj-F16.gguf")
+        self.assertIn("only a model's vision", harness.run("gcost", towers, status=1).stderr)
+        self.assertIn("no GGUF model", harness.run("gcost", self.folder, status=1).stderr)
+        self.save(header(KEYS, TENSORS), "Model Q4_0.GGUF")
+        self.assert_sizes(self.folder)
+        self.save(header(KEYS, TENSORS), "other.gguf")
+        error = harness.run("gcost", self.folder, status=1).stderr
+        self.assertIn("Model Q4_0.GGUF and other.gguf", error)
 
     def test_faults_are_named(self):
         whole, query = header(KEYS, TENSORS), "blk.0.attn_q.weight"

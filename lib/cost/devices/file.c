@@ -382,25 +382,13 @@ static gir_status read_measurements(const reader *r) {
   return r->gpu->calibration ? GIR_OK : gir_out_of_memory(r->diags);
 }
 
-static gir_status parse(reader *r, gir_text text) {
-  gir_buffer converted = {0};
-  if (gir_text_is_utf16(text)) {
-    gir_utf8_from_utf16(&converted, text);
-    text = (gir_text){gir_buffer_c_string(&converted), converted.size};
-  }
-  gir_status status = converted.failed ? gir_out_of_memory(r->diags)
-                                       : gir_json_parse(&r->root, r->arena, text, "the device file",
-                                                        r->diags, r->where);
-  gir_buffer_free(&converted);
-  return status;
-}
-
 gir_status gir_device_file_read(gir_gpu *out, gir_arena *arena, const char *path,
                                 gir_diags *diags) {
   gir_file file;
   GIR_TRY(gir_file_open(&file, path, diags));
   reader r = {NULL, out, arena, path, GIR_IN_FILE(path), diags};
-  gir_status status = parse(&r, file.contents);
+  gir_status status =
+      gir_json_parse(&r.root, arena, file.contents, "the device file", diags, r.where);
   gir_file_close(&file);
   GIR_TRY(status);
   GIR_TRY(check_keys(&r));

@@ -173,6 +173,10 @@ static gir_status find_architecture(translator *t) {
   const gir_gguf_value *name = gir_gguf_value_of(t->file, "general.architecture");
   if (!name || name->text.size == 0)
     return gir_error(t->diags, t->where, "the file lacks the key 'general.architecture'");
+  if (gir_text_is(name->text, "clip"))
+    return gir_error(t->diags, t->where,
+                     "this holds only a model's vision or audio tower (mmproj); give the GGUF file "
+                     "of its language model, or its config.json to count both");
   for (size_t i = 0; i < GIR_COUNT_OF(architectures); i++) {
     t->architecture = &architectures[i];
     if (gir_text_is(name->text, architectures[i].name))

@@ -164,25 +164,26 @@ static gir_status read_part(reader *r, gir_text contents, const char *part) {
   return r->status;
 }
 
-/* They are named as NAME-00001-of-00003.gguf, and any of them stands for all. */
+/* They are named as NAME-00001-of-00003.gguf, and any of them stands for all. The ending is free,
+ * since a download in progress adds one. */
 static gir_status read_other_parts(reader *r, int count) {
   gir_context *context = r->context;
-  gir_text own = gir_text_of(gir_path_file_name(context->source.name));
-  char ending[sizeof "-of-00000.gguf" + 8];
-  snprintf(ending, sizeof ending, "-of-%05d.gguf", count);
-  size_t numbered = strlen("00001") + strlen(ending);
-  if (!context->folder || own.size < numbered || !gir_text_ends_with(own, ending))
+  const char *own = gir_path_file_name(context->source.name);
+  char total[sizeof "-of-00000" + 8];
+  snprintf(total, sizeof total, "-of-%05d", count);
+  const char *ending = strcasestr(own, total);
+  int stem_size = ending ? (int)(ending - own) - (int)strlen("00001") : -1;
+  if (!context->folder || stem_size < 0)
     return gir_error(r->diags, gir_context_location(context, 0),
                      "this is one of %d parts; gir finds the others beside it if they are named as "
-                     "NAME-00001%s",
-                     count, ending);
+                     "NAME-00001%s.gguf",
+                     count, total);
   for (int i = 1; i <= count; i++) {
-    const char *name =
-        gir_name_format(context, "%.*s%05d%s", (int)(own.size - numbered), own.data, i, ending);
+    const char *name = gir_name_format(context, "%.*s%05d%s", stem_size, own, i, ending);
     gir_text contents;
     if (!name)
       return gir_out_of_memory(r->diags);
-    if (gir_text_is(own, name))
+    if (strcmp(own, name) == 0)
       continue;
     GIR_TRY(gir_data_file_contents(&contents, context, name, r->diags));
     GIR_TRY(read_part(r, contents, name));

@@ -3,7 +3,6 @@
 #include "formats/config/checkpoint.h"
 #include "formats/quantized/reader.h"
 #include "ops/language_model.h"
-#include "support/utf8.h"
 
 #include <math.h>
 
@@ -76,8 +75,8 @@ static const gir_json *read_beside(gir_scheme_reader *r, const char *file) {
   const gir_json *keys = NULL;
   r->status = gir_data_file_contents(&text, context, file, r->diags);
   if (r->status == GIR_OK)
-    r->status = gir_json_parse(&keys, &r->arena, gir_utf8_skip_bom(text), file, r->diags,
-                               gir_context_location(context, 0));
+    r->status =
+        gir_json_parse(&keys, &r->arena, text, file, r->diags, gir_context_location(context, 0));
   return r->status == GIR_OK ? keys : NULL;
 }
 
