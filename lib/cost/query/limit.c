@@ -127,6 +127,12 @@ gir_status gir_find_limit(gir_limit *out, gir_jobs jobs, const char *dim, const 
                           gir_diags *diags) {
   gir_job *job = jobs.items;
   size_t index = gir_job_find_dim(job, dim);
+  /* A decode step has no seq if its window holds one token. */
+  if (known && index == job->symbols.count) {
+    bool fits = gir_memory_fits(known, job->target);
+    *out = (gir_limit){fits ? LARGEST_VALUE : 1, fits, .is_capped = fits};
+    return GIR_OK;
+  }
   if (index == job->batch && job->scenario.options.train && gir_job_splits_batch(job))
     return gir_usage_error(diags,
                            "--max %s has no limit here, as a larger batch is only more "
