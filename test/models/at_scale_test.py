@@ -211,6 +211,8 @@ class Megatron(Case):
         self.assertTrue(0.2 < on["tp_exposed_us"] / off["tp_exposed_us"] < 0.8)
         self.assertEqual(on["compute_us"], off["compute_us"])
         self.assertIn("needs --framework megatron", refusal("--mesh=tp=4", "--tp-overlap=on"))
+        implied = (it for it in flags if it != "--sequence-parallel")
+        self.assertEqual(cost(*implied, "--tp-overlap=on")["plan"], on)
 
     def test_small_experts_wait_for_the_host_unless_a_graph_launches_them(self):
         eager, graph = (

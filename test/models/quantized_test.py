@@ -132,7 +132,8 @@ class Checkpoints(unittest.TestCase):
         self.save(SPARSE, GPTQ | {"bits": 3, "group_size": 64})
         whole = self.total("--step=forward")["param_bytes"]
         ends = 2 * 2 * VOCAB * WIDTH
-        for flags in ["--step=forward", "--mesh=tp=2"], ["--zero=3", "--mesh=dp=2"]:
+        adapted = ["--zero=3", "--mesh=dp=2", "--lora=1", "--lora-targets=q_proj"]
+        for flags in ["--step=forward", "--mesh=tp=2"], adapted:
             piece = harness.cost(self.folder, *flags, dims={"batch": 2, "seq": 64})["total"]
             self.assertAlmostEqual(piece["param_bytes"], whole / 2, delta=(whole - ends) / 100)
 

@@ -34,6 +34,10 @@ static gir_status resolve_tp_overlap(gir_scenario *scenario, gir_assumed *assume
   if (o->tp_overlap == GIR_TP_OVERLAP_ON && !can_overlap)
     return gir_usage_error(diags,
                            "--tp-overlap needs --framework megatron and --mesh tp=2 or more");
+  if (o->tp_overlap == GIR_TP_OVERLAP_ON && !o->plan && !o->sequence_parallel) {
+    o->sequence_parallel = true;
+    gir_assume(assumed, "Sequence parallelism is on, because --tp-overlap needs it.");
+  }
   if (o->given.tp_overlap || !can_overlap || !o->train)
     return GIR_OK;
   o->tp_overlap = o->matmul ? GIR_TP_OVERLAP_ON : GIR_TP_OVERLAP_OFF;

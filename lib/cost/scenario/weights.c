@@ -164,6 +164,15 @@ gir_status gir_resolve_weights(gir_scenario *scenario, gir_assumed *assumed, con
                                gir_diags *diags) {
   gir_options *o = &scenario->options;
   const char *stored = o->given.weights ? NULL : gir_graph_metadata(graph, GIR_META_WEIGHTS);
+  /* Quantized weights get no gradient, so without adapters next to nothing would be trained. */
+  if (stored && o->train && !o->lora) {
+    gir_assume(
+        assumed,
+        "The %s checkpoint is converted to floats, so that it can be trained. With --lora it "
+        "stays quantized.",
+        stored);
+    stored = NULL;
+  }
   if (stored && !gir_has_encodings(graph))
     GIR_TRY(read_choice(&o->weights, "weights", stored, graph, diags));
   stored = o->weights || gir_has_encodings(graph) ? stored : NULL;
