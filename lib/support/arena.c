@@ -1,5 +1,6 @@
 #include "support/arena.h"
 
+#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,7 +19,7 @@ static bool add_chunk(gir_arena *arena, size_t needed) {
     size = arena->chunks->size < LARGEST_CHUNK / 2 ? 2 * arena->chunks->size : LARGEST_CHUNK;
   if (size < needed)
     size = needed;
-  struct gir_arena_chunk *chunk = calloc(1, sizeof *chunk + size);
+  struct gir_arena_chunk *chunk = malloc(sizeof *chunk + size);
   if (!chunk)
     return false;
   *chunk = (struct gir_arena_chunk){arena->chunks, size};
@@ -27,8 +28,9 @@ static bool add_chunk(gir_arena *arena, size_t needed) {
 }
 
 /* Behind the current chunk, so that the room in that is not lost, nor the next one doubled. */
-static void *add_own_chunk(gir_arena *arena, size_t size) {
-  struct gir_arena_chunk *chunk = calloc(1, sizeof *chunk + size);
+static void *add_own_chunk(gir_arena *arena, size_t size, bool zeroes) {
+  struct gir_arena_chunk *chunk =
+      zeroes ? calloc(1, sizeof *chunk + size) : malloc(sizeof *chunk + size);
   if (!chunk)
     return NULL;
   *chunk = (struct gir_arena_chunk){arena->chunks->previous, size};
@@ -36,23 +38,29 @@ static void *add_own_chunk(gir_arena *arena, size_t size) {
   return chunk + 1;
 }
 
-void *gir_arena_alloc(gir_arena *arena, size_t count, size_t size) {
+/* Blocks are zeroed one by one, since much of a chunk is copied over or never used. */
+static inline void *allocate(gir_arena *arena, size_t count, size_t size, bool zeroes) {
   size_t bytes;
   if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 4)
     return NULL;
   bytes = (bytes + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
   if (bytes > arena->left && bytes >= LARGE_BLOCK)
-    return arena->chunks || add_chunk(arena, 0) ? add_own_chunk(arena, bytes) : NULL;
+    return arena->chunks || add_chunk(arena, 0) ? add_own_chunk(arena, bytes, zeroes) : NULL;
   if ((bytes > arena->left || !arena->next) && !add_chunk(arena, bytes))
     return NULL;
+  assert(arena->next);
   void *block = arena->next;
   arena->next += bytes;
   arena->left -= bytes;
-  return block;
+  return zeroes ? memset(block, 0, bytes) : block;
+}
+
+void *gir_arena_alloc(gir_arena *arena, size_t count, size_t size) {
+  return allocate(arena, count, size, true);
 }
 
 void *gir_arena_copy(gir_arena *arena, const void *data, size_t size) {
-  void *copy = gir_arena_alloc(arena, size, 1);
+  void *copy = allocate(arena, size, 1, false);
   if (copy && size)
     memcpy(copy, data, size);
   return copy;
