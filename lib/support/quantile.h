@@ -5,6 +5,9 @@
 #include <stddef.h>
 
 void gir_sort_doubles(double *values, size_t count);
+/* The value that sorting would put at `rank`. It reorders the values, and is quickest for a rank
+ * near the end. */
+double gir_select_double(double *values, size_t count, size_t rank);
 /* Interpolates between neighbours. There is at least one value. */
 double gir_quantile(const double *sorted, size_t count, double share);
 

@@ -1,4 +1,5 @@
 #include "support/file.h"
+#include "support/quantile.h"
 #include "support/text.h"
 #include "support/unit.h"
 #include "support/unpack.h"
@@ -84,7 +85,22 @@ static void unpacks_zstd_in_pieces(void) {
                  "the zstd data needs a window above the limit of 2 GiB");
 }
 
+static void selects_what_sorting_would(void) {
+  enum { MOST = 40 };
+  unit_random random = {1};
+  for (size_t count = 1; count <= MOST; count++) {
+    for (size_t rank = 0; rank < count; rank++) {
+      double values[MOST], sorted[MOST];
+      for (size_t i = 0; i < count; i++)
+        sorted[i] = values[i] = (double)unit_random_between(&random, 0, MOST);
+      gir_sort_doubles(sorted, count);
+      CU_ASSERT_EQUAL(gir_select_double(values, count, rank), sorted[rank]);
+    }
+  }
+}
+
 CU_TestInfo unit_tests[] = {
+    UNIT_TEST(selects_what_sorting_would),
     UNIT_TEST(reads_counts_that_fit),
     UNIT_TEST(reads_hex_digits_and_nothing_else),
     UNIT_TEST(keeps_the_first_cause_of_moved_messages),

@@ -65,7 +65,8 @@ static request *take(list *l, request *r) {
  */
 static double output_length(const gir_load *load, int64_t number) {
   int64_t pair = number / 2;
-  double offset = fmod(0.618033988749895 * (double)(pair + 1), 1) * (number % 2 ? -1 : 1);
+  double turns = 0.618033988749895 * (double)(pair + 1);
+  double offset = (turns - floor(turns)) * (number % 2 ? -1 : 1);
   return fmax(
       (double)load->output_tokens + trunc(offset * load->spread * (double)load->output_tokens), 1);
 }
@@ -302,8 +303,8 @@ static gir_latency summarise(double *times_us, size_t count) {
   double sum_us = 0;
   for (size_t i = 0; i < count; i++)
     sum_us += times_us[i];
-  gir_sort_doubles(times_us, count);
-  return (gir_latency){sum_us / (double)count, times_us[(size_t)ceil(0.99 * (double)count) - 1]};
+  size_t rank = (size_t)ceil(0.99 * (double)count) - 1;
+  return (gir_latency){sum_us / (double)count, gir_select_double(times_us, count, rank)};
 }
 
 static void add_up(const scheduler *s) {
