@@ -162,6 +162,28 @@ static void a_search_weighs_the_whole_step(void) {
   }
 }
 
+/* The plan that a search puts first is costed again on the whole graph, for the report. */
+static void a_search_for_plans_costs_the_whole_step(void) {
+  static const char *const searches[] = {"--plan 4 --mesh dp=1,tp=1,cp=1",
+                                         "--plan 8 --mesh dp=2,tp=1,cp=1 --checkpoint",
+                                         "--plan 4 --mesh dp=1,tp=2,cp=1 --framework megatron"};
+  unit_random random = {3};
+  for (const model *m = models; m < models + GIR_COUNT_OF(models); m++) {
+    gir_graph *graph = build(m, m->least_layers + unit_random_between(&random, 1, 7));
+    const char *flags = searches[(size_t)(m - models) % GIR_COUNT_OF(searches)];
+    gir_cost_options *options = gir_cost_options_new();
+    unit_set_options(options, flags);
+    gir_bindings *dims = dims_of(4096);
+    gir_cost *cost;
+    CU_ASSERT_FATAL(gir_graph_cost(&cost, graph, dims, options, NULL) == GIR_OK);
+    compare_plans(&cost->search->ranking.plans[0], &cost->step.plan, flags);
+    gir_cost_free(cost);
+    gir_bindings_free(dims);
+    gir_cost_options_free(options);
+    gir_graph_free(graph);
+  }
+}
+
 static void layers_that_may_differ_are_not_folded(void) {
   gir_graph *graph = build(models, 8), *shallow = build(models, 5);
   CU_ASSERT_EQUAL(check(graph, "", 1024), FOLDED);
@@ -212,6 +234,7 @@ static void a_skip_over_layers_is_not_folded(void) {
 
 CU_TestInfo unit_tests[] = {UNIT_TEST(a_folded_step_equals_the_whole_one),
                             UNIT_TEST(a_search_weighs_the_whole_step),
+                            UNIT_TEST(a_search_for_plans_costs_the_whole_step),
                             UNIT_TEST(layers_that_may_differ_are_not_folded),
                             UNIT_TEST(a_checkpoint_folds_unless_it_spares_a_layer),
                             UNIT_TEST(a_skip_over_layers_is_not_folded),

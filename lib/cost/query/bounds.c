@@ -40,8 +40,9 @@ gir_evidence gir_gather_evidence(const gir_planner *planner, const gir_strategy 
     if (task->part != GIR_PART_EXPERT_PARALLEL ||
         gir_op_result_type(profile->graph, task->op, 0)->rank < 2)
       continue;
-    found.exchanges++;
-    found.exchanged_bytes += gir_collective_shape_of(profile->graph, task->op).bytes;
+    double count = gir_folded_count(planner->folding_of_profile, task->op);
+    found.exchanges += count;
+    found.exchanged_bytes += count * gir_collective_shape_of(profile->graph, task->op).bytes;
     found.deepep = gir_deepep_shape(planner->pricer->target->model, profile->graph, task->op);
   }
   return found;

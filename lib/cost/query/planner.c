@@ -19,6 +19,7 @@ static void forget_profile(gir_planner *planner) {
   forget_cuts(planner);
   gir_profile_free(planner->profile);
   planner->profile = NULL;
+  planner->folding_of_profile = NULL;
 }
 
 static void forget_piece(gir_planner *planner) {
@@ -148,10 +149,29 @@ static bool profile_folded(gir_planner *planner, const gir_graph *piece,
   return false;
 }
 
+/* False if the whole form has to be profiled. A stand-in that mostly fails is asked no more. */
+static bool borrow_profile(gir_planner *planner, const gir_strategy *strategy) {
+  gir_planner *other = planner->stand_in;
+  if (!other || planner->stand_in_lead < 0)
+    return false;
+  const gir_pricer *pricer = other->pricer;
+  if (gir_planner_profile(NULL, other, strategy, NULL) != GIR_OK ||
+      !gir_unfold(other->profile, pricer->folding, pricer->target->model)) {
+    forget_profile(other);
+    planner->stand_in_lead--;
+    return false;
+  }
+  planner->profile = other->profile;
+  planner->folding_of_profile = pricer->folding;
+  planner->stand_in_lead++;
+  other->profile = NULL;
+  return true;
+}
+
 gir_status gir_planner_profile(bool *is_valid, gir_planner *planner, const gir_strategy *strategy,
                                gir_diags *diags) {
   forget_what_differs(planner, strategy);
-  if (planner->profile)
+  if (planner->profile || borrow_profile(planner, strategy))
     return GIR_OK;
   const gir_graph *step;
   gir_graph *bound = NULL;

@@ -31,7 +31,11 @@ typedef struct gir_planner {
   const gir_graph *step_of_piece; /* NULL if there is no piece yet. */
   gir_folding folding;            /* Of the piece, for profiles without times. */
   bool has_tried_folding;
+  /* NULL, or a planner of the folded form, whose profiles stand in for this one's. */
+  struct gir_planner *stand_in;
+  int64_t stand_in_lead; /* How many more of them unfolded than did not. */
   gir_profile *profile;
+  const gir_folding *folding_of_profile; /* NULL unless that is the stand-in's. */
   gir_cuts cuts;
 } gir_planner;
 

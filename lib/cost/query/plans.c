@@ -69,13 +69,8 @@ static gir_status refuse_search(gir_job *job, gir_diags *diags) {
                          job->planner.profile->layering.count);
 }
 
-gir_status gir_search_plans(gir_cost *cost, gir_job *job, gir_diags *diags) {
-  gir_plan_search *search = cost->search = GIR_ARENA_NEW(&cost->arena, gir_plan_search, 1);
-  if (!search)
-    return gir_out_of_memory(diags);
-  assume_length(cost, job);
-  gir_job_bind(job, &job->pricer);
-  gir_batch_rule rule = choose_batch(cost, job);
+static gir_status find_plans(gir_plan_search *search, gir_job *job, gir_batch_rule rule,
+                             gir_diags *diags) {
   gir_search_space space = {&job->planner, gir_job_heads(job), count_experts(job), length_of(job)};
   gir_ranking *ranking = &search->ranking;
   GIR_TRY(gir_rank_plans(ranking, space, job->scenario.options.plan, gir_job_batch(job), diags));
@@ -87,6 +82,40 @@ gir_status gir_search_plans(gir_cost *cost, gir_job *job, gir_diags *diags) {
     GIR_TRY(gir_rank_plans(&search->fewest, space, fewest, gir_batch_on(rule, fewest), diags));
   search->has_simpler =
       ranking->count && gir_find_simpler_plan(&search->simpler, space, &ranking->plans[0]);
+  return GIR_OK;
+}
+
+/* A search reads no ops, so in training it costs a folded graph wherever that is exact. */
+static gir_status find_plans_folded(gir_plan_search *search, gir_job *job, gir_batch_rule rule,
+                                    gir_diags *diags) {
+  gir_planner *own = &job->planner;
+  gir_folding folding;
+  if (!job->scenario.options.train || gir_target_measures(job->target) ||
+      !gir_find_folding(&folding, own->form, &job->scenario.options))
+    return find_plans(search, job, rule, diags);
+  gir_pricer pricer = job->pricer;
+  pricer.folding = &folding;
+  gir_planner stand_in = {folding.graph,      own->scenario,  own->bindings,
+                          own->binding_count, own->batch,     own->fixed_batch,
+                          own->decoding,      own->key_heads, own->gpus_per_node};
+  gir_planner_rebind(&stand_in, &pricer);
+  own->stand_in = &stand_in;
+  gir_status status = find_plans(search, job, rule, diags);
+  own->stand_in = NULL;
+  gir_planner_rebind(own, &job->pricer);
+  gir_planner_free(&stand_in);
+  gir_graph_free(folding.graph);
+  return status;
+}
+
+gir_status gir_search_plans(gir_cost *cost, gir_job *job, gir_diags *diags) {
+  gir_plan_search *search = cost->search = GIR_ARENA_NEW(&cost->arena, gir_plan_search, 1);
+  if (!search)
+    return gir_out_of_memory(diags);
+  assume_length(cost, job);
+  gir_job_bind(job, &job->pricer);
+  GIR_TRY(find_plans_folded(search, job, choose_batch(cost, job), diags));
+  const gir_ranking *ranking = &search->ranking;
   const gir_plan *shown = ranking->count ? &ranking->plans[0] : &ranking->leanest;
   return gir_planner_cost(&cost->step, &job->planner, &shown->strategy, shown->batch, diags);
 }

@@ -10,6 +10,7 @@ typedef struct unfolder {
   gir_arena scratch;
   gir_roster ops, storages;
   gir_alloc *added; /* The tensors of the units after the third, by unit and then rank. */
+  size_t stack_start, stack_end; /* Among the layers. A lone layer is outside. */
   gir_emitter e;
 } unfolder;
 
@@ -59,9 +60,19 @@ static bool match_tasks(const unfolder *u, const gir_gpu *gpu) {
 }
 
 static uint32_t unit_of_layer(const unfolder *u, size_t layer) {
+  return layer >= u->stack_start && layer < u->stack_end
+             ? GIR_FIRST_UNIT + (uint32_t)(layer - u->stack_start) / u->folding->kept.period
+             : GIR_OUTSIDE;
+}
+
+static void find_stack(unfolder *u) {
   const gir_profile *profile = u->profile;
-  return profile->layering.count > 1 ? gir_unit_of(&u->folding->kept, profile->layers[layer].name)
-                                     : GIR_OUTSIDE;
+  const gir_stack *kept = &u->folding->kept;
+  while (u->stack_start < profile->layering.count &&
+         (profile->layering.count == 1 ||
+          gir_unit_of(kept, profile->layers[u->stack_start].name) == GIR_OUTSIDE))
+    u->stack_start++;
+  u->stack_end = u->stack_start + (size_t)kept->count * kept->period;
 }
 
 static bool match_layers(const unfolder *u) {
@@ -84,6 +95,19 @@ static const gir_alloc *shifted(const unfolder *u, const gir_alloc *tensor, uint
     return &u->profile->allocs[gir_twin_in(storages, unit, tensor->id)];
   return &u->added[(size_t)(unit - GIR_LAST_UNIT - 1) * storages->unit_size +
                    storages->rank[tensor->id]];
+}
+
+/* The layer that stands in another's place at that shift. */
+static uint32_t shifted_layer(const unfolder *u, uint32_t layer, uint32_t shift) {
+  uint32_t units = layer >= u->stack_end                    ? u->folding->dropped
+                   : unit_of_layer(u, layer) == GIR_OUTSIDE ? 0
+                                                            : shift;
+  return layer + units * u->folding->kept.period;
+}
+
+/* Seen from outside the stack, its first unit stays, and its last moves to the end. */
+static uint32_t shift_from_outside(const unfolder *u, uint32_t unit) {
+  return unit == GIR_LAST_UNIT ? u->folding->dropped : 0;
 }
 
 /* False if memory is short. */
@@ -113,6 +137,7 @@ static bool add_weights(unfolder *u) {
       gir_weight weight = profile->weights[i];
       weight.tensor = shifted(u, weight.tensor, shift);
       weight.gradient = shifted(u, weight.gradient, shift);
+      weight.gradient_layer = shifted_layer(u, weight.gradient_layer, shift);
       weights[shifted(u, &profile->allocs[i], shift)->id] = weight;
     }
   }
@@ -149,7 +174,7 @@ static bool unfold_list(unfolder *u, list l, uint32_t shift) {
       for (uint32_t i = 0; is_fine && i <= most; i++)
         is_fine = l.copy(u, &l, start, end, rises ? i : most - i);
     } else {
-      is_fine = l.copy(u, &l, start, end, unit == GIR_LAST_UNIT ? most : 0);
+      is_fine = l.copy(u, &l, start, end, shift_from_outside(u, unit));
     }
     before = unit;
   }
@@ -218,6 +243,32 @@ static bool copy_weights(unfolder *u, const list *l, size_t start, size_t end, u
   return true;
 }
 
+/* False if a tensor ties the middle unit to what is outside, or if memory is short. */
+static bool unfold_crossings(gir_layer *out, const unfolder *u, size_t index, uint32_t shift) {
+  const gir_layer *old = &u->profile->layers[index];
+  uint32_t own = unit_of_layer(u, index);
+  for (size_t i = 0; i < old->crossings.count; i++) {
+    gir_crossing c = old->crossings.items[i];
+    uint32_t unit = u->storages.unit[c.tensor->id];
+    uint32_t moved = own == GIR_OUTSIDE ? shift_from_outside(u, unit) : shift;
+    if ((own == GIR_OUTSIDE && unit == GIR_MIDDLE_UNIT) ||
+        (own == GIR_MIDDLE_UNIT && unit != GIR_OUTSIDE && unit_of_layer(u, c.freer) == GIR_OUTSIDE))
+      return false;
+    uint32_t *const layers[] = {&c.maker, &c.freer, &c.last_forward_reader};
+    for (size_t k = 0; k < GIR_COUNT_OF(layers); k++) {
+      uint32_t other = unit_of_layer(u, *layers[k]);
+      if (unit == GIR_OUTSIDE && other == GIR_MIDDLE_UNIT)
+        return false;
+      *layers[k] =
+          shifted_layer(u, *layers[k], unit == GIR_OUTSIDE ? shift_from_outside(u, other) : moved);
+    }
+    c.tensor = shifted(u, c.tensor, moved);
+    if (!GIR_VEC_PUSH(&out->crossings, c))
+      return false;
+  }
+  return true;
+}
+
 static uint32_t unit_of_listed_layer(const unfolder *u, const void *items, size_t index) {
   return unit_of_layer(u, (size_t)((const gir_layer *)items + index - u->profile->layers));
 }
@@ -230,11 +281,12 @@ static bool copy_layers(unfolder *u, const list *l, size_t start, size_t end, ui
     const gir_layer *old = &u->profile->layers[i];
     uint32_t own = unit_of_layer(u, i) == GIR_OUTSIDE ? EVERY_SHIFT : shift;
     gir_layer *layer = (*next)++;
-    *layer = (gir_layer){old->name, .partial_bytes = old->partial_bytes};
+    *layer =
+        (gir_layer){old->name, .sent_bytes = old->sent_bytes, .partial_bytes = old->partial_bytes};
     list weights = {old->weights.items, old->weights.count, unit_of_weight, copy_weights, layer};
     is_fine = unfold_routine(&layer->forward, u, old->forward, own) &&
               unfold_routine(&layer->backward, u, old->backward, own) &&
-              unfold_list(u, weights, own) &&
+              unfold_list(u, weights, own) && unfold_crossings(layer, u, i, shift) &&
               unfold_tensors(&layer->inputs, u, &old->inputs, own) &&
               unfold_tensors(&layer->outputs, u, &old->outputs, own) &&
               unfold_tensors(&layer->gradients, u, &old->gradients, own);
@@ -265,6 +317,7 @@ bool gir_unfold(gir_profile *profile, const gir_folding *folding, const gir_gpu 
   bool is_fine = gir_match_units(&units, &u.scratch, profile->graph, &u.folding->kept);
   if (is_fine) {
     u.ops = units.ops;
+    find_stack(&u);
     is_fine = match_storages(&u, &units.values) && (!profile->tasks || match_tasks(&u, gpu)) &&
               match_layers(&u) && add_tensors(&u) && add_weights(&u) && unfold_layers(&u);
   }
