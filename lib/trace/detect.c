@@ -55,8 +55,9 @@ static ssize_t peek(char *out, int fd) {
 static gir_trace_format format_of_packed(gir_text packed) {
   gir_buffer text = {0};
   gir_unpacker *unpacker = gir_unpacker_new(packed);
-  if (unpacker)
-    gir_unpack(&text, unpacker, &packed, SNIFFED_BYTES);
+  while (unpacker && text.size < SNIFFED_BYTES &&
+         gir_unpack(&text, unpacker, &packed, SNIFFED_BYTES) == GIR_UNPACK_GOES_ON)
+    continue;
   gir_trace_format format = gir_trace_format_of((gir_text){gir_buffer_c_string(&text), text.size});
   gir_unpacker_free(unpacker);
   gir_buffer_free(&text);

@@ -378,8 +378,9 @@ class Command(Case):
         for data in path.read_bytes(), packed:
             piped = subprocess.check_output([harness.BIN / "gcost", "-"], input=data)
             self.assertEqual(piped.decode(), expected)
-        path.write_bytes(packed)
-        self.assertEqual(self.text(path), expected)
+        for data in packed, subprocess.check_output(["zstd", "-qc", path]):
+            path.write_bytes(data)
+            self.assertEqual(self.text(path), expected)
 
     def test_what_makes_no_sense_is_refused(self):
         path, model = self.save(training()), harness.ROOT / "docs/examples/llama3-8b.json"
