@@ -188,12 +188,25 @@ static void layers_that_may_differ_are_not_folded(void) {
   gir_graph *graph = build(models, 8), *shallow = build(models, 5);
   CU_ASSERT_EQUAL(check(graph, "", 1024), FOLDED);
   CU_ASSERT_EQUAL(check(graph, "--freeze *.layers.5.*", 1024), WHOLE);
-  CU_ASSERT_EQUAL(check(graph, "--mesh pp=2", 1024), WHOLE);
   /* What a layer this small saves is still in L2 some layers later. */
   CU_ASSERT_EQUAL(check(graph, "", 1), WHOLE);
   CU_ASSERT_EQUAL(check(shallow, "", 1024), WHOLE);
   gir_graph_free(graph);
   gir_graph_free(shallow);
+}
+
+/* Of ten chunks, the embedding and the head each take one. */
+static void a_pipeline_is_cut_as_the_whole_graph_is(void) {
+  static const char *const meshes[] = {"--mesh pp=2",
+                                       "--mesh pp=8",
+                                       "--mesh pp=2 --interleave 5",
+                                       "--mesh pp=2 --interleave 4",
+                                       "--mesh pp=3,tp=2 --checkpoint",
+                                       "--mesh pp=2,dp=2 --framework megatron"};
+  gir_graph *tied = build(&models[1], 8);
+  for (size_t i = 0; i < GIR_COUNT_OF(meshes); i++)
+    CU_ASSERT_EQUAL(check(tied, meshes[i], 4096), FOLDED);
+  gir_graph_free(tied);
 }
 
 static void a_checkpoint_folds_unless_it_spares_a_layer(void) {
@@ -236,6 +249,7 @@ CU_TestInfo unit_tests[] = {UNIT_TEST(a_folded_step_equals_the_whole_one),
                             UNIT_TEST(a_search_weighs_the_whole_step),
                             UNIT_TEST(a_search_for_plans_costs_the_whole_step),
                             UNIT_TEST(layers_that_may_differ_are_not_folded),
+                            UNIT_TEST(a_pipeline_is_cut_as_the_whole_graph_is),
                             UNIT_TEST(a_checkpoint_folds_unless_it_spares_a_layer),
                             UNIT_TEST(a_skip_over_layers_is_not_folded),
                             CU_TEST_INFO_NULL};

@@ -3,6 +3,7 @@
 #include "analysis/stored.h"
 #include "cost/framework/images.h"
 #include "cost/framework/quantized.h"
+#include "cost/schedule/folding/folding.h"
 #include "cost/schedule/sharing.h"
 #include "cost/simulator/emitter.h"
 #include "ops/constant.h"
@@ -335,14 +336,16 @@ static bool runs_by_layer(const gir_scenario *scenario) {
 }
 
 /* False if memory is short. */
-static bool divide_into_layers(profiler *p) {
+static bool divide_into_layers(profiler *p, const gir_folding *folding) {
   gir_profile *profile = p->profile;
   const gir_options *o = &p->scenario->options;
+  int64_t dropped = folding ? (int64_t)folding->dropped * folding->kept.period : 0;
+  int64_t wanted = o->interleave * o->mesh.of[GIR_PP] - dropped;
   profile->layering =
       (gir_layering){GIR_ARENA_NEW(&profile->arena, uint32_t, p->graph->ops.count), 1};
-  if (!profile->layering.of_op || (runs_by_layer(p->scenario) &&
-                                   !gir_find_layers(&profile->layering, &p->scratch, p->layout,
-                                                    (size_t)(o->interleave * o->mesh.of[GIR_PP]))))
+  if (!profile->layering.of_op ||
+      (runs_by_layer(p->scenario) && !gir_find_layers(&profile->layering, &p->scratch, p->layout,
+                                                      (size_t)gir_max_i64(wanted, 0))))
     return false;
   size_t count = profile->layering.count;
   double *sent_bytes = GIR_ARENA_NEW(&p->scratch, double, count);
@@ -408,7 +411,7 @@ static gir_status fill(profiler *p, gir_pricer *pricer, gir_diags *diags) {
   GIR_TRY(narrow_products(p, pricer->target->model, diags));
   describe_storages(p);
   find_scratch(p, pricer->target);
-  if (!divide_into_layers(p) || !find_weights(p))
+  if (!divide_into_layers(p, pricer->folding) || !find_weights(p))
     return gir_out_of_memory(diags);
   if (p->scenario->options.train)
     find_uses_of_weights(p);

@@ -191,10 +191,9 @@ static void fold_stack(gir_folding *out, const gir_graph *graph, const gir_stack
 
 bool gir_find_folding(gir_folding *out, const gir_graph *graph, const gir_options *options) {
   *out = (gir_folding){0};
-  /* An annotation belongs to one layer, a given pipeline may have more stages than are kept, and
-   * generation grows each one's cache. A pattern may single a layer out. */
-  if (graph->mesh || options->mesh.of[GIR_PP] > 1 || options->new_tokens ||
-      options->freeze.count > 0 ||
+  /* An annotation belongs to one layer, and generation grows each one's cache. A pattern may single
+   * a layer out. */
+  if (graph->mesh || options->new_tokens || options->freeze.count > 0 ||
       (options->lora_targets && strpbrk(options->lora_targets, "0123456789")))
     return false;
   outlines layers = {0};
