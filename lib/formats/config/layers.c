@@ -26,6 +26,9 @@ bool gir_has_sublayer(gir_tower *t, const gir_sublayer *sublayer) {
 }
 
 gir_value gir_build_sublayer(gir_tower *t, const gir_sublayer *sublayer, gir_value x) {
+  /* After an error, a layer may seem to have parts that were not prepared. */
+  if (t->b->status != GIR_OK)
+    return GIR_NO_VALUE;
   const char *outer = gir_enter_module(t, sublayer->module);
   x = sublayer->part->build(t, x);
   gir_leave_module(t, outer);
