@@ -40,14 +40,14 @@ static double view_us(double *own_us, const gir_recorded_step *step) {
 bool gir_find_profiler_cost(gir_profiler_cost *out, gir_arena *arena,
                             const gir_recorded_step *step) {
   size_t count = step->end_event - step->first_event;
-  const gir_event *events = step->trace->events.items + step->first_event;
+  const gir_event *events = count ? step->trace->events.items + step->first_event : NULL;
   double *scratch = GIR_ARENA_NEW(arena, double, count + 1);
   *out = (gir_profiler_cost){step, 0, GIR_ARENA_NEW(arena, uint32_t, count + 1)};
   if (!scratch || !out->ops_before)
     return false;
   for (size_t i = 0; i < count; i++)
     out->ops_before[i + 1] = out->ops_before[i] + (events[i].kind == GIR_EVENT_OP);
-  if (out->ops_before[count] > 0) {
+  if (count > 0 && out->ops_before[count] > 0) {
     double host_us = gir_microseconds(events[count - 1].time - events[0].time);
     out->op_us =
         fmin(VIEWS_PER_OP * view_us(scratch, step), MOST_SHARE * host_us / out->ops_before[count]);

@@ -65,6 +65,7 @@ static void start_unpacking(gir_stream *stream) {
   stream->unread = gir_stream_text(stream);
   stream->packed = stream->window;
   stream->window = (gir_buffer){0};
+  stream->has_ended = stream->problem != NULL; /* The shortest files have ended already. */
   stream->unpacker = gir_unpacker_new(stream->unread);
   if (!stream->unpacker)
     end(stream, "out of memory");
