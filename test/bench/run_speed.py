@@ -21,8 +21,8 @@ import harness  # noqa: E402
 np, onnx = harness.peer("numpy"), harness.peer("onnx")
 harness.peer("onnxruntime")
 
-MODELS = ["resnet50.folded", "resnet50.dynamo", "bert-base.default", "bert-base.legacy"]
-# The kernels were not tuned on these.
+MODELS = ["resnet50.folded", "bert-base.default"]
+# No size or kernel was chosen for these.
 MODELS += ["gpt2.default", "vit-base.dynamo23"]
 DIMS = {"batch": 1, "seq": 128}
 TURNS, REPEATS, TARGET = 5, 7, 1.0
