@@ -157,6 +157,7 @@ static void inline_function(gir_onnx_node *n, gir_text function) {
     arguments[i] = gir_onnx_in(n, i);
   gir_values results =
       inline_body(n->importer, function, n, (gir_values){arguments, n->inputs.count});
+  assert(results.items || results.count == 0);
   for (size_t i = 0; i < results.count; i++) {
     gir_onnx_set(n, i, results.items[i]);
     /* The caller's name says more than one that every call shares. */
