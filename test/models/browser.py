@@ -22,20 +22,21 @@ FLAGS = [
 ]
 KEY_CODES = {"Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowLeft": 37, "ArrowRight": 39}
 TIMEOUT_S = 120
+# Found on import, because a file can be skipped only before its tests start.
+PROGRAM = shutil.which("chromium") or shutil.which("google-chrome")
+if not PROGRAM:
+    skip("there is no browser to test the HTML pages in; install chromium")
 
 
 class Browser:
     """One tab. `problems` collects script errors, console messages, dialogs and requests."""
 
     def __init__(self):
-        program = shutil.which("chromium") or shutil.which("google-chrome")
-        if not program:
-            skip("there is no browser to test the HTML pages in; install chromium")
         self.profile = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         # Chromium refuses to start its sandbox as root, and in many containers it cannot.
         flags = [*FLAGS, "--no-sandbox", f"--user-data-dir={self.profile.name}"]
         self.process = subprocess.Popen(
-            ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", program, *flags],
+            ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", PROGRAM, *flags],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,

@@ -8,6 +8,9 @@ from pathlib import Path
 
 import harness
 
+harness.shared("h100/traces")
+harness.shared("traces/public")
+
 KERNELS = ("kernel", "Kernel")
 WORK = (*KERNELS, "gpu_memcpy", "Memcpy", "gpu_memset", "Memset")
 
