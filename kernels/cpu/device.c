@@ -11,7 +11,7 @@ typedef struct cpu {
   gir_device device;
   gir_pool *pool;
   struct timespec mark;
-  int64_t spare_bytes; /* For ops to keep. */
+  int64_t kept_bytes;
 } cpu;
 
 struct gir_device_kernel {
@@ -91,13 +91,13 @@ static gir_status prepare(const gir_device_kernel **out, gir_device *device, con
   gir_device_kernel *kernel = malloc(sizeof *kernel);
   if (!kernel)
     return gir_out_of_memory(diags);
-  *kernel = (gir_device_kernel){run, {.spare_bytes = &self->spare_bytes}};
+  *kernel = (gir_device_kernel){run, {.all_bytes = &self->kept_bytes}};
   *out = kernel;
   return GIR_OK;
 }
 
 static void discard(gir_device *device, const gir_device_kernel *kernel) {
-  cpu_of(device)->spare_bytes += kernel->keeper.bytes;
+  cpu_of(device)->kept_bytes -= kernel->keeper.bytes;
   free(kernel->keeper.kept.memory);
   free((void *)kernel);
 }
@@ -153,7 +153,7 @@ gir_status gir_cpu_open(gir_device **out, size_t threads, gir_diags *diags) {
     free(self);
     return gir_out_of_memory(diags);
   }
-  *self = (cpu){.device = {&cpu_class}, .pool = pool, .spare_bytes = gir_cpu_memory_bytes() / 4};
+  *self = (cpu){.device = {&cpu_class}, .pool = pool};
   *out = &self->device;
   return GIR_OK;
 }

@@ -1,5 +1,6 @@
 #include "kernels/cpu/kernel.h"
 
+#include "kernels/cpu/describe.h"
 #include "kernels/cpu/rows.h"
 
 static const struct {
@@ -120,10 +121,11 @@ const gir_kept *gir_job_keep(const gir_job *job, size_t operand, int64_t bytes) 
   gir_keeper *keeper = job->keeper;
   if (!(job->fixed_operands >> operand & 1))
     return NULL;
-  if (keeper->was_asked && !keeper->kept.memory && bytes <= *keeper->spare_bytes) {
+  if (keeper->was_asked && !keeper->kept.memory &&
+      *keeper->all_bytes + bytes <= gir_cpu_memory_bytes() / 4) {
     keeper->kept.memory = gir_cpu_allocate((size_t)bytes);
     keeper->bytes = keeper->kept.memory ? bytes : 0;
-    *keeper->spare_bytes -= keeper->bytes;
+    *keeper->all_bytes += keeper->bytes;
   }
   keeper->was_asked = true;
   return keeper->kept.memory ? &keeper->kept : NULL;

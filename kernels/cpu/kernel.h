@@ -12,7 +12,7 @@
 typedef struct gir_keeper {
   gir_kept kept;
   int64_t bytes;
-  int64_t *spare_bytes; /* How much more all ops may keep. */
+  int64_t *all_bytes; /* What all the ops of the device keep. */
   bool was_asked;
 } gir_keeper;
 
